@@ -1,0 +1,48 @@
+# headway_layer(name USES layer... LINKS library...) builds src/name as one library.
+#
+# A layer's include path holds only a link to its own folder, and those of the layers that it uses.
+# So an include that points up the stack fails to compile.
+function(headway_layer name)
+  cmake_parse_arguments(layer "" "" "USES;LINKS" ${ARGN})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${name}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "/src/backend/cpu/simd/|/src/cli/main\\.cpp$")
+  set(root ${PROJECT_BINARY_DIR}/layers/${name})
+  file(MAKE_DIRECTORY ${root})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/src/${name} ${root}/${name} SYMBOLIC)
+
+  add_library(headway_${name} STATIC ${sources})
+  target_include_directories(headway_${name} PUBLIC ${root})
+  list(TRANSFORM layer_USES PREPEND headway_)
+  target_link_libraries(headway_${name} PUBLIC ${layer_USES} PRIVATE ${layer_LINKS})
+endfunction()
+
+# Compiles src/backend/cpu/simd into the namespace `name`, for the Highway target `target`. Without
+# a target, it is whatever the compiler may assume of every machine: NEON on 64-bit Arm.
+function(headway_instruction_set name target)
+  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/backend/cpu/simd/*.cpp)
+  add_library(headway_${name} OBJECT ${sources})
+  target_compile_definitions(headway_${name} PRIVATE HEADWAY_ISA=${name} HWY_COMPILE_ONLY_STATIC)
+  if(target)
+    target_compile_definitions(headway_${name} PRIVATE "HWY_BASELINE_TARGETS=(${target}|HWY_SCALAR)")
+  endif()
+  # Only the fused multiply-adds that the source asks for, so that a result never depends on which
+  # copy of a loop computed it. Optimised in every build, or the sanitized tests would crawl.
+  target_compile_options(headway_${name} PRIVATE -O2 -ffp-contract=off -fno-math-errno)
+  target_include_directories(headway_${name} PRIVATE ${PROJECT_BINARY_DIR}/layers/backend)
+  target_link_libraries(headway_${name} PRIVATE headway_compile PkgConfig::highway OpenMP::OpenMP_CXX)
+  target_sources(headway_backend PRIVATE $<TARGET_OBJECTS:headway_${name}>)
+endfunction()
+
+# Writes `output`, a list of {"name", "text"} pairs with one for each file in presets/.
+function(headway_embed_presets output)
+  file(GLOB files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/presets/*.arch)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${files})
+  set(entries "")
+  foreach(file IN LISTS files)
+    get_filename_component(name ${file} NAME_WLE)
+    file(READ ${file} text)
+    string(APPEND entries "{\"${name}\", R\"arch(${text})arch\"},\n")
+  endforeach()
+  file(WRITE ${output}.new "${entries}")
+  file(COPY_FILE ${output}.new ${output} ONLY_IF_DIFFERENT)
+endfunction()

@@ -1,0 +1,174 @@
+#include "arch/architecture.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <span>
+
+#include "arch/names.h"
+#include "support/fail.h"
+#include "support/files.h"
+#include "support/unicode.h"
+#include "support/words.h"
+
+namespace headway {
+namespace {
+
+constexpr int kLongestExtendsChain = 16;
+
+const std::map<std::string, std::string_view>& preset_texts() {
+  static const std::map<std::string, std::string_view> texts = {
+#include "presets.inc"
+  };
+  return texts;
+}
+
+std::string unknown_preset(const std::string& name) {
+  std::vector<std::string> names;
+  for (const Preset& preset : list_presets()) names.push_back(preset.name);
+  const std::string close = closest_name(name, names);
+  return close.empty() ? "the presets are " + join(names) : "did you mean '" + close + "'?";
+}
+
+std::string read_architecture(const fs::path& path) {
+  return to_utf8(read_file(path, kLargestArchitectureFile), path.string());
+}
+
+void define(Architecture& architecture, Definition definition) {
+  const auto old = std::ranges::find(architecture.definitions, definition.name, &Definition::name);
+  if (old == architecture.definitions.end()) {
+    architecture.definitions.push_back(std::move(definition));
+    return;
+  }
+  // A setting keeps its meaning when it gets a new value.
+  if (definition.comment.empty() && definition.body.kind == Expression::Kind::number) {
+    definition.comment = old->comment;
+  }
+  *old = std::move(definition);
+}
+
+// A misspelt override would otherwise do nothing, silently.
+void warn_of_unused(Architecture& architecture, const std::vector<std::string>& inherited) {
+  const std::set<std::string> used = names_in_use(architecture);
+  for (const Definition& definition :
+       std::span(architecture.definitions).subspan(inherited.size())) {
+    if (used.contains(definition.name) || is_entry_point(definition.name)) continue;
+    const std::string close = closest_name(definition.name, inherited);
+    architecture.warnings.push_back(
+        fmt::format("{}: nothing uses '{}'{}", to_string(definition.place), definition.name,
+                    close.empty() ? "" : "; did you mean '" + close + "'?"));
+  }
+}
+
+Architecture flatten(std::string_view text, const std::string& name, int depth);
+
+Architecture load_parent(const Expression& parent, const std::string& child, int depth) {
+  if (depth >= kLongestExtendsChain) {
+    refuse_at(parent.place,
+              fmt::format("'extends' goes more than {} files deep; does a file extend itself?",
+                          kLongestExtendsChain));
+  }
+  if (parent.kind == Expression::Kind::text) {
+    const fs::path path = fs::path(child).parent_path() / parent.text;
+    if (!fs::is_regular_file(path))
+      refuse_at(parent.place, fmt::format("there is no file {}", path.string()));
+    return flatten(read_architecture(path), path.string(), depth + 1);
+  }
+  const auto preset = preset_texts().find(parent.text);
+  if (preset == preset_texts().end()) {
+    refuse_at(parent.place,
+              fmt::format("no preset is named '{}' (a file's path goes in double quotes); {}",
+                          parent.text, unknown_preset(parent.text)));
+  }
+  return flatten(preset->second, preset->first, depth + 1);
+}
+
+Architecture flatten(std::string_view text, const std::string& name, int depth) {
+  SourceFile file = parse_file(text, name);
+  Architecture architecture = file.parent ? load_parent(*file.parent, name, depth) : Architecture{};
+  architecture.name = name;
+  architecture.description = file.description;
+  std::vector<std::string> inherited;
+  for (const Definition& definition : architecture.definitions)
+    inherited.push_back(definition.name);
+  std::map<std::string, int> lines;
+  for (Definition& definition : file.definitions) {
+    if (const auto [first, added] = lines.emplace(definition.name, definition.place.line); !added) {
+      refuse_at(definition.place,
+                fmt::format("'{}' is already defined on line {}; remove one of them",
+                            definition.name, first->second));
+    }
+    define(architecture, std::move(definition));
+  }
+  if (file.parent && depth == 0) warn_of_unused(architecture, inherited);
+  return architecture;
+}
+
+}  // namespace
+
+const Definition* Architecture::find(std::string_view defined) const {
+  const auto found = std::ranges::find(definitions, defined, &Definition::name);
+  return found == definitions.end() ? nullptr : &*found;
+}
+
+std::vector<Preset> list_presets() {
+  std::vector<Preset> presets;
+  for (const auto& [name, text] : preset_texts()) {
+    const Architecture architecture = flatten(text, name, 0);
+    if (architecture.find("logits") != nullptr)
+      presets.push_back({name, architecture.description.at(0).substr(2)});
+  }
+  return presets;
+}
+
+Architecture load_architecture(const std::string& name_or_path) {
+  if (const auto preset = preset_texts().find(name_or_path); preset != preset_texts().end()) {
+    return parse_architecture(preset->second, preset->first);
+  }
+  if (!fs::exists(name_or_path)) {
+    refuse("'{}' is neither a preset nor a file; {}", name_or_path, unknown_preset(name_or_path));
+  }
+  return parse_architecture(read_architecture(name_or_path), name_or_path);
+}
+
+Architecture parse_architecture(std::string_view text, const std::string& name) {
+  Architecture architecture = flatten(text, name, 0);
+  check_names(architecture);
+  return architecture;
+}
+
+void apply_setting(Architecture& architecture, std::string_view assignment) {
+  const std::string label = fmt::format("--set {}", assignment);
+  const size_t equals = assignment.find('=');
+  if (equals == std::string_view::npos) refuse("{}: expected name=value, as in width=256", label);
+  std::string name(assignment.substr(0, equals));
+  std::erase(name, ' ');
+  if (architecture.find(name) == nullptr && !is_training_setting(name)) {
+    std::vector<std::string> names;
+    for (const Definition& definition : architecture.definitions) names.push_back(definition.name);
+    const std::string close = closest_name(name, names);
+    if (name == "vocab" || name == "context") refuse("{}: use the flag --{} instead", label, name);
+    refuse(
+        "{}: {} defines no '{}'; {}", label, architecture.name, name,
+        close.empty() ? "'headway arch show' lists what it does" : "did you mean '" + close + "'?");
+  }
+  Expression value = parse_value(name, assignment.substr(equals + 1), label);
+  define(architecture, {.name = name, .place = value.place, .body = value});
+  check_names(architecture);
+}
+
+std::string to_string(const Architecture& architecture) {
+  std::string text;
+  for (const std::string& line : architecture.description) text += line + "\n";
+  text += fmt::format("{}language {}\n", text.empty() ? "" : "\n", kLanguageVersion);
+  bool spaced = true;  // definitions of several lines stand apart
+  for (const Definition& definition : architecture.definitions) {
+    const std::string printed = to_string(definition);
+    const bool tall = printed.find('\n') != std::string::npos && definition.is_function;
+    text += (spaced || tall ? "\n" : "") + printed + "\n";
+    spaced = tall;
+  }
+  return text;
+}
+
+}  // namespace headway

@@ -1,0 +1,40 @@
+// An architecture: the definitions of a file and of everything that it extends.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "arch/syntax.h"
+
+namespace headway {
+
+struct Architecture {
+  std::string name;  // a preset's name, or a path
+  std::vector<std::string> description{};
+  std::vector<Definition> definitions{};
+  std::vector<std::string> warnings{};
+
+  [[nodiscard]] const Definition* find(std::string_view defined) const;
+};
+
+struct Preset {
+  std::string name;
+  std::string summary;
+};
+
+// The presets that are whole models.
+std::vector<Preset> list_presets();
+
+// A preset of that name, or else a file.
+Architecture load_architecture(const std::string& name_or_path);
+
+// `name` stands for the file in errors, and paths after `extends` are relative to it.
+Architecture parse_architecture(std::string_view text, const std::string& name);
+
+// Replaces a definition, given "name=value".
+void apply_setting(Architecture& architecture, std::string_view assignment);
+
+// The text of the architecture with nothing left to extend.
+std::string to_string(const Architecture& architecture);
+
+}  // namespace headway

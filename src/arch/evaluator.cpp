@@ -1,0 +1,256 @@
+#include "arch/evaluator.h"
+
+#include <algorithm>
+
+#include "support/fail.h"
+#include "support/words.h"
+
+namespace headway {
+namespace {
+
+using Kind = Expression::Kind;
+
+constexpr int kDeepestEvaluation = 400;
+constexpr int64_t kMostSteps = 2'000'000;
+
+// An error whose message already starts with its place.
+class PlacedError : public InputError {
+ public:
+  using InputError::InputError;
+};
+
+// The argument given for each of `names`, if one was.
+std::vector<std::optional<Value>> match_arguments(
+    const std::string& function, const std::vector<std::string>& names,
+    const std::vector<std::pair<std::string, Value>>& arguments) {
+  const auto signature = [&] { return fmt::format("{}({})", function, join(names)); };
+  if (arguments.size() > names.size())
+    refuse("{} cannot take {} arguments; remove some", signature(), arguments.size());
+  std::vector<std::optional<Value>> matched(names.size());
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const auto& [name, value] = arguments[i];
+    const size_t slot = name.empty() ? i : std::ranges::find(names, name) - names.begin();
+    if (slot == names.size())
+      refuse("{} has no parameter '{}'; use one of those names", signature(), name);
+    if (matched[slot]) refuse("{} is given '{}' twice; remove one", signature(), names[slot]);
+    matched[slot] = value;
+  }
+  return matched;
+}
+
+[[noreturn]] void refuse_missing(const std::string& function, const std::vector<std::string>& names,
+                                 size_t i) {
+  refuse("{}({}) needs a value for '{}'; add it to the call", function, join(names), names[i]);
+}
+
+Function as_function(const Value& value, const std::string& name) {
+  const auto* const function = std::get_if<Function>(&value);
+  if (function == nullptr) refuse("'{}' is {}, and cannot be called", name, describe(value));
+  return *function;
+}
+
+}  // namespace
+
+Evaluator::Evaluator(const Architecture& architecture, const Sizes& sizes, Mode mode, Graph& graph)
+    : architecture_(architecture), sizes_(sizes), mode_(mode), graph_(graph) {
+  for (const Definition& definition : architecture.definitions)
+    definitions_[definition.name] = &definition;
+}
+
+Value Evaluator::value_of(const Definition& definition) {
+  if (definition.is_function) return Function{.defined = &definition};
+  if (const auto known = values_.find(definition.name); known != values_.end())
+    return known->second;
+  if (!unfinished_.insert(&definition).second) {
+    refuse("'{}' is defined in terms of itself; write its value out", definition.name);
+  }
+  // A shared value belongs to no layer, whichever asks for it first.
+  const auto scope = std::exchange(scope_, {definition.name});
+  const auto layer = std::exchange(layer_, std::nullopt);
+  const auto call_sites = std::exchange(call_sites_, {});
+  const auto calls = std::exchange(calls_, {});
+  Locals locals;
+  Value value = evaluate(definition.body, locals);
+  calls_ = calls;
+  scope_ = scope;
+  layer_ = layer;
+  call_sites_ = call_sites;
+  unfinished_.erase(&definition);
+  return values_[definition.name] = std::move(value);
+}
+
+// A fault inside an inherited function is often the caller's, so name the user's own line too.
+std::string Evaluator::blame(const Place& place) const {
+  const auto own = std::find_if(call_sites_.rbegin(), call_sites_.rend(), [&](const Place* site) {
+    return *site->file == architecture_.name;
+  });
+  if (*place.file == architecture_.name || own == call_sites_.rend()) return to_string(place);
+  return fmt::format("{}: in {}", to_string(**own), to_string(place));
+}
+
+Value Evaluator::evaluate(const Expression& e, Locals& locals) {
+  try {
+    if (++depth_ > kDeepestEvaluation) {
+      refuse("calls and expressions nest more than {} deep here; flatten them", kDeepestEvaluation);
+    }
+    if (++steps_ > kMostSteps || graph_.size() > kMostNodes) {
+      refuse(
+          "the model is too large to build: the limits are {} primitives and {} evaluation steps",
+          kMostNodes, kMostSteps);
+    }
+    Value value = evaluate_unguarded(e, locals);
+    --depth_;
+    return value;
+  } catch (const PlacedError&) {
+    throw;
+  } catch (const InputError& error) {
+    throw PlacedError(fmt::format("{}: {}", blame(e.place), error.what()));
+  }
+}
+
+Value Evaluator::evaluate_unguarded(const Expression& e, Locals& locals) {
+  switch (e.kind) {
+    case Kind::number: return e.number;
+    case Kind::text: return e.text;
+    case Kind::name: return look_up(e.text, locals);
+    case Kind::list: {
+      NumberList numbers;
+      for (const Expression& child : e.children)
+        numbers.push_back(as_number(evaluate(child, locals), "an item of a list"));
+      return numbers;
+    }
+    case Kind::call: return evaluate_call(e, locals);
+    case Kind::operation: {
+      std::vector<Value> operands;
+      for (const Expression& child : e.children) operands.push_back(evaluate(child, locals));
+      graph_.set_origin(blame(e.place));
+      return apply_operator(e.text, operands, graph_);
+    }
+    case Kind::choice: {
+      const double condition = as_number(evaluate(e.children[0], locals),
+                                         "the condition of 'if' (for tensors, use 'where')");
+      return evaluate(e.children[condition != 0 ? 1 : 2], locals);
+    }
+    case Kind::block: return evaluate_block(e, locals);
+    case Kind::binding: return evaluate(e.children[0], locals);
+    case Kind::sequence:
+    case Kind::repeat: return evaluate_pattern(e);
+  }
+  return {};
+}
+
+Value Evaluator::evaluate_block(const Expression& block, Locals locals) {
+  Value value;
+  for (const Expression& statement : block.children) {
+    const bool binds = statement.kind == Kind::binding;
+    if (binds) scope_.push_back(statement.text);
+    value = evaluate(statement, locals);
+    if (!binds) continue;
+    scope_.pop_back();
+    locals[statement.text] = value;
+  }
+  return value;
+}
+
+Value Evaluator::evaluate_call(const Expression& e, Locals& locals) {
+  const Function function = as_function(look_up(e.text, locals), e.text);
+  Arguments arguments;
+  for (const Expression& child : e.children) {
+    arguments.emplace_back(child.kind == Kind::binding ? child.text : "", evaluate(child, locals));
+  }
+  graph_.set_origin(blame(e.place));
+  call_sites_.push_back(&e.place);
+  Value value = call(function, arguments);
+  call_sites_.pop_back();
+  return value;
+}
+
+Pattern Evaluator::evaluate_pattern(const Expression& e) {
+  Pattern blocks;
+  const auto append = [&](const Pattern& more) {
+    blocks.insert(blocks.end(), more.begin(), more.end());
+    if (blocks.size() > kMostBlocks) refuse("a pattern has at most {} blocks", kMostBlocks);
+  };
+  Locals none;
+  if (e.kind == Kind::name) {
+    for (const std::string& name : blocks_named(architecture_, e.text)) {
+      const Value value = look_up(name, none);
+      append(std::holds_alternative<Pattern>(value) ? std::get<Pattern>(value)
+                                                    : Pattern{as_function(value, name)});
+    }
+  } else if (e.kind == Kind::repeat) {
+    const Pattern part = evaluate_pattern(e.children[0]);
+    const int64_t count =
+        as_integer(evaluate(e.children[1], none), "'" + to_string(e.children[1]) + "'", 0);
+    for (int64_t i = 0; i < count && !part.empty(); ++i) append(part);
+  } else {
+    for (const Expression& child : e.children) append(evaluate_pattern(child));
+  }
+  return blocks;
+}
+
+Value Evaluator::look_up(const std::string& name, const Locals& locals) {
+  if (const auto local = locals.find(name); local != locals.end()) return local->second;
+  if (const auto global = definitions_.find(name); global != definitions_.end())
+    return value_of(*global->second);
+  if (const Builtin* const builtin = find_builtin(name)) return Function{.builtin = builtin};
+  return builtin_value(name, *this);  // check_names has ruled out anything else
+}
+
+Value Evaluator::call(const Function& function, const Arguments& arguments) {
+  std::vector<std::string> names;
+  if (function.builtin != nullptr) {
+    const Builtin& builtin = *function.builtin;
+    for (const Builtin::Parameter& parameter : builtin.parameters) names.push_back(parameter.name);
+    BuiltinCall filled{*this, builtin, {}};
+    for (const std::optional<Value>& given : match_arguments(builtin.name, names, arguments)) {
+      const std::optional<double> fallback = builtin.parameters[filled.arguments.size()].fallback;
+      if (!given && !fallback) refuse_missing(builtin.name, names, filled.arguments.size());
+      filled.arguments.push_back(given.value_or(fallback.value_or(0)));
+    }
+    return builtin.run(filled);
+  }
+
+  const Definition& definition = *function.defined;
+  for (const Expression& parameter : definition.parameters) names.push_back(parameter.text);
+  Locals locals;
+  for (const std::optional<Value>& given : match_arguments(definition.name, names, arguments)) {
+    const Expression& parameter = definition.parameters[locals.size()];
+    if (!given && parameter.kind != Kind::binding)
+      refuse_missing(definition.name, names, locals.size());
+    Value value = given ? *given : evaluate(parameter, locals);
+    locals[parameter.text] = std::move(value);
+  }
+  if (!calls_.insert(&definition).second) {
+    refuse("'{}' calls itself; to repeat something, use a layer pattern", definition.name);
+  }
+  Value value = evaluate(definition.body, locals);
+  calls_.erase(&definition);
+  return value;
+}
+
+Tensor Evaluator::parameter(const std::vector<int64_t>& dims, const Initial& initial,
+                            const std::string& suffix) {
+  const std::string path = join(scope_, ".") + (suffix.empty() ? "" : "." + suffix);
+  std::string name;
+  do {
+    const int count = ++parameter_counts_[path];
+    name = count == 1 ? path : fmt::format("{}_{}", path, count);
+  } while (!parameter_names_.insert(name).second);
+  return graph_.input({name, InputKind::parameter, plain_shape(dims), DType::float32,
+                       static_cast<int>(dims.size()), initial});
+}
+
+Value Evaluator::stack(Value x, const Pattern& blocks) {
+  const std::optional<int> outer = layer_;
+  for (size_t i = 0; i < blocks.size(); ++i) {
+    layer_ = static_cast<int>(i);
+    scope_.push_back(std::to_string(i));
+    x = call(blocks[i], {{"", x}});
+    scope_.pop_back();
+  }
+  layer_ = outer;
+  return x;
+}
+
+}  // namespace headway

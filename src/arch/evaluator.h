@@ -1,0 +1,65 @@
+// Runs an architecture's definitions. Their tensor operations add nodes to a graph.
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "arch/builtins.h"
+#include "arch/names.h"
+
+namespace headway {
+
+constexpr size_t kMostBlocks = 1024;
+constexpr NodeId kMostNodes = 200'000;
+
+class Evaluator final : public BuildContext {
+ public:
+  Evaluator(const Architecture& architecture, const Sizes& sizes, Mode mode, Graph& graph);
+
+  // A definition is evaluated once, when first needed, so layers can share its value.
+  Value value_of(const Definition& definition);
+  [[nodiscard]] const std::map<std::string, Value>& known_values() const { return values_; }
+
+  Graph& graph() override { return graph_; }
+  [[nodiscard]] const Sizes& sizes() const override { return sizes_; }
+  [[nodiscard]] Mode mode() const override { return mode_; }
+  [[nodiscard]] std::optional<int> layer() const override { return layer_; }
+  Tensor parameter(const std::vector<int64_t>& dims, const Initial& initial,
+                   const std::string& suffix) override;
+  int64_t new_noise_stream() override { return noise_streams_++; }
+  Value stack(Value x, const Pattern& blocks) override;
+
+ private:
+  using Locals = std::map<std::string, Value>;
+  using Arguments = std::vector<std::pair<std::string, Value>>;  // unnamed ones have empty names
+
+  Value evaluate(const Expression& e, Locals& locals);
+  Value evaluate_unguarded(const Expression& e, Locals& locals);
+  Value evaluate_block(const Expression& block, Locals locals);
+  Value evaluate_call(const Expression& e, Locals& locals);
+  Pattern evaluate_pattern(const Expression& e);
+  Value look_up(const std::string& name, const Locals& locals);
+  Value call(const Function& function, const Arguments& arguments);
+  [[nodiscard]] std::string blame(const Place& place) const;
+
+  const Architecture& architecture_;
+  Sizes sizes_;
+  Mode mode_;
+  Graph& graph_;
+  std::map<std::string, const Definition*> definitions_;
+  std::map<std::string, Value> values_;
+  std::set<const Definition*> unfinished_;  // values being evaluated
+  std::set<const Definition*> calls_;       // functions being called
+  std::vector<const Place*> call_sites_;
+  std::vector<std::string> scope_;  // the bindings that a new parameter is named after
+  std::map<std::string, int> parameter_counts_;
+  std::set<std::string> parameter_names_;
+  std::optional<int> layer_;
+  int64_t noise_streams_ = 0;
+  int depth_ = 0;
+  int64_t steps_ = 0;
+};
+
+}  // namespace headway

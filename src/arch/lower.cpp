@@ -1,0 +1,79 @@
+#include "arch/lower.h"
+
+#include <algorithm>
+
+#include "arch/evaluator.h"
+#include "graph/causality.h"
+#include "graph/ops.h"
+#include "support/fail.h"
+
+namespace headway {
+namespace {
+
+Tensor result_of(Evaluator& evaluator, const Definition& definition, const Shape& wanted,
+                 std::string_view advice) {
+  const Value value = evaluator.value_of(definition);
+  const auto* const tensor = std::get_if<Tensor>(&value);
+  if (tensor == nullptr || tensor->shape().dims != wanted.dims) {
+    refuse_at(definition.place,
+              fmt::format("'{}' must be a tensor {}, but is {}; {}", definition.name,
+                          to_string(wanted), describe(value), advice));
+  }
+  return broadcast(*tensor, wanted);
+}
+
+bool reads_input(const Graph& graph, const std::string& name) {
+  const Graph pruned = prune(graph);
+  return std::ranges::count(pruned.inputs(), name, &Input::name) > 0;
+}
+
+}  // namespace
+
+Graph lower(const Architecture& architecture, const Sizes& sizes, Mode mode) {
+  const Definition* const defined = architecture.find("logits");
+  if (defined == nullptr) {
+    refuse(
+        "{} does not define 'logits', so it is not a model; define it, or start the file with "
+        "'extends vanilla'",
+        architecture.name);
+  }
+  Graph graph;
+  Evaluator evaluator(architecture, sizes, mode, graph);
+  const Shape per_token = sequence_shape(sizes.batch, sizes.context);
+  const Tensor logits = result_of(evaluator, *defined, per_token.with(kChannel, sizes.vocab),
+                                  "end with a projection to 'vocab' channels");
+  graph.set_output(kLogitsOutput, logits);
+  if (reads_input(graph, kTargetsInput)) {
+    refuse_at(defined->place,
+              "the logits depend on 'targets', which are the future; use them in 'loss' only");
+  }
+  check_causal(graph, logits.id);
+
+  const Definition* const loss = mode == Mode::training ? architecture.find("loss") : nullptr;
+  graph.set_output(
+      kLossOutput,
+      loss != nullptr
+          ? result_of(evaluator, *loss, per_token, "give one number for each token")
+          : cross_entropy(logits, std::get<Tensor>(builtin_value("targets", evaluator))));
+  return prune(graph);
+}
+
+std::map<std::string, double> numeric_settings(const Architecture& architecture,
+                                               const Sizes& sizes) {
+  Graph graph;
+  Evaluator evaluator(architecture, sizes, Mode::training, graph);
+  std::map<std::string, double> settings;
+  // What the model never asks for may well be meaningless under its other settings.
+  for (const Definition& definition : architecture.definitions) {
+    if (is_entry_point(definition.name)) evaluator.value_of(definition);
+  }
+  for (const auto& [name, value] : evaluator.known_values()) {
+    if (is_training_setting(name) && !std::holds_alternative<double>(value)) {
+      refuse_at(architecture.find(name)->place, fmt::format("{} must be a number", name));
+    }
+    if (const auto* const number = std::get_if<double>(&value)) settings[name] = *number;
+  }
+  return settings;
+}
+
+}  // namespace headway

@@ -1,0 +1,103 @@
+#include "arch/names.h"
+
+#include <algorithm>
+
+#include "arch/builtins.h"
+#include "support/fail.h"
+#include "support/words.h"
+
+namespace headway {
+namespace {
+
+using Kind = Expression::Kind;
+using Names = std::vector<std::string>;
+
+const Names& training_settings() {
+  static const Names names = {"train.lr", "train.beta1", "train.beta2", "train.weight_decay",
+                              "train.clip"};
+  return names;
+}
+
+// Calls visit(expression, name, locals) for each use of a name.
+template <typename Visit>
+void walk(const Architecture& architecture, const Expression& e, Names& locals,
+          const Visit& visit) {
+  if (e.kind == Kind::name || e.kind == Kind::call) visit(e, e.text, locals);
+  const size_t outer = locals.size();
+  for (const Expression& child : e.children) {
+    const bool in_pattern =
+        e.kind == Kind::sequence || (e.kind == Kind::repeat && &child == e.children.data());
+    if (in_pattern && child.kind == Kind::name) {
+      for (const std::string& block : blocks_named(architecture, child.text))
+        visit(child, block, locals);
+    } else {
+      walk(architecture, child, locals, visit);
+    }
+    if (e.kind == Kind::block && child.kind == Kind::binding) locals.push_back(child.text);
+  }
+  locals.resize(outer);
+}
+
+template <typename Visit>
+void walk_all(const Architecture& architecture, const Visit& visit) {
+  for (const Definition& definition : architecture.definitions) {
+    Names locals;
+    for (const Expression& parameter : definition.parameters) {
+      if (parameter.kind == Kind::binding) walk(architecture, parameter, locals, visit);
+      locals.push_back(parameter.text);
+    }
+    walk(architecture, definition.body, locals, visit);
+  }
+}
+
+}  // namespace
+
+void check_names(const Architecture& architecture) {
+  Names globals = builtin_names();
+  for (const Definition& definition : architecture.definitions) {
+    if (is_builtin_value(definition.name)) {
+      refuse_at(definition.place,
+                fmt::format("Headway supplies '{}'; choose another name", definition.name));
+    }
+    if (definition.name.starts_with("train.") && !is_training_setting(definition.name)) {
+      refuse_at(definition.place, fmt::format("'{}' is not a training setting; those are {}",
+                                              definition.name, join(training_settings())));
+    }
+    globals.push_back(definition.name);
+  }
+  const std::set<std::string> known(globals.begin(), globals.end());
+  walk_all(architecture, [&](const Expression& e, const std::string& name, const Names& locals) {
+    if (known.contains(name) || std::ranges::count(locals, name) > 0) return;
+    globals.insert(globals.begin(), locals.begin(), locals.end());
+    const std::string close = closest_name(name, globals);
+    refuse_at(e.place, fmt::format("'{}' is not defined; {}", name,
+                                   close.empty() ? "define it, or extend a file that does"
+                                                 : "did you mean '" + close + "'?"));
+  });
+}
+
+std::set<std::string> names_in_use(const Architecture& architecture) {
+  std::set<std::string> used;
+  walk_all(architecture,
+           [&](const Expression&, const std::string& name, const Names&) { used.insert(name); });
+  return used;
+}
+
+bool is_training_setting(std::string_view name) {
+  return std::ranges::count(training_settings(), name) > 0;
+}
+
+bool is_entry_point(std::string_view name) {
+  return name == "logits" || name == "loss" || is_training_setting(name);
+}
+
+std::vector<std::string> blocks_named(const Architecture& architecture, const std::string& name) {
+  if (architecture.find(name) != nullptr) return {name};
+  Names letters;
+  for (const char letter : name) {
+    if (architecture.find(letters.emplace_back(1, letter)) == nullptr) return {name};
+  }
+  return letters;
+}
+
+}  // namespace headway

@@ -1,0 +1,26 @@
+// Checks on names that need no evaluation, and so also cover code that today's settings skip.
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "arch/architecture.h"
+
+namespace headway {
+
+// Throws at the first name that nothing defines.
+void check_names(const Architecture& architecture);
+
+// Every name that some definition mentions.
+std::set<std::string> names_in_use(const Architecture& architecture);
+
+// Such as train.lr.
+bool is_training_setting(std::string_view name);
+
+// Whether Headway itself reads the definition.
+bool is_entry_point(std::string_view name);
+
+// The blocks that a name in a layer pattern stands for: itself, or for "sff", each of its letters.
+std::vector<std::string> blocks_named(const Architecture& architecture, const std::string& name);
+
+}  // namespace headway

@@ -1,0 +1,49 @@
+// What a device has to provide. Nothing above this layer touches tensor memory directly.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "compile/plan.h"
+
+namespace headway {
+
+// A tensor's memory on the device. It starts as zeros. Offsets count elements.
+class Buffer {
+ public:
+  virtual ~Buffer() = default;
+  virtual void write(std::span<const float> values, int64_t offset = 0) = 0;
+  virtual void write(std::span<const int32_t> values) = 0;
+  virtual void read(std::span<float> values, int64_t offset = 0) const = 0;
+};
+
+using Bindings = std::map<std::string, std::shared_ptr<Buffer>, std::less<>>;
+
+// A plan tied to its buffers.
+class Executable {
+ public:
+  virtual ~Executable() = default;
+  virtual void run() = 0;
+};
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  [[nodiscard]] virtual std::string description() const = 0;
+  // Roughly how many processor cores it is worth, for choosing a model's size.
+  [[nodiscard]] virtual int parallelism() const = 0;
+  // Whether composites should be recognised for it.
+  [[nodiscard]] virtual bool has_tuned_kernels() const = 0;
+  [[nodiscard]] virtual int64_t free_bytes() const = 0;
+  // The memory that a run needs beside the named buffers. Plans take turns, and so share it.
+  [[nodiscard]] virtual int64_t working_bytes(const Plan& plan) const = 0;
+
+  virtual std::shared_ptr<Buffer> allocate(int64_t elements, DType type) = 0;
+  // `bindings` holds every named buffer of the plan.
+  virtual std::unique_ptr<Executable> load(const Plan& plan, const Bindings& bindings) = 0;
+};
+
+}  // namespace headway

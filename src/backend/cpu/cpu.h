@@ -1,0 +1,23 @@
+// The tuned back end for processors.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "backend/backend.h"
+
+namespace headway {
+
+struct CpuOptions {
+  int threads = 0;  // 0: all that the process may use
+  // Empty: the environment's HEADWAY_ISA, or else the best that this machine has.
+  std::string instruction_set{};
+};
+
+// Those that this build and this machine both have, best first.
+std::vector<std::string> cpu_instruction_sets();
+
+std::shared_ptr<Backend> make_cpu_backend(const CpuOptions& options = {});
+
+}  // namespace headway

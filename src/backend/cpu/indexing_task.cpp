@@ -1,0 +1,132 @@
+// Gather, scatter and their relatives. They wait on memory, so plain loops serve.
+#include "backend/cpu/tasks.h"
+#include "graph/primitive.h"
+#include "support/fail.h"
+
+namespace headway::cpu {
+namespace {
+
+bool within(int32_t index, int64_t length) { return index >= 0 && index < length; }
+
+// Calls body(range) on shares of [0, count), given the number of elements that they move in all.
+template <typename Body>
+void split(const Team& team, int64_t count, int64_t elements, const Body& body) {
+  const int parts = useful_threads(team.threads, count, static_cast<double>(elements) / 4);
+  in_parallel(team.threads, parts, [&](int part) { body(share_of(count, part, parts)); });
+}
+
+void gather(const Team& team, const Shape& table, const Shape& result, const Frame& frame) {
+  const int64_t width = table.width();
+  split(team, result.rows(), result.size(), [&](Range rows) {
+    for (int64_t row = rows.begin; row < rows.end; ++row) {
+      const int32_t index = as_integers(frame.inputs[1])[row];
+      float* const to = frame.outputs[0] + row * width;
+      if (within(index, table.rows())) {
+        std::copy_n(frame.inputs[0] + index * width, width, to);
+      } else {
+        std::fill_n(to, width, 0.0F);
+      }
+    }
+  });
+}
+
+// Each thread owns a part of the table, so rows are added in order whatever the thread count.
+void scatter(const Team& team, const Shape& rows, const Shape& table, const Frame& frame) {
+  const int64_t width = table.width();
+  split(team, table.rows(), table.size() + rows.size(), [&](Range own) {
+    std::fill_n(frame.outputs[0] + own.begin * width, own.size() * width, 0.0F);
+    for (int64_t row = 0; row < rows.rows(); ++row) {
+      const int32_t index = as_integers(frame.inputs[1])[row];
+      if (index < own.begin || index >= own.end) continue;
+      const float* const from = frame.inputs[0] + row * width;
+      float* const to = frame.outputs[0] + index * width;
+      std::transform(from, from + width, to, to, std::plus());
+    }
+  });
+}
+
+void put(const Shape& table, const Shape& rows, const Frame& frame) {
+  const int64_t width = table.width();
+  if (frame.outputs[0] != frame.inputs[0])
+    std::copy_n(frame.inputs[0], table.size(), frame.outputs[0]);
+  for (int64_t row = 0; row < rows.rows(); ++row) {
+    const int32_t index = as_integers(frame.inputs[2])[row];
+    if (within(index, table.rows())) {
+      std::copy_n(frame.inputs[1] + row * width, width, frame.outputs[0] + index * width);
+    }
+  }
+}
+
+// Where row `row` of `full` starts in a tensor that broadcasts to it.
+int64_t row_offset(const Shape& full, int64_t row, const Index& strides) {
+  return row / (full[kTime] * full[kHead]) * strides[kBatch] +
+         row / full[kHead] % full[kTime] * strides[kTime] + row % full[kHead] * strides[kHead];
+}
+
+void take(const Team& team, const Shape& source, const Shape& indices, const Shape& taken,
+          const Frame& frame) {
+  split(team, taken.rows(), 4 * taken.size(), [&](Range rows) {
+    for (int64_t row = rows.begin; row < rows.end; ++row) {
+      const float* const from = frame.inputs[0] + row_offset(taken, row, source.strides());
+      const int32_t* const index =
+          as_integers(frame.inputs[1]) + row_offset(taken, row, indices.strides());
+      float* const to = frame.outputs[0] + row * taken.width();
+      for (int64_t j = 0; j < taken.width(); ++j) {
+        to[j] = within(index[j], source.width()) ? from[index[j]] : 0;
+      }
+    }
+  });
+}
+
+void untake(const Team& team, const Shape& taken, const Shape& indices, const Shape& target,
+            const Frame& frame) {
+  const int64_t width = target.width();
+  split(team, target.rows(), 8 * taken.size() + target.size(), [&](Range own) {
+    std::fill_n(frame.outputs[0] + own.begin * width, own.size() * width, 0.0F);
+    for (int64_t row = 0; row < taken.rows(); ++row) {
+      const int64_t offset = row_offset(taken, row, target.strides());
+      if (offset < own.begin * width || offset >= own.end * width) continue;
+      const float* const from = frame.inputs[0] + row * taken.width();
+      const int32_t* const index =
+          as_integers(frame.inputs[1]) + row_offset(taken, row, indices.strides());
+      for (int64_t j = 0; j < taken.width(); ++j) {
+        if (within(index[j], width)) frame.outputs[0][offset + index[j]] += from[j];
+      }
+    }
+  });
+}
+
+void route(int64_t rows, int32_t experts, int64_t capacity, const Frame& frame) {
+  int32_t* const taken = as_integers(frame.shared);
+  std::fill_n(taken, experts, 0);
+  for (int64_t row = 0; row < rows; ++row) {
+    const int32_t expert = as_integers(frame.inputs[0])[row];
+    const bool has_room = within(expert, experts) && taken[expert] < capacity;
+    as_integers(frame.outputs[0])[row] = has_room ? taken[expert]++ * experts + expert : -1;
+  }
+}
+
+}  // namespace
+
+Task prepare_indexing(const Instruction& instruction, const Team& team) {
+  const Shape x = instruction.inputs.front().shape;
+  const Shape second = instruction.inputs.size() > 1 ? instruction.inputs[1].shape : Shape{};
+  const Shape y = instruction.outputs.front().shape;
+  const Attributes a = instruction.attributes;
+  switch (instruction.op) {
+    case Op::gather: return {[=](const Frame& frame) { gather(team, x, y, frame); }};
+    case Op::scatter: return {[=](const Frame& frame) { scatter(team, x, y, frame); }};
+    case Op::put: return {[=](const Frame& frame) { put(x, second, frame); }};
+    case Op::take: return {[=](const Frame& frame) { take(team, x, second, y, frame); }};
+    case Op::untake: return {[=](const Frame& frame) { untake(team, x, second, y, frame); }};
+    case Op::route:
+      return {.run =
+                  [=](const Frame& frame) {
+                    route(x.rows(), static_cast<int32_t>(a.index), a.length, frame);
+                  },
+              .shared_scratch = a.index};
+    default: fail("the CPU back end has no kernel for {}", primitive(instruction.op).name);
+  }
+}
+
+}  // namespace headway::cpu

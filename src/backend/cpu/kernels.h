@@ -1,0 +1,117 @@
+// The single-threaded kernels, of which each instruction set has its own build. They see pointers
+// and sizes only.
+#pragma once
+
+#include <cstdint>
+
+#include "graph/noise.h"
+
+namespace headway::cpu {
+
+inline int32_t* as_integers(float* memory) { return reinterpret_cast<int32_t*>(memory); }
+
+// One of the two strides is 1.
+struct Matrix {
+  const float* data = nullptr;
+  int64_t row_stride = 0;
+  int64_t column_stride = 1;
+
+  [[nodiscard]] Matrix from(int64_t row, int64_t column) const {
+    return {data + row * row_stride + column * column_stride, row_stride, column_stride};
+  }
+  [[nodiscard]] Matrix transposed() const { return {data, column_stride, row_stride}; }
+};
+
+// c [m, n] = a [m, k] b [k, n], added to c if `accumulate`. Every element is summed in order of k,
+// so its value depends neither on the other rows nor on how the work is cut.
+struct Product {
+  Matrix a;
+  Matrix b;
+  float* c = nullptr;
+  int64_t c_stride = 0;
+  int64_t m = 0;
+  int64_t n = 0;
+  int64_t k = 0;
+  bool accumulate = false;
+};
+
+// Multiples of every instruction set's register tile.
+constexpr int64_t kRowUnit = 12;
+constexpr int64_t kColumnUnit = 32;
+
+constexpr int64_t kPackedRightFloats = int64_t{64} * 1024;  // half of a small second-level cache
+constexpr int64_t kPackedLeftRows = 48;
+constexpr int64_t kMostDepth = 512;
+constexpr int64_t kProductScratch = kPackedRightFloats + (kPackedLeftRows + kRowUnit) * kMostDepth;
+
+// One head of one sequence. Gradient pointers are laid out as their tensors are, and may be null.
+struct AttentionHead {
+  int64_t queries = 0;
+  int64_t keys = 0;
+  int64_t key_width = 0;
+  int64_t value_width = 0;
+  int64_t heads = 0;  // rows of a head lie this many widths apart
+  const float* q = nullptr;
+  const float* k = nullptr;
+  const float* v = nullptr;
+  Matrix first{};  // [queries, 1]
+  Matrix last{};
+  Matrix bias{};  // [queries, keys], if `data` is set
+  float scale = 1;
+  float dropout = 0;
+  RowNoise noise{};
+  int64_t first_element = 0;  // of this head's scores, counted within the sequence
+
+  float* output = nullptr;
+  const float* d_output = nullptr;
+  float* d_q = nullptr;
+  float* d_k = nullptr;
+  float* d_v = nullptr;
+  float* d_bias = nullptr;  // [queries, keys], dense, added to
+};
+
+constexpr int64_t kQueryTile = 48;
+
+// The sizes of the parts of an attention kernel's scratch, in floats.
+struct AttentionScratch {
+  explicit AttentionScratch(const AttentionHead& head)
+      : keys(round_up(head.keys, kColumnUnit)),
+        width(round_up(head.key_width > head.value_width ? head.key_width : head.value_width,
+                       kColumnUnit)),
+        tile_stride(keys + 2 * kColumnUnit + 16) {}
+
+  [[nodiscard]] int64_t panel() const { return (keys + kRowUnit) * width; }
+  [[nodiscard]] int64_t tile() const { return kQueryTile * tile_stride; }
+  [[nodiscard]] int64_t query_panel() const { return kQueryTile * width; }
+  [[nodiscard]] int64_t total() const { return 5 * panel() + 2 * tile() + 2 * query_panel(); }
+
+  int64_t keys;
+  int64_t width;
+  int64_t tile_stride;  // off a power of two, so that a tile's rows do not share cache sets
+};
+
+// Rows of logits. With `d_loss` set, they are replaced by their gradients.
+struct LossRows {
+  float* logits = nullptr;
+  int64_t stride = 0;  // a multiple of kColumnUnit; the padding may be overwritten
+  int64_t rows = 0;
+  int64_t classes = 0;
+  const int32_t* targets = nullptr;
+  const float* bias = nullptr;
+  float z_loss = 0;
+  float* loss = nullptr;
+  const float* d_loss = nullptr;
+};
+
+struct VectorProgram;
+struct TileRun;
+
+struct Kernels {
+  void (*multiply)(const Product&, float* scratch);
+  void (*attend)(const AttentionHead&, float* scratch);
+  void (*attend_backward)(const AttentionHead&, float* scratch);
+  void (*cross_entropy)(const LossRows&);
+  void (*run_tiles)(const VectorProgram&, const TileRun&);
+};
+
+}  // namespace headway::cpu

@@ -1,0 +1,268 @@
+// Attention for one head, a tile of queries at a time. Only the keys that a strip of queries can
+// see are multiplied. The backward pass computes the weights again, so nothing is saved for it.
+#include "backend/cpu/simd/register_tile.h"
+#include "backend/cpu/threads.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace headway::cpu::HEADWAY_ISA {
+namespace {
+
+Range visible_keys(const AttentionHead& head, int64_t query) {
+  const float first = std::max(std::ceil(*head.first.from(query, 0).data), 0.0F);
+  const float last =
+      std::min(std::floor(*head.last.from(query, 0).data), static_cast<float>(head.keys - 1));
+  if (!(first <= last)) return {};
+  return {static_cast<int64_t>(first), static_cast<int64_t>(last) + 1};
+}
+
+Range hull(Range a, Range b) {
+  if (a.size() == 0 || b.size() == 0) return a.size() == 0 ? b : a;
+  return {std::min(a.begin, b.begin), std::max(a.end, b.end)};
+}
+
+Range widen(Range range, int64_t unit) {
+  return {range.begin / unit * unit, round_up(range.end, unit)};
+}
+
+// How many keys any query reaches. In decoding, the rest of the cache is never read.
+int64_t keys_in_use(const AttentionHead& head) {
+  Range all;
+  for (int64_t query = 0; query < head.queries; ++query) all = hull(all, visible_keys(head, query));
+  return all.end;
+}
+
+// Up to kQueryTile queries, and the keys that they see.
+struct QueryTile {
+  QueryTile(const AttentionHead& head, int64_t first_query)
+      : first(first_query), count(std::min(kQueryTile, head.queries - first_query)) {
+    for (int64_t r = 0; r < count; ++r) {
+      rows[r] = visible_keys(head, first + r);
+      strips[r / kTileRows] = hull(strips[r / kTileRows], rows[r]);
+      keys = hull(keys, rows[r]);
+    }
+  }
+
+  int64_t first;
+  int64_t count;
+  std::array<Range, kQueryTile> rows{};
+  std::array<Range, kQueryTile / kTileRows> strips{};
+  Range keys;
+};
+
+struct Panels {
+  const float* data;
+  int64_t depth;
+};
+
+// Packs the first `rows` rows of x [rows, width], for products on its right: as it is or
+// transposed.
+Panels pack_rows(const Matrix& x, int64_t rows, int64_t width, float* memory) {
+  pack_panels(x, rows, width, memory);
+  return {memory, rows};
+}
+
+Panels pack_transposed(const Matrix& x, int64_t rows, int64_t width, float* memory) {
+  pack_panels(x.transposed(), width, rows, memory);
+  return {memory, width};
+}
+
+// scores [query, key] = x [query, :] . y [key, :], for whole panels of visible keys.
+void find_scores(const QueryTile& tile, const Matrix& x, const Panels& y, float* scores,
+                 int64_t stride) {
+  for (int64_t r = 0; r < tile.count; r += kTileRows) {
+    const Range keys = widen(tile.strips[r / kTileRows], kTileColumns);
+    multiply_strip({x.from(tile.first + r, 0), y.data + keys.begin * y.depth,
+                    y.depth * kTileColumns, scores + r * stride + keys.begin, stride,
+                    std::min(kTileRows, tile.count - r), keys.size(), y.depth});
+  }
+}
+
+// out [query, :] = the sum over keys of weights [query, key] * y [key, :].
+void mix_keys(const QueryTile& tile, const Matrix& weights, const Panels& y, int64_t width,
+              float* out, int64_t out_stride) {
+  for (int64_t r = 0; r < tile.count; r += kTileRows) {
+    const Range keys = tile.strips[r / kTileRows];
+    multiply_strip({weights.from(r, keys.begin), y.data + keys.begin * kTileColumns,
+                    y.depth * kTileColumns, out + (tile.first + r) * out_stride, out_stride,
+                    std::min(kTileRows, tile.count - r), width, keys.size()});
+  }
+}
+
+// out [key, :] += the sum over queries of weights [query, key] * x [query, :].
+void spread_queries(const QueryTile& tile, const Matrix& weights, const Panels& x, int64_t width,
+                    float* out, int64_t out_stride) {
+  int64_t query = 0;  // those before it see none of the keys from here on
+  for (int64_t key = tile.keys.begin; key < tile.keys.end; key += kTileRows) {
+    while (tile.rows[query].end <= key) ++query;
+    multiply_strip({weights.from(query, key).transposed(), x.data + query * kTileColumns,
+                    x.depth * kTileColumns, out + key * out_stride, out_stride,
+                    std::min(kTileRows, tile.keys.end - key), width, tile.count - query, true});
+  }
+}
+
+void clear_outside(float* row, Range kept, Range all) {
+  for (int64_t j = all.begin; j < kept.begin; j += kLanes) store(splat(0), row + j);
+  for (int64_t j = std::max(kept.end, all.begin); j < all.end; j += kLanes)
+    store(splat(0), row + j);
+}
+
+// Scales the scores of one query, adds its bias and masks it. Returns the largest.
+HWY_INLINE float finish_scores(const AttentionHead& head, int64_t query, Range keys, float* row) {
+  const Range vectors = widen(keys, kLanes);
+  const float* const bias = head.bias.data == nullptr ? nullptr : head.bias.from(query, 0).data;
+  const Floats scale = splat(head.scale);
+  Floats top = splat(-1e30F);
+  for (int64_t j = vectors.begin; j < vectors.end; j += kLanes) {
+    Floats score = hn::MulAdd(load(row + j), scale, bias == nullptr ? splat(0) : load(bias + j));
+    if (j < keys.begin)
+      score = hn::IfThenElse(hn::FirstN(kFloats, keys.begin - j), splat(-kInfinity), score);
+    if (j + kLanes > keys.end) score = first_lanes(score, keys.end - j, -kInfinity);
+    store(score, row + j);
+    top = hn::Max(top, score);
+  }
+  return max_of_lanes(top);
+}
+
+// Turns a tile of scores into weights, which are zero for every key of the tile that is masked.
+// Each pass covers all rows, so that one row's reduction overlaps with the next row's work.
+void softmax(const AttentionHead& head, const QueryTile& tile, float* scores, int64_t stride) {
+  std::array<float, kQueryTile> row_values{};
+  for (int64_t r = 0; r < tile.count; ++r) {
+    row_values[r] = finish_scores(head, tile.first + r, tile.rows[r], scores + r * stride);
+  }
+  for (int64_t r = 0; r < tile.count; ++r) {
+    float* const row = scores + r * stride;
+    const Range vectors = widen(tile.rows[r], kLanes);
+    const Floats top = splat(row_values[r]);
+    Floats total = splat(0);
+    for (int64_t j = vectors.begin; j < vectors.end; j += kLanes) {
+      const Floats weight = exp_bounded(load(row + j) - top);
+      store(weight, row + j);
+      total = total + weight;
+    }
+    row_values[r] = 1 / std::max(sum_of_lanes(total), 1e-10F);
+  }
+  for (int64_t r = 0; r < tile.count; ++r) {
+    float* const row = scores + r * stride;
+    const Range vectors = widen(tile.rows[r], kLanes);
+    for (int64_t j = vectors.begin; j < vectors.end; j += kLanes)
+      store(load(row + j) * splat(row_values[r]), row + j);
+    clear_outside(row, vectors, widen(tile.keys, kLanes));
+  }
+}
+
+// What dropout multiplies the weights of one query by, from key `j` on.
+HWY_INLINE Floats kept(const AttentionHead& head, int64_t query, int64_t j) {
+  const Floats draw = noise(head.noise, head.first_element + query * head.heads * head.keys + j);
+  return hn::IfThenZeroElse(draw < splat(head.dropout), splat(1 / (1 - head.dropout)));
+}
+
+void drop_weights(const AttentionHead& head, const QueryTile& tile, float* weights,
+                  int64_t stride) {
+  for (int64_t r = 0; r < tile.count; ++r) {
+    float* const row = weights + r * stride;
+    const Range vectors = widen(tile.rows[r], kLanes);
+    for (int64_t j = vectors.begin; j < vectors.end; j += kLanes) {
+      store(load(row + j) * kept(head, tile.first + r, j), row + j);
+    }
+  }
+}
+
+// On entry `gradients` is with respect to the weights after dropout; on exit, to q . k.
+void softmax_backward(const AttentionHead& head, const QueryTile& tile, const float* weights,
+                      float* gradients, int64_t stride) {
+  std::array<float, kQueryTile> means{};
+  for (int64_t r = 0; r < tile.count; ++r) {
+    const Range vectors = widen(tile.rows[r], kLanes);
+    Floats mean = splat(0);
+    for (int64_t j = vectors.begin; j < vectors.end; j += kLanes) {
+      mean = hn::MulAdd(load(weights + r * stride + j), load(gradients + r * stride + j), mean);
+    }
+    means[r] = sum_of_lanes(mean);
+  }
+  const Floats scale = splat(head.scale);
+  for (int64_t r = 0; r < tile.count; ++r) {
+    float* const row = gradients + r * stride;
+    float* const d_bias =
+        head.d_bias == nullptr ? nullptr : head.d_bias + (tile.first + r) * head.keys;
+    const Range vectors = widen(tile.rows[r], kLanes);
+    for (int64_t j = vectors.begin; j < vectors.end; j += kLanes) {
+      const Floats d_score = load(weights + r * stride + j) * (load(row + j) - splat(means[r]));
+      store(d_score * scale, row + j);
+      if (d_bias != nullptr) store_first(load(d_bias + j) + d_score, d_bias + j, head.keys - j);
+    }
+    clear_outside(row, vectors, widen(tile.keys, kLanes));
+  }
+}
+
+void copy_rows(const float* from, int64_t from_stride, int64_t rows, int64_t width, float* to,
+               int64_t to_stride) {
+  for (int64_t r = 0; to != nullptr && r < rows; ++r) {
+    for (int64_t j = 0; j < width; j += kLanes) {
+      store_first(load(from + r * from_stride + j), to + r * to_stride + j, width - j);
+    }
+  }
+}
+
+}  // namespace
+
+void attend(const AttentionHead& head, float* scratch) {
+  const AttentionScratch sizes(head);
+  const int64_t key_stride = head.heads * head.key_width;
+  const int64_t value_stride = head.heads * head.value_width;
+  const int64_t used = keys_in_use(head);
+  const Panels keys = pack_transposed({head.k, key_stride}, used, head.key_width, scratch);
+  const Panels values =
+      pack_rows({head.v, value_stride}, used, head.value_width, scratch + sizes.panel());
+  float* const weights = scratch + 2 * sizes.panel();
+
+  for (int64_t first = 0; first < head.queries; first += kQueryTile) {
+    const QueryTile tile(head, first);
+    find_scores(tile, {head.q, key_stride}, keys, weights, sizes.tile_stride);
+    softmax(head, tile, weights, sizes.tile_stride);
+    if (head.dropout > 0) drop_weights(head, tile, weights, sizes.tile_stride);
+    mix_keys(tile, {weights, sizes.tile_stride}, values, head.value_width, head.output,
+             value_stride);
+  }
+}
+
+void attend_backward(const AttentionHead& head, float* scratch) {
+  const AttentionScratch sizes(head);
+  const int64_t stride = sizes.tile_stride;
+  const Matrix q{head.q, head.heads * head.key_width};
+  const Matrix k{head.k, q.row_stride};
+  const Matrix v{head.v, head.heads * head.value_width};
+  const Matrix d_output{head.d_output, v.row_stride};
+  const int64_t used = keys_in_use(head);
+  const Panels keys_across = pack_transposed(k, used, head.key_width, scratch);
+  const Panels values_across = pack_transposed(v, used, head.value_width, scratch + sizes.panel());
+  const Panels keys = pack_rows(k, used, head.key_width, scratch + 2 * sizes.panel());
+  float* const d_k = scratch + 3 * sizes.panel();
+  float* const d_v = d_k + sizes.panel();
+  float* const weights = d_v + sizes.panel();
+  float* const gradients = weights + sizes.tile();
+  float* const query_rows = gradients + sizes.tile();
+  std::fill_n(d_k, 2 * sizes.panel(), 0.0F);
+
+  for (int64_t first = 0; first < head.queries; first += kQueryTile) {
+    const QueryTile tile(head, first);
+    const Panels queries = pack_rows(q.from(first, 0), tile.count, head.key_width, query_rows);
+    const Panels d_outputs = pack_rows(d_output.from(first, 0), tile.count, head.value_width,
+                                       query_rows + sizes.query_panel());
+    find_scores(tile, q, keys_across, weights, stride);
+    softmax(head, tile, weights, stride);
+    find_scores(tile, d_output, values_across, gradients, stride);
+    if (head.dropout > 0) drop_weights(head, tile, gradients, stride);
+    softmax_backward(head, tile, weights, gradients, stride);
+    if (head.dropout > 0) drop_weights(head, tile, weights, stride);
+    if (head.d_q != nullptr)
+      mix_keys(tile, {gradients, stride}, keys, head.key_width, head.d_q, q.row_stride);
+    spread_queries(tile, {gradients, stride}, queries, head.key_width, d_k, sizes.width);
+    spread_queries(tile, {weights, stride}, d_outputs, head.value_width, d_v, sizes.width);
+  }
+  copy_rows(d_k, sizes.width, head.keys, head.key_width, head.d_k, k.row_stride);
+  copy_rows(d_v, sizes.width, head.keys, head.value_width, head.d_v, v.row_stride);
+}
+
+}  // namespace headway::cpu::HEADWAY_ISA
+HWY_AFTER_NAMESPACE();

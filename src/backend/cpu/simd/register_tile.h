@@ -1,0 +1,35 @@
+// The innermost loop of every matrix product, and the packing that feeds it.
+#pragma once
+
+#include "backend/cpu/simd/vectors.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace headway::cpu::HEADWAY_ISA {
+
+// The sums of one tile stay in registers: 12 of 16 vectors, or 24 of AVX-512's 32.
+constexpr int64_t kTileRows = kLanes == 16 ? 12 : 6;
+constexpr int64_t kTileColumns = 2 * kLanes;
+static_assert(kRowUnit % kTileRows == 0 && kColumnUnit % kTileColumns == 0);
+
+// Packs b [depth, columns] as panels of kTileColumns columns, each [depth, kTileColumns] and
+// padded with zeros. Panel p starts at p * depth * kTileColumns.
+void pack_panels(const Matrix& b, int64_t depth, int64_t columns, float* panels);
+
+// c [rows, columns] = a [rows, depth] times packed panels, added to c if `accumulate`. `panels`
+// may point at a later row of the first panel; `panel_stride` is the distance between panels.
+struct Strip {
+  Matrix a;
+  const float* panels = nullptr;
+  int64_t panel_stride = 0;
+  float* c = nullptr;
+  int64_t c_stride = 0;
+  int64_t rows = 0;  // at most kTileRows
+  int64_t columns = 0;
+  int64_t depth = 0;
+  bool accumulate = false;
+};
+
+void multiply_strip(const Strip& strip);
+
+}  // namespace headway::cpu::HEADWAY_ISA
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,100 @@
+// Vectors and their arithmetic for one instruction set.
+//
+// The build compiles this folder once for each set, into the namespace HEADWAY_ISA. The set is
+// enabled for the functions between Highway's two markers only, never by a compiler flag, so inline
+// functions from other headers stay safe to share with code that runs anywhere.
+#pragma once
+
+#include <hwy/contrib/math/math-inl.h>
+#include <hwy/highway.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+#include "backend/cpu/kernels.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace headway::cpu::HEADWAY_ISA {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+constexpr hn::CappedTag<float, 16> kFloats;
+constexpr hn::CappedTag<int32_t, 16> kIntegers;
+constexpr hn::CappedTag<uint32_t, 16> kWords;
+using Floats = hn::Vec<decltype(kFloats)>;
+constexpr int64_t kLanes = hn::MaxLanes(kFloats);
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+void multiply(const Product& product, float* scratch);
+void attend(const AttentionHead& head, float* scratch);
+void attend_backward(const AttentionHead& head, float* scratch);
+void cross_entropy(const LossRows& rows);
+void run_tiles(const VectorProgram& program, const TileRun& run);
+
+HWY_INLINE Floats splat(float value) { return hn::Set(kFloats, value); }
+HWY_INLINE Floats load(const float* from) { return hn::LoadU(kFloats, from); }
+HWY_INLINE void store(Floats value, float* to) { hn::StoreU(value, kFloats, to); }
+
+// Stores the first `count` lanes, or all if there are no more than that.
+HWY_INLINE void store_first(Floats value, float* to, int64_t count) {
+  if (count >= kLanes) return store(value, to);
+  std::array<float, kLanes> lanes{};
+  store(value, lanes.data());
+  for (int64_t i = 0; i < kLanes; ++i) {
+    if (i < count) to[i] = lanes[i];
+  }
+}
+
+// The first `count` lanes of `value`, then `rest`.
+HWY_INLINE Floats first_lanes(Floats value, int64_t count, float rest) {
+  return hn::IfThenElse(hn::FirstN(kFloats, std::min(count, kLanes)), value, splat(rest));
+}
+
+HWY_INLINE float sum_of_lanes(Floats x) { return hn::GetLane(hn::SumOfLanes(kFloats, x)); }
+HWY_INLINE float max_of_lanes(Floats x) { return hn::GetLane(hn::MaxOfLanes(kFloats, x)); }
+
+// Unlike the hardware's, these pass on a NaN from either side.
+HWY_INLINE Floats maximum(Floats a, Floats b) {
+  return hn::IfThenElse(hn::Or(a > b, hn::IsNaN(a)), a, b);
+}
+HWY_INLINE Floats minimum(Floats a, Floats b) {
+  return hn::IfThenElse(hn::Or(a < b, hn::IsNaN(a)), a, b);
+}
+
+// e^x for x up to 89, to about 2 units in the last place. Highway's own turns NaN into 0, which
+// would hide divergence. Results below 2^-125 are exactly 0.
+HWY_INLINE Floats exp_bounded(Floats x) {
+  x = hn::IfThenElse(x < splat(-87.3F), splat(-87.3F), x);
+  // Adding 1.5 * 2^23 rounds to an integer n, left in the low bits as the exponent field of
+  // 2^(n-1).
+  const Floats rounder = splat(12582912.0F + 126.0F);
+  const Floats rounded = hn::MulAdd(x, splat(1.44269504F), rounder);
+  const Floats n = rounded - rounder;
+  const Floats r = hn::MulAdd(n, splat(2.12194440e-4F), hn::MulAdd(n, splat(-0.693359375F), x));
+  // Twice e^r, by a polynomial fitted on |r| <= ln(2) / 2.
+  Floats p = hn::MulAdd(splat(2 * 0.0082902967F), r, splat(2 * 0.0418979593F));
+  p = hn::MulAdd(p, r, splat(2 * 0.1666763659F));
+  p = hn::MulAdd(p, r, splat(2 * 0.4999914931F));
+  p = hn::MulAdd(p, r, splat(2 * 0.9999997070F));
+  p = hn::MulAdd(p, r, splat(2));
+  return p * hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kWords, rounded)));
+}
+
+HWY_INLINE Floats exp(Floats x) { return exp_bounded(hn::IfThenElse(x > splat(89), splat(89), x)); }
+HWY_INLINE Floats sigmoid(Floats x) { return splat(1) / (splat(1) + exp(hn::Neg(x))); }
+
+// The vector form of noise_at, for the elements from `first` on.
+HWY_INLINE Floats noise(RowNoise row, int64_t first) {
+  auto x = (hn::Iota(kWords, 0) + hn::Set(kWords, static_cast<uint32_t>(first) + row.first)) *
+           hn::Set(kWords, kNoiseMultipliers[0]);
+  x = (x ^ hn::ShiftRight<16>(x) ^ hn::Set(kWords, row.second)) *
+      hn::Set(kWords, kNoiseMultipliers[1]);
+  x = (x ^ hn::ShiftRight<13>(x)) * hn::Set(kWords, kNoiseMultipliers[2]);
+  return hn::ConvertTo(kFloats, hn::BitCast(kIntegers, hn::ShiftRight<8>(x))) * splat(0x1p-24F);
+}
+
+}  // namespace headway::cpu::HEADWAY_ISA
+HWY_AFTER_NAMESPACE();

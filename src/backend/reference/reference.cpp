@@ -1,0 +1,71 @@
+#include "backend/reference/reference.h"
+
+#include <algorithm>
+
+#include "support/machine.h"
+
+namespace headway {
+namespace {
+
+struct ReferenceBuffer final : Buffer {
+  explicit ReferenceBuffer(int64_t elements) : values(elements) {}
+
+  void write(std::span<const float> from, int64_t offset) override {
+    std::ranges::copy(from, values.begin() + offset);
+  }
+  void write(std::span<const int32_t> from) override { std::ranges::copy(from, values.begin()); }
+  void read(std::span<float> to, int64_t offset) const override {
+    for (float& value : to) value = static_cast<float>(values[offset++]);
+  }
+
+  std::vector<double> values;
+};
+
+class ReferenceExecutable final : public Executable {
+ public:
+  ReferenceExecutable(Graph graph, Bindings bindings)
+      : graph_(std::move(graph)), bindings_(std::move(bindings)) {}
+
+  void run() override {
+    NamedValues inputs;
+    for (const Input& input : graph_.inputs()) inputs[input.name] = values_of(input.name);
+    for (auto& [name, values] : evaluate_reference(graph_, inputs))
+      values_of(name) = std::move(values);
+  }
+
+ private:
+  std::vector<double>& values_of(const std::string& name) {
+    return dynamic_cast<ReferenceBuffer&>(*bindings_.at(name)).values;
+  }
+
+  Graph graph_;
+  Bindings bindings_;
+};
+
+class ReferenceBackend final : public Backend {
+ public:
+  [[nodiscard]] std::string description() const override { return "float64 reference"; }
+  [[nodiscard]] int parallelism() const override { return 1; }
+  [[nodiscard]] bool has_tuned_kernels() const override { return false; }
+  [[nodiscard]] int64_t free_bytes() const override { return available_memory(); }
+
+  [[nodiscard]] int64_t working_bytes(const Plan& plan) const override {
+    int64_t elements = 0;
+    for (NodeId id = 0; id < plan.graph.size(); ++id) elements += plan.graph[id].shape.size();
+    return elements * int64_t{sizeof(double)};
+  }
+
+  std::shared_ptr<Buffer> allocate(int64_t elements, DType /*type*/) override {
+    return std::make_shared<ReferenceBuffer>(elements);
+  }
+
+  std::unique_ptr<Executable> load(const Plan& plan, const Bindings& bindings) override {
+    return std::make_unique<ReferenceExecutable>(plan.graph, bindings);
+  }
+};
+
+}  // namespace
+
+std::shared_ptr<Backend> make_reference_backend() { return std::make_shared<ReferenceBackend>(); }
+
+}  // namespace headway

@@ -1,0 +1,71 @@
+// The commands, with their flags already parsed. Each returns the exit status.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "decode/generate.h"
+#include "train/options.h"
+
+namespace headway::cli {
+
+constexpr int kExitFailure = 1;
+constexpr int kExitBadInput = 2;
+constexpr int kExitInterrupted = 130;
+
+// The flags that every command has.
+struct Common {
+  bool json = false;
+  std::string device = "auto";
+  int threads = 0;
+
+  [[nodiscard]] std::shared_ptr<Backend> backend() const;
+};
+
+struct EvalFlags {
+  std::string model;
+  std::vector<std::string> files;
+  std::vector<std::string> text_fields;
+  std::string cache_folder;
+  int64_t stride = 0;
+  std::optional<int64_t> batch;
+};
+
+struct GenerateFlags {
+  std::string model;
+  GenerateOptions options;
+  std::optional<uint64_t> seed;
+};
+
+// An architecture at a size, with no text or weights.
+struct ShapeFlags {
+  std::string architecture;
+  std::vector<std::string> settings;
+  int64_t vocab = 0;
+  int64_t context = 0;
+
+  // Prints its warnings.
+  [[nodiscard]] Architecture load() const;
+};
+
+struct BenchFlags {
+  ShapeFlags shape;
+  std::optional<int64_t> batch;
+  int64_t micro_batches = 1;
+  int64_t steps = 20;
+};
+
+int run_train(const TrainOptions& options, const Common& common);
+int run_eval(const EvalFlags& flags, const Common& common);
+int run_generate(GenerateFlags flags, const Common& common);
+int run_bench(const BenchFlags& flags, const Common& common);
+int run_arch_list(const Common& common);
+int run_arch_show(const ShapeFlags& flags, const Common& common);
+int run_arch_check(const ShapeFlags& flags, const Common& common);
+
+// Parses the flags and runs the command.
+int run_command_line(int count, const char* const* arguments);
+
+}  // namespace headway::cli

@@ -1,0 +1,35 @@
+// All printing: results on standard output, and everything else on standard error.
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+#include <string_view>
+
+#include "support/machine.h"
+
+namespace headway::cli {
+
+// Throws if the result cannot be written.
+void print_result(std::string_view text);
+void print_json(const nlohmann::ordered_json& result);
+
+void print_note(std::string_view topic, std::string_view text);
+void print_error(std::string_view message);
+
+// A line that is redrawn in place on a terminal. Anywhere else it is printed every ten seconds.
+class ProgressBar {
+ public:
+  ProgressBar() = default;
+  ProgressBar(const ProgressBar&) = delete;
+  ProgressBar& operator=(const ProgressBar&) = delete;
+  ~ProgressBar();
+
+  // Whether it is time to `show` again.
+  [[nodiscard]] bool due() const;
+  void show(double done, std::string_view detail);
+
+ private:
+  Stopwatch since_shown_;
+};
+
+}  // namespace headway::cli

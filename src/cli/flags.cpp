@@ -1,0 +1,277 @@
+// Every flag of every command.
+#include <CLI/CLI.hpp>
+#include <charconv>
+
+#include "backend/cpu/cpu.h"
+#include "backend/reference/reference.h"
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "support/fail.h"
+#include "support/words.h"
+#include "train/defaults.h"
+
+namespace headway::cli {
+namespace {
+
+constexpr int64_t kLargestSize = 1 << 24;
+constexpr int64_t kLargestCount = 1'000'000'000'000;
+
+// CLI11's own conversion reads 010 as octal, and lets a negative number wrap round.
+template <typename Target>
+CLI::Option* add_integer(CLI::App& app, const std::string& name, Target& target, int64_t lowest,
+                         int64_t highest, const std::string& help) {
+  const auto parse = [=, &target](const std::string& text) {
+    int64_t value = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+    if (error != std::errc() || end != text.data() + text.size() || value < lowest ||
+        value > highest) {
+      refuse("{} must be a whole number from {} to {}, not '{}'", name, lowest, highest, text);
+    }
+    target = static_cast<Target>(value);
+  };
+  return app.add_option_function<std::string>(name, parse, help)->type_name("N");
+}
+
+template <typename Target>
+CLI::Option* add_real(CLI::App& app, const std::string& name, Target& target,
+                      const std::string& help) {
+  return app
+      .add_option_function<double>(
+          name, [&target](double value) { target = value; }, help)
+      ->type_name("X");
+}
+
+template <typename Target>
+CLI::Option* add_text(CLI::App& app, const std::string& name, Target& target,
+                      const std::string& type, const std::string& help) {
+  return app
+      .add_option_function<std::string>(
+          name, [&target](const std::string& text) { target = text; }, help)
+      ->type_name(type);
+}
+
+// A flag that may be repeated, with one value each time.
+void add_list(CLI::App& app, const std::string& name, std::vector<std::string>& target,
+              const std::string& type, const std::string& help) {
+  app.add_option_function<std::string>(
+         name, [&target](const std::string& text) { target.push_back(text); }, help)
+      ->type_name(type)
+      ->trigger_on_parse();
+}
+
+void add_seed(CLI::App& app, std::optional<uint64_t>& seed, const std::string& help) {
+  add_integer(app, "--seed", seed, 0, std::numeric_limits<int64_t>::max(), help);
+}
+
+void add_settings(CLI::App& app, std::vector<std::string>& settings) {
+  add_list(app, "--set", settings, "KEY=VALUE", "Change a setting, such as width=256; repeatable");
+}
+
+template <typename Folder>
+void add_text_flags(CLI::App& app, std::vector<std::string>& fields, Folder& cache_folder) {
+  add_list(app, "--text-field", fields, "NAME",
+           "The JSON Lines field with the text; repeatable [text]");
+  add_text(app, "--cache-dir", cache_folder, "DIR",
+           "Where token ids are cached [~/.cache/headway]");
+}
+
+CLI::App& add_command(CLI::App& parent, const std::string& name, const std::string& help,
+                      const std::string& example, Common& common) {
+  CLI::App& app = *parent.add_subcommand(name, help);
+  app.footer("Example:\n  " + example);
+  app.add_flag("--json", common.json, "Print the result as one JSON object")->group("General");
+  add_text(app, "--device", common.device, "NAME",
+           "auto, cpu, cuda, or the slow float64 reference [auto]")
+      ->group("General");
+  add_integer(app, "--threads", common.threads, 1, 1024, "Threads [all that the process may use]")
+      ->group("General");
+  return app;
+}
+
+void add_train_flags(CLI::App& app, TrainOptions& o) {
+  app.add_option("FILE", o.files, "Text files or folders; - reads standard input")->type_name("");
+  add_text(app, "--out", o.out, "DIR", "The folder for the model")->required();
+  app.add_flag("--resume", o.resume, "Start, continue, or do nothing if the run has finished");
+  app.add_flag("--overwrite", o.overwrite, "Replace a model that is already in --out");
+  add_text(app, "--from", o.from, "MODEL", "Start from this model's weights and tokenizer");
+  const auto add_duration = [&](const std::string& name, const std::string& help,
+                                const std::function<void(double)>& set) {
+    app.add_option_function<std::string>(
+           name, [set](const std::string& text) { set(parse_duration(text)); }, help)
+        ->type_name("TIME");
+  };
+  add_duration("--time", "Train for this long, such as 90s or 1h30m [5m]",
+               [&o](double seconds) { o.seconds = seconds; });
+  add_integer(app, "--steps", o.steps, 1, kLargestCount,
+              "Train for this many steps instead; repeats bit for bit");
+
+  app.option_defaults()->group("Text");
+  add_list(app, "--valid", o.valid_files, "FILE",
+           "Validation text; repeatable [held out from FILE]");
+  add_text_flags(app, o.text_fields, o.cache_folder);
+  add_text(app, "--tokenizer", o.tokenizer, "KIND", "bpe, bytes, chars, or a tokenizer file [bpe]");
+  add_integer(app, "--vocab", o.vocab, 1, kLargestSize,
+              "The most tokens to learn [by the text's size]");
+
+  app.option_defaults()->group("Model");
+  add_text(app, "--arch", o.architecture, "NAME|FILE",
+           "The architecture [primer-ez, sized for the budget]");
+  add_settings(app, o.settings);
+  add_integer(app, "--context", o.context, 1, kLargestSize, "Tokens in a sequence [128]");
+
+  app.option_defaults()->group("Optimisation");
+  add_integer(app, "--batch", o.batch, 1, kLargestSize, "Sequences in a step [about 1,024 tokens]");
+  add_integer(app, "--accumulate", o.micro_batches, 1, kLargestSize,
+              "Split each batch into N parts, to save memory [1]");
+  app.add_option("--optimizer", "The optimiser [adamw]")
+      ->type_name("NAME")
+      ->check(CLI::IsMember({"adamw"}));
+  add_real(app, "--lr", o.rate, "The peak learning rate [the architecture's]");
+  add_text(app, "--schedule", o.decay, "NAME", "The decay after warm-up [linear]")
+      ->check(CLI::IsMember({"linear", "cosine", "inverse-root"}));
+  add_integer(app, "--warmup", o.warmup_steps, 0, kLargestCount,
+              "Warm-up steps [5% of the budget]");
+  add_real(app, "--final-lr-share", o.final_rate_share,
+           "Where the decay ends, as a share of --lr [0]");
+  add_real(app, "--beta1", o.beta1, "AdamW's first beta [0.9]");
+  add_real(app, "--beta2", o.beta2, "AdamW's second beta [0.99]");
+  add_real(app, "--weight-decay", o.weight_decay, "Of matrices and tables [0.1]");
+  add_real(app, "--clip", o.clip, "The largest gradient norm; 0 for no limit [1]");
+  add_seed(app, o.seed, "For the weights, the data order and dropout [1]");
+
+  app.option_defaults()->group("Validation and checkpoints");
+  add_integer(app, "--valid-every", o.validate_every, 1, kLargestCount,
+              "Steps between validations [chosen]");
+  add_integer(app, "--patience", o.patience, 0, kLargestCount,
+              "Worse validations before an early stop; 0 for never [3]");
+  add_duration("--checkpoint-every", "The longest time between checkpoints, up to 5m [2m]",
+               [&o](double seconds) {
+                 if (seconds > 300)
+                   refuse("checkpoints are at most 5m apart; lower --checkpoint-every");
+                 o.checkpoint_seconds = seconds;
+               });
+}
+
+void add_eval_flags(CLI::App& app, EvalFlags& flags) {
+  add_text(app, "MODEL", flags.model, "", "A model's folder")->required();
+  app.add_option("FILE", flags.files, "Text files or folders; - reads standard input")
+      ->type_name("")
+      ->required();
+  add_text_flags(app, flags.text_fields, flags.cache_folder);
+  add_integer(app, "--stride", flags.stride, 1, kLargestSize,
+              "Tokens scored in each window; fewer is slower but fairer [the context]");
+  add_integer(app, "--batch", flags.batch, 1, kLargestSize,
+              "Windows at once; does not change the result");
+}
+
+void add_generate_flags(CLI::App& app, GenerateFlags& flags) {
+  GenerateOptions& o = flags.options;
+  add_text(app, "MODEL", flags.model, "", "A model's folder")->required();
+  add_text(app, "--prompt", o.prompt, "TEXT", "The text to continue");
+  add_integer(app, "--tokens", o.tokens, 0, kLargestCount, "The most tokens to generate [200]");
+  add_real(app, "--temperature", o.sampling.temperature,
+           "0 always takes the likeliest token [0.8]");
+  add_integer(app, "--top-k", o.sampling.top_k, 0, kLargestCount,
+              "Sample from the N likeliest tokens [all]");
+  add_real(app, "--top-p", o.sampling.top_p, "Sample from the likeliest that hold this share [1]");
+  add_list(app, "--stop", o.stops, "TEXT", "End before this text; repeatable");
+  add_seed(app, flags.seed, "The same seed gives the same text [random]");
+}
+
+void add_shape_flags(CLI::App& app, const std::string& architecture_flag, ShapeFlags& flags) {
+  flags = {kDefaultArchitecture, {}, kDefaultVocabulary, kDefaultContext};
+  add_text(app, architecture_flag, flags.architecture, "NAME|FILE",
+           "A preset or an architecture file")
+      ->required(architecture_flag != "--arch");
+  add_settings(app, flags.settings);
+  add_integer(app, "--vocab", flags.vocab, 2, kLargestSize, "The vocabulary's size [4096]");
+  add_integer(app, "--context", flags.context, 1, kLargestSize, "Tokens in a sequence [128]");
+}
+
+void add_bench_flags(CLI::App& app, BenchFlags& flags) {
+  add_shape_flags(app, "--arch", flags.shape);
+  add_integer(app, "--batch", flags.batch, 1, kLargestSize,
+              "Sequences in a step [about 1,024 tokens]");
+  add_integer(app, "--accumulate", flags.micro_batches, 1, kLargestSize,
+              "Split each batch into N parts [1]");
+  add_integer(app, "--steps", flags.steps, 1, kLargestSize, "Steps to time [20]");
+}
+
+// CLI11 would only say that a subcommand is required.
+void check_command(CLI::App& app, std::string_view typed) {
+  std::vector<std::string> names;
+  for (const CLI::App* command : app.get_subcommands(nullptr)) names.push_back(command->get_name());
+  if (typed.starts_with('-') || std::ranges::count(names, typed) > 0) return;
+  refuse("'{}' is not a command; the commands are {}", typed, join(names));
+}
+
+}  // namespace
+
+std::shared_ptr<Backend> Common::backend() const {
+  if (device == "auto" || device == "cpu") return make_cpu_backend({.threads = threads});
+  if (device == "reference") return make_reference_backend();
+  if (device == "cuda") refuse("this build of Headway has no CUDA back end; use --device cpu");
+  refuse("--device is auto, cpu, cuda or reference, not '{}'", device);
+}
+
+int run_command_line(int count, const char* const* arguments) {
+  CLI::App app("Headway trains small Transformers on your own text, and runs them.", "headway");
+  app.set_version_flag("--version", "headway " HEADWAY_VERSION);
+  app.require_subcommand(1);
+  app.get_formatter()->column_width(28);
+  Common common;
+  TrainOptions train;
+  EvalFlags eval;
+  GenerateFlags generate;
+  BenchFlags bench;
+  ShapeFlags shape;
+  int status = 0;
+  const auto command = [&](CLI::App& parent, const char* name, const char* help,
+                           const char* example, const std::function<int()>& run) -> CLI::App& {
+    return *add_command(parent, name, help, example, common).final_callback([&status, run] {
+      status = run();
+    });
+  };
+
+  add_train_flags(command(app, "train", "Train a language model on text",
+                          "headway train book.txt --out model --time 5m",
+                          [&] { return run_train(train, common); }),
+                  train);
+  add_eval_flags(command(app, "eval", "Score a model on text", "headway eval model test.txt",
+                         [&] { return run_eval(eval, common); }),
+                 eval);
+  add_generate_flags(command(app, "generate", "Continue a prompt",
+                             "headway generate model --prompt \"Once upon a\" --tokens 100",
+                             [&] { return run_generate(generate, common); }),
+                     generate);
+  add_bench_flags(command(app, "bench", "Time a training step",
+                          "headway bench --arch gpt2 --set width=256 --context 256 --batch 8",
+                          [&] { return run_bench(bench, common); }),
+                  bench);
+  CLI::App& arch =
+      *app.add_subcommand("arch", "List, show and check architectures")->require_subcommand(1);
+  command(arch, "list", "List the presets", "headway arch list",
+          [&] { return run_arch_list(common); });
+  add_shape_flags(command(arch, "show", "Print an architecture with its size and cost",
+                          "headway arch show primer-ez --set width=256",
+                          [&] { return run_arch_show(shape, common); }),
+                  "ARCH", shape);
+  add_shape_flags(
+      command(arch, "check", "Check that an architecture compiles, is causal and decodes",
+              "headway arch check mine.arch", [&] { return run_arch_check(shape, common); }),
+      "ARCH", shape);
+
+  if (count > 1) check_command(app, arguments[1]);
+  if (count > 2 && std::string_view(arguments[1]) == "arch") check_command(arch, arguments[2]);
+  try {
+    app.parse(count, arguments);
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    if (count == 1) refuse("choose a command\n\n{}", app.help());
+    refuse("{}; see --help", error.what());
+  }
+  return status;
+}
+
+}  // namespace headway::cli

@@ -1,0 +1,83 @@
+// The commands that use a trained model.
+#include <nlohmann/json.hpp>
+#include <random>
+
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "support/fail.h"
+#include "support/numbers.h"
+#include "tasks/evaluation.h"
+#include "text/corpus.h"
+#include "train/defaults.h"
+
+namespace headway::cli {
+
+int run_eval(const EvalFlags& flags, const Common& common) {
+  const StoredModel stored = open_model(flags.model);
+  const Model& model = stored.model;
+  const Cache cache(flags.cache_folder);
+  const TextFormat format{flags.text_fields.empty() ? model.text_fields : flags.text_fields,
+                          !flags.text_fields.empty()};
+  const TokenFile text = encode_text(scan_text(open_text(flags.files, format, cache.folder())),
+                                     model.tokenizer, cache);
+
+  Workspace workspace(common.backend());
+  const Plan plan =
+      plan_scoring(model, workspace, flags.batch.value_or(default_batch(model.context, 1)));
+  workspace.check_memory({&plan});
+  stored.load_weights(workspace, plan.graph);
+  ProgressBar bar;
+  const Score score = Scorer(model, workspace, plan)
+                          .score(text, {.stride = flags.stride, .keep_going = [&](double done) {
+                                          if (bar.due()) bar.show(done, "scoring");
+                                          return true;
+                                        }});
+  if (!std::isfinite(score.nats)) fail("the model's loss on this text is not finite");
+
+  if (common.json) {
+    print_json({{"tokens", score.tokens},
+                {"bytes", score.bytes},
+                {"loss", score.loss()},
+                {"perplexity", score.perplexity()},
+                {"bits_per_byte", score.bits_per_byte()}});
+  } else {
+    print_result(fmt::format(
+        "{} tokens, {} bytes: loss {:.4f}, perplexity {:.2f}, {:.4f} bits per byte\n", score.tokens,
+        score.bytes, score.loss(), score.perplexity(), score.bits_per_byte()));
+  }
+  return 0;
+}
+
+int run_generate(GenerateFlags flags, const Common& common) {
+  GenerateOptions& options = flags.options;
+  options.seed = flags.seed ? *flags.seed : std::random_device()();
+  check_options(options);
+  const StoredModel stored = open_model(flags.model);
+  const Model& model = stored.model;
+  Workspace workspace(common.backend());
+  Decoder decoder(model.architecture, model.tokenizer.size(), model.context, workspace);
+  stored.load_weights(workspace, decoder.graph());
+  if (std::ssize(model.tokenizer.encode(options.prompt)) > model.context) {
+    print_note("note",
+               fmt::format("the model sees only the last {} tokens of this prompt", model.context));
+  }
+
+  if (!common.json) print_result(options.prompt);
+  const Generation result = generate(model, decoder, options, [&](std::string_view text) {
+    if (!common.json) print_result(text);
+    return true;
+  });
+  if (common.json) {
+    print_json({{"prompt", options.prompt},
+                {"text", result.text},
+                {"tokens", result.tokens},
+                {"tokens_per_second", static_cast<double>(result.tokens) / result.seconds},
+                {"finish_reason", result.finish_reason},
+                {"seed", options.seed}});
+  } else if (!(options.prompt + result.text).ends_with('\n')) {
+    print_result("\n");
+  }
+  return 0;
+}
+
+}  // namespace headway::cli

@@ -1,0 +1,93 @@
+#include <nlohmann/json.hpp>
+
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/signals.h"
+#include "support/fail.h"
+#include "support/words.h"
+#include "train/train.h"
+
+namespace headway::cli {
+namespace {
+
+class ConsoleObserver final : public TrainObserver {
+ public:
+  void note(std::string_view topic, const std::string& text) override { print_note(topic, text); }
+  void started() override { defer_interrupts(); }
+  bool interrupted() override { return interrupt_requested(); }
+
+  void stepped(const Progress& progress) override {
+    if (!bar_.due()) return;
+    bar_.show(progress.done,
+              fmt::format("step {}  loss {:.3f}  {} tokens/s  {} left", progress.step,
+                          progress.loss, format_count(progress.tokens_per_second),
+                          format_duration(progress.seconds_left)));
+  }
+
+  void validated(int64_t step, const Score& score, bool is_best) override {
+    print_note(fmt::format("step {}", step),
+               fmt::format("validation loss {:.4f}, {:.4f} bits per byte{}", score.loss(),
+                           score.bits_per_byte(), is_best ? " (best)" : ""));
+  }
+
+ private:
+  ProgressBar bar_;
+};
+
+nlohmann::ordered_json summary_json(const TrainResult& result, const fs::path& out) {
+  const RunState& state = result.state;
+  // NaN, before any validation, is written as null.
+  return {{"steps", state.step},
+          {"tokens", result.tokens},
+          {"parameters", result.parameters},
+          {"train_seconds", state.times.train},
+          {"prepare_seconds", state.times.prepare},
+          {"valid_seconds", state.times.validate},
+          {"save_seconds", state.times.save},
+          {"total_seconds", state.times.total()},
+          {"valid_loss", state.best.loss()},
+          {"valid_bits_per_byte", state.best.bits_per_byte()},
+          {"best_step", std::max<int64_t>(state.best_step, 0)},
+          {"stop_reason", state.finished ? state.stop_reason : "interrupted"},
+          {"peak_memory_bytes", peak_memory()},
+          {"out", out.string()}};
+}
+
+std::string summary_text(const TrainResult& result, const fs::path& out) {
+  const RunState& state = result.state;
+  const Times& times = state.times;
+  return fmt::format(
+      "Trained for {} steps, {} tokens, in {} (preparing {}, validating {}, saving {}; {} in "
+      "all).\n"
+      "Validation loss {:.4f}, {:.4f} bits per byte, with the weights of step {}.\n"
+      "Try it: headway generate {}\n",
+      state.step, format_count(static_cast<double>(result.tokens)), format_duration(times.train),
+      format_duration(times.prepare), format_duration(times.validate), format_duration(times.save),
+      format_duration(times.total()), state.best.loss(), state.best.bits_per_byte(),
+      state.best_step, out.string());
+}
+
+}  // namespace
+
+int run_train(const TrainOptions& options, const Common& common) {
+  ConsoleObserver observer;
+  const TrainResult result = train(options, common.backend(), observer);
+  const RunState& state = result.state;
+  if (!state.finished) {
+    print_note("interrupted",
+               fmt::format("saved at step {}; continue with: headway train --resume --out {}",
+                           state.step, options.out.string()));
+  } else if (state.stop_reason == "early") {
+    print_note("early stop",
+               "the text is used up and validation is getting worse; more text or more dropout "
+               "would help");
+  }
+  if (common.json) {
+    print_json(summary_json(result, options.out));
+  } else if (state.finished) {
+    print_result(summary_text(result, options.out));
+  }
+  return state.finished ? 0 : kExitInterrupted;
+}
+
+}  // namespace headway::cli

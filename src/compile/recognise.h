@@ -1,0 +1,15 @@
+// Finds the composites that have tuned kernels.
+#pragma once
+
+#include "graph/graph.h"
+
+namespace headway {
+
+// Replaces attention, and an output head with its loss, by single nodes. Run it before
+// differentiation.
+//
+// A match is guessed from a few edges and then proved: the composite's definition is built again
+// from the guessed operands, and as equal nodes are shared, it must come out as the very same node.
+Graph recognise_composites(Graph graph);
+
+}  // namespace headway

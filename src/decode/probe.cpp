@@ -1,0 +1,102 @@
+#include "decode/probe.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "decode/decoder.h"
+#include "model/weights.h"
+#include "support/fail.h"
+#include "support/numbers.h"
+
+namespace headway {
+namespace {
+
+std::vector<TokenId> probe_tokens(const Shape& logits) {
+  std::vector<TokenId> tokens(logits.rows());
+  for (size_t i = 0; i < tokens.size(); ++i)
+    tokens[i] = static_cast<TokenId>(mix(0, i) % logits.width());
+  return tokens;
+}
+
+class FullPass {
+ public:
+  FullPass(Graph graph, Workspace& workspace) : shape_(graph[graph.output(kLogitsOutput)].shape) {
+    const Plan plan = make_plan(workspace.tune(std::move(graph)));
+    workspace.check_memory({&plan});
+    program_ = workspace.load(plan);
+  }
+
+  [[nodiscard]] const Shape& shape() const { return shape_; }
+
+  // The logits, after changing every token from number `changed_from` of the batch on.
+  std::vector<float> logits(int64_t changed_from) {
+    std::vector<TokenId> tokens = probe_tokens(shape_);
+    for (TokenId& token : std::span(tokens).subspan(changed_from)) {
+      token = static_cast<TokenId>((token + 1) % shape_.width());
+    }
+    std::vector<float> values(shape_.size());
+    program_.write(kTokensInput, tokens);
+    program_.run();
+    program_.read(kLogitsOutput, values);
+    if (!std::ranges::all_of(values, [](float x) { return std::isfinite(x); })) {
+      refuse(
+          "with random weights the logits are not finite; look for a division by zero, or a "
+          "log or sqrt of a negative number");
+    }
+    return values;
+  }
+
+ private:
+  Shape shape_;
+  Program program_;
+};
+
+double relative_change(std::span<const float> from, std::span<const float> to) {
+  double change = 0;
+  double largest = 1e-30;
+  for (size_t i = 0; i < to.size(); ++i) {
+    change = std::max<double>(change, std::isnan(to[i]) ? HUGE_VAL : std::abs(from[i] - to[i]));
+    largest = std::max<double>(largest, std::abs(from[i]));
+  }
+  return change / largest;
+}
+
+}  // namespace
+
+Probe probe_causality(const Graph& graph, Workspace& workspace) {
+  FullPass pass(graph, workspace);
+  const int64_t context = pass.shape()[kTime];
+  const std::vector<float> plain = pass.logits(pass.shape().rows());
+  const auto change_before = [&](int64_t token) {
+    return relative_change(
+        plain, std::span<const float>(pass.logits(token)).first(token * pass.shape().width()));
+  };
+  Probe probe{.from_other_rows = change_before(context)};
+  for (const int64_t step : {int64_t{1}, context / 2, context - 1}) {
+    probe.from_later_tokens = std::max(probe.from_later_tokens, change_before(step));
+  }
+  return probe;
+}
+
+Probe probe_architecture(const Architecture& architecture, int64_t vocab, int64_t context,
+                         const std::shared_ptr<Backend>& backend) {
+  Workspace workspace(backend);
+  Decoder decoder(architecture, vocab, context, workspace);
+  initialise_with_noise(workspace, parameters_of(decoder.graph()), 0);
+  const Graph graph = lower(architecture, {vocab, context, 2}, Mode::inference);
+  Probe probe = probe_causality(graph, workspace);
+
+  FullPass pass(graph, workspace);
+  const std::vector<float> full = pass.logits(pass.shape().rows());
+  const std::vector<TokenId> tokens = probe_tokens(pass.shape());
+  // First a third of the context in one go, as a prompt would be; then one token at a time.
+  for (int64_t fed = 0, count = context / 3 + 1; fed < context; fed += count, count = 1) {
+    const std::span<const float> cached = decoder.feed(std::span(tokens).subspan(fed, count));
+    probe.from_caching =
+        std::max(probe.from_caching,
+                 relative_change(std::span(full).subspan((fed + count - 1) * vocab), cached));
+  }
+  return probe;
+}
+
+}  // namespace headway

@@ -1,0 +1,21 @@
+// Choosing the next token.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "text/tokenizer.h"
+
+namespace headway {
+
+struct Sampling {
+  double temperature = 0.8;  // 0 always takes the likeliest token
+  int64_t top_k = 0;         // keep this many of the likeliest; 0 keeps all
+  double top_p = 1;          // then keep the fewest that hold this share of what is left
+};
+
+// One of `allowed`, which is not empty. `draw` is uniform in [0, 1).
+TokenId sample(std::span<const float> logits, std::span<const TokenId> allowed,
+               const Sampling& sampling, double draw);
+
+}  // namespace headway

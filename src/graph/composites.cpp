@@ -1,0 +1,48 @@
+#include "graph/composites.h"
+
+#include <limits>
+
+#include "graph/ops.h"
+
+namespace headway {
+
+Tensor dropout(Tensor x, const Dropout& noise) {
+  if (noise.rate == 0) return x;
+  const Tensor draw = random_uniform(noise.key, x.shape(), noise.stream);
+  // Rounded here, so that float32 and float64 back ends drop the same elements.
+  const double rate = static_cast<float>(noise.rate);
+  return x * select(less(draw, rate), 0, 1 / (1 - rate));
+}
+
+Tensor softmax(Tensor x) {
+  const Tensor top = apply(Op::detach, maximum(row_max(x), -1e30));
+  const Tensor weights = apply(Op::exp, x - top);
+  return weights * (1 / maximum(row_sum(weights), 1e-10));
+}
+
+Tensor argmax(Tensor x) {
+  const Tensor column = iota(*x.graph, kChannel, x.shape().width());
+  return -row_max(select(equal(x, row_max(x)), -column, -kIndexLimit));
+}
+
+Tensor attention(const AttentionOperands& operands) {
+  Tensor logits = scores(operands.queries, operands.keys) * operands.scale;
+  if (operands.bias) logits = logits + operands.bias;
+  logits = mask(logits, operands.first, operands.last, -std::numeric_limits<double>::infinity());
+  return mix(dropout(softmax(logits), operands.dropout), operands.values);
+}
+
+Tensor cross_entropy(Tensor logits, Tensor targets, double z_loss) {
+  const Tensor top = apply(Op::detach, row_max(logits));
+  const Tensor log_total = apply(Op::log, row_sum(apply(Op::exp, logits - top))) + top;
+  const Tensor loss = log_total - take(logits, targets);
+  return z_loss == 0 ? loss : loss + z_loss * (log_total * log_total);
+}
+
+Tensor reorder_rows(Tensor state, Tensor order) {
+  const Shape& shape = state.shape();
+  const Shape flat = Shape{}.with(kBatch, shape).with(kChannel, shape.size() / shape[kBatch]);
+  return reshape(gather(reshape(state, flat), order), shape);
+}
+
+}  // namespace headway

@@ -1,0 +1,45 @@
+// Operations defined in plain primitives. These definitions are their meaning: the reference back
+// end runs them as they stand, and a tuned kernel is used only where a graph spells one out
+// exactly.
+#pragma once
+
+#include "graph/graph.h"
+
+namespace headway {
+
+// The noise for one use of dropout. `key` may be absent when the rate is 0.
+struct Dropout {
+  double rate = 0;
+  Tensor key{};
+  int64_t stream = 0;
+};
+
+Tensor dropout(Tensor x, const Dropout& noise);
+
+// Along the last axis. A row that is all -inf gives zeros.
+Tensor softmax(Tensor x);
+
+// The column of each row's first maximum.
+Tensor argmax(Tensor x);
+
+struct AttentionOperands {
+  Tensor queries{};  // [B, T, H, d]
+  Tensor keys{};     // [B, S, H, d]
+  Tensor values{};   // [B, S, H, e]
+  Tensor first{};    // [B or 1, T or 1, 1, 1]: the first key that each query sees
+  Tensor last{};     // and the last
+  double scale = 1;
+  Tensor bias{};  // optional; broadcasts to [B, T, H, S]
+  Dropout dropout{};
+};
+
+Tensor attention(const AttentionOperands& operands);
+
+// For each row: logsumexp(logits) - logits[target] + z_loss * logsumexp(logits)^2.
+Tensor cross_entropy(Tensor logits, Tensor targets, double z_loss = 0);
+
+// Row b of the result is row order[b] of `state`; `order` is [B, 1, 1, 1]. Beam search uses this
+// to make caches follow their hypotheses.
+Tensor reorder_rows(Tensor state, Tensor order);
+
+}  // namespace headway

@@ -1,0 +1,192 @@
+#include "graph/graph.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "graph/primitive.h"
+#include "graph/simplify.h"
+#include "support/fail.h"
+#include "support/numbers.h"
+
+namespace headway {
+namespace {
+
+uint64_t hash_shape(uint64_t hash, const Shape& shape) {
+  for (int axis = 0; axis < kRank; ++axis) {
+    hash =
+        mix(hash, static_cast<uint64_t>(shape[axis]) * 8 + static_cast<uint8_t>(shape.roles[axis]));
+  }
+  return hash;
+}
+
+// Everything but the operands.
+uint64_t hash_operation(const Node& node) {
+  const Attributes& a = node.attributes;
+  uint64_t hash = hash_shape(static_cast<uint64_t>(node.op), node.shape);
+  for (const int64_t field :
+       {int64_t{a.axis}, a.index, a.length, std::bit_cast<int64_t>(a.number),
+        std::bit_cast<int64_t>(a.rate), int64_t{a.transposed}, int64_t{a.biased}}) {
+    hash = mix(hash, field);
+  }
+  return hash;
+}
+
+}  // namespace
+
+std::optional<double> Tensor::constant() const {
+  return op() == Op::constant ? std::optional(node().attributes.number) : std::nullopt;
+}
+
+Tensor Graph::add(Op op, const std::vector<Tensor>& operands, const Attributes& attributes) {
+  const Primitive& rules = primitive(op);
+  Node node{.op = op, .operands = {}, .attributes = attributes, .shape = {}, .origin = origin_};
+  std::vector<Shape> shapes;
+  for (const Tensor operand : operands) {
+    node.operands.push_back(operand.id);
+    shapes.push_back(operand.shape());
+  }
+  node.shape = rules.shape(shapes, attributes);
+  node.type = rules.type;
+  check_size(node.shape);
+  if (const Tensor simpler = simplify(*this, node)) return simpler;
+  if (rules.commutative) std::ranges::sort(node.operands);
+  return intern(std::move(node));
+}
+
+Tensor Graph::intern(Node node) {
+  uint64_t hash = hash_operation(node);
+  for (const NodeId operand : node.operands) hash = mix(hash, operand);
+  for (auto [at, end] = by_hash_.equal_range(hash); at != end; ++at) {
+    const Node& other = nodes_[at->second];
+    if (other.op == node.op && other.operands == node.operands &&
+        other.attributes == node.attributes) {
+      return tensor(at->second);
+    }
+  }
+  by_hash_.emplace(hash, size());
+  nodes_.push_back(std::move(node));
+  return tensor(size() - 1);
+}
+
+Tensor Graph::input(const Input& input) {
+  if (const auto known = by_name_.find(input.name); known != by_name_.end()) {
+    return tensor(known->second);
+  }
+  check_size(input.shape);
+  const Attributes attributes{.index = std::ssize(inputs_)};
+  inputs_.push_back(input);
+  by_name_[input.name] = size();
+  return intern({Op::input, {}, attributes, input.shape, input.type, origin_});
+}
+
+void Graph::set_output(const std::string& name, Tensor value) {
+  outputs_.push_back({name, value.id});
+}
+
+void Graph::set_update(Tensor target, Tensor value) {
+  const Input& input = input_of(target.id);
+  if (value.shape().dims != input.shape.dims || value.node().type != input.type) {
+    fail("{} has the shape {} and cannot be updated with {}", input.name, to_string(input.shape),
+         to_string(value.shape()));
+  }
+  updates_.push_back({input.name, value.id});
+}
+
+void Graph::set_origin(const std::string& place) {
+  if (origins_[origin_] == place) return;
+  origin_ = static_cast<int>(origins_.size());
+  origins_.push_back(place);
+}
+
+NodeId Graph::output(const std::string& name) const {
+  const auto found = std::ranges::find(outputs_, name, &NamedNode::name);
+  if (found == outputs_.end()) fail("the graph has no output named {}", name);
+  return found->node;
+}
+
+std::vector<bool> live_nodes(const Graph& graph) {
+  std::vector<bool> live(graph.size());
+  for (const NamedNode& output : graph.outputs()) live[output.node] = true;
+  for (const NamedNode& update : graph.updates()) live[update.node] = true;
+  for (NodeId id = graph.size() - 1; id >= 0; --id) {
+    if (!live[id]) continue;
+    for (const NodeId operand : graph[id].operands) live[operand] = true;
+  }
+  return live;
+}
+
+void rewrite(const Graph& source, Graph& target, const RewriteRule& rule) {
+  const std::vector<bool> live = live_nodes(source);
+  std::vector<Tensor> copies(source.size());
+  for (NodeId id = 0; id < source.size(); ++id) {
+    if (!live[id]) continue;
+    const Node& node = source[id];
+    target.set_origin(source.origin(id));
+    if (rule) copies[id] = rule(id, copies);
+    if (copies[id]) continue;
+    std::vector<Tensor> operands;
+    for (const NodeId operand : node.operands) operands.push_back(copies[operand]);
+    copies[id] = node.op == Op::input ? target.input(source.input_of(id))
+                                      : target.add(node.op, operands, node.attributes);
+  }
+  for (const NamedNode& output : source.outputs())
+    target.set_output(output.name, copies[output.node]);
+  for (const NamedNode& update : source.updates()) {
+    const Input& input = *std::ranges::find(source.inputs(), update.name, &Input::name);
+    target.set_update(target.input(input), copies[update.node]);
+  }
+}
+
+Graph prune(const Graph& graph) {
+  Graph pruned;
+  rewrite(graph, pruned, nullptr);
+  return pruned;
+}
+
+std::vector<Input> parameters_of(const Graph& graph) {
+  std::vector<Input> parameters;
+  std::ranges::copy_if(graph.inputs(), std::back_inserter(parameters),
+                       [](const Input& input) { return input.kind == InputKind::parameter; });
+  return parameters;
+}
+
+int64_t count_elements(const std::vector<Input>& inputs) {
+  int64_t count = 0;
+  for (const Input& input : inputs) count += input.shape.size();
+  return count;
+}
+
+uint64_t structural_hash(const Graph& graph) {
+  // After pruning, an input's number is its place among the live inputs, which has no name in it.
+  const Graph pruned = prune(graph);
+  std::vector<uint64_t> hashes(pruned.size());
+  for (NodeId id = 0; id < pruned.size(); ++id) {
+    const Node& node = pruned[id];
+    std::vector<uint64_t> parts;
+    for (const NodeId operand : node.operands) parts.push_back(hashes[operand]);
+    if (primitive(node.op).commutative) std::ranges::sort(parts);
+    if (node.op == Op::input) {
+      const Initial& initial = pruned.input_of(id).initial;
+      parts = {std::bit_cast<uint64_t>(initial.mean), std::bit_cast<uint64_t>(initial.deviation),
+               uint64_t{initial.truncated}};
+    }
+    hashes[id] = hash_operation(node);
+    for (const uint64_t part : parts) hashes[id] = mix(hashes[id], part);
+  }
+  uint64_t hash = 0;
+  for (const NamedNode& output : pruned.outputs()) hash = mix(hash, hashes[output.node]);
+  for (const NamedNode& update : pruned.updates()) hash = mix(hash, hashes[update.node]);
+  return hash;
+}
+
+double count_flops(const Graph& graph) {
+  const std::vector<bool> live = live_nodes(graph);
+  double flops = 0;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const auto cost = primitive(graph[id].op).flops;
+    if (live[id] && cost != nullptr) flops += cost(graph, graph[id]);
+  }
+  return flops;
+}
+
+}  // namespace headway

@@ -1,0 +1,118 @@
+#include "model/model.h"
+
+#include <nlohmann/json.hpp>
+
+#include "model/tensor_file.h"
+#include "support/fail.h"
+#include "support/hash.h"
+
+namespace headway {
+namespace {
+
+using nlohmann::json;
+
+constexpr int kFormatVersion = 1;
+constexpr uint64_t kLargestConfig = 64U << 20U;
+
+// Paths are the one thing stored that may not be UTF-8.
+std::string dump(const json& value, int indent = -1) {
+  return value.dump(indent, ' ', false, json::error_handler_t::replace);
+}
+
+// Copying and printing JSON recurse, so depth is bounded first.
+json parse_config(const fs::path& path) {
+  const auto limit_depth = [&](int depth, json::parse_event_t /*event*/, json& /*parsed*/) {
+    if (depth > 32) refuse("{} is damaged: it is nested too deeply", path.string());
+    return true;
+  };
+  return json::parse(read_file(path, kLargestConfig), limit_depth, false);
+}
+
+json read_config(const fs::path& folder) {
+  const fs::path path = folder / kConfigFile;
+  if (!fs::is_directory(folder)) {
+    refuse("{} is not a folder; a model is the folder that 'headway train --out' writes",
+           folder.string());
+  }
+  if (!fs::exists(path)) refuse("{} is not a model: it has no {}", folder.string(), kConfigFile);
+  json config = parse_config(path);
+  if (!config.is_object()) refuse("{} is damaged: it is truncated, or is not JSON", path.string());
+  if (config["format"] != "headway-model")
+    refuse("{} does not describe a Headway model", path.string());
+  if (config["format_version"] != kFormatVersion) {
+    refuse("{} has format version {}, and this Headway reads version {}; upgrade Headway",
+           path.string(), dump(config["format_version"]), kFormatVersion);
+  }
+  const json checksum = config["checksum"];
+  config.erase("checksum");
+  if (checksum != hash_hex(dump(config))) {
+    refuse(
+        "{} has been edited: its checksum does not match. Restore it; to change a setting, "
+        "train with --from",
+        path.string());
+  }
+  return config;
+}
+
+std::string read_checked(const fs::path& folder, const json& entry) {
+  const fs::path path = folder / fs::path(entry.at("file").get<std::string>()).filename();
+  std::string contents = read_file(path);
+  if (entry.at("checksum") != hash_hex(contents)) {
+    refuse(
+        "{} has been edited or truncated since the model was trained: its checksum does not "
+        "match. Restore it from a copy",
+        path.string());
+  }
+  return contents;
+}
+
+json write_checked(const fs::path& folder, const std::string& name, const std::string& contents) {
+  write_file(folder / name, contents);
+  return {{"file", name}, {"checksum", hash_hex(contents)}};
+}
+
+}  // namespace
+
+TokenId Model::start_token() const {
+  return ends_documents ? tokenizer.end_of_document() : tokenizer.encode("\n").back();
+}
+
+void StoredModel::load_weights(Workspace& workspace, const Graph& graph) const {
+  const TensorFile weights(folder / kWeightsFile);
+  for (const Input& parameter : parameters_of(graph)) weights.load(workspace, parameter);
+}
+
+void save_description(const fs::path& folder, const Model& model, const std::string& training) {
+  json config = {
+      {"format", "headway-model"},
+      {"format_version", kFormatVersion},
+      {"kind", "language-model"},
+      {"architecture", write_checked(folder, kArchitectureFile, to_string(model.architecture))},
+      {"tokenizer", write_checked(folder, model.tokenizer.file_name(), model.tokenizer.stored())},
+      {"vocab", model.tokenizer.size()},
+      {"context", model.context},
+      {"ends_documents", model.ends_documents},
+      {"text_fields", model.text_fields},
+      {"training", json::parse(training)}};
+  config["architecture"]["name"] = model.architecture.name;
+  config["architecture"]["settings"] = numeric_settings(model.architecture, model.sizes(1));
+  config["tokenizer"]["kind"] = model.tokenizer.kind();
+  config["checksum"] = hash_hex(dump(config));
+  write_file(folder / kConfigFile, dump(config, 2) + "\n");
+}
+
+StoredModel open_model(const fs::path& folder) {
+  const json config = read_config(folder);
+  try {
+    Model model{parse_architecture(read_checked(folder, config.at("architecture")),
+                                   (folder / kArchitectureFile).string()),
+                Tokenizer::parse(read_checked(folder, config.at("tokenizer")), folder.string()),
+                config.at("context"), config.at("ends_documents"), config.at("text_fields")};
+    model.architecture.name = config.at("architecture").at("name");
+    return {std::move(model), folder, config.at("training").dump()};
+  } catch (const json::exception& error) {
+    refuse("{} is damaged: {}", (folder / kConfigFile).string(), error.what());
+  }
+}
+
+}  // namespace headway

@@ -1,0 +1,46 @@
+// Tensors in the safetensors format. They are streamed to and from the device a block at a time, so
+// saving and loading need no second copy of a model.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "backend/workspace.h"
+#include "support/files.h"
+
+namespace headway {
+
+using Metadata = std::map<std::string, std::string>;
+
+// Adds the format's version and a checksum to the metadata.
+void save_tensors(const fs::path& path, Workspace& workspace, const std::vector<Input>& tensors,
+                  Metadata metadata = {});
+
+class TensorFile {
+ public:
+  // Throws if the file is cut short, has been edited, or comes from a newer Headway.
+  explicit TensorFile(const fs::path& path);
+
+  [[nodiscard]] const Metadata& metadata() const { return metadata_; }
+  [[nodiscard]] bool contains(const std::string& name) const { return entries_.contains(name); }
+  // Throws if the tensor is absent or has another shape.
+  void load(Workspace& workspace, const Input& tensor) const;
+
+ private:
+  struct Entry {
+    std::vector<int64_t> dims;
+    uint64_t offset = 0;  // in the file
+    uint64_t bytes = 0;
+  };
+
+  void read_header();
+  void verify() const;
+  [[noreturn]] void refuse_damaged(std::string_view why) const;
+
+  File file_;
+  Metadata metadata_;
+  std::map<std::string, Entry> entries_;
+};
+
+}  // namespace headway

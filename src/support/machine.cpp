@@ -1,0 +1,93 @@
+#include "support/machine.h"
+
+#include <sched.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+#include <limits>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "support/numbers.h"
+
+namespace headway {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The folders of this process's control group and its ancestors, for cgroup v1 and v2.
+std::vector<fs::path> control_groups(const std::string& controller) {
+  std::vector<fs::path> folders;
+  std::ifstream list("/proc/self/cgroup");
+  for (std::string id, controllers, group; std::getline(list, id, ':') &&
+                                           std::getline(list, controllers, ':') &&
+                                           std::getline(list, group);) {
+    const bool listed = ("," + controllers + ",").find("," + controller + ",") != std::string::npos;
+    if (!controllers.empty() && !listed) continue;
+    folders.push_back(fs::path("/sys/fs/cgroup") / controllers);
+    for (const fs::path& part : fs::path(group).relative_path()) {
+      folders.push_back(folders.back() / part);
+    }
+  }
+  return folders;
+}
+
+// The positive numbers that a file starts with. "max" and -1 mean no limit, and give none.
+std::vector<int64_t> leading_numbers(const fs::path& path) {
+  std::ifstream file(path);
+  std::vector<int64_t> numbers;
+  for (int64_t number = 0; file >> number && number > 0;) numbers.push_back(number);
+  return numbers;
+}
+
+// A "Name: 123 kB" line of a file under /proc, in bytes.
+std::optional<int64_t> proc_bytes(const char* path, const std::string& name) {
+  std::ifstream file(path);
+  for (std::string line; std::getline(file, line);) {
+    if (line.starts_with(name)) return std::stoll(line.substr(name.size())) * 1024;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+int available_threads() {
+  cpu_set_t mask;
+  int64_t threads = ::sched_getaffinity(0, sizeof mask, &mask) == 0 ? CPU_COUNT(&mask) : 1;
+  for (const fs::path& group : control_groups("cpu")) {
+    std::vector<int64_t> quota = leading_numbers(group / "cpu.max");  // time, then period
+    if (quota.empty()) {
+      for (const char* name : {"cpu.cfs_quota_us", "cpu.cfs_period_us"}) {
+        for (const int64_t number : leading_numbers(group / name)) quota.push_back(number);
+      }
+    }
+    if (quota.size() == 2) threads = std::min(threads, ceil_div(quota[0], quota[1]));
+  }
+  return static_cast<int>(threads);
+}
+
+int64_t available_memory() {
+  int64_t bytes =
+      proc_bytes("/proc/meminfo", "MemAvailable:").value_or(std::numeric_limits<int64_t>::max());
+  const int64_t resident = proc_bytes("/proc/self/status", "RssAnon:").value_or(0);
+  for (const fs::path& group : control_groups("memory")) {
+    for (const char* name : {"memory.max", "memory.limit_in_bytes"}) {
+      for (const int64_t limit : leading_numbers(group / name)) {
+        bytes = std::min(bytes, limit - resident);
+      }
+    }
+  }
+  rlimit space{};
+  if (::getrlimit(RLIMIT_AS, &space) == 0 && space.rlim_cur != RLIM_INFINITY) {
+    const int64_t mapped = proc_bytes("/proc/self/status", "VmSize:").value_or(0);
+    bytes = std::min(bytes, static_cast<int64_t>(space.rlim_cur) - mapped);
+  }
+  return std::max<int64_t>(bytes, 0);
+}
+
+int64_t peak_memory() { return proc_bytes("/proc/self/status", "VmHWM:").value_or(0); }
+
+}  // namespace headway

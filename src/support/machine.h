@@ -1,0 +1,35 @@
+// What this process may use: cores, memory and time.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+
+namespace headway {
+
+// The cores in the affinity mask, capped by the cgroup's quota.
+int available_threads();
+
+// The least of free memory, the cgroup's limit and the address-space limit, in bytes.
+int64_t available_memory();
+
+int64_t peak_memory();
+
+// Reads the monotonic clock, which stands still while the machine sleeps.
+class Stopwatch {
+ public:
+  [[nodiscard]] double seconds() const {
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+  }
+
+  // The seconds so far; starts again from zero.
+  double lap() {
+    const auto before = start_;
+    start_ = std::chrono::steady_clock::now();
+    return std::chrono::duration<double>(start_ - before).count();
+  }
+
+ private:
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
+}  // namespace headway

@@ -1,0 +1,120 @@
+#include "support/unicode.h"
+
+#include <utf8proc.h>
+
+#include <algorithm>
+#include <array>
+
+#include "support/fail.h"
+
+namespace headway {
+namespace {
+
+constexpr char kInvalidByte = '\xFF';
+
+bool is_continuation(char byte) { return (static_cast<uint8_t>(byte) & 0xC0U) == 0x80U; }
+
+void append_character(uint32_t code, std::string& text) {
+  std::array<utf8proc_uint8_t, 4> bytes{};
+  const auto length = utf8proc_encode_char(static_cast<int32_t>(code), bytes.data());
+  text.append(bytes.begin(), bytes.begin() + length);
+}
+
+}  // namespace
+
+size_t character_length(std::string_view text) {
+  if (text.empty()) return 0;
+  if (static_cast<uint8_t>(text.front()) < 0x80U) return 1;
+  utf8proc_int32_t code = 0;
+  const auto length = utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()),
+                                       std::ssize(text.substr(0, 4)), &code);
+  return length < 0 ? 0 : length;
+}
+
+size_t valid_utf8_length(std::string_view text) {
+  size_t valid = 0;
+  while (const size_t length = character_length(text.substr(valid))) valid += length;
+  return valid;
+}
+
+bool starts_character(std::string_view text) {
+  // Every valid start has a completion by one of the two extreme continuation bytes.
+  return std::ranges::any_of(std::array{'\x80', '\xBF'}, [&](char filler) {
+    return character_length(std::string(text.substr(0, 4)) + std::string(3, filler)) > text.size();
+  });
+}
+
+size_t character_boundary(std::string_view text, size_t most) {
+  if (most >= text.size()) return text.size();
+  size_t cut = most;
+  while (cut > 0 && most - cut < 3 && is_continuation(text[cut])) --cut;
+  return cut;
+}
+
+std::string replace_invalid_utf8(std::string_view text) {
+  std::string clean;
+  while (!text.empty()) {
+    const size_t valid = valid_utf8_length(text);
+    clean += valid > 0 ? text.substr(0, valid) : "\uFFFD";
+    text.remove_prefix(std::max<size_t>(valid, 1));
+  }
+  return clean;
+}
+
+void TextDecoder::decode(std::string_view bytes, std::string& text) {
+  if (encoding_ == Encoding::unknown) {
+    encoding_ = bytes.starts_with("\xFF\xFE")   ? Encoding::utf16_little
+                : bytes.starts_with("\xFE\xFF") ? Encoding::utf16_big
+                                                : Encoding::utf8;
+    bytes.remove_prefix(encoding_ != Encoding::utf8 ? 2 : bytes.starts_with("\uFEFF") ? 3 : 0);
+  }
+  if (encoding_ == Encoding::utf8) {
+    text += bytes;
+    return;
+  }
+  pending_ += bytes;
+  const size_t high = encoding_ == Encoding::utf16_little ? 1 : 0;
+  const auto unit = [&](size_t at) {
+    return uint32_t{static_cast<uint8_t>(pending_[at + high])} << 8U |
+           static_cast<uint8_t>(pending_[at + 1 - high]);
+  };
+  size_t at = 0;
+  for (; at + 2 <= pending_.size(); at += 2) {
+    const uint32_t first = unit(at);
+    if ((first & 0xF800U) != 0xD800U) {
+      append_character(first, text);
+    } else if (at + 4 > pending_.size()) {
+      break;
+    } else if (first < 0xDC00U && (unit(at + 2) & 0xFC00U) == 0xDC00U) {
+      at += 2;
+      append_character(0x10000U + ((first & 0x3FFU) << 10U) + (unit(at) & 0x3FFU), text);
+    } else {
+      text += kInvalidByte;
+    }
+  }
+  pending_.erase(0, at);
+}
+
+void TextDecoder::finish(std::string& text) const {
+  if (!pending_.empty()) text += kInvalidByte;
+}
+
+std::string to_utf8(std::string_view bytes, const std::string& file) {
+  std::string text;
+  TextDecoder decoder;
+  decoder.decode(bytes, text);
+  decoder.finish(text);
+  const std::string_view valid = std::string_view(text).substr(0, valid_utf8_length(text));
+  if (valid.size() < text.size())
+    refuse_invalid_utf8(file, 1 + std::ranges::count(valid, '\n'), text[valid.size()]);
+  return text;
+}
+
+void refuse_invalid_utf8(const std::string& file, int64_t line, char byte) {
+  refuse(
+      "{}:{}: line {} is not valid UTF-8 (byte 0x{:02X}); save the file as UTF-8, or convert it "
+      "with iconv",
+      file, line, line, static_cast<uint8_t>(byte));
+}
+
+}  // namespace headway

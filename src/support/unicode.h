@@ -1,0 +1,45 @@
+// UTF-8 and the encodings that are turned into it.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace headway {
+
+// The length of the character that `text` starts with, or 0 if it is invalid or cut short.
+size_t character_length(std::string_view text);
+
+// How many leading bytes of `text` are whole, valid characters.
+size_t valid_utf8_length(std::string_view text);
+
+// Whether more bytes could make `text` a valid character.
+bool starts_character(std::string_view text);
+
+// The greatest length, up to `most`, at which valid `text` can be cut between characters.
+size_t character_boundary(std::string_view text, size_t most);
+
+// Each invalid byte becomes U+FFFD.
+std::string replace_invalid_utf8(std::string_view text);
+
+// Reads a byte-order mark, then converts what follows to UTF-8, in pieces of any size but the
+// first, which must hold the mark. Without a mark the bytes pass unchanged. A broken UTF-16
+// character becomes the byte 0xFF, which whoever validates the UTF-8 reports in its place.
+class TextDecoder {
+ public:
+  void decode(std::string_view bytes, std::string& text);
+  void finish(std::string& text) const;
+
+ private:
+  enum class Encoding : uint8_t { unknown, utf8, utf16_little, utf16_big };
+
+  Encoding encoding_ = Encoding::unknown;
+  std::string pending_;
+};
+
+// A whole file's bytes as valid UTF-8. Errors name `file`.
+std::string to_utf8(std::string_view bytes, const std::string& file);
+
+[[noreturn]] void refuse_invalid_utf8(const std::string& file, int64_t line, char byte);
+
+}  // namespace headway

@@ -1,0 +1,23 @@
+// Quantities and names as people read and type them.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace headway {
+
+std::string format_bytes(double bytes);       // 1.5 MB
+std::string format_count(double count);       // 804k
+std::string format_duration(double seconds);  // 1m05s
+
+// "90", "90s", "5m", "1.5h", "1h30m" or "2d", in seconds.
+double parse_duration(std::string_view text);
+
+std::string join(const std::vector<std::string>& words, std::string_view separator = ", ");
+
+// The known name that `name` most likely misspells, or an empty string.
+std::string closest_name(std::string_view name, const std::vector<std::string>& known);
+
+}  // namespace headway

@@ -1,0 +1,76 @@
+#include "tasks/evaluation.h"
+
+#include <algorithm>
+
+#include "support/fail.h"
+#include "support/numbers.h"
+#include "text/batches.h"
+
+namespace headway {
+namespace {
+
+// The window that predicts the tokens from `start` on, leaving the first `unscored` of them out.
+void fill_window(const TokenFile& text, TokenId start_token, int64_t start, int64_t unscored,
+                 std::span<TokenId> tokens, std::span<TokenId> targets) {
+  for (int64_t i = 0; i < std::min(std::ssize(tokens), text.size() - start); ++i) {
+    tokens[i] = start + i == 0 ? start_token : text[start + i - 1];
+    targets[i] = i < unscored ? -1 : text[start + i];
+  }
+}
+
+}  // namespace
+
+Plan plan_scoring(const Model& model, const Workspace& workspace, int64_t rows) {
+  Graph graph = lower(model.architecture, model.sizes(rows), Mode::inference);
+  const Tensor loss = graph.tensor(graph.output(kLossOutput));
+  graph.clear_outputs();
+  graph.set_output(kLossOutput, loss);
+  return make_plan(workspace.tune(std::move(graph)));
+}
+
+Scorer::Scorer(const Model& model, Workspace& workspace, const Plan& plan)
+    : model_(model),
+      program_(workspace.load(plan)),
+      rows_(plan.graph[plan.graph.output(kLossOutput)].shape[kBatch]) {}
+
+Score Scorer::score(const TokenFile& text, const ScoreOptions& options) {
+  const int64_t context = model_.context;
+  const int64_t stride = options.stride == 0 ? context : options.stride;
+  if (stride > context)
+    refuse("a stride of {} would skip text; the most is the context, {}", stride, context);
+  const int64_t windows = 1 + ceil_div(std::max<int64_t>(text.size() - context, 0), stride);
+  const int64_t chosen = text.size() <= options.most_tokens
+                             ? windows
+                             : std::clamp<int64_t>(options.most_tokens / stride, 1, windows);
+  const double spacing = static_cast<double>(windows) / static_cast<double>(chosen);
+  const TokenId start_token = model_.start_token();
+
+  Score score;
+  Batch batch(rows_, context);
+  std::vector<float> losses(batch.targets.size());
+  for (int64_t first = 0; first < chosen; first += rows_) {
+    if (options.keep_going &&
+        !options.keep_going(static_cast<double>(first) / static_cast<double>(chosen)))
+      break;
+    std::ranges::fill(batch.targets, -1);
+    for (int64_t row = 0; row < std::min(rows_, chosen - first); ++row) {
+      const auto window = static_cast<int64_t>(static_cast<double>(first + row) * spacing);
+      fill_window(text, start_token, window * stride, window == 0 ? 0 : context - stride,
+                  std::span(batch.tokens).subspan(row * context, context),
+                  std::span(batch.targets).subspan(row * context, context));
+    }
+    program_.write(kTokensInput, batch.tokens);
+    program_.write(kTargetsInput, batch.targets);
+    program_.run();
+    program_.read(kLossOutput, losses);
+    for (size_t i = 0; i < losses.size(); ++i) {
+      if (batch.targets[i] < 0) continue;
+      score.nats += losses[i];
+      score.bytes += std::ssize(model_.tokenizer.piece(batch.targets[i]));
+      ++score.tokens;
+    }
+  }
+  return score;
+}
+
+}  // namespace headway

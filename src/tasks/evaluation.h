@@ -1,0 +1,53 @@
+// Scoring a language model on a text.
+#pragma once
+
+#include <cmath>
+#include <functional>
+#include <limits>
+#include <numbers>
+
+#include "model/model.h"
+#include "text/token_file.h"
+
+namespace headway {
+
+struct Score {
+  int64_t tokens = 0;
+  int64_t bytes = 0;
+  double nats = 0;
+
+  [[nodiscard]] double loss() const { return nats / static_cast<double>(tokens); }
+  [[nodiscard]] double perplexity() const { return std::exp(loss()); }
+  [[nodiscard]] double bits_per_byte() const {
+    return nats / std::numbers::ln2 / static_cast<double>(bytes);
+  }
+};
+
+struct ScoreOptions {
+  // How many tokens each window after the first scores, with the rest of the context before them.
+  // 0: the whole context, so that windows do not overlap.
+  int64_t stride = 0;
+  // A longer text is sampled, in evenly spaced windows.
+  int64_t most_tokens = std::numeric_limits<int64_t>::max();
+  // Told the share that is done. If it returns false, the score covers only that share.
+  std::function<bool(double)> keep_going{};
+};
+
+// The plan that gives the loss of each token of `rows` windows.
+Plan plan_scoring(const Model& model, const Workspace& workspace, int64_t rows);
+
+class Scorer {
+ public:
+  // Keeps a reference to `model`.
+  Scorer(const Model& model, Workspace& workspace, const Plan& plan);
+
+  // Scores every token once; the first follows the model's start token.
+  Score score(const TokenFile& text, const ScoreOptions& options = {});
+
+ private:
+  const Model& model_;
+  Program program_;
+  int64_t rows_;
+};
+
+}  // namespace headway

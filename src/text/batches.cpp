@@ -1,0 +1,48 @@
+#include "text/batches.h"
+
+#include <bit>
+#include <utility>
+
+#include "support/numbers.h"
+
+namespace headway {
+namespace {
+
+// A permutation of [0, count) that needs no table: a Feistel network on the next even power of
+// two, applied again until it lands in range.
+uint64_t permute(uint64_t index, uint64_t count, uint64_t key) {
+  const unsigned half_bits = (std::bit_width(count) + 1) / 2;
+  const uint64_t half_mask = (uint64_t{1} << half_bits) - 1;
+  do {
+    uint64_t left = index >> half_bits;
+    uint64_t right = index & half_mask;
+    for (uint64_t round = 0; round < 4; ++round) {
+      left = std::exchange(right, left ^ (mix(mix(key, round), right) & half_mask));
+    }
+    index = left << half_bits | right;
+  } while (index >= count);
+  return index;
+}
+
+}  // namespace
+
+int64_t sequence_start(int64_t tokens, int64_t context, uint64_t seed, int64_t sequence) {
+  const int64_t windows = ceil_div(tokens, context);
+  const uint64_t key = mix(mix(seed, 1), sequence / windows);
+  return static_cast<int64_t>((permute(sequence % windows, windows, key) * context + key % tokens) %
+                              tokens);
+}
+
+void fill_batch(const TokenFile& text, int64_t context, uint64_t seed, int64_t first,
+                Batch& batch) {
+  for (int64_t row = 0; row < std::ssize(batch.tokens) / context; ++row) {
+    int64_t at = sequence_start(text.size(), context, seed, first + row);
+    for (int64_t i = row * context; i < (row + 1) * context; ++i) {
+      batch.tokens[i] = text[at];
+      at = at + 1 == text.size() ? 0 : at + 1;
+      batch.targets[i] = text[at];
+    }
+  }
+}
+
+}  // namespace headway

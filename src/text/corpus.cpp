@@ -1,0 +1,102 @@
+#include "text/corpus.h"
+
+#include "support/fail.h"
+#include "support/numbers.h"
+#include "text/overlap.h"
+#include "text/tokenizer_training.h"
+
+namespace headway {
+namespace {
+
+constexpr double kSubwordSampleBytes = 2e6;
+constexpr double kCharacterSampleBytes = 16e6;
+
+std::string key_of(const ScannedText& text, const Holdout& holdout) {
+  return fmt::format("{} {} {} {} {}", kTokenFileVersion, text.fingerprint, holdout.share,
+                     holdout.passage_bytes, holdout.whole_records);
+}
+
+std::vector<std::string> sample_of(const SplitText& text, double bytes) {
+  const double share = bytes / static_cast<double>(text.train.bytes);
+  std::vector<std::string> sample;
+  uint64_t count = 0;
+  read_split(text.train, text.holdout, [&](const Piece& piece, bool held) {
+    if (!held && unit_interval(mix(0, count++)) < share) sample.emplace_back(piece.text);
+  });
+  return sample;
+}
+
+// The tokens of the text that is kept, and of the text that is held out.
+std::pair<TokenFile, TokenFile> encode_split(const ScannedText& text, const Holdout& holdout,
+                                             const Tokenizer& tokenizer, const Cache& cache) {
+  const std::string key = key_of(text, holdout) + tokenizer.stored();
+  const fs::path kept_path = cache.entry(key, "tokens");
+  const fs::path held_path = cache.entry(key, "held");
+  const std::optional<TokenFile> old_kept = TokenFile::open(kept_path, tokenizer.size());
+  const std::optional<TokenFile> old_held = TokenFile::open(held_path, tokenizer.size());
+  if (old_kept && old_held) return {*old_kept, *old_held};
+
+  TokenFileWriter kept(kept_path, tokenizer.size());
+  TokenFileWriter held(held_path, tokenizer.size());
+  std::vector<TokenId> ids;
+  read_split(text, holdout, [&](const Piece& piece, bool is_held) {
+    ids.clear();
+    tokenizer.encode(piece.text, ids);
+    if (piece.ends_record) ids.push_back(tokenizer.end_of_document());
+    (is_held ? held : kept).add(ids);
+  });
+  std::pair files(kept.finish(), held.finish());
+  cache.trim();
+  return files;
+}
+
+}  // namespace
+
+std::string SplitText::fingerprint() const {
+  return hash_hex(train.fingerprint + (valid ? valid->fingerprint : ""));
+}
+
+SplitText split_text(ScannedText train, std::optional<ScannedText> valid) {
+  if (train.bytes < kSmallestCorpusBytes) {
+    refuse("{} has only {} bytes of text; training needs at least {}",
+           train.text.sources.size() == 1 ? train.text.sources[0].name : "the input", train.bytes,
+           kSmallestCorpusBytes);
+  }
+  const Holdout holdout = valid ? Holdout{} : plan_holdout(train);
+  return {std::move(train), std::move(valid), holdout};
+}
+
+Tokenizer fit_tokenizer(const SplitText& text, const std::string& kind, int64_t vocab,
+                        const Cache& cache) {
+  const std::string key = fmt::format("{} {} {}", key_of(text.train, text.holdout), kind, vocab);
+  if (const auto stored = cache.read(key, "tokenizer"))
+    return Tokenizer::parse(*stored, "the cached tokenizer");
+  // A large vocabulary needs a larger sample, to meet its rare words.
+  Tokenizer tokenizer =
+      kind == "bpe"
+          ? train_subwords(
+                sample_of(text, std::max(kSubwordSampleBytes, 400.0 * static_cast<double>(vocab))),
+                vocab)
+          : train_characters(sample_of(text, kCharacterSampleBytes), vocab);
+  cache.write(key, "tokenizer", tokenizer.stored());
+  return tokenizer;
+}
+
+Corpus encode_corpus(const SplitText& text, const Tokenizer& tokenizer, const Cache& cache) {
+  const auto [train, held] = encode_split(text.train, text.holdout, tokenizer, cache);
+  Corpus corpus{train, text.valid ? encode_text(*text.valid, tokenizer, cache) : held};
+  const std::string key = key_of(text.train, text.holdout) + text.fingerprint();
+  if (const auto stored = cache.read(key, "overlap")) {
+    corpus.overlap = std::stod(*stored);
+  } else {
+    corpus.overlap = measure_overlap(corpus.train, corpus.valid, tokenizer);
+    cache.write(key, "overlap", fmt::format("{}", corpus.overlap));
+  }
+  return corpus;
+}
+
+TokenFile encode_text(const ScannedText& text, const Tokenizer& tokenizer, const Cache& cache) {
+  return encode_split(text, {}, tokenizer, cache).first;
+}
+
+}  // namespace headway

@@ -1,0 +1,39 @@
+// From scanned text to token files, through the cache.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "text/cache.h"
+#include "text/holdout.h"
+#include "text/token_file.h"
+
+namespace headway {
+
+constexpr int64_t kSmallestCorpusBytes = 100;
+
+struct SplitText {
+  ScannedText train;
+  std::optional<ScannedText> valid;
+  Holdout holdout;  // of `train`, when there is no `valid`
+
+  // Changes whenever either side does.
+  [[nodiscard]] std::string fingerprint() const;
+};
+
+SplitText split_text(ScannedText train, std::optional<ScannedText> valid);
+
+// `kind` is "bpe" or "chars". It learns from a sample of the training side only.
+Tokenizer fit_tokenizer(const SplitText& text, const std::string& kind, int64_t vocab,
+                        const Cache& cache);
+
+struct Corpus {
+  TokenFile train;
+  TokenFile valid;
+  double overlap = 0;  // see text/overlap.h
+};
+
+Corpus encode_corpus(const SplitText& text, const Tokenizer& tokenizer, const Cache& cache);
+TokenFile encode_text(const ScannedText& text, const Tokenizer& tokenizer, const Cache& cache);
+
+}  // namespace headway

@@ -1,0 +1,54 @@
+// Token ids on disk, memory-mapped so that a corpus may exceed memory. A file holds the ids, of two
+// or four bytes each, and then their checksum.
+#pragma once
+
+#include <cstring>
+#include <memory>
+#include <optional>
+
+#include "support/files.h"
+#include "support/hash.h"
+#include "text/tokenizer.h"
+
+namespace headway {
+
+// A part of every cache key. Raise it when the same text and tokenizer would give another file.
+constexpr int kTokenFileVersion = 1;
+
+class TokenFile {
+ public:
+  // Nothing if the file is absent or damaged.
+  static std::optional<TokenFile> open(const fs::path& path, int64_t vocab);
+
+  [[nodiscard]] int64_t size() const { return size_; }
+
+  TokenId operator[](int64_t i) const {
+    TokenId id = 0;
+    std::memcpy(&id, file_->bytes().data() + i * width_, width_);
+    return id;
+  }
+
+ private:
+  std::shared_ptr<MappedFile> file_;
+  int64_t width_ = 0;
+  int64_t size_ = 0;
+};
+
+class TokenFileWriter {
+ public:
+  TokenFileWriter(const fs::path& path, int64_t vocab);
+
+  void add(std::span<const TokenId> ids);
+  TokenFile finish();
+
+ private:
+  void flush();
+
+  fs::path path_;
+  int64_t vocab_;
+  AtomicFile file_;
+  Hasher checksum_;
+  std::string pending_;
+};
+
+}  // namespace headway

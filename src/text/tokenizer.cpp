@@ -1,0 +1,180 @@
+#include "text/tokenizer.h"
+
+#include <sentencepiece_processor.h>
+
+#include <nlohmann/json.hpp>
+
+#include "support/fail.h"
+#include "support/unicode.h"
+
+namespace headway {
+namespace {
+
+constexpr int kCharactersVersion = 1;
+constexpr const char* kCharactersFormat = "headway-characters";
+constexpr uint64_t kLargestFile = 64U << 20U;
+constexpr size_t kLongestWord = 512;
+constexpr size_t kLongestRememberedWord = 48;
+constexpr size_t kMostRememberedWords = 200'000;
+
+// A protocol buffer takes the last value of each field, so appending this to a SentencePiece model
+// sets its normaliser to: no character map, no dummy prefix, no removal of white space.
+constexpr std::string_view kNoNormalisation{"\x1A\x06\x12\x00\x18\x00\x20\x00", 8};
+
+std::string with_spaces(std::string piece) {
+  constexpr std::string_view kSpaceMark = "\u2581";
+  for (size_t at = 0; (at = piece.find(kSpaceMark, at)) != std::string::npos;) {
+    piece.replace(at, kSpaceMark.size(), " ");
+  }
+  return piece;
+}
+
+// A newline, or spaces and the run of other characters after them. No subword crosses these.
+size_t word_length(std::string_view text) {
+  if (text.front() == '\n') return 1;
+  const std::string_view start = text.substr(0, kLongestWord);
+  const size_t end = start.find_first_of(" \n", start.find_first_not_of(' '));
+  return end != std::string_view::npos ? end : character_boundary(text, kLongestWord);
+}
+
+}  // namespace
+
+Tokenizer Tokenizer::of_characters(const std::vector<std::string>& characters) {
+  Tokenizer tokenizer;
+  for (TokenId byte = 0; byte < 256; ++byte) {
+    tokenizer.byte_ids_[byte] = byte;
+    tokenizer.pieces_.emplace_back(1, static_cast<char>(byte));
+  }
+  tokenizer.end_of_document_ = 256;
+  tokenizer.pieces_.emplace_back();
+  for (const std::string& character : characters) {
+    tokenizer.known_[character] = {static_cast<TokenId>(tokenizer.size())};
+    tokenizer.pieces_.push_back(character);
+  }
+  const nlohmann::json stored = {
+      {"format", kCharactersFormat}, {"version", kCharactersVersion}, {"characters", characters}};
+  tokenizer.stored_ = stored.dump() + "\n";
+  return tokenizer;
+}
+
+Tokenizer Tokenizer::parse(std::string contents, const std::string& name) {
+  const auto json = nlohmann::json::parse(contents, nullptr, false);
+  if (!json.is_object()) {
+    Tokenizer tokenizer;
+    tokenizer.stored_ = std::move(contents);
+    tokenizer.load_subwords(name);
+    return tokenizer;
+  }
+  if (json.value("format", nlohmann::json()) != kCharactersFormat) {
+    refuse(
+        "{} is not a tokenizer that Headway reads; give a SentencePiece model, or the tokenizer "
+        "file of a Headway model",
+        name);
+  }
+  if (const auto version = json.value("version", nlohmann::json()); version != kCharactersVersion) {
+    refuse("{} has format version {}, and this Headway reads version {}", name, version.dump(),
+           kCharactersVersion);
+  }
+  const auto listed = json.value("characters", nlohmann::json());
+  if (!listed.is_array()) refuse("{} is damaged: it has no list of characters", name);
+  std::vector<std::string> characters;
+  for (const auto& item : listed) {
+    characters.push_back(item.is_string() ? item.get<std::string>() : "");
+    if (characters.back().size() < 2 ||
+        character_length(characters.back()) != characters.back().size()) {
+      refuse("{} is damaged: entry {} is not one character of several bytes", name,
+             characters.size());
+    }
+  }
+  return of_characters(characters);
+}
+
+Tokenizer Tokenizer::load(const fs::path& path) {
+  return parse(read_file(path, kLargestFile), path.string());
+}
+
+void Tokenizer::load_subwords(const std::string& name) {
+  subwords_ = std::make_shared<sentencepiece::SentencePieceProcessor>();
+  if (!subwords_->LoadFromSerializedProto(stored_ + std::string(kNoNormalisation)).ok()) {
+    refuse(
+        "{} is not a tokenizer: it is neither a SentencePiece model nor Headway's tokenizer.json",
+        name);
+  }
+  for (TokenId id = 0; id < subwords_->GetPieceSize(); ++id) {
+    const bool special =
+        subwords_->IsControl(id) || subwords_->IsUnknown(id) || subwords_->IsUnused(id);
+    pieces_.push_back(special ? "" : with_spaces(subwords_->IdToPiece(id)));
+  }
+  // A model that lacks byte tokens, or an end token, gets them after its own.
+  const auto own_or_new = [&](TokenId id, bool usable) {
+    if (usable) return id;
+    pieces_.emplace_back();
+    return static_cast<TokenId>(size() - 1);
+  };
+  for (int byte = 0; byte < 256; ++byte) {
+    const TokenId id = subwords_->PieceToId(fmt::format("<0x{:02X}>", byte));
+    byte_ids_[byte] = own_or_new(id, subwords_->IsByte(id));
+    pieces_[byte_ids_[byte]] = std::string(1, static_cast<char>(byte));
+  }
+  end_of_document_ = own_or_new(subwords_->eos_id(), subwords_->eos_id() >= 0);
+}
+
+std::string Tokenizer::kind() const {
+  if (subwords_) return "bpe";
+  return size() == kByteVocabulary ? "bytes" : "chars";
+}
+
+void Tokenizer::encode_bytes(std::string_view text, std::vector<TokenId>& ids) const {
+  for (const char byte : text) ids.push_back(byte_ids_[static_cast<uint8_t>(byte)]);
+}
+
+// SentencePiece loses some input, such as a literal U+2581. So its answer is checked, and a word
+// that does not come back is halved until the loss is down to one character, spelt in bytes.
+void Tokenizer::encode_word(std::string_view word, std::vector<TokenId>& ids) const {
+  std::vector<TokenId> found;
+  if (subwords_->Encode({word.data(), word.size()}, &found).ok() && decode(found) == word) {
+    std::ranges::copy_if(found, std::back_inserter(ids),
+                         [&](TokenId id) { return !piece(id).empty(); });
+    return;
+  }
+  const size_t half = std::max(character_boundary(word, word.size() / 2), character_length(word));
+  if (half == 0 || half == word.size()) return encode_bytes(word, ids);
+  encode_word(word.substr(0, half), ids);
+  encode_word(word.substr(half), ids);
+}
+
+void Tokenizer::encode(std::string_view text, std::vector<TokenId>& ids) const {
+  for (size_t length = 0; !text.empty(); text.remove_prefix(length)) {
+    length = subwords_ ? word_length(text) : std::max<size_t>(character_length(text), 1);
+    if (!subwords_ && length == 1) {
+      ids.push_back(static_cast<uint8_t>(text.front()));
+      continue;
+    }
+    std::string unit(text.substr(0, length));
+    if (const auto known = known_.find(unit); known != known_.end()) {
+      ids.insert(ids.end(), known->second.begin(), known->second.end());
+    } else if (!subwords_) {
+      encode_bytes(unit, ids);
+    } else {
+      const auto first = std::ssize(ids);
+      encode_word(unit, ids);
+      if (known_.size() >= kMostRememberedWords) known_.clear();
+      if (length <= kLongestRememberedWord)
+        known_[std::move(unit)].assign(ids.begin() + first, ids.end());
+    }
+  }
+}
+
+std::vector<TokenId> Tokenizer::encode(std::string_view text) const {
+  std::vector<TokenId> ids;
+  encode(text, ids);
+  return ids;
+}
+
+std::string Tokenizer::decode(std::span<const TokenId> ids) const {
+  std::string text;
+  for (const TokenId id : ids) text += piece(id);
+  return text;
+}
+
+}  // namespace headway

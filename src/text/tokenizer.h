@@ -1,0 +1,65 @@
+// Text to token ids and back. Every tokenizer is lossless: whatever it has no token for, it spells
+// in bytes.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "support/files.h"
+
+namespace sentencepiece {
+class SentencePieceProcessor;
+}
+
+namespace headway {
+
+using TokenId = int32_t;
+
+// 256 bytes and the end of a document.
+constexpr int64_t kByteVocabulary = 257;
+
+class Tokenizer {
+ public:
+  // Bytes, and one more token for each of `characters`.
+  static Tokenizer of_characters(const std::vector<std::string>& characters);
+  // What `stored` gave, or any SentencePiece model, whose normalisation is then turned off.
+  static Tokenizer parse(std::string contents, const std::string& name);
+  static Tokenizer load(const fs::path& path);
+
+  [[nodiscard]] const std::string& stored() const { return stored_; }
+  [[nodiscard]] std::string file_name() const {
+    return subwords_ ? "tokenizer.model" : "tokenizer.json";
+  }
+  [[nodiscard]] std::string kind() const;
+
+  [[nodiscard]] int64_t size() const { return std::ssize(pieces_); }
+  [[nodiscard]] TokenId end_of_document() const { return end_of_document_; }
+  // The token's bytes. Special tokens have none.
+  [[nodiscard]] const std::string& piece(TokenId id) const { return pieces_.at(id); }
+
+  // Appends to `ids`. It remembers words, so one tokenizer must not encode on two threads at once.
+  void encode(std::string_view text, std::vector<TokenId>& ids) const;
+  [[nodiscard]] std::vector<TokenId> encode(std::string_view text) const;
+  [[nodiscard]] std::string decode(std::span<const TokenId> ids) const;
+
+ private:
+  Tokenizer() = default;
+  void load_subwords(const std::string& name);
+  void encode_bytes(std::string_view text, std::vector<TokenId>& ids) const;
+  void encode_word(std::string_view word, std::vector<TokenId>& ids) const;
+
+  std::string stored_;
+  std::vector<std::string> pieces_;
+  std::array<TokenId, 256> byte_ids_{};
+  TokenId end_of_document_ = 0;
+  std::shared_ptr<sentencepiece::SentencePieceProcessor> subwords_;
+  // Characters' tokens, or else the words met so far.
+  mutable std::unordered_map<std::string, std::vector<TokenId>> known_;
+};
+
+}  // namespace headway

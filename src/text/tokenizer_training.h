@@ -1,0 +1,18 @@
+// Fitting a tokenizer to a sample of text.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "text/tokenizer.h"
+
+namespace headway {
+
+constexpr int64_t kSmallestSubwordVocabulary = 300;
+
+// Both have at most `vocab` tokens, and fewer if the sample does not need that many.
+Tokenizer train_characters(const std::vector<std::string>& sample, int64_t vocab);
+// The sample's pieces must be no longer than kLongestPiece.
+Tokenizer train_subwords(const std::vector<std::string>& sample, int64_t vocab);
+
+}  // namespace headway

@@ -1,0 +1,46 @@
+#include "train/benchmark.h"
+
+#include <algorithm>
+
+#include "model/weights.h"
+#include "support/machine.h"
+#include "support/numbers.h"
+
+namespace headway {
+
+Benchmark benchmark_step(const Architecture& architecture, const StepSettings& settings,
+                         int64_t steps, const std::shared_ptr<Backend>& backend) {
+  constexpr int64_t kWarmupSteps = 2;
+  Benchmark result;
+  Stopwatch clock;
+  Workspace workspace(backend);
+  const StepPlans plans = plan_step(architecture, settings, workspace);
+  workspace.check_memory(plans.all());
+  result.planned_bytes = workspace.bytes_needed(plans.all());
+  Stepper stepper(plans, workspace);
+  result.compile_seconds = clock.seconds();
+  initialise(workspace, plans.parameters, settings.seed);
+
+  const Sizes& sizes = settings.sizes;
+  const Stepper::Fill fill = [&](int64_t first, Batch& batch) {
+    for (size_t i = 0; i < batch.tokens.size(); ++i) {
+      batch.tokens[i] = static_cast<TokenId>(mix(first, i) % sizes.vocab);
+      batch.targets[i] = static_cast<TokenId>(mix(first, i + 1) % sizes.vocab);
+    }
+  };
+  std::vector<double> times;
+  for (int64_t step = 0; step < kWarmupSteps + steps; ++step) {
+    clock.lap();
+    stepper.run(step, 1e-3, fill);
+    if (step >= kWarmupSteps) times.push_back(clock.lap());
+  }
+  std::ranges::sort(times);
+  result.parameters = count_elements(plans.parameters);
+  result.step_seconds = (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2;
+  result.tokens_per_second = static_cast<double>(sizes.batch * sizes.context) / result.step_seconds;
+  result.gflops = plans.flops() / result.step_seconds / 1e9;
+  result.peak_bytes = peak_memory();
+  return result;
+}
+
+}  // namespace headway

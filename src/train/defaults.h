@@ -1,0 +1,27 @@
+// The settings that a run gets when the user gives none.
+#pragma once
+
+#include "arch/lower.h"
+#include "train/options.h"
+
+namespace headway {
+
+constexpr const char* kDefaultArchitecture = "primer-ez";
+constexpr int64_t kDefaultContext = 128;
+constexpr int64_t kDefaultVocabulary = 4096;
+
+// Smaller for a small text, in which most of a large vocabulary would be seen too rarely to learn.
+int64_t default_vocabulary(int64_t text_bytes);
+
+// About the same number of tokens whatever the context, and a multiple of `micro_batches`.
+int64_t default_batch(int64_t context, int64_t micro_batches);
+
+// Settings for the default architecture that suit the budget and the size of the text.
+std::vector<std::string> default_size(const TrainOptions& options, int64_t train_tokens,
+                                      int64_t context, int threads);
+
+// The project's defaults, then the architecture's `train.` settings, then the options.
+Recipe choose_recipe(const Architecture& architecture, const Sizes& sizes,
+                     const TrainOptions& options);
+
+}  // namespace headway

@@ -1,0 +1,65 @@
+// The training loop: steps, the clock, validation, checkpoints and the reasons to stop.
+#pragma once
+
+#include "support/machine.h"
+#include "train/setup.h"
+#include "train/step.h"
+
+namespace headway {
+
+class TrainingLoop {
+ public:
+  // Compiles the model, and refuses it before any allocation if it will not fit. Keeps references.
+  TrainingLoop(const RunSetup& setup, RunState state, Workspace& workspace, RunFolder& folder,
+               TrainObserver& observer);
+
+  [[nodiscard]] const std::vector<Input>& parameters() const { return plans_.step.parameters; }
+  [[nodiscard]] int64_t bytes() const { return plans_.bytes; }
+
+  // Call one of these first: to save the weights now in the workspace as step 0, or to load the
+  // checkpoint.
+  void start();
+  void restore();
+
+  RunState run();
+
+ private:
+  struct Plans {
+    StepPlans step;
+    Plan scoring;
+    int64_t bytes = 0;
+  };
+
+  static Plans compile(const RunSetup& setup, const Workspace& workspace);
+
+  // Books the time since the last call to one part of the clock.
+  void charge(double& part) { part += clock_.lap(); }
+  [[nodiscard]] double progress() const;
+  [[nodiscard]] bool budget_spent() const;
+  [[nodiscard]] bool validation_due() const;
+  [[nodiscard]] int64_t step_tokens() const { return recipe_.batch * setup_.model.context; }
+  [[nodiscard]] std::vector<Input> checkpoint_tensors() const;
+
+  void take_step();
+  Score score_sample();
+  void validate();
+  void save_checkpoint();
+  void finish();
+  [[noreturn]] void stop_diverged(std::string_view what, int64_t step);
+
+  Stopwatch clock_;
+  const RunSetup& setup_;
+  const Recipe& recipe_;
+  RunState state_;
+  Workspace& workspace_;
+  RunFolder& folder_;
+  TrainObserver& observer_;
+  Plans plans_;
+  Stepper stepper_;
+  Scorer scorer_;
+  Stepper::Fill fill_;
+  Stopwatch since_checkpoint_;
+  double step_seconds_ = 0;  // smoothed
+};
+
+}  // namespace headway

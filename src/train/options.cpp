@@ -1,0 +1,100 @@
+#include "train/options.h"
+
+#include <nlohmann/json.hpp>
+
+#include "support/fail.h"
+
+namespace headway {
+namespace {
+
+using nlohmann::json;
+
+void check_range(std::string_view name, double value, double lowest, double above_highest) {
+  if (!(value >= lowest && value < above_highest)) {
+    refuse("{} must be at least {} and below {}, not {}", name, lowest, above_highest, value);
+  }
+}
+
+// Calls visit(key, field) for each stored field but the optional warm-up.
+template <typename AnyRecipe, typename Visit>
+void for_each_field(AnyRecipe& recipe, const Visit& visit) {
+  visit("files", recipe.files);
+  visit("valid_files", recipe.valid_files);
+  visit("expect_records", recipe.expect_records);
+  visit("data_fingerprint", recipe.data_fingerprint);
+  visit("from", recipe.from);
+  visit("steps", recipe.steps);
+  visit("seconds", recipe.seconds);
+  visit("batch", recipe.batch);
+  visit("accumulate", recipe.micro_batches);
+  visit("seed", recipe.seed);
+  visit("lr", recipe.schedule.peak);
+  visit("schedule", recipe.schedule.decay);
+  visit("final_lr_share", recipe.schedule.final_share);
+  visit("beta1", recipe.optimizer.beta1);
+  visit("beta2", recipe.optimizer.beta2);
+  visit("epsilon", recipe.optimizer.epsilon);
+  visit("weight_decay", recipe.optimizer.weight_decay);
+  visit("clip", recipe.optimizer.clip);
+  visit("valid_every", recipe.validate_every);
+  visit("patience", recipe.patience);
+}
+
+}  // namespace
+
+Recipe with_options(Recipe recipe, const TrainOptions& options) {
+  const auto take = [](auto& field, const auto& option) {
+    if (option) field = *option;
+  };
+  if (options.steps && options.seconds) refuse("give --time or --steps, not both");
+  if (options.steps || options.seconds) {
+    recipe.steps = options.steps.value_or(0);
+    recipe.seconds = options.seconds.value_or(0);
+  }
+  take(recipe.batch, options.batch);
+  take(recipe.micro_batches, options.micro_batches);
+  take(recipe.seed, options.seed);
+  take(recipe.schedule.peak, options.rate);
+  take(recipe.schedule.decay, options.decay);
+  take(recipe.schedule.final_share, options.final_rate_share);
+  take(recipe.schedule.warmup_steps, options.warmup_steps);
+  take(recipe.optimizer.beta1, options.beta1);
+  take(recipe.optimizer.beta2, options.beta2);
+  take(recipe.optimizer.weight_decay, options.weight_decay);
+  take(recipe.optimizer.clip, options.clip);
+  take(recipe.validate_every, options.validate_every);
+  take(recipe.patience, options.patience);
+
+  constexpr double kHuge = 1e38;
+  check_range("the learning rate", recipe.schedule.peak, 0, kHuge);
+  check_range("beta1", recipe.optimizer.beta1, 0, 1);
+  check_range("beta2", recipe.optimizer.beta2, 0, 1);
+  check_range("the weight decay", recipe.optimizer.weight_decay, 0, kHuge);
+  check_range("the clipping norm", recipe.optimizer.clip, 0, kHuge);
+  if (!(recipe.schedule.final_share >= 0 && recipe.schedule.final_share <= 1)) {
+    refuse("the final rate is a share of the peak, from 0 to 1, not {}",
+           recipe.schedule.final_share);
+  }
+  return recipe;
+}
+
+std::string to_json(const Recipe& recipe) {
+  json stored = {{"optimizer", "adamw"}, {"warmup", nullptr}};
+  for_each_field(recipe, [&](const char* key, const auto& field) { stored[key] = field; });
+  if (recipe.schedule.warmup_steps) stored["warmup"] = *recipe.schedule.warmup_steps;
+  return stored.dump(-1, ' ', false, json::error_handler_t::replace);
+}
+
+Recipe parse_recipe(const std::string& json_text) {
+  Recipe recipe;
+  try {
+    const json stored = json::parse(json_text);
+    for_each_field(recipe, [&](const char* key, auto& field) { stored.at(key).get_to(field); });
+    if (!stored.at("warmup").is_null()) recipe.schedule.warmup_steps = stored.at("warmup");
+  } catch (const json::exception& error) {
+    refuse("the model's training settings cannot be read: {}", error.what());
+  }
+  return recipe;
+}
+
+}  // namespace headway

@@ -1,0 +1,76 @@
+// What a user asks of a run, and the recipe that it is settled into.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "support/files.h"
+#include "train/optimizer.h"
+#include "train/schedule.h"
+
+namespace headway {
+
+// Whatever is absent or empty is chosen.
+struct TrainOptions {
+  std::vector<std::string> files;
+  std::vector<std::string> valid_files;
+  std::vector<std::string> text_fields;
+  fs::path out;
+  fs::path cache_folder;
+  fs::path from;
+  bool resume = false;
+  bool overwrite = false;
+
+  std::string architecture;
+  std::vector<std::string> settings;  // name=value
+  std::string tokenizer;
+  std::optional<int64_t> vocab;
+  std::optional<int64_t> context;
+
+  std::optional<int64_t> steps;
+  std::optional<double> seconds;
+  std::optional<int64_t> batch;
+  std::optional<int64_t> micro_batches;
+  std::optional<uint64_t> seed;
+  std::optional<double> rate;
+  std::optional<std::string> decay;
+  std::optional<double> final_rate_share;
+  std::optional<int64_t> warmup_steps;
+  std::optional<double> beta1;
+  std::optional<double> beta2;
+  std::optional<double> weight_decay;
+  std::optional<double> clip;
+  std::optional<int64_t> validate_every;
+  std::optional<int64_t> patience;
+  double checkpoint_seconds = 120;
+};
+
+// Stored with the model, so that a resumed run continues as it began.
+struct Recipe {
+  std::vector<std::string> files;
+  std::vector<std::string> valid_files;
+  bool expect_records = false;  // see TextFormat
+  std::string data_fingerprint;
+  std::string from;
+
+  int64_t steps = 0;  // exactly one of these two is the budget
+  double seconds = 0;
+  int64_t batch = 0;
+  int64_t micro_batches = 1;
+  uint64_t seed = 1;
+  Schedule schedule;
+  AdamW optimizer;
+  int64_t validate_every = 0;  // steps; 0 lets the trainer choose
+  int64_t patience = 3;  // validations without a new best before stopping early; 0 never stops
+
+  bool operator==(const Recipe&) const = default;
+};
+
+// `recipe` with every option that was given put in. Throws on a value out of range.
+Recipe with_options(Recipe recipe, const TrainOptions& options);
+
+std::string to_json(const Recipe& recipe);
+Recipe parse_recipe(const std::string& json_text);
+
+}  // namespace headway

@@ -1,0 +1,70 @@
+// The folder that a run writes. Whenever the process dies, what it has saved still loads.
+#pragma once
+
+#include <optional>
+
+#include "model/model.h"
+#include "tasks/evaluation.h"
+
+namespace headway {
+
+// The parts of a run's time. They add up to the whole.
+struct Times {
+  double train = 0;
+  double prepare = 0;
+  double validate = 0;
+  double save = 0;
+
+  [[nodiscard]] double total() const { return train + prepare + validate + save; }
+};
+
+// What a checkpoint holds beside tensors.
+struct RunState {
+  int64_t step = 0;
+  Times times;
+  double smoothed_loss = 0;
+  int64_t validated_step = -1;  // the latest validation, and the share of the budget by then
+  double validated_progress = 0;
+  int64_t best_step = -1;  // the weights in the model file; -1 until some are validated
+  Score best;
+  int64_t worse_validations = 0;  // in a row
+  uint64_t metrics_bytes = 0;
+  std::string stop_reason;  // empty while there is training left to do
+  bool finished = false;    // the best weights are scored on all the validation text, in `best`
+};
+
+class RunFolder {
+ public:
+  // Takes the folder's lock, so that no other run can use it.
+  explicit RunFolder(fs::path path);
+  RunFolder(const RunFolder&) = delete;
+  RunFolder& operator=(const RunFolder&) = delete;
+  ~RunFolder();
+
+  [[nodiscard]] const fs::path& path() const { return path_; }
+  [[nodiscard]] bool has_model() const;
+  // Throws if starting a run would replace anything but the remains of a start that was killed.
+  void check_unused() const;
+
+  // Replaces whatever model was there by a new one, at step 0.
+  void start(const Model& model, const std::string& training, Workspace& workspace,
+             const std::vector<Input>& parameters, const RunState& state);
+  // Also drops the metrics that were written after the checkpoint.
+  RunState resume();
+  void load_checkpoint(Workspace& workspace, const std::vector<Input>& tensors) const;
+
+  void save_weights(Workspace& workspace, const std::vector<Input>& parameters) const;
+  void save_checkpoint(Workspace& workspace, const std::vector<Input>& tensors, RunState state);
+  void add_metrics(const std::string& json_line);
+
+ private:
+  fs::path path_;
+  bool created_;
+  std::optional<File> lock_;
+  std::optional<File> metrics_;
+};
+
+// The state in a folder's checkpoint. Reading it takes no lock and writes nothing.
+RunState read_run_state(const fs::path& folder);
+
+}  // namespace headway

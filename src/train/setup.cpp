@@ -1,0 +1,224 @@
+#include "train/setup.h"
+
+#include <algorithm>
+
+#include "support/fail.h"
+#include "support/words.h"
+#include "text/overlap.h"
+#include "text/tokenizer_training.h"
+#include "train/defaults.h"
+
+namespace headway {
+namespace {
+
+using Paths = std::vector<std::string>;
+
+std::string count_of(int64_t count) { return format_count(static_cast<double>(count)); }
+
+SplitText read_text_files(const Paths& files, const Paths& valid_files, const TextFormat& format,
+                          const Cache& cache, const fs::path& out) {
+  if (files.empty()) refuse("no text to train on; name a file, a folder, or - for standard input");
+  if (std::ranges::count(files, "-") + std::ranges::count(valid_files, "-") > 1)
+    refuse("standard input can be read only once");
+  const auto scan = [&](const Paths& paths) {
+    return scan_text(open_text(paths, format, cache.folder(), out));
+  };
+  ScannedText train = scan(files);
+  return split_text(std::move(train),
+                    valid_files.empty() ? std::nullopt : std::optional(scan(valid_files)));
+}
+
+Paths absolute_paths(Paths paths) {
+  for (std::string& path : paths) {
+    if (path != "-") path = fs::absolute(path).lexically_normal().string();
+  }
+  return paths;
+}
+
+Tokenizer choose_tokenizer(const TrainOptions& options, const SplitText& text, const Cache& cache,
+                           TrainObserver& observer) {
+  const std::string kind = options.tokenizer.empty() ? "bpe" : options.tokenizer;
+  const bool learns = kind == "bpe" || kind == "chars";
+  if (!learns) {
+    if (kind != "bytes" && !fs::exists(kind))
+      refuse("--tokenizer is bpe, bytes, chars or a file, and there is no file {}", kind);
+    Tokenizer tokenizer = kind == "bytes"          ? Tokenizer::of_characters({})
+                          : fs::is_directory(kind) ? open_model(kind).model.tokenizer
+                                                   : Tokenizer::load(kind);
+    if (options.vocab && *options.vocab != tokenizer.size()) {
+      observer.note("note", fmt::format("--vocab has no effect: this tokenizer has {} tokens",
+                                        tokenizer.size()));
+    }
+    return tokenizer;
+  }
+  const int64_t fewest = kind == "bpe" ? kSmallestSubwordVocabulary : kByteVocabulary;
+  const int64_t wanted =
+      options.vocab.value_or(kind == "bpe" ? default_vocabulary(text.train.bytes) : 16384);
+  if (wanted < fewest) {
+    refuse("--vocab {} is too small: with a token for every byte, the minimum for {} is {}", wanted,
+           kind, fewest);
+  }
+  Tokenizer tokenizer =
+      fit_tokenizer(text, kind, std::min(wanted, fewest + text.train.bytes), cache);
+  if (tokenizer.size() < wanted && (kind == "bpe" || options.vocab)) {
+    observer.note(
+        "note", fmt::format("the text is too small for a vocabulary of {}; shrank it to {}", wanted,
+                            tokenizer.size()));
+  }
+  return tokenizer;
+}
+
+int64_t choose_context(const TrainOptions& options, int64_t train_tokens, TrainObserver& observer) {
+  const int64_t wanted = options.context.value_or(kDefaultContext);
+  const int64_t most = std::max<int64_t>(train_tokens / 2, 1);
+  if (wanted <= most) return wanted;
+  observer.note("note",
+                fmt::format("{} training tokens are too few for a context of {}; shrank it to {}",
+                            train_tokens, wanted, most));
+  return most;
+}
+
+Architecture with_settings(Architecture architecture, const std::vector<std::string>& settings) {
+  for (const std::string& setting : settings) apply_setting(architecture, setting);
+  return architecture;
+}
+
+// The default architecture is sized for the run, unless the user has begun to size it.
+std::vector<std::string> automatic_settings(const TrainOptions& options, int64_t tokens,
+                                            int64_t context, int threads) {
+  std::vector<std::string> settings = default_size(options, tokens, context, threads);
+  const bool sized = std::ranges::any_of(options.settings, [](const std::string& setting) {
+    return setting.starts_with("width") || setting.starts_with("heads");
+  });
+  if (sized)
+    std::erase_if(settings, [](const std::string& s) {
+      return s.starts_with("width") || s.starts_with("heads");
+    });
+  return settings;
+}
+
+void describe_data(const SplitText& text, const Corpus& corpus, const Tokenizer& tokenizer,
+                   TrainObserver& observer) {
+  const size_t files = text.train.text.sources.size();
+  observer.note(
+      "text",
+      fmt::format("{} in {} file{}{}", format_bytes(static_cast<double>(text.train.bytes)), files,
+                  files == 1 ? "" : "s",
+                  text.train.records > 0 ? fmt::format(", {} records", text.train.records) : ""));
+  observer.note("tokenizer", fmt::format("{}, vocabulary {}; {} training tokens", tokenizer.kind(),
+                                         tokenizer.size(), count_of(corpus.train.size())));
+  const std::string source =
+      text.valid
+          ? "from --valid"
+          : fmt::format("held out as whole {} ({:.0f}% of the text, the same for every seed)",
+                        text.holdout.whole_records ? "records" : "passages",
+                        100 * text.holdout.share);
+  observer.note("validation", fmt::format("{} tokens {}", count_of(corpus.valid.size()), source));
+  observer.note(
+      "overlap",
+      fmt::format("{:.1f}% of the validation text also occurs in training, in runs of {} bytes{}",
+                  100 * corpus.overlap, kOverlapRunBytes,
+                  corpus.overlap > 0.1 ? "; validation will flatter the model" : ""));
+}
+
+}  // namespace
+
+RunSetup set_up_new_run(const TrainOptions& options, int threads, TrainObserver& observer) {
+  const std::optional<Model> parent =
+      options.from.empty() ? std::nullopt : std::optional(open_model(options.from).model);
+  if (parent && (!options.tokenizer.empty() || options.vocab)) {
+    refuse("--from keeps the model's own tokenizer; leave out --tokenizer and --vocab");
+  }
+  const bool chosen = !options.architecture.empty();
+  Architecture base = parent && !chosen
+                          ? parent->architecture
+                          : load_architecture(chosen ? options.architecture : kDefaultArchitecture);
+  // Faults in the architecture and the flags should not wait until the text has been read.
+  choose_recipe(with_settings(base, options.settings),
+                {kDefaultVocabulary, options.context.value_or(kDefaultContext)}, options);
+  for (const std::string& warning : base.warnings) observer.note("warning", warning);
+
+  const Cache cache(options.cache_folder);
+  const TextFormat format{
+      parent && options.text_fields.empty() ? parent->text_fields : options.text_fields,
+      !options.text_fields.empty()};
+  const SplitText text =
+      read_text_files(options.files, options.valid_files, format, cache, options.out);
+  Tokenizer tokenizer =
+      parent ? parent->tokenizer : choose_tokenizer(options, text, cache, observer);
+  const Corpus corpus = encode_corpus(text, tokenizer, cache);
+  describe_data(text, corpus, tokenizer, observer);
+
+  const int64_t context = parent ? options.context.value_or(parent->context)
+                                 : choose_context(options, corpus.train.size(), observer);
+  if (!parent && !chosen)
+    base = with_settings(base, automatic_settings(options, corpus.train.size(), context, threads));
+  Model model{with_settings(base, options.settings), std::move(tokenizer), context,
+              text.train.records > 0, format.fields};
+  Recipe recipe = choose_recipe(model.architecture, model.sizes(1), options);
+  recipe.files = absolute_paths(options.files);
+  recipe.valid_files = absolute_paths(options.valid_files);
+  recipe.expect_records = format.expect_records;
+  recipe.data_fingerprint = text.fingerprint();
+  if (parent) recipe.from = fs::absolute(options.from).string();
+  return {std::move(model), recipe, corpus, options.checkpoint_seconds};
+}
+
+SplitText read_same_text(const TrainOptions& options, const StoredModel& stored,
+                         const Cache& cache) {
+  const Recipe recipe = parse_recipe(stored.training);
+  const TextFormat format = options.text_fields.empty()
+                                ? TextFormat{stored.model.text_fields, recipe.expect_records}
+                                : TextFormat{options.text_fields, true};
+  SplitText text =
+      read_text_files(options.files.empty() ? recipe.files : options.files,
+                      options.valid_files.empty() ? recipe.valid_files : options.valid_files,
+                      format, cache, options.out);
+  if (text.fingerprint() != recipe.data_fingerprint) {
+    refuse(
+        "the text has changed since the run in {0} began, so it cannot be resumed; to train that "
+        "model on this text, use --from {0} with a new --out",
+        stored.folder.string());
+  }
+  return text;
+}
+
+void note_ignored_options(const TrainOptions& options, const StoredModel& stored,
+                          TrainObserver& observer) {
+  const Recipe recipe = parse_recipe(stored.training);
+  const Model& model = stored.model;
+  const bool same =
+      with_options(recipe, options) == recipe && options.context.value_or(0) <= model.context &&
+      (options.architecture.empty() || options.architecture == model.architecture.name) &&
+      to_string(with_settings(model.architecture, options.settings)) ==
+          to_string(model.architecture);
+  if (!same) {
+    observer.note("note",
+                  "--resume keeps the saved plan and ignores the flags that differ from it; "
+                  "to train further under a new plan, use --from");
+  }
+}
+
+void describe_recipe(const Recipe& recipe, int64_t context, TrainObserver& observer) {
+  const Schedule& schedule = recipe.schedule;
+  const AdamW& adam = recipe.optimizer;
+  observer.note(
+      "budget",
+      fmt::format("{}; batch {}{}, context {}, seed {}",
+                  recipe.steps > 0 ? fmt::format("{} steps", recipe.steps)
+                                   : format_duration(recipe.seconds),
+                  recipe.batch,
+                  recipe.micro_batches > 1 ? fmt::format(" in {} parts", recipe.micro_batches) : "",
+                  context, recipe.seed));
+  observer.note("optimizer",
+                fmt::format("AdamW, lr {:.3g}, betas {} and {}, weight decay {}, clip {}",
+                            schedule.peak, adam.beta1, adam.beta2, adam.weight_decay, adam.clip));
+  observer.note(
+      "schedule",
+      fmt::format("warm-up for {}, then {} decay",
+                  schedule.warmup_steps ? fmt::format("{} steps", *schedule.warmup_steps)
+                                        : fmt::format("{:.0f}% of the budget", 100 * kWarmupShare),
+                  schedule.decay));
+}
+
+}  // namespace headway

@@ -1,0 +1,28 @@
+// Settles everything about a run before its first step: data, tokenizer, architecture and recipe.
+#pragma once
+
+#include "text/corpus.h"
+#include "train/train.h"
+
+namespace headway {
+
+struct RunSetup {
+  Model model;
+  Recipe recipe;
+  Corpus corpus;
+  double checkpoint_seconds = 0;
+};
+
+RunSetup set_up_new_run(const TrainOptions& options, int threads, TrainObserver& observer);
+
+// The text of a stored run, from the options or else from where it was. Throws if it has changed.
+SplitText read_same_text(const TrainOptions& options, const StoredModel& stored,
+                         const Cache& cache);
+
+// Says so if the options ask for anything that the stored run does not do.
+void note_ignored_options(const TrainOptions& options, const StoredModel& stored,
+                          TrainObserver& observer);
+
+void describe_recipe(const Recipe& recipe, int64_t context, TrainObserver& observer);
+
+}  // namespace headway

@@ -1,0 +1,57 @@
+// One training step: forward, backward and update.
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "arch/lower.h"
+#include "text/batches.h"
+#include "train/optimizer.h"
+
+namespace headway {
+
+struct StepSettings {
+  Sizes sizes;  // with the whole batch
+  int64_t micro_batches = 1;
+  AdamW optimizer{};
+  uint64_t seed = 0;
+};
+
+// With one micro-batch, a single plan does everything, and gradients take the memory that
+// activations leave. With more, `accumulate` runs for each and `update` after them.
+struct StepPlans {
+  StepSettings settings;
+  std::vector<Input> parameters{};
+  std::optional<Plan> accumulate{};
+  Plan update{};
+
+  [[nodiscard]] std::vector<const Plan*> all() const;
+  [[nodiscard]] double flops() const;
+};
+
+StepPlans plan_step(const Architecture& architecture, const StepSettings& settings,
+                    const Workspace& workspace);
+
+struct StepResult {
+  double loss = 0;  // for each token, before the update
+  double gradient_norm = 0;
+};
+
+class Stepper {
+ public:
+  // Fills a micro-batch with the sequences from the given number on.
+  using Fill = std::function<void(int64_t first_sequence, Batch&)>;
+
+  Stepper(const StepPlans& plans, Workspace& workspace);
+
+  // A result that is not finite has left the parameters as they were.
+  StepResult run(int64_t step, double rate, const Fill& fill);
+
+ private:
+  StepSettings settings_;
+  std::optional<Program> accumulate_;
+  Program update_;
+  Batch batch_;
+};
+
+}  // namespace headway

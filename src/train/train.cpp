@@ -1,0 +1,113 @@
+#include "train/train.h"
+
+#include "model/tensor_file.h"
+#include "model/weights.h"
+#include "support/fail.h"
+#include "support/words.h"
+#include "train/loop.h"
+
+namespace headway {
+namespace {
+
+// Takes the weights of another model wherever it has them.
+void inherit_weights(const fs::path& parent, Workspace& workspace,
+                     const std::vector<Input>& parameters, TrainObserver& observer) {
+  const TensorFile weights(parent / kWeightsFile);
+  std::vector<std::string> fresh;
+  for (const Input& parameter : parameters) {
+    if (weights.contains(parameter.name)) {
+      weights.load(workspace, parameter);
+    } else {
+      fresh.push_back(parameter.name);
+    }
+  }
+  if (fresh.size() == parameters.size())
+    refuse("{} has none of this architecture's parameters", parent.string());
+  observer.note(
+      "from",
+      fmt::format("{}{}", parent.string(),
+                  fresh.empty()
+                      ? ""
+                      : fmt::format("; {} tensors that it lacks start fresh, the first being {}",
+                                    fresh.size(), fresh[0])));
+}
+
+std::string describe_model(const Model& model, int64_t parameters) {
+  const std::map<std::string, double> settings =
+      numeric_settings(model.architecture, model.sizes(1));
+  std::vector<std::string> parts = {model.architecture.name};
+  for (const char* name : {"width", "heads", "depth", "hidden", "dropout"}) {
+    if (settings.contains(name)) parts.push_back(fmt::format("{} {}", name, settings.at(name)));
+  }
+  return fmt::format("{}; {} parameters", join(parts),
+                     format_count(static_cast<double>(parameters)));
+}
+
+TrainResult result_of(const Model& model, const Recipe& recipe, const RunState& state) {
+  return {state, state.step * recipe.batch * model.context,
+          count_elements(parameters_of(lower(model.architecture, model.sizes(1), Mode::training)))};
+}
+
+// `prepare_weights` runs once the model is known to fit in memory.
+TrainResult run(const RunSetup& setup, RunState state, Stopwatch clock, RunFolder& folder,
+                const std::shared_ptr<Backend>& backend, TrainObserver& observer,
+                const std::function<void(Workspace&, TrainingLoop&)>& prepare_weights) {
+  state.times.prepare += clock.lap();
+  Workspace workspace(backend);
+  TrainingLoop loop(setup, std::move(state), workspace, folder, observer);
+  observer.note("model", describe_model(setup.model, count_elements(loop.parameters())));
+  describe_recipe(setup.recipe, setup.model.context, observer);
+  observer.note("device", fmt::format("{}; {} of memory", backend->description(),
+                                      format_bytes(static_cast<double>(loop.bytes()))));
+  prepare_weights(workspace, loop);
+  return result_of(setup.model, setup.recipe, loop.run());
+}
+
+}  // namespace
+
+TrainResult train(const TrainOptions& options, const std::shared_ptr<Backend>& backend,
+                  TrainObserver& observer) {
+  const Stopwatch clock;
+  if (options.resume && options.overwrite)
+    refuse("--resume keeps a model and --overwrite replaces it; give only one");
+  RunFolder folder(options.out);
+
+  if (!options.resume || !folder.has_model()) {
+    if (!options.overwrite) folder.check_unused();
+    std::error_code absent;
+    if (fs::equivalent(options.from, options.out, absent)) {
+      refuse(
+          "--from and --out are the same folder, and a failed run would lose the model; choose a "
+          "new --out");
+    }
+    const RunSetup setup = set_up_new_run(options, backend->parallelism(), observer);
+    return run(setup, {}, clock, folder, backend, observer,
+               [&](Workspace& workspace, TrainingLoop& loop) {
+                 initialise(workspace, loop.parameters(), setup.recipe.seed);
+                 if (!options.from.empty())
+                   inherit_weights(options.from, workspace, loop.parameters(), observer);
+                 loop.start();
+               });
+  }
+
+  const StoredModel stored = open_model(options.out);
+  const Recipe recipe = parse_recipe(stored.training);
+  const RunState state = folder.resume();
+  note_ignored_options(options, stored, observer);
+  const Cache cache(options.cache_folder);
+  if (state.finished) {
+    if (!options.files.empty()) read_same_text(options, stored, cache);
+    observer.note("resume", "this run has already finished; to train further, use --from");
+    return result_of(stored.model, recipe, state);
+  }
+  const RunSetup setup{
+      stored.model, recipe,
+      encode_corpus(read_same_text(options, stored, cache), stored.model.tokenizer, cache),
+      options.checkpoint_seconds};
+  observer.note("resume", fmt::format("from step {}, after {} of training", state.step,
+                                      format_duration(state.times.train)));
+  return run(setup, state, clock, folder, backend, observer,
+             [](Workspace&, TrainingLoop& loop) { loop.restore(); });
+}
+
+}  // namespace headway

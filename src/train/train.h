@@ -1,0 +1,44 @@
+// Training a language model, from text files to a model folder.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "train/options.h"
+#include "train/run_folder.h"
+
+namespace headway {
+
+struct Progress {
+  int64_t step = 0;
+  double done = 0;  // the share of the budget
+  double loss = 0;  // smoothed
+  double tokens_per_second = 0;
+  double seconds_left = 0;
+};
+
+// How a run talks to whoever started it. The library itself never prints.
+class TrainObserver {
+ public:
+  virtual ~TrainObserver() = default;
+  // A choice that the run made, or something that the user should know.
+  virtual void note(std::string_view /*topic*/, const std::string& /*text*/) {}
+  // From here on there is work that an interrupt should save.
+  virtual void started() {}
+  virtual void stepped(const Progress& /*progress*/) {}
+  virtual void validated(int64_t /*step*/, const Score& /*score*/, bool /*is_best*/) {}
+  // Asked after every step. True saves a checkpoint and ends the run.
+  virtual bool interrupted() { return false; }
+};
+
+struct TrainResult {
+  RunState state;  // not `finished` after an interrupt
+  int64_t tokens = 0;
+  int64_t parameters = 0;
+};
+
+TrainResult train(const TrainOptions& options, const std::shared_ptr<Backend>& backend,
+                  TrainObserver& observer);
+
+}  // namespace headway
