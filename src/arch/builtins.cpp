@@ -58,7 +58,10 @@ Value param(Call call) {
     refuse("a parameter needs a finite mean and a finite std of 0 or more, not {} and {}",
            initial.mean, initial.deviation);
   }
-  return call.context.parameter(dims, initial, "");
+  const double rate = call.number(4);
+  if (rate < 0 || std::isinf(rate))
+    refuse("{} must be finite and 0 or more, not {}", call.what(4), rate);
+  return call.context.parameter(dims, initial, rate, "");
 }
 
 Tensor shift_in_time(Tensor x, int64_t steps) {
@@ -78,8 +81,8 @@ Value dconv(Call call) {
   Tensor sum = call.context.graph().constant(0);
   for (int64_t tap = 0; tap < taps; ++tap) {
     const Initial initial{.mean = tap == 0 ? 0.5 : 0.5 / static_cast<double>(taps)};
-    sum = sum +
-          shift_in_time(x, tap) * call.context.parameter(dims, initial, fmt::format("tap{}", tap));
+    sum = sum + shift_in_time(x, tap) *
+                    call.context.parameter(dims, initial, 1, fmt::format("tap{}", tap));
   }
   return sum;
 }
@@ -117,7 +120,7 @@ std::vector<Builtin> make_builtins() {
   constexpr int64_t kAnyInteger = -1'000'000'000;
   // clang-format off
   std::vector<Builtin> all = {
-      {"param", {{"shape"}, {"mean", 0}, {"std", 0}, {"truncated", 0}}, param},
+      {"param", {{"shape"}, {"mean", 0}, {"std", 0}, {"truncated", 0}, {"rate", 1}}, param},
       {"channels", {{"x"}}, [](Call c) { return static_cast<double>(c.tensor(0).shape().width()); }},
       {"position", {}, [](Call c) { return position(c.context); }},
       {"key_position", {}, [](Call c) {

@@ -22,7 +22,7 @@ class BuildContext {
   // The number of the block being built, if any is.
   [[nodiscard]] virtual std::optional<int> layer() const = 0;
   // A new parameter, named after the bindings that lead to it and then `suffix`.
-  virtual Tensor parameter(const std::vector<int64_t>& dims, const Initial& initial,
+  virtual Tensor parameter(const std::vector<int64_t>& dims, const Initial& initial, double rate,
                            const std::string& suffix) = 0;
   virtual int64_t new_noise_stream() = 0;
   virtual Value stack(Value x, const Pattern& blocks) = 0;

@@ -229,7 +229,7 @@ Value Evaluator::call(const Function& function, const Arguments& arguments) {
   return value;
 }
 
-Tensor Evaluator::parameter(const std::vector<int64_t>& dims, const Initial& initial,
+Tensor Evaluator::parameter(const std::vector<int64_t>& dims, const Initial& initial, double rate,
                             const std::string& suffix) {
   const std::string path = join(scope_, ".") + (suffix.empty() ? "" : "." + suffix);
   std::string name;
@@ -238,7 +238,7 @@ Tensor Evaluator::parameter(const std::vector<int64_t>& dims, const Initial& ini
     name = count == 1 ? path : fmt::format("{}_{}", path, count);
   } while (!parameter_names_.insert(name).second);
   return graph_.input({name, InputKind::parameter, plain_shape(dims), DType::float32,
-                       static_cast<int>(dims.size()), initial});
+                       static_cast<int>(dims.size()), initial, rate});
 }
 
 Value Evaluator::stack(Value x, const Pattern& blocks) {

@@ -26,7 +26,7 @@ class Evaluator final : public BuildContext {
   [[nodiscard]] const Sizes& sizes() const override { return sizes_; }
   [[nodiscard]] Mode mode() const override { return mode_; }
   [[nodiscard]] std::optional<int> layer() const override { return layer_; }
-  Tensor parameter(const std::vector<int64_t>& dims, const Initial& initial,
+  Tensor parameter(const std::vector<int64_t>& dims, const Initial& initial, double rate,
                    const std::string& suffix) override;
   int64_t new_noise_stream() override { return noise_streams_++; }
   Value stack(Value x, const Pattern& blocks) override;

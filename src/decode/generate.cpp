@@ -80,7 +80,7 @@ Generation generate(const Model& model, Decoder& decoder, const GenerateOptions&
       fitting.push_back(open.front());
     }
     const TokenId token = sample(decoder.feed(next), open.empty() ? any : fitting, options.sampling,
-                                 unit_interval(mix(mix(options.seed, 3), draws)));
+                                 unit_interval(fold_in(fold_in(options.seed, 3), draws)));
     next = {token};
     if (!open.empty() && token == open.front()) {
       open = open.subspan(1);

@@ -14,7 +14,7 @@ namespace {
 std::vector<TokenId> probe_tokens(const Shape& logits) {
   std::vector<TokenId> tokens(logits.rows());
   for (size_t i = 0; i < tokens.size(); ++i)
-    tokens[i] = static_cast<TokenId>(mix(0, i) % logits.width());
+    tokens[i] = static_cast<TokenId>(fold_in(0, i) % logits.width());
   return tokens;
 }
 

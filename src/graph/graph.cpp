@@ -13,8 +13,8 @@ namespace {
 
 uint64_t hash_shape(uint64_t hash, const Shape& shape) {
   for (int axis = 0; axis < kRank; ++axis) {
-    hash =
-        mix(hash, static_cast<uint64_t>(shape[axis]) * 8 + static_cast<uint8_t>(shape.roles[axis]));
+    hash = fold_in(
+        hash, static_cast<uint64_t>(shape[axis]) * 8 + static_cast<uint8_t>(shape.roles[axis]));
   }
   return hash;
 }
@@ -26,7 +26,7 @@ uint64_t hash_operation(const Node& node) {
   for (const int64_t field :
        {int64_t{a.axis}, a.index, a.length, std::bit_cast<int64_t>(a.number),
         std::bit_cast<int64_t>(a.rate), int64_t{a.transposed}, int64_t{a.biased}}) {
-    hash = mix(hash, field);
+    hash = fold_in(hash, field);
   }
   return hash;
 }
@@ -55,7 +55,7 @@ Tensor Graph::add(Op op, const std::vector<Tensor>& operands, const Attributes& 
 
 Tensor Graph::intern(Node node) {
   uint64_t hash = hash_operation(node);
-  for (const NodeId operand : node.operands) hash = mix(hash, operand);
+  for (const NodeId operand : node.operands) hash = fold_in(hash, operand);
   for (auto [at, end] = by_hash_.equal_range(hash); at != end; ++at) {
     const Node& other = nodes_[at->second];
     if (other.op == node.op && other.operands == node.operands &&
@@ -168,14 +168,14 @@ uint64_t structural_hash(const Graph& graph) {
     if (node.op == Op::input) {
       const Initial& initial = pruned.input_of(id).initial;
       parts = {std::bit_cast<uint64_t>(initial.mean), std::bit_cast<uint64_t>(initial.deviation),
-               uint64_t{initial.truncated}};
+               uint64_t{initial.truncated}, std::bit_cast<uint64_t>(pruned.input_of(id).rate)};
     }
     hashes[id] = hash_operation(node);
-    for (const uint64_t part : parts) hashes[id] = mix(hashes[id], part);
+    for (const uint64_t part : parts) hashes[id] = fold_in(hashes[id], part);
   }
   uint64_t hash = 0;
-  for (const NamedNode& output : pruned.outputs()) hash = mix(hash, hashes[output.node]);
-  for (const NamedNode& update : pruned.updates()) hash = mix(hash, hashes[update.node]);
+  for (const NamedNode& output : pruned.outputs()) hash = fold_in(hash, hashes[output.node]);
+  for (const NamedNode& update : pruned.updates()) hash = fold_in(hash, hashes[update.node]);
   return hash;
 }
 

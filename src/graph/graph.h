@@ -120,6 +120,7 @@ struct Input {
   DType type = DType::float32;
   int rank = kRank;  // how many axes, from the right, the parameter was declared with
   Initial initial{};
+  double rate = 1;  // a parameter's factor on the learning rate
 };
 
 struct NamedNode {

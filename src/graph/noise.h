@@ -14,7 +14,7 @@ namespace headway {
 using NoiseKey = std::array<int32_t, 4>;
 
 constexpr NoiseKey noise_key(uint64_t seed, int64_t step, int64_t first_row) {
-  const uint64_t bits = mix(mix(seed, 0), step);
+  const uint64_t bits = fold_in(fold_in(seed, 0), step);
   return {static_cast<int32_t>(bits), static_cast<int32_t>(bits >> 32U),
           static_cast<int32_t>(first_row), 0};
 }
@@ -27,7 +27,7 @@ struct RowNoise {
 constexpr RowNoise row_noise(const int32_t* key, int64_t stream, int64_t batch_row) {
   const uint64_t step =
       uint64_t{static_cast<uint32_t>(key[1])} << 32U | static_cast<uint32_t>(key[0]);
-  const uint64_t bits = mix(mix(step, stream), key[2] + batch_row);
+  const uint64_t bits = fold_in(fold_in(step, stream), key[2] + batch_row);
   return {static_cast<uint32_t>(bits), static_cast<uint32_t>(bits >> 32U)};
 }
 

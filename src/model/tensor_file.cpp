@@ -58,7 +58,7 @@ void save_tensors(const fs::path& path, Workspace& workspace, const std::vector<
                   Metadata metadata) {
   std::vector<Input> sorted = tensors;
   std::ranges::sort(sorted, {}, &Input::name);
-  metadata[kVersionKey] = kVersion;
+  metadata.insert_or_assign(kVersionKey, std::string(kVersion));
   Hasher checksum = start_checksum(metadata);
   nlohmann::json header;
   int64_t offset = 0;

@@ -18,8 +18,8 @@ class NormalNoise {
   double next() {
     if (std::exchange(has_spare_, false)) return spare_;
     for (;;) {
-      const double x = 2 * unit_interval(mix(key_, count_++)) - 1;
-      const double y = 2 * unit_interval(mix(key_, count_++)) - 1;
+      const double x = 2 * unit_interval(fold_in(key_, count_++)) - 1;
+      const double y = 2 * unit_interval(fold_in(key_, count_++)) - 1;
       const double radius = x * x + y * y;
       if (radius >= 1 || radius == 0) continue;
       const double scale = std::sqrt(-2 * std::log(radius) / radius);
@@ -48,7 +48,7 @@ void initialise(Workspace& workspace, const std::vector<Input>& parameters, uint
   constexpr int64_t kBlockFloats = 1 << 16;
   std::vector<float> block;
   for (const Input& parameter : parameters) {
-    NormalNoise noise(mix(mix(seed, 2), hash64(parameter.name)));
+    NormalNoise noise(fold_in(fold_in(seed, 2), hash64(parameter.name)));
     for (int64_t at = 0; at < parameter.shape.size(); at += kBlockFloats) {
       block.resize(std::min(kBlockFloats, parameter.shape.size() - at));
       for (float& value : block) value = draw(parameter.initial, noise);

@@ -17,7 +17,7 @@ uint64_t permute(uint64_t index, uint64_t count, uint64_t key) {
     uint64_t left = index >> half_bits;
     uint64_t right = index & half_mask;
     for (uint64_t round = 0; round < 4; ++round) {
-      left = std::exchange(right, left ^ (mix(mix(key, round), right) & half_mask));
+      left = std::exchange(right, left ^ (fold_in(fold_in(key, round), right) & half_mask));
     }
     index = left << half_bits | right;
   } while (index >= count);
@@ -28,7 +28,7 @@ uint64_t permute(uint64_t index, uint64_t count, uint64_t key) {
 
 int64_t sequence_start(int64_t tokens, int64_t context, uint64_t seed, int64_t sequence) {
   const int64_t windows = ceil_div(tokens, context);
-  const uint64_t key = mix(mix(seed, 1), sequence / windows);
+  const uint64_t key = fold_in(fold_in(seed, 1), sequence / windows);
   return static_cast<int64_t>((permute(sequence % windows, windows, key) * context + key % tokens) %
                               tokens);
 }

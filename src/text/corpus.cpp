@@ -21,7 +21,7 @@ std::vector<std::string> sample_of(const SplitText& text, double bytes) {
   std::vector<std::string> sample;
   uint64_t count = 0;
   read_split(text.train, text.holdout, [&](const Piece& piece, bool held) {
-    if (!held && unit_interval(mix(0, count++)) < share) sample.emplace_back(piece.text);
+    if (!held && unit_interval(fold_in(0, count++)) < share) sample.emplace_back(piece.text);
   });
   return sample;
 }

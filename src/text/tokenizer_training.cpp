@@ -90,12 +90,22 @@ Tokenizer train_subwords(const std::vector<std::string>& sample, int64_t vocab) 
   const int64_t learned = vocab - kByteVocabulary - 1;  // the one is SentencePiece's <unk>
   Sentences sentences(sentences_of(sample, learned * 3 / 4));
   if (sentences.done()) return Tokenizer::of_characters({});
-  const std::string settings = fmt::format(
-      "--model_type=bpe --vocab_size={} --hard_vocab_limit=false --byte_fallback=true "
-      "--character_coverage=1.0 --normalization_rule_name=identity --add_dummy_prefix=false "
-      "--remove_extra_whitespaces=false --allow_whitespace_only_pieces=true --unk_id=0 --eos_id=1 "
-      "--bos_id=-1 --num_threads=1 --minloglevel=2",
-      vocab);
+  // Given as one string, the settings would be logged before the log level among them is read.
+  const std::unordered_map<std::string, std::string> settings = {
+      {"model_type", "bpe"},
+      {"vocab_size", std::to_string(vocab)},
+      {"hard_vocab_limit", "false"},
+      {"byte_fallback", "true"},
+      {"character_coverage", "1.0"},
+      {"normalization_rule_name", "identity"},
+      {"add_dummy_prefix", "false"},
+      {"remove_extra_whitespaces", "false"},
+      {"allow_whitespace_only_pieces", "true"},
+      {"unk_id", "0"},
+      {"eos_id", "1"},
+      {"bos_id", "-1"},
+      {"num_threads", "1"},
+      {"minloglevel", "2"}};
   std::string model;
   const auto status = sentencepiece::SentencePieceTrainer::Train(settings, &sentences, &model);
   if (!status.ok())

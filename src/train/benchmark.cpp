@@ -24,8 +24,8 @@ Benchmark benchmark_step(const Architecture& architecture, const StepSettings& s
   const Sizes& sizes = settings.sizes;
   const Stepper::Fill fill = [&](int64_t first, Batch& batch) {
     for (size_t i = 0; i < batch.tokens.size(); ++i) {
-      batch.tokens[i] = static_cast<TokenId>(mix(first, i) % sizes.vocab);
-      batch.targets[i] = static_cast<TokenId>(mix(first, i + 1) % sizes.vocab);
+      batch.tokens[i] = static_cast<TokenId>(fold_in(first, i) % sizes.vocab);
+      batch.targets[i] = static_cast<TokenId>(fold_in(first, i + 1) % sizes.vocab);
     }
   };
   std::vector<double> times;

@@ -45,7 +45,8 @@ Tensor add_adamw_update(const AdamW& settings, const std::vector<Tensor>& parame
     const Tensor mean = old_mean * settings.beta1 + gradient * (1 - settings.beta1);
     const Tensor square = old_square * settings.beta2 + gradient * gradient * (1 - settings.beta2);
     const Tensor direction = mean / (apply(Op::sqrt, square) * root_correction + settings.epsilon);
-    const Tensor moved = direction * -step_size + (input.rank > 1 ? weight * kept : weight);
+    const Tensor moved = direction * (step_size * -input.rate) +
+                         (input.rank > 1 && input.rate > 0 ? weight * kept : weight);
     graph.set_update(old_mean, mean);
     graph.set_update(old_square, square);
     graph.set_update(weight, select(finite, moved, weight));

@@ -6,8 +6,11 @@ namespace headway {
 namespace {
 
 // Positions count as data here, so that whatever passes the check can also decode from a cache.
-Reach reach_of_own_step(const Graph& /*graph*/, const Node& node, Reaches /*operands*/) {
+// State does not count: it comes from earlier runs, so all of it is the past.
+Reach reach_of_own_step(const Graph& graph, const Node& node, Reaches /*operands*/) {
   if (node.shape.roles[kTime] != Role::time) return {};
+  if (node.op == Op::input && graph.inputs()[node.attributes.index].kind == InputKind::state)
+    return {};
   return {.lead = 0, .bound = node.op == Op::iota ? std::optional<int64_t>(0) : std::nullopt};
 }
 
