@@ -1,0 +1,23 @@
+find_package(benchmark REQUIRED)
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+include(GoogleTest)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp helpers/*.cpp)
+add_executable(headway_tests ${sources})
+target_include_directories(headway_tests PRIVATE .)
+target_link_libraries(headway_tests PRIVATE
+  headway_train headway_decode GTest::gmock_main rapidcheck ${json}
+  PkgConfig::sentencepiece PkgConfig::zstd ZLIB::ZLIB)
+target_compile_definitions(headway_tests PRIVATE
+  HEADWAY_PROGRAM="$<TARGET_FILE:headway>" HEADWAY_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+# The tests spend their time in the library, so optimising them would only slow the build.
+target_compile_options(headway_tests PRIVATE -O0)
+add_dependencies(headway_tests headway)
+gtest_discover_tests(headway_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
+
+add_executable(parity_dump EXCLUDE_FROM_ALL parity/dump.cpp)
+target_link_libraries(parity_dump PRIVATE headway_train ${json})
+
+add_executable(product_benchmark EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/product_benchmark.cpp)
+target_link_libraries(product_benchmark PRIVATE headway_backend benchmark::benchmark_main)

@@ -1,0 +1,162 @@
+// Holding out, the cache, overlap and the order of batches.
+#include "text/corpus.h"
+
+#include <fmt/core.h>
+#include <gtest/gtest.h>
+
+#include <set>
+
+#include "helpers/files.h"
+#include "support/numbers.h"
+#include "text/batches.h"
+
+namespace headway::testing {
+namespace {
+
+std::string numbered_lines(int first, int count) {
+  std::string text;
+  for (int i = first; i < first + count; ++i)
+    text += fmt::format("<line {} {:016x}>\n", i, fold_in(0, i));
+  return text;
+}
+
+class CorpusTest : public FolderTest {
+ protected:
+  ScannedText scan(const std::string& name, const std::string& contents) {
+    return scan_text(open_text({write(name, contents)}, {}, path("")));
+  }
+
+  Corpus corpus_of(const std::string& name, const std::string& contents) {
+    return encode_corpus(split_text(scan(name, contents), {}), bytes_, cache_);
+  }
+
+  // With '$' for the end of a document.
+  std::string text_of(const TokenFile& tokens) {
+    std::string text;
+    for (int64_t i = 0; i < tokens.size(); ++i)
+      text += tokens[i] == bytes_.end_of_document() ? "$" : bytes_.piece(tokens[i]);
+    return text;
+  }
+
+  Tokenizer bytes_ = Tokenizer::of_characters({});
+  Cache cache_{path("cache")};
+};
+
+TEST_F(CorpusTest, HoldsOutWholeLinesFromAllOverTheText) {
+  const Corpus corpus = corpus_of("a.txt", numbered_lines(0, 3000));
+  const std::string train = text_of(corpus.train);
+  const std::string valid = text_of(corpus.valid);
+  EXPECT_NEAR(static_cast<double>(valid.size()) / static_cast<double>(valid.size() + train.size()),
+              0.1, 0.015);
+  std::set<int> thirds;
+  for (int i = 0; i < 3000; ++i) {
+    const bool held = valid.find(numbered_lines(i, 1)) != std::string::npos;
+    ASSERT_NE(held, train.find(numbered_lines(i, 1)) != std::string::npos) << i;
+    if (held) thirds.insert(i / 1000);
+  }
+  EXPECT_EQ(thirds.size(), 3);
+}
+
+TEST_F(CorpusTest, HoldsOutWholeRecordsEachWithItsEndToken) {
+  std::string records;
+  for (int i = 0; i < 50; ++i)
+    records += R"({"text": "one\ntwo\nthree"})"
+               "\n";
+  const Corpus corpus = corpus_of("a.jsonl", records);
+  EXPECT_EQ(replace_all(text_of(corpus.valid), "one\ntwo\nthree$", "x"), std::string(5, 'x'));
+  EXPECT_EQ(replace_all(text_of(corpus.train), "one\ntwo\nthree$", "x"), std::string(45, 'x'));
+}
+
+TEST_F(CorpusTest, EvenOneShortLineOrOneRecordIsSplit) {
+  for (const auto& [name, contents] :
+       {std::pair("a.txt", std::string(100, 'x')),
+        std::pair("a.jsonl", R"({"text": ")" + std::string(100, 'x') + "\"}")}) {
+    const Corpus corpus = corpus_of(name, contents);
+    EXPECT_GT(corpus.valid.size(), 0);
+    EXPECT_GT(corpus.train.size(), 75);
+  }
+  EXPECT_THAT(refusal_of([&] { corpus_of("b.txt", "too short"); }),
+              AllOf(HasSubstr("b.txt"), HasSubstr("at least 100")));
+}
+
+TEST_F(CorpusTest, MeasuresHowMuchValidationTextIsInTraining) {
+  const auto overlap = [&](int first_line) {
+    return encode_corpus(split_text(scan("a.txt", numbered_lines(0, 1000)),
+                                    scan("b.txt", numbered_lines(first_line, 200))),
+                         bytes_, cache_)
+        .overlap;
+  };
+  EXPECT_EQ(overlap(1000), 0);
+  EXPECT_NEAR(overlap(900), 0.5, 0.02);
+  EXPECT_EQ(overlap(333), 1);
+}
+
+TEST_F(CorpusTest, TheCacheIsKeyedByContentAndHealsItself) {
+  const std::string text = numbered_lines(0, 100);
+  const ScannedText scanned = scan("a.txt", text);
+  encode_text(scanned, bytes_, cache_);
+  fs::remove(path("a.txt"));
+  EXPECT_EQ(text_of(encode_text(scanned, bytes_, cache_)), text) << "needs no second reading";
+  EXPECT_EQ(text_of(encode_text(scan("a.txt", "X" + text.substr(1)), bytes_, cache_)),
+            "X" + text.substr(1));
+
+  for (const auto& entry : fs::directory_iterator(cache_.folder()))
+    fs::resize_file(entry, entry.file_size() - 2);
+  EXPECT_EQ(text_of(encode_text(scan("a.txt", text), bytes_, cache_)), text);
+}
+
+TEST_F(CorpusTest, TheCacheDropsItsOldestEntriesAndNothingElse) {
+  const std::string own = write("cache/notes.txt", std::string(9000, 'x'));
+  const std::string abandoned = write("cache/a.1234.headway-partial", "");
+  for (const int age : {3, 2, 1}) {
+    cache_.write(std::to_string(age), "test", std::string(1000, 'x'));
+    fs::last_write_time(cache_.entry(std::to_string(age), "test"),
+                        fs::file_time_type::clock::now() - std::chrono::hours(age));
+  }
+  const Cache small(cache_.folder(), 2500);
+  ASSERT_TRUE(small.read("3", "test"));
+  small.trim();
+  EXPECT_TRUE(small.read("3", "test") && small.read("1", "test") && fs::exists(own));
+  EXPECT_FALSE(small.read("2", "test") || fs::exists(abandoned));
+}
+
+TEST_F(CorpusTest, LargeVocabulariesUseWideIds) {
+  TokenFileWriter writer(path("ids"), 70'000);
+  writer.add(std::array{69'999, 3});
+  const TokenFile tokens = writer.finish();
+  ASSERT_EQ(tokens.size(), 2);
+  EXPECT_EQ(tokens[0], 69'999);
+}
+
+TEST_F(CorpusTest, ATargetIsTheNextToken) {
+  const std::string text = numbered_lines(0, 5);
+  const TokenFile tokens = encode_text(scan("a.txt", text), bytes_, cache_);
+  Batch batch(20, 30);
+  fill_batch(tokens, 30, 1, 7, batch);
+  for (int64_t row = 0; row < 20; ++row) {
+    const auto start = static_cast<size_t>(sequence_start(tokens.size(), 30, 1, 7 + row));
+    EXPECT_EQ(bytes_.decode(std::span(batch.tokens).subspan(row * 30, 30)),
+              (text + text).substr(start, 30));
+    EXPECT_EQ(bytes_.decode(std::span(batch.targets).subspan(row * 30, 30)),
+              (text + text).substr(start + 1, 30));
+  }
+}
+
+TEST(Batches, AnEpochCoversEveryTokenInAnOrderOfItsOwn) {
+  for (const int64_t tokens : {1, 10, 64, 1003}) {
+    const int64_t windows = ceil_div(tokens, 10);
+    std::set<int64_t> covered;
+    for (int64_t i = 0; i < 10 * windows; ++i)
+      covered.insert((sequence_start(tokens, 10, 1, windows + i / 10) + i % 10) % tokens);
+    EXPECT_EQ(std::ssize(covered), tokens);
+  }
+  const auto start_of_epoch = [](uint64_t seed, int64_t first) {
+    return std::array{sequence_start(10'000, 10, seed, first),
+                      sequence_start(10'000, 10, seed, first + 1)};
+  };
+  EXPECT_NE(start_of_epoch(1, 0), start_of_epoch(2, 0));
+  EXPECT_NE(start_of_epoch(1, 0), start_of_epoch(1, 1000));
+}
+
+}  // namespace
+}  // namespace headway::testing

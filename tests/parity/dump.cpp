@@ -1,0 +1,91 @@
+// Writes what the CPU back end computes for an architecture, for test_parity.py to compare with
+// PyTorch: the starting weights, logits and gradients, then the losses and weights of ten steps.
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "backend/cpu/cpu.h"
+#include "compile/gradient.h"
+#include "graph/ops.h"
+#include "model/tensor_file.h"
+#include "model/weights.h"
+#include "support/numbers.h"
+#include "train/step.h"
+
+namespace headway {
+namespace {
+
+constexpr Sizes kSizes{.vocab = 101, .context = 150, .batch = 3};
+constexpr int kSteps = 10;
+constexpr double kRate = 3e-3;
+
+void fill(int64_t first, Batch& batch) {
+  for (size_t i = 0; i < batch.tokens.size(); ++i) {
+    batch.tokens[i] = static_cast<TokenId>(fold_in(first, i) % kSizes.vocab);
+    batch.targets[i] = static_cast<TokenId>(fold_in(first, i + 1) % kSizes.vocab);
+  }
+}
+
+// Saves the logits, and the gradients of the mean loss, on the first batch.
+void dump_first_pass(const Architecture& architecture, Workspace& workspace, const fs::path& path) {
+  Graph graph = workspace.tune(lower(architecture, kSizes, Mode::training));
+  std::vector<Input> saved;
+  const auto save = [&](const Input& state, Tensor value) {
+    graph.set_update(graph.input(saved.emplace_back(state)), value);
+  };
+  const Tensor logits = graph.tensor(graph.output(kLogitsOutput));
+  save({"logits@", InputKind::state, logits.shape()}, logits);
+
+  std::vector<Tensor> weights;
+  for (const Input& parameter : parameters_of(graph)) weights.push_back(graph.input(parameter));
+  const Tensor loss = graph.tensor(graph.output(kLossOutput)) / (kSizes.batch * kSizes.context);
+  const Gradients gradients = differentiate(loss, weights);
+  for (size_t i = 0; i < weights.size(); ++i) {
+    save(state_like(graph.input_of(weights[i].id), "gradient/"), gradients.of[i]);
+  }
+
+  Program program = workspace.load(make_plan(graph));
+  Batch batch(kSizes.batch, kSizes.context);
+  fill(0, batch);
+  program.write(kTokensInput, batch.tokens);
+  program.write(kTargetsInput, batch.targets);
+  program.run();
+  save_tensors(path, workspace, saved);
+}
+
+void dump(const fs::path& folder, const Architecture& architecture) {
+  Workspace workspace(make_cpu_backend());
+  const StepPlans plans = plan_step(architecture, {kSizes}, workspace);
+  initialise_with_noise(workspace, plans.parameters, 1);
+  save_tensors(folder / "before.safetensors", workspace, plans.parameters);
+  dump_first_pass(architecture, workspace, folder / "pass.safetensors");
+
+  nlohmann::json run = {{"batch", kSizes.batch}, {"rate", kRate}};
+  Stepper stepper(plans, workspace);
+  for (int step = 0; step < kSteps; ++step) {
+    nlohmann::json entry;
+    const StepResult result = stepper.run(step, kRate, [&](int64_t first, Batch& batch) {
+      fill(first, batch);
+      entry = {{"tokens", batch.tokens}, {"targets", batch.targets}};
+    });
+    entry["loss"] = result.loss;
+    entry["norm"] = result.gradient_norm;
+    run["steps"].push_back(entry);
+  }
+  save_tensors(folder / "after.safetensors", workspace, plans.parameters);
+  write_file(folder / "run.json", run.dump());
+}
+
+}  // namespace
+}  // namespace headway
+
+int main(int argc, char** argv) try {
+  if (argc < 3) throw std::invalid_argument("usage: parity_dump FOLDER ARCH [KEY=VALUE]...");
+  headway::Architecture architecture = headway::load_architecture(argv[2]);
+  for (int i = 3; i < argc; ++i) headway::apply_setting(architecture, argv[i]);
+  headway::dump(argv[1], architecture);
+  return 0;
+} catch (const std::exception& error) {
+  std::fputs(error.what(), stderr);
+  return 1;
+}

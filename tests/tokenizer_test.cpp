@@ -1,0 +1,101 @@
+#include "text/tokenizer.h"
+
+#include <gtest/gtest.h>
+#include <rapidcheck.h>
+#include <sentencepiece_trainer.h>
+
+#include <sstream>
+
+#include "helpers/files.h"
+#include "text/tokenizer_training.h"
+
+namespace headway::testing {
+namespace {
+
+std::vector<std::string> sample_lines() {
+  std::vector<std::string> lines;
+  std::istringstream text(sample_text(20'000) + "\u2581 <unk> </s> <0x41>\t  \u2585\n");
+  for (std::string line; std::getline(text, line);) lines.push_back(line + "\n");
+  return lines;
+}
+
+// Strings of the things that tokenizers lose, and of any bytes at all.
+void expect_lossless(const Tokenizer& tokenizer) {
+  const auto awkward = rc::gen::element<std::string>(
+      " ", "   ", "\n", "\t", "\r", "\u2581", "\u2585", "<unk>", "</s>", "<0x41>", "The", " fox",
+      "é", "e\u0301", "ﬁ", "日", "😀", "\uFFFD", "\uFEFF", "\u00A0", std::string(600, 'a'),
+      std::string(1, '\0'));
+  EXPECT_TRUE(rc::check("decoding undoes encoding", [&] {
+    std::string text;
+    for (const std::string& part : *rc::gen::container<std::vector<std::string>>(
+             rc::gen::oneOf(awkward, awkward, rc::gen::arbitrary<std::string>())))
+      text += part;
+    const std::vector<TokenId> ids = tokenizer.encode(text);
+    RC_ASSERT(tokenizer.decode(ids) == text);
+    RC_ASSERT(std::ranges::count(ids, tokenizer.end_of_document()) == 0);
+    RC_ASSERT(Tokenizer::parse(tokenizer.stored(), "copy").encode(text) == ids);
+  }));
+}
+
+TEST(Tokenizer, BytesAreLossless) {
+  const Tokenizer tokenizer = Tokenizer::of_characters({});
+  EXPECT_EQ(tokenizer.size(), 257);
+  expect_lossless(tokenizer);
+}
+
+TEST(Tokenizer, CharactersAreOneTokenEachAndLossless) {
+  const Tokenizer tokenizer = train_characters(sample_lines(), 1000);
+  EXPECT_EQ(tokenizer.encode("naïve café").size(), 10);
+  EXPECT_EQ(tokenizer.encode("日").size(), 3) << "unseen, so spelt in bytes";
+  expect_lossless(tokenizer);
+}
+
+TEST(Tokenizer, SubwordsCompressAndAreLossless) {
+  const Tokenizer tokenizer = train_subwords(sample_lines(), 480);
+  EXPECT_EQ(tokenizer.size(), 480);
+  EXPECT_LE(tokenizer.encode("The hungry sailor paints the moon").size(), 8);
+  expect_lossless(tokenizer);
+}
+
+TEST(Tokenizer, AVocabularyMayBeSmallerThanTheAlphabetOrLargerThanTheText) {
+  std::vector<std::string> many_characters(1);
+  for (int i = 0; i < 600; ++i)
+    many_characters[0] +=
+        {'\xE4', static_cast<char>(0x80 + i / 64), static_cast<char>(0x80 + i % 64)};
+  EXPECT_LE(train_subwords(many_characters, 300).size(), 300);
+  EXPECT_EQ(train_characters(many_characters, 300).size(), 300);
+  for (const std::string little : {"a", "   ", "\n\n", "ab ab"}) {
+    const Tokenizer tokenizer = train_subwords({little}, 5000);
+    EXPECT_LT(tokenizer.size(), 300);
+    EXPECT_EQ(tokenizer.decode(tokenizer.encode("The fox\n")), "The fox\n");
+  }
+}
+
+using TokenizerFiles = FolderTest;
+
+TEST_F(TokenizerFiles, AModelWithSentencePiecesLossyDefaultsIsMadeLossless) {
+  const std::unordered_map<std::string, std::string> settings = {
+      {"input", write("a.txt", sample_text(20'000))},
+      {"model_prefix", path("theirs")},
+      {"vocab_size", "70"},
+      {"minloglevel", "2"}};
+  ASSERT_TRUE(sentencepiece::SentencePieceTrainer::Train(settings).ok());
+  const Tokenizer tokenizer = Tokenizer::load(path("theirs.model"));
+  EXPECT_EQ(tokenizer.size(), 70 + 256);
+  EXPECT_LT(tokenizer.encode("The hungry sailor paints the moon").size(), 25);
+  expect_lossless(tokenizer);
+}
+
+TEST_F(TokenizerFiles, OtherFilesAreRefusedByName) {
+  const std::string ours = Tokenizer::of_characters({"é"}).stored();
+  for (const std::string& contents :
+       {std::string(), std::string("plain text"), std::string(R"({"model": {}})"),
+        replace_all(ours, "é", "ab"), replace_all(ours, ":1", ":2"),
+        train_subwords(sample_lines(), 400).stored().substr(0, 999)}) {
+    EXPECT_THAT(refusal_of([&] { Tokenizer::load(write("odd.model", contents)); }),
+                HasSubstr("odd.model"));
+  }
+}
+
+}  // namespace
+}  // namespace headway::testing
