@@ -32,11 +32,14 @@ void* memalign(size_t alignment, size_t size) noexcept {
 namespace headway::testing {
 namespace {
 
+// A large epsilon, or a gradient near 0 would turn its rounding error into a whole step.
+constexpr AdamW kOptimizer{.epsilon = 1e-4, .clip = 0.5};
+
 class SmallRun {
  public:
   SmallRun(const std::shared_ptr<Backend>& backend, int64_t micro_batches)
       : workspace_(backend),
-        plans_(plan_step(architecture(), {{31, 24, 6}, micro_batches, {.clip = 0.5}}, workspace_)),
+        plans_(plan_step(architecture(), {{31, 24, 6}, micro_batches, kOptimizer}, workspace_)),
         stepper_(plans_, workspace_) {
     initialise_with_noise(workspace_, plans_.parameters, 1);
   }

@@ -165,7 +165,8 @@ TEST_F(Train, FromStartsWithAnotherModelsWeights) {
   EXPECT_THAT(refusal_of([&] { run(options); }), HasSubstr("with the shape"));
   options.settings = {"dropout=0.1"};
   options.context = 32;
-  EXPECT_LE(run(options).state.best.loss(), last_.losses.front());
+  const double further = run(options).state.best.loss();
+  EXPECT_LE(further, last_.losses.front());
   EXPECT_NEAR(last_.losses.front(), learned, 0.3);
 }
 

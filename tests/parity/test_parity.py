@@ -1,7 +1,6 @@
 """Headway's float32 CPU path against PyTorch in float64. Run it with ./dev parity."""
 
 import json
-import math
 import subprocess
 from pathlib import Path
 
@@ -17,7 +16,7 @@ WIDTH, HEADS, DEPTH = 72, 3, 2
 # The oracle, and each parameter's factor on the learning rate.
 PRESETS = {
     "gpt2": (gpt2, {}),
-    "primer-ez": (primer_ez, dict.fromkeys(("embedding", "position_table"), math.sqrt(WIDTH))),
+    "primer-ez": (primer_ez, dict.fromkeys(("embedding", "position_table"), WIDTH / 4)),
 }
 
 
