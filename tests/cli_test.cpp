@@ -67,7 +67,7 @@ TEST_F(Cli, EachCommandPrintsItsJsonKeys) {
   EXPECT_EQ(json_of("headway arch show gpt2 --set width=16 --set depth=1 --vocab 257 --context 16")
                 ["parameters"],
             trained["parameters"]);
-  EXPECT_EQ(json_of("headway arch list")["presets"].size(), 4);
+  EXPECT_EQ(json_of("headway arch list")["presets"].size(), list_presets().size());
 }
 
 TEST_F(Cli, ShowPrintsAFileThatChecks) {
@@ -116,7 +116,7 @@ TEST_F(Cli, BadUsageExitsWithTwoAndNamesTheCause) {
       {"train text.txt --out m --colour", "--colour"},
       {"train text.txt --out m --device cuda", "no CUDA back end"},
       {"train text.txt --out m --optimizer sgd", "adamw"},
-      {"train text.txt --out m --tokenizer words", "bpe, bytes, chars"},
+      {"train text.txt --out m --tokenizer letters", "bpe, bytes, chars"},
       {"train text.txt --out m --set heads=5 --set width=64", "5 heads"},
       {"eval absent text.txt", "absent"},
       {"generate . --top-p 2", "top-p"},

@@ -132,7 +132,7 @@ TEST_F(CorpusTest, ATargetIsTheNextToken) {
   const std::string text = numbered_lines(0, 5);
   const TokenFile tokens = encode_text(scan("a.txt", text), bytes_, cache_);
   Batch batch(20, 30);
-  fill_batch(tokens, 30, 1, 7, batch);
+  fill_batch(tokens, {30, 20, 1, 1}, 7, batch);
   for (int64_t row = 0; row < 20; ++row) {
     const auto start = static_cast<size_t>(sequence_start(tokens.size(), 30, 1, 7 + row));
     EXPECT_EQ(bytes_.decode(std::span(batch.tokens).subspan(row * 30, 30)),
@@ -140,6 +140,24 @@ TEST_F(CorpusTest, ATargetIsTheNextToken) {
     EXPECT_EQ(bytes_.decode(std::span(batch.targets).subspan(row * 30, 30)),
               (text + text).substr(start + 1, 30));
   }
+}
+
+TEST_F(CorpusTest, ALaneGoesOnWhereItWasUntilItsPassageEnds) {
+  const TokenFile tokens = encode_text(scan("a.txt", numbered_lines(0, 500)), bytes_, cache_);
+  Batch before(3, 10);
+  int jumps = 0;
+  for (int64_t step = 0; step < 13; ++step) {
+    Batch batch(3, 10);
+    fill_batch(tokens, {10, 3, 4, 1}, 3 * step, batch);
+    for (size_t lane = 0; lane < 3; ++lane) {
+      jumps += batch.past[lane] == 0 ? 1 : 0;
+      if (batch.past[lane] == 0) continue;
+      EXPECT_EQ(batch.past[lane], before.past[lane] + 10);
+      EXPECT_EQ(batch.tokens[10 * lane], before.targets[10 * lane + 9]);
+    }
+    before = batch;
+  }
+  EXPECT_EQ(jumps, 3 * 4);
 }
 
 TEST(Batches, AnEpochCoversEveryTokenInAnOrderOfItsOwn) {

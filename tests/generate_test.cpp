@@ -72,7 +72,7 @@ TEST(TextStream, EveryPieceIsValidUtf8HoweverTheBytesAreCut) {
 
 TEST(Decoder, PastTheContextItEqualsAFreshStartOnTheLaterHalf) {
   Workspace workspace(make_cpu_backend());
-  Decoder decoder(parse_architecture("extends gpt2\nwidth = 16\ndepth = 2", "small"), 20, 8,
+  Decoder decoder(parse_architecture("extends gpt2\nwidth = 16\ndepth = 2", "small"), {20, 8},
                   workspace);
   initialise_with_noise(workspace, parameters_of(decoder.graph()), 0);
   const auto after = [&](const std::vector<std::vector<TokenId>>& feeds) {
@@ -91,9 +91,8 @@ class Generate : public TrainingTest {
   Generation from_model(const GenerateOptions& options) {
     const StoredModel stored = open_model(path("model"));
     Workspace workspace(make_cpu_backend({1}));
-    Decoder decoder(stored.model.architecture, stored.model.tokenizer.size(), stored.model.context,
-                    workspace);
-    stored.load_weights(workspace, decoder.graph());
+    Decoder decoder(stored.model.architecture, stored.model.sizes(1), workspace);
+    stored.load_weights(workspace, parameters_of(decoder.graph()));
     std::string shown;
     Generation result = generate(stored.model, decoder, options, [&](std::string_view text) {
       shown += text;

@@ -29,9 +29,9 @@ std::string error_in(const std::string& text) {
 
 double value_of(const std::string& expression) {
   const Architecture written = parse_architecture("train.lr = " + expression, "my.arch");
-  const double value = numeric_settings(written, kSizes).at("train.lr");
+  const double value = settings_of(written, kSizes).numbers.at("train.lr");
   EXPECT_EQ(
-      numeric_settings(parse_architecture(to_string(written), "printed"), kSizes).at("train.lr"),
+      settings_of(parse_architecture(to_string(written), "printed"), kSizes).numbers.at("train.lr"),
       value)
       << to_string(written);
   return value;
@@ -104,6 +104,10 @@ TEST(Language, ErrorsGiveThePlaceAndTheFix) {
       {"logits = final",                    "2:1",  "'vocab' channels"},
       {"extends gpt2",                      "2:1",  "once"},
       {"language 2",                        "2:10", "newer Headway"},
+      {"fn activate(x) = x * update(embedding, 0)", "2:22", "rate = 0"},
+      {"fn activate(x) = x * update(param([1], rate = 0), group_mean(mean(x), 999))", "2:22", "shape"},
+      {"fn activate(x) = x + group_mean(x, 12)", "2:22", "future"},
+      {"fn activate(x) = without_memory(shift(with_memory(x, 3), 1))", "2:18", "each token alone"},
       {"depth = { require(width < 9, \"too wide\")\n 1 }", "2:11", "too wide"},
   };
   // clang-format on
@@ -192,7 +196,7 @@ TEST(Language, SettingsReplaceNumbersFunctionsAndPatterns) {
   EXPECT_EQ(structural_hash(lower(architecture, kSizes, Mode::training)),
             structural_hash(graph_of(
                 "extends vanilla\nwidth = 32\nfn activate(x) = gelu(x)\nlayers = sffsff")));
-  EXPECT_EQ(numeric_settings(architecture, kSizes).at("hidden"), 128);
+  EXPECT_EQ(settings_of(architecture, kSizes).numbers.at("hidden"), 128);
 
   const auto error_of = [](const std::string& setting) {
     return refusal_of([&] {
@@ -215,7 +219,7 @@ TEST_F(ArchitectureFiles, ExtendOneAnotherByRelativePath) {
   write("base/wide.arch", "\uFEFFextends vanilla\r\nwidth = 256\r\n");
   const Architecture architecture =
       load_architecture(write("mine.arch", "extends \"base/wide.arch\"\nfn activte(x) = x"));
-  EXPECT_EQ(numeric_settings(architecture, kSizes).at("width"), 256);
+  EXPECT_EQ(settings_of(architecture, kSizes).numbers.at("width"), 256);
   EXPECT_THAT(architecture.warnings, ElementsAre(AllOf(HasSubstr("mine.arch:2:4"),
                                                        HasSubstr("did you mean 'activate'?"))));
 }
@@ -226,35 +230,6 @@ TEST_F(ArchitectureFiles, CyclesAndHugeFilesAreRefused) {
   EXPECT_THAT(refusal_of([&] { load_architecture(write("b.arch", std::string(300'000, '#'))); }),
               HasSubstr("limit of 262144 bytes"));
   EXPECT_THAT(refusal_of([&] { load_architecture("gpt-2"); }), HasSubstr("did you mean 'gpt2'?"));
-}
-
-TEST(Presets, HaveThePapersSizes) {
-  const auto parameters = [](const std::string& name, int64_t vocab, int64_t context) {
-    Architecture architecture = load_architecture(name);
-    for (const char* setting : {"width=768", "heads=12", "depth=12"})
-      apply_setting(architecture, setting);
-    return count_elements(parameters_of(lower(architecture, {vocab, context}, Mode::training)));
-  };
-  EXPECT_EQ(parameters("gpt2", 50257, 1024), 124'439'808);
-  const int64_t vanilla = parameters("vanilla", 32128, 512);
-  EXPECT_NEAR(static_cast<double>(vanilla), 110e6, 1e6);
-  EXPECT_EQ(parameters("primer-ez", 32128, 512) - vanilla, 12 * 9 * 768);
-  EXPECT_NEAR(static_cast<double>(parameters("transformer++", 32128, 512)), 110e6, 1e6);
-}
-
-TEST(Presets, DistanceBucketsAreT5s) {
-  const Graph graph = lower(
-      parse_architecture(
-          "extends basics\nlogits = lookup(param([1, 1]), tokens) + take(distance_bucket(), 0)",
-          "b"),
-      {1, 200}, Mode::inference);
-  const std::vector<double> zeros(200);
-  const NamedValues inputs = {{"logits", {0}}, {kTokensInput, zeros}, {kTargetsInput, zeros}};
-  const std::vector<double> buckets = evaluate_reference(graph, inputs).at(kLogitsOutput);
-  const std::map<int, double> expected = {{0, 0},   {15, 15}, {16, 16},  {18, 16},  {19, 17},
-                                          {32, 21}, {64, 26}, {112, 30}, {113, 31}, {199, 31}};
-  for (const auto& [distance, bucket] : expected) EXPECT_EQ(buckets[distance], bucket) << distance;
-  expect_cpu_matches_reference(graph, inputs, "", 0);
 }
 
 }  // namespace

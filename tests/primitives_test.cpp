@@ -30,15 +30,19 @@ Tensor scores_of(Example& e, const Size& s) {
   return e.weights(s.full().with(kChannel, s.t + 2, Role::key_time));
 }
 
-Tensor attention_with(Example& e, const Size& s, const Shape& bias, double rate) {
-  return attention({e.weights(s.full()),
-                    keys_of(e, s, s.c),
-                    keys_of(e, s, s.c + 1),
-                    e.position(s.t) - 20,
-                    e.position(s.t) + 1,
-                    1 / std::sqrt(s.c),
-                    bias == Shape{} ? Tensor{} : e.weights(bias),
-                    {rate, e.noise_key(), 4}});
+Tensor attention_with(Example& e, const Size& s, const Shape& bias, double rate,
+                      bool relative = false) {
+  return attention(
+      {e.weights(s.full()),
+       keys_of(e, s, s.c),
+       keys_of(e, s, s.c + 1),
+       e.position(s.t) - 20,
+       e.position(s.t) + 1,
+       1 / std::sqrt(s.c),
+       bias == Shape{} ? Tensor{} : e.weights(bias),
+       {rate, e.noise_key(), 4},
+       relative ? e.weights(s.full()) : Tensor{},
+       relative ? e.weights(matrix(s.h, s.c).with(kTime, s.t + 2, Role::source_time)) : Tensor{}});
 }
 
 Tensor head_with(Example& e, const Size& s, bool tied, double z_loss) {
@@ -108,6 +112,20 @@ const std::map<std::string, Build>& cases() {
         {"take", [](E e, S s) { return take(e.weights(matrix(s.h, 5)), e.random_indices(s.full().with(kHead, 1), -1, 5)); }},
         {"untake", [](E e, S s) { return untake(e.weights(s.full()), e.random_indices(s.full(), -1, 5), matrix(s.h, 5)); }},
         {"route", [](E e, S s) { return route(e.random_indices(s.per_row(), -1, 3), 3, 2) * e.weights(s.full()); }},
+        {"join", [](E e, S s) { return join(keys_of(e, s, s.c), e.weights(s.full())); }},
+        {"scan", [](E e, S s) { return scan(e.weights(s.full()), e.weights(s.full())); }},
+        {"scan_backwards", [](E e, S s) { return scan(e.weights(s.per_row()), e.weights(s.full()), true); }},
+        {"nearest", [](E e, S s) { return nearest(e.weights(s.full()), e.weights(matrix(37, s.c, s.h))) * e.weights(s.per_row()); }},
+        {"hash_pairs", [](E e, S s) {
+           return hash_pairs(e.random_indices(s.per_row(), -1, 9), e.random_indices(s.per_row(), 0, 8), 9, 20, s.h) / 20 * e.weights(s.full());
+         }},
+        {"first_alike", [](E e, S s) { return first_alike(e.random_indices(s.per_row(), -1, s.t)) * e.weights(s.per_row()); }},
+        {"expert_linear", [](E e, S s) { return expert_linear(e.weights(s.full()), e.weights(matrix(s.c, s.t, 5)), e.random_indices(s.per_row(), -1, 3)); }},
+        {"expert_outer", [](E e, S s) {
+           return expert_outer(e.weights(s.full()), e.weights(activations(s.b, s.t, s.h, 5)), e.random_indices(s.per_row(), -1, 3), 5);
+         }},
+        {"relative_attention", [](E e, S s) { return attention_with(e, s, {}, 0, true); }},
+        {"relative_attention_with_bias_and_dropout", [](E e, S s) { return attention_with(e, s, matrix(1, s.t + 2), 0.25, true); }},
         {"softmax", [](E e, S s) { return softmax(e.weights(s.full(), -4, 4)); }},
         {"argmax", [](E e, S s) { return argmax(e.weights(s.full())) * e.weights(s.per_row()); }},
         {"attention", [](E e, S s) { return attention_with(e, s, {}, 0); }},

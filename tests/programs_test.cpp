@@ -5,6 +5,7 @@
 #include "compile/recognise.h"
 #include "decode/probe.h"
 #include "graph/noise.h"
+#include "helpers/architectures.h"
 #include "helpers/files.h"
 #include "helpers/graphs.h"
 #include "model/weights.h"
@@ -43,47 +44,59 @@ void expect_every_path_agrees(const Architecture& architecture, const Sizes& siz
   EXPECT_EQ(to_string(reparsed), to_string(architecture));
 }
 
-Architecture sized(const std::string& preset, const std::vector<std::string>& settings) {
-  Architecture architecture = load_architecture(preset);
-  for (const std::string& setting : settings) apply_setting(architecture, setting);
-  return architecture;
-}
-
-std::vector<std::string> preset_names() {
-  std::vector<std::string> names;
-  for (const Preset& preset : list_presets()) names.push_back(preset.name);
-  return names;
+Architecture small(const std::string& preset, const std::vector<std::string>& settings) {
+  return with_settings(sized(preset, {"ngram_rows=53"}), settings);
 }
 
 class EachPreset : public ::testing::TestWithParam<std::string> {};
 
 TEST_P(EachPreset, AgreesOnEveryPath) {
   expect_every_path_agrees(
-      sized(GetParam(), {"width=21", "heads=3", "depth=2", "hidden=37", "dropout=0.2"}),
+      small(GetParam(), {"width=30", "heads=3", "depth=2", "hidden=39", "dropout=0.2"}),
       {29, 51, 2}, 5e-5);
 }
 
 TEST_P(EachPreset, AgreesAtTheSmallestSizes) {
-  expect_every_path_agrees(sized(GetParam(), {"width=3", "heads=3", "depth=1", "hidden=1"}),
+  expect_every_path_agrees(small(GetParam(), {"width=6", "heads=3", "depth=1", "hidden=1"}),
                            {2, 1, 1}, 5e-5);
 }
 
 TEST_P(EachPreset, DecodesExactlyOnTheReference) {
-  const Architecture architecture = sized(GetParam(), {"width=8", "depth=2"});
+  const Architecture architecture = small(GetParam(), {"width=8", "depth=2"});
   EXPECT_LT(probe_architecture(architecture, 11, 30, make_reference_backend()).from_caching, 1e-7);
 }
 
 TEST_P(EachPreset, UsesTheTunedKernels) {
   const Graph graph =
       recognise_composites(lower(sized(GetParam(), {"dropout=0.1"}), {300, 16, 2}, Mode::training));
-  EXPECT_EQ(count_nodes(graph, Op::attention), 4);
+  EXPECT_GT(count_nodes(graph, Op::attention), 0);
+  EXPECT_EQ(count_nodes(graph, Op::scores), 0);
   EXPECT_EQ(count_nodes(graph, Op::head_loss), 1);
 }
 
-INSTANTIATE_TEST_SUITE_P(Presets, EachPreset, ::testing::ValuesIn(preset_names()),
-                         [](const auto& named) {
-                           return replace_all(replace_all(named.param, "-", "_"), "+", "p");
-                         });
+INSTANTIATE_TEST_SUITE_P(Presets, EachPreset, every_preset(), test_name);
+
+class EachVariant : public ::testing::TestWithParam<std::vector<std::string>> {};
+
+TEST_P(EachVariant, AgreesOnEveryPath) {
+  const Architecture base = small(GetParam()[0], {"width=12", "heads=2", "depth=2", "dropout=0.1"});
+  expect_every_path_agrees(with_settings(base, {GetParam().begin() + 1, GetParam().end()}),
+                           {29, 13, 2}, 5e-5);
+}
+
+INSTANTIATE_TEST_SUITE_P(Settings, EachVariant,
+                         ::testing::ValuesIn(std::vector<std::vector<std::string>>{
+                             {"primer", "positions=rotary"},
+                             {"vanilla", "positions=xl"},
+                             {"vanilla", "positions=sinusoidal"},
+                             {"vanilla", "positions=learned"},
+                             {"gpt2", "ngrams=latent", "ngram_width=0"},
+                             {"switch", "ngrams=raw", "gated=true", "group=13"},
+                             {"par", "ngrams=latent", "memory=5", "pre_norm=true"},
+                             {"transformer-xl", "memory=20", "eval_memory=17", "same_length=true",
+                              "clamp=6", "attention_dropout=0.2"},
+                             {"transformer-xl", "adaptive=true", "band_divisor=2"},
+                             {"transformer-xl", "adaptive=true", "cut2=100", "memory=0"}}));
 
 // A block of random statements. Each keeps the width and stays within a sane range.
 std::string random_program(uint64_t seed) {
@@ -119,20 +132,21 @@ std::string random_program(uint64_t seed) {
       "{a} + lookup(param([vocab, width], std = 1), shift(tokens, {n}))",
       "{a} * (position() % {n})",
       "merge_heads(softmax(split_heads({a}, heads)))",
-      "merge_heads(matmul(split_heads({a}, heads), param([heads, width / heads, width / heads], "
-      "std = 0.4)))",
+      "merge_heads(matmul(split_heads({a}, heads), param([heads, d, d], std = 0.4)))",
       "merge_heads(dconv(split_heads({a}, heads), 2))",
       "attention({a}, {b}, {a}, scale = 0.2, window = {n})",
-      "merge_heads(attention(split_heads({a}, heads), split_heads({b}, heads), split_heads({b}, "
-      "heads), 0.3, position_bias, 0.2))",
+      "merge_heads(attention(cut({a}), cut({b}), cut({b}), 0.3, position_bias, 0.2))",
+      "scan(sigmoid({b}), {a}) / 2",
+      "attention({a}, shift(with_memory({b}, {n}), 1), tanh(with_memory({a}, {n})), 0.2)",
       "mix(mask(tanh(scores({a}, {b}) / width), 0), {b}) / 4",
       "mix(square(softmax(mask(scores({a}, {b}) / width))), {a})",
-      "mix(shift(mask(sigmoid(scores({a}, {b}) / width), 0), 1) * mask(scores({b}, {b}) * 0 + 0.2, "
-      "0), {a})",
+      "mix(shift(mask(sigmoid(scores({a}, {b}) / width), 0), 1) * fifths({b}), {a})",
       "linear(mask(tanh(scores({a}, {b}) / width), 0), width)"};
   uint64_t draws = 0;
   const auto below = [&](uint64_t count) { return fold_in(seed, draws++) % count; };
   std::string text = fmt::format("extends vanilla\nheads = {}\n", 1 + below(3));
+  text += "d = width / heads\nfn cut(x) = split_heads(x, heads)\n";
+  text += "fn fifths(x) = mask(scores(x, x) * 0 + 0.2, 0)\n";
   text += fmt::format("width = heads * {}\nlayers = f*2\nfn feed_forward(v0) {{\n", 3 + below(11));
   const uint64_t count = 3 + below(10);
   for (uint64_t i = 1; i <= count; ++i) {

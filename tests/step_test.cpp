@@ -33,13 +33,15 @@ namespace headway::testing {
 namespace {
 
 // A large epsilon, or a gradient near 0 would turn its rounding error into a whole step.
-constexpr AdamW kOptimizer{.epsilon = 1e-4, .clip = 0.5};
+const Optimizer kOptimizer{.epsilon = 1e-4, .clip = 0.5};
 
 class SmallRun {
  public:
-  SmallRun(const std::shared_ptr<Backend>& backend, int64_t micro_batches)
+  SmallRun(const std::shared_ptr<Backend>& backend, int64_t micro_batches,
+           const std::string& text = "extends primer-ez\ndropout = 0.2")
       : workspace_(backend),
-        plans_(plan_step(architecture(), {{31, 24, 6}, micro_batches, kOptimizer}, workspace_)),
+        plans_(plan_step(parse_architecture(text + "\nwidth = 32\ndepth = 1", "small"),
+                         {{31, 24, 6}, micro_batches, kOptimizer}, workspace_)),
         stepper_(plans_, workspace_) {
     initialise_with_noise(workspace_, plans_.parameters, 1);
   }
@@ -62,14 +64,11 @@ class SmallRun {
   }
 
  private:
-  static Architecture architecture() {
-    return parse_architecture("extends primer-ez\nwidth = 32\ndepth = 1\ndropout = 0.2", "small");
-  }
-
   Workspace workspace_;
   StepPlans plans_;
   Stepper stepper_;
   Stepper::Fill fill_ = [](int64_t first, Batch& batch) {
+    std::ranges::fill(batch.past, first / 6 * 24);
     for (size_t i = 0; i < batch.tokens.size(); ++i) {
       const uint64_t place = first * 24 + i;
       batch.tokens[i] = static_cast<TokenId>(fold_in(0, place) % 31);
@@ -90,6 +89,30 @@ TEST(Step, AccumulationEqualsOneLargeBatchDropoutIncluded) {
   expect_close(SmallRun(make_cpu_backend({2}), 2).weights_after(4), whole, 2e-5);
   EXPECT_THAT(refusal_of([] { SmallRun(make_cpu_backend(), 4); }),
               HasSubstr("multiple of --accumulate"));
+}
+
+TEST(Step, AccumulationCarriesMemoriesCentroidsAndSparseRows) {
+  const std::string text =
+      "extends transformer-xl\nmemory = 30\nngrams = \"latent\"\nngram_rows = 53\nngram_rate = 1";
+  const std::vector<double> whole = SmallRun(make_reference_backend(), 1, text).weights_after(4);
+  expect_close(SmallRun(make_reference_backend(), 3, text).weights_after(4), whole, 1e-8);
+  expect_close(SmallRun(make_cpu_backend({2}), 2, text).weights_after(4), whole, 2e-6);
+}
+
+TEST(Step, SparseAdagradEqualsTheDenseOne) {
+  const auto weights = [](const std::string& sparse) {
+    return SmallRun(make_reference_backend(), 1,
+                    "extends vanilla\nfn embed(ids) = lookup(param([vocab, width], std = 1, "
+                    "optimizer = \"adagrad\", sparse = " +
+                        sparse + "), ids)")
+        .weights_after(3);
+  };
+  expect_close(weights("true"), weights("false"), 1e-9);
+  EXPECT_THAT(refusal_of([] {
+                SmallRun(make_cpu_backend(), 1,
+                         "extends vanilla\nembedding = param([vocab, width], sparse = true)");
+              }),
+              HasSubstr("exactly one 'lookup'"));
 }
 
 TEST(Step, ALossThatIsNotFiniteLeavesTheWeightsAlone) {
@@ -134,6 +157,13 @@ TEST(Schedule, WarmsUpThenDecays) {
   EXPECT_NEAR(rate_of(cosine, 999), 0.2, 1e-4);
   EXPECT_NEAR(rate_of(root, 399), 1, 1e-12);
   EXPECT_EQ(rate_of({2, "linear", 0, 0}, 0), 2);
+}
+
+TEST(Schedule, PrimersIsFlatAndThenTheInverseRoot) {
+  const Schedule primer{0.01, "primer"};
+  EXPECT_EQ(rate_of(primer, 0), 0.01);
+  EXPECT_EQ(rate_of(primer, 9'999), 0.01);
+  EXPECT_NEAR(rate_of(primer, 39'999), 1 / std::sqrt(40'000), 1e-12);
 }
 
 TEST(Schedule, FollowsTheBudgetWhateverTheStepCount) {

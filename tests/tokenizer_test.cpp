@@ -50,6 +50,18 @@ TEST(Tokenizer, CharactersAreOneTokenEachAndLossless) {
   expect_lossless(tokenizer);
 }
 
+TEST(Tokenizer, WordsAreInOrderOfFrequencyAndLossless) {
+  const Tokenizer tokenizer = train_words({"so, naïve naïve naïve don't don't 日本 日\n"}, 260);
+  EXPECT_EQ(tokenizer.piece(0), " naïve");
+  EXPECT_EQ(tokenizer.piece(1), " don't");
+  EXPECT_EQ(tokenizer.encode(" naïve, 日").size(), 3);
+  EXPECT_EQ(tokenizer.size(), 260);
+  expect_lossless(train_words(sample_lines(), 280));
+  EXPECT_THAT(
+      refusal_of([&] { Tokenizer::parse(replace_all(tokenizer.stored(), ",200,", ","), "t"); }),
+      HasSubstr("missing"));
+}
+
 TEST(Tokenizer, SubwordsCompressAndAreLossless) {
   const Tokenizer tokenizer = train_subwords(sample_lines(), 480);
   EXPECT_EQ(tokenizer.size(), 480);

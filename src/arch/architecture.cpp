@@ -14,7 +14,7 @@
 namespace headway {
 namespace {
 
-constexpr int kLongestExtendsChain = 16;
+constexpr int kMostExtendedFiles = 32;
 
 const std::map<std::string, std::string_view>& preset_texts() {
   static const std::map<std::string, std::string_view> texts = {
@@ -41,7 +41,7 @@ void define(Architecture& architecture, Definition definition) {
     return;
   }
   // A setting keeps its meaning when it gets a new value.
-  if (definition.comment.empty() && definition.body.kind == Expression::Kind::number) {
+  if (definition.comment.empty() && !definition.is_function && !old->is_function) {
     definition.comment = old->comment;
   }
   *old = std::move(definition);
@@ -60,19 +60,19 @@ void warn_of_unused(Architecture& architecture, const std::vector<std::string>& 
   }
 }
 
-Architecture flatten(std::string_view text, const std::string& name, int depth);
+Architecture flatten(std::string_view text, const std::string& name, int& files);
 
-Architecture load_parent(const Expression& parent, const std::string& child, int depth) {
-  if (depth >= kLongestExtendsChain) {
+Architecture load_parent(const Expression& parent, const std::string& child, int& files) {
+  if (++files > kMostExtendedFiles) {
     refuse_at(parent.place,
-              fmt::format("'extends' goes more than {} files deep; does a file extend itself?",
-                          kLongestExtendsChain));
+              fmt::format("'extends' takes in more than {} files; does a file extend itself?",
+                          kMostExtendedFiles));
   }
   if (parent.kind == Expression::Kind::text) {
     const fs::path path = fs::path(child).parent_path() / parent.text;
     if (!fs::is_regular_file(path))
       refuse_at(parent.place, fmt::format("there is no file {}", path.string()));
-    return flatten(read_architecture(path), path.string(), depth + 1);
+    return flatten(read_architecture(path), path.string(), files);
   }
   const auto preset = preset_texts().find(parent.text);
   if (preset == preset_texts().end()) {
@@ -80,12 +80,17 @@ Architecture load_parent(const Expression& parent, const std::string& child, int
               fmt::format("no preset is named '{}' (a file's path goes in double quotes); {}",
                           parent.text, unknown_preset(parent.text)));
   }
-  return flatten(preset->second, preset->first, depth + 1);
+  return flatten(preset->second, preset->first, files);
 }
 
-Architecture flatten(std::string_view text, const std::string& name, int depth) {
+Architecture flatten(std::string_view text, const std::string& name, int& files) {
   SourceFile file = parse_file(text, name);
-  Architecture architecture = file.parent ? load_parent(*file.parent, name, depth) : Architecture{};
+  const bool outermost = files == 0;
+  Architecture architecture;
+  for (const Expression& parent : file.parents) {
+    for (Definition& definition : load_parent(parent, name, files).definitions)
+      define(architecture, std::move(definition));
+  }
   architecture.name = name;
   architecture.description = file.description;
   std::vector<std::string> inherited;
@@ -100,7 +105,7 @@ Architecture flatten(std::string_view text, const std::string& name, int depth) 
     }
     define(architecture, std::move(definition));
   }
-  if (file.parent && depth == 0) warn_of_unused(architecture, inherited);
+  if (!file.parents.empty() && outermost) warn_of_unused(architecture, inherited);
   return architecture;
 }
 
@@ -114,8 +119,9 @@ const Definition* Architecture::find(std::string_view defined) const {
 std::vector<Preset> list_presets() {
   std::vector<Preset> presets;
   for (const auto& [name, text] : preset_texts()) {
-    const Architecture architecture = flatten(text, name, 0);
-    if (architecture.find("logits") != nullptr)
+    int files = 0;
+    const Architecture architecture = flatten(text, name, files);
+    if (architecture.find("layers") != nullptr)
       presets.push_back({name, architecture.description.at(0).substr(2)});
   }
   return presets;
@@ -132,7 +138,8 @@ Architecture load_architecture(const std::string& name_or_path) {
 }
 
 Architecture parse_architecture(std::string_view text, const std::string& name) {
-  Architecture architecture = flatten(text, name, 0);
+  int files = 0;
+  Architecture architecture = flatten(text, name, files);
   check_names(architecture);
   return architecture;
 }
@@ -152,9 +159,19 @@ void apply_setting(Architecture& architecture, std::string_view assignment) {
         "{}: {} defines no '{}'; {}", label, architecture.name, name,
         close.empty() ? "'headway arch show' lists what it does" : "did you mean '" + close + "'?");
   }
-  Expression value = parse_value(name, assignment.substr(equals + 1), label);
+  std::string given(assignment.substr(equals + 1));
+  const Definition* const old = architecture.find(name);
+  const bool is_text = name == kOptimizerSetting || (old != nullptr && !old->is_function &&
+                                                     old->body.kind == Expression::Kind::text);
+  if (is_text && given.find('"') == std::string::npos) given = '"' + given + '"';
+  const Expression value = parse_value(name, given, label);
   define(architecture, {.name = name, .place = value.place, .body = value});
   check_names(architecture);
+}
+
+Architecture with_settings(Architecture architecture, const std::vector<std::string>& settings) {
+  for (const std::string& setting : settings) apply_setting(architecture, setting);
+  return architecture;
 }
 
 std::string to_string(const Architecture& architecture) {

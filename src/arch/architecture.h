@@ -8,6 +8,8 @@
 
 namespace headway {
 
+constexpr const char* kOptimizerSetting = "train.optimizer";
+
 struct Architecture {
   std::string name;  // a preset's name, or a path
   std::vector<std::string> description{};
@@ -31,8 +33,10 @@ Architecture load_architecture(const std::string& name_or_path);
 // `name` stands for the file in errors, and paths after `extends` are relative to it.
 Architecture parse_architecture(std::string_view text, const std::string& name);
 
-// Replaces a definition, given "name=value".
+// Replaces a definition, given "name=value". Where the old value is a text, the quotes are
+// optional.
 void apply_setting(Architecture& architecture, std::string_view assignment);
+Architecture with_settings(Architecture architecture, const std::vector<std::string>& settings);
 
 // The text of the architecture with nothing left to extend.
 std::string to_string(const Architecture& architecture);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,6 +12,12 @@
 #include "graph/composites.h"
 
 namespace headway {
+
+// What statements have asked for, beside the values that they gave.
+struct Effects {
+  std::vector<Tensor> losses;
+  std::map<std::string, std::vector<Tensor>> gauges;
+};
 
 // What a built-in may ask of the evaluator.
 class BuildContext {
@@ -22,8 +29,9 @@ class BuildContext {
   // The number of the block being built, if any is.
   [[nodiscard]] virtual std::optional<int> layer() const = 0;
   // A new parameter, named after the bindings that lead to it and then `suffix`.
-  virtual Tensor parameter(const std::vector<int64_t>& dims, const Initial& initial, double rate,
+  virtual Tensor parameter(const std::vector<int64_t>& dims, Input settings,
                            const std::string& suffix) = 0;
+  virtual Effects& effects() = 0;
   virtual int64_t new_noise_stream() = 0;
   virtual Value stack(Value x, const Pattern& blocks) = 0;
 };
@@ -51,10 +59,18 @@ struct BuiltinCall {
   [[nodiscard]] int64_t integer(size_t i, int64_t lowest) const {
     return as_integer(arguments[i], what(i), lowest);
   }
+  [[nodiscard]] const std::string& text(size_t i) const;
+  // The noise for the rate that argument `i` gives.
+  [[nodiscard]] Dropout dropout(size_t i) const;
   [[nodiscard]] Tensor tensor(size_t i) const {
     return as_tensor(arguments[i], context.graph(), what(i));
   }
 };
+
+constexpr int64_t kAnyInteger = -1'000'000'000;
+
+std::vector<Builtin> sequence_builtins();
+std::vector<Builtin> training_builtins();
 
 const Builtin* find_builtin(std::string_view name);
 bool is_builtin_value(std::string_view name);

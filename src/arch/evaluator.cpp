@@ -229,7 +229,7 @@ Value Evaluator::call(const Function& function, const Arguments& arguments) {
   return value;
 }
 
-Tensor Evaluator::parameter(const std::vector<int64_t>& dims, const Initial& initial, double rate,
+Tensor Evaluator::parameter(const std::vector<int64_t>& dims, Input settings,
                             const std::string& suffix) {
   const std::string path = join(scope_, ".") + (suffix.empty() ? "" : "." + suffix);
   std::string name;
@@ -237,8 +237,11 @@ Tensor Evaluator::parameter(const std::vector<int64_t>& dims, const Initial& ini
     const int count = ++parameter_counts_[path];
     name = count == 1 ? path : fmt::format("{}_{}", path, count);
   } while (!parameter_names_.insert(name).second);
-  return graph_.input({name, InputKind::parameter, plain_shape(dims), DType::float32,
-                       static_cast<int>(dims.size()), initial, rate});
+  settings.name = name;
+  settings.kind = InputKind::parameter;
+  settings.shape = plain_shape(dims);
+  settings.rank = static_cast<int>(dims.size());
+  return graph_.input(settings);
 }
 
 Value Evaluator::stack(Value x, const Pattern& blocks) {

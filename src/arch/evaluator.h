@@ -26,8 +26,9 @@ class Evaluator final : public BuildContext {
   [[nodiscard]] const Sizes& sizes() const override { return sizes_; }
   [[nodiscard]] Mode mode() const override { return mode_; }
   [[nodiscard]] std::optional<int> layer() const override { return layer_; }
-  Tensor parameter(const std::vector<int64_t>& dims, const Initial& initial, double rate,
+  Tensor parameter(const std::vector<int64_t>& dims, Input settings,
                    const std::string& suffix) override;
+  Effects& effects() override { return effects_; }
   int64_t new_noise_stream() override { return noise_streams_++; }
   Value stack(Value x, const Pattern& blocks) override;
 
@@ -57,6 +58,7 @@ class Evaluator final : public BuildContext {
   std::map<std::string, int> parameter_counts_;
   std::set<std::string> parameter_names_;
   std::optional<int> layer_;
+  Effects effects_;
   int64_t noise_streams_ = 0;
   int depth_ = 0;
   int64_t steps_ = 0;

@@ -59,10 +59,7 @@ class Lexer {
     return tokens_.emplace_back(Token{kind, take(length), 0, place});
   }
 
-  [[nodiscard]] bool after_extends() const {
-    return !tokens_.empty() && tokens_.back().kind == Token::Kind::keyword &&
-           tokens_.back().text == "extends";
-  }
+  [[nodiscard]] bool after_extends() const { return extends_line_ == place_.line; }
 
   void end_line() {
     std::string& comment = add(Token::Kind::newline, rest_.find('\n')).text;
@@ -80,6 +77,7 @@ class Lexer {
     });
     Token& token = add(Token::Kind::name, end - rest_.begin());
     if (std::ranges::count(kKeywords, token.text) > 0) token.kind = Token::Kind::keyword;
+    if (token.text == "extends") extends_line_ = place_.line;
   }
 
   void read_number() {
@@ -122,6 +120,7 @@ class Lexer {
   Place place_;
   std::vector<Token> tokens_;
   std::vector<Token> open_;
+  int extends_line_ = -1;
 };
 
 }  // namespace

@@ -22,9 +22,16 @@ Tensor result_of(Evaluator& evaluator, const Definition& definition, const Shape
   return broadcast(*tensor, wanted);
 }
 
-bool reads_input(const Graph& graph, const std::string& name) {
-  const Graph pruned = prune(graph);
-  return std::ranges::count(pruned.inputs(), name, &Input::name) > 0;
+// With the losses that the layers added, and the gauges that they report.
+Tensor add_effects(Tensor loss, const Effects& effects) {
+  for (const Tensor extra : effects.losses) loss = loss + extra;
+  for (const auto& [name, readings] : effects.gauges) {
+    Tensor mean = loss.graph->constant(0);
+    for (const Tensor reading : readings)
+      mean = mean + reading / static_cast<double>(readings.size());
+    loss.graph->set_output(std::string(kGaugePrefix) + name, mean);
+  }
+  return loss;
 }
 
 }  // namespace
@@ -43,35 +50,38 @@ Graph lower(const Architecture& architecture, const Sizes& sizes, Mode mode) {
   const Tensor logits = result_of(evaluator, *defined, per_token.with(kChannel, sizes.vocab),
                                   "end with a projection to 'vocab' channels");
   graph.set_output(kLogitsOutput, logits);
-  if (reads_input(graph, kTargetsInput)) {
+  if (has_input(prune(graph), kTargetsInput)) {
     refuse_at(defined->place,
               "the logits depend on 'targets', which are the future; use them in 'loss' only");
   }
   check_causal(graph, logits.id);
 
   const Definition* const loss = mode == Mode::training ? architecture.find("loss") : nullptr;
-  graph.set_output(
-      kLossOutput,
+  const Tensor own =
       loss != nullptr
           ? result_of(evaluator, *loss, per_token, "give one number for each token")
-          : cross_entropy(logits, std::get<Tensor>(builtin_value("targets", evaluator))));
+          : cross_entropy(logits, std::get<Tensor>(builtin_value("targets", evaluator)));
+  graph.set_output(kLossOutput, add_effects(own, evaluator.effects()));
   return prune(graph);
 }
 
-std::map<std::string, double> numeric_settings(const Architecture& architecture,
-                                               const Sizes& sizes) {
+Settings settings_of(const Architecture& architecture, const Sizes& sizes) {
   Graph graph;
   Evaluator evaluator(architecture, sizes, Mode::training, graph);
-  std::map<std::string, double> settings;
+  Settings settings;
   // What the model never asks for may well be meaningless under its other settings.
   for (const Definition& definition : architecture.definitions) {
     if (is_entry_point(definition.name)) evaluator.value_of(definition);
   }
   for (const auto& [name, value] : evaluator.known_values()) {
-    if (is_training_setting(name) && !std::holds_alternative<double>(value)) {
-      refuse_at(architecture.find(name)->place, fmt::format("{} must be a number", name));
+    if (const auto* const number = std::get_if<double>(&value)) settings.numbers[name] = *number;
+    if (const auto* const text = std::get_if<std::string>(&value)) settings.texts[name] = *text;
+    const bool is_text = name == kOptimizerSetting;
+    if (is_training_setting(name) &&
+        !(is_text ? settings.texts.contains(name) : settings.numbers.contains(name))) {
+      refuse_at(architecture.find(name)->place,
+                fmt::format("{} must be a {}", name, is_text ? "text" : "number"));
     }
-    if (const auto* const number = std::get_if<double>(&value)) settings[name] = *number;
   }
   return settings;
 }

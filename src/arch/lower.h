@@ -1,6 +1,7 @@
 // From an architecture to a graph.
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <string>
 
@@ -13,6 +14,8 @@ struct Sizes {
   int64_t vocab = 0;
   int64_t context = 0;
   int64_t batch = 1;
+  int64_t end_of_document = -1;  // its token, if the text has any
+  int64_t micro_batches = 1;     // how many batches of this size make a step
 };
 
 enum class Mode : uint8_t { training, inference };
@@ -22,16 +25,35 @@ enum class Mode : uint8_t { training, inference };
 constexpr const char* kTokensInput = "@tokens";
 constexpr const char* kTargetsInput = "@targets";
 constexpr const char* kNoiseKeyInput = "@noise";
+// [B, 1, 1, 1]: how many tokens of its text each row has already read. 0 empties its memory.
+constexpr const char* kPastInput = "@past";
+// A scalar: which part of the step this is.
+constexpr const char* kMicroBatchInput = "@micro_batch";
 // Its outputs: [B, T, 1, vocab] and [B, T, 1, 1].
 constexpr const char* kLogitsOutput = "@logits";
 constexpr const char* kLossOutput = "@loss";
+// Each `report` is a scalar output, and each `with_memory` a state, whose name starts so.
+constexpr std::string_view kGaugePrefix = "@gauge/";
+constexpr std::string_view kMemoryPrefix = "memory/";
+
+inline int32_t past_input(int64_t tokens) {
+  return static_cast<int32_t>(std::min<int64_t>(tokens, 1 << 24));
+}
+inline bool has_memory(const Graph& graph) { return has_input(graph, kPastInput); }
+inline Tensor micro_batch(Graph& graph) {
+  return graph.input({kMicroBatchInput, InputKind::data, {}, DType::int32});
+}
 
 // The graph is proved causal. For training, its loss is the architecture's `loss` if there is one;
 // otherwise it is the plain cross-entropy.
 Graph lower(const Architecture& architecture, const Sizes& sizes, Mode mode);
 
-// The definitions that come out as plain numbers.
-std::map<std::string, double> numeric_settings(const Architecture& architecture,
-                                               const Sizes& sizes);
+// The definitions in use that come out as plain numbers or as texts.
+struct Settings {
+  std::map<std::string, double> numbers;
+  std::map<std::string, std::string> texts;
+};
+
+Settings settings_of(const Architecture& architecture, const Sizes& sizes);
 
 }  // namespace headway

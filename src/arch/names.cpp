@@ -13,8 +13,8 @@ using Kind = Expression::Kind;
 using Names = std::vector<std::string>;
 
 const Names& training_settings() {
-  static const Names names = {"train.lr", "train.beta1", "train.beta2", "train.weight_decay",
-                              "train.clip"};
+  static const Names names = {"train.lr",           "train.beta1", "train.beta2",
+                              "train.weight_decay", "train.clip",  kOptimizerSetting};
   return names;
 }
 

@@ -13,6 +13,11 @@ bool is_pattern_name(std::string_view name) {
   return name == "layers" || name.ends_with("_layers");
 }
 
+bool has_effect(const Expression& e) {
+  return e.kind == Kind::call &&
+         (e.text == "require" || e.text == "update" || e.text == "add_loss" || e.text == "report");
+}
+
 [[noreturn]] void refuse_nesting(const Place& place) {
   refuse_at(place, fmt::format("this is nested more than {} deep; give a part of it a name",
                                kDeepestNesting));
@@ -153,14 +158,16 @@ class Parser {
   }
 
   void parent(SourceFile& file) {
-    if (file.parent || !file.definitions.empty()) {
+    if (!file.parents.empty() || !file.definitions.empty()) {
       refuse_at(peek().place,
                 "'extends' may appear once, before the definitions; move it to the top");
     }
     ++next_;
-    file.parent = peek().kind == Token::Kind::text
-                      ? make(Kind::text, next())
-                      : make(Kind::name, name("a preset's name, or a \"path\""));
+    do {
+      file.parents.push_back(peek().kind == Token::Kind::text
+                                 ? make(Kind::text, next())
+                                 : make(Kind::name, name("a preset's name, or a \"path\"")));
+    } while (accept(","));
   }
 
   Definition definition() {
@@ -212,8 +219,7 @@ class Parser {
     }
     for (size_t i = 0; i + 1 < statements.size(); ++i) {
       const Expression& statement = statements[i];
-      if (statement.kind != Kind::binding &&
-          !(statement.kind == Kind::call && statement.text == "require")) {
+      if (statement.kind != Kind::binding && !has_effect(statement)) {
         refuse_at(statement.place, "this value is thrown away; give it a name with 'name = ...'");
       }
     }

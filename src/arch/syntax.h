@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -57,7 +56,7 @@ struct Definition {
 
 struct SourceFile {
   std::vector<std::string> description;  // the opening comment
-  std::optional<Expression> parent;      // a name for a preset, or a text for a path
+  std::vector<Expression> parents;       // each a name for a preset, or a text for a path
   std::vector<Definition> definitions;
 };
 

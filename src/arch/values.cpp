@@ -37,7 +37,8 @@ std::string describe(const Value& value) {
   if (const auto* tensor = std::get_if<Tensor>(&value))
     return "a tensor " + to_string(tensor->shape());
   if (std::holds_alternative<NumberList>(value)) return "a list";
-  if (std::holds_alternative<std::string>(value)) return "a text";
+  if (const auto* text = std::get_if<std::string>(&value))
+    return fmt::format("the text \"{}\"", *text);
   return std::holds_alternative<Function>(value) ? "a function (call it with brackets)"
                                                  : "a layer pattern";
 }
@@ -89,6 +90,10 @@ Value apply_operator(const std::string& symbol, const std::vector<Value>& operan
   const Value& b = operands.back();
   if (operands.size() == 1)
     return symbol == "not" ? opposite(a) : apply_elementwise(Op::negate, operands, graph);
+  if (std::holds_alternative<std::string>(a) && std::holds_alternative<std::string>(b) &&
+      (symbol == "==" || symbol == "!=")) {
+    return (std::get<std::string>(a) == std::get<std::string>(b)) == (symbol == "==") ? 1.0 : 0.0;
+  }
   if (const auto found = direct.find(symbol); found != direct.end()) return of(found->second, a, b);
   if (symbol == ">") return of(Op::less, b, a);
   if (symbol == "<=") return opposite(of(Op::less, b, a));

@@ -3,6 +3,7 @@
 
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "compile/hoisting.h"
 #include "decode/probe.h"
 #include "support/fail.h"
 #include "support/words.h"
@@ -22,7 +23,7 @@ int run_arch_list(const Common& common) {
   auto listed = nlohmann::ordered_json::array();
   for (const Preset& preset : list_presets()) {
     listed.push_back({{"name", preset.name}, {"summary", preset.summary}});
-    if (!common.json) print_result(fmt::format("{:<15} {}\n", preset.name, preset.summary));
+    if (!common.json) print_result(fmt::format("{:<20} {}\n", preset.name, preset.summary));
   }
   if (common.json) print_json({{"presets", listed}});
   return 0;
@@ -34,13 +35,16 @@ int run_arch_show(const ShapeFlags& flags, const Common& common) {
   const Graph graph = lower(architecture, sizes, Mode::inference);
   const int64_t parameters =
       count_elements(parameters_of(lower(architecture, sizes, Mode::training)));
-  const double flops = count_flops(graph) / static_cast<double>(flags.context);
+  const double flops = count_flops(hoist(graph, "").rest) / static_cast<double>(flags.context);
   if (common.json) {
+    const Settings settings = settings_of(architecture, sizes);
+    nlohmann::ordered_json values = settings.numbers;
+    values.update(nlohmann::ordered_json(settings.texts));
     print_json({{"name", architecture.name},
                 {"text", to_string(architecture)},
                 {"vocab", flags.vocab},
                 {"context", flags.context},
-                {"settings", numeric_settings(architecture, sizes)},
+                {"settings", values},
                 {"parameters", parameters},
                 {"flops_per_token", flops},
                 {"hash", fmt::format("{:016x}", structural_hash(graph))}});
@@ -59,9 +63,9 @@ int run_arch_check(const ShapeFlags& flags, const Common& common) {
   const Architecture architecture = flags.load();
   const Sizes sizes{flags.vocab, flags.context};
   const std::shared_ptr<Backend> backend = common.backend();
-  choose_recipe(architecture, sizes, {});
-  const int64_t parameters =
-      count_elements(plan_step(architecture, {sizes}, Workspace(backend)).parameters);
+  const Recipe recipe = choose_recipe(architecture, sizes, {});
+  const int64_t parameters = count_elements(
+      plan_step(architecture, {sizes, 1, recipe.optimizer}, Workspace(backend)).parameters);
   const Probe probe = probe_architecture(architecture, flags.vocab, flags.context, backend);
   if (probe.from_later_tokens > 0 || probe.from_other_rows > 0) {
     refuse("{}: with random weights, a logit changes with {}", architecture.name,
@@ -93,8 +97,10 @@ int run_bench(const BenchFlags& flags, const Common& common) {
   const Sizes sizes{shape.vocab, shape.context,
                     flags.batch.value_or(default_batch(shape.context, flags.micro_batches))};
   const std::shared_ptr<Backend> backend = common.backend();
+  const Architecture architecture = with_optimizer(shape.load(), flags.optimizer);
+  const Optimizer optimizer = choose_recipe(architecture, sizes, {}).optimizer;
   const Benchmark result =
-      benchmark_step(shape.load(), {sizes, flags.micro_batches}, flags.steps, backend);
+      benchmark_step(architecture, {sizes, flags.micro_batches, optimizer}, flags.steps, backend);
   if (common.json) {
     print_json({{"compile_seconds", result.compile_seconds},
                 {"step_seconds", result.step_seconds},

@@ -29,12 +29,15 @@ struct EvalFlags {
   std::vector<std::string> files;
   std::vector<std::string> text_fields;
   std::string cache_folder;
+  std::vector<std::string> settings;
+  std::optional<int64_t> context;
   int64_t stride = 0;
   std::optional<int64_t> batch;
 };
 
 struct GenerateFlags {
   std::string model;
+  std::vector<std::string> settings;
   GenerateOptions options;
   std::optional<uint64_t> seed;
 };
@@ -55,6 +58,7 @@ struct BenchFlags {
   std::optional<int64_t> batch;
   int64_t micro_batches = 1;
   int64_t steps = 20;
+  std::optional<std::string> optimizer;
 };
 
 int run_train(const TrainOptions& options, const Common& common);

@@ -67,6 +67,10 @@ void add_settings(CLI::App& app, std::vector<std::string>& settings) {
   add_list(app, "--set", settings, "KEY=VALUE", "Change a setting, such as width=256; repeatable");
 }
 
+void add_optimizer(CLI::App& app, std::optional<std::string>& name) {
+  add_text(app, "--optimizer", name, "NAME", "adamw, adafactor, lamb or adagrad [adamw]");
+}
+
 template <typename Folder>
 void add_text_flags(CLI::App& app, std::vector<std::string>& fields, Folder& cache_folder) {
   add_list(app, "--text-field", fields, "NAME",
@@ -109,7 +113,8 @@ void add_train_flags(CLI::App& app, TrainOptions& o) {
   add_list(app, "--valid", o.valid_files, "FILE",
            "Validation text; repeatable [held out from FILE]");
   add_text_flags(app, o.text_fields, o.cache_folder);
-  add_text(app, "--tokenizer", o.tokenizer, "KIND", "bpe, bytes, chars, or a tokenizer file [bpe]");
+  add_text(app, "--tokenizer", o.tokenizer, "KIND",
+           "bpe, bytes, chars, words, or a tokenizer file [bpe]");
   add_integer(app, "--vocab", o.vocab, 1, kLargestSize,
               "The most tokens to learn [by the text's size]");
 
@@ -123,20 +128,22 @@ void add_train_flags(CLI::App& app, TrainOptions& o) {
   add_integer(app, "--batch", o.batch, 1, kLargestSize, "Sequences in a step [about 1,024 tokens]");
   add_integer(app, "--accumulate", o.micro_batches, 1, kLargestSize,
               "Split each batch into N parts, to save memory [1]");
-  app.add_option("--optimizer", "The optimiser [adamw]")
-      ->type_name("NAME")
-      ->check(CLI::IsMember({"adamw"}));
+  add_optimizer(app, o.optimizer);
+  add_list(app, "--group", o.groups, "PATTERN=NAME[:X]",
+           "The optimiser, and the factor on --lr, of the parameters that match; repeatable");
   add_real(app, "--lr", o.rate, "The peak learning rate [the architecture's]");
   add_text(app, "--schedule", o.decay, "NAME", "The decay after warm-up [linear]")
-      ->check(CLI::IsMember({"linear", "cosine", "inverse-root"}));
+      ->check(CLI::IsMember({"linear", "cosine", "inverse-root", "primer"}));
   add_integer(app, "--warmup", o.warmup_steps, 0, kLargestCount,
               "Warm-up steps [5% of the budget]");
   add_real(app, "--final-lr-share", o.final_rate_share,
            "Where the decay ends, as a share of --lr [0]");
-  add_real(app, "--beta1", o.beta1, "AdamW's first beta [0.9]");
-  add_real(app, "--beta2", o.beta2, "AdamW's second beta [0.99]");
+  add_real(app, "--beta1", o.beta1, "The first beta of AdamW and LAMB [0.9]");
+  add_real(app, "--beta2", o.beta2, "The second [0.99; LAMB 0.999]");
   add_real(app, "--weight-decay", o.weight_decay, "Of matrices and tables [0.1]");
   add_real(app, "--clip", o.clip, "The largest gradient norm; 0 for no limit [1]");
+  add_integer(app, "--passage", o.passage, 0, kLargestSize,
+              "Windows that a row reads in order; 0 for its whole share [1; with a memory, 8]");
   add_seed(app, o.seed, "For the weights, the data order and dropout [1]");
 
   app.option_defaults()->group("Validation and checkpoints");
@@ -158,6 +165,8 @@ void add_eval_flags(CLI::App& app, EvalFlags& flags) {
       ->type_name("")
       ->required();
   add_text_flags(app, flags.text_fields, flags.cache_folder);
+  add_settings(app, flags.settings);
+  add_integer(app, "--context", flags.context, 1, kLargestSize, "Tokens in a window [the model's]");
   add_integer(app, "--stride", flags.stride, 1, kLargestSize,
               "Tokens scored in each window; fewer is slower but fairer [the context]");
   add_integer(app, "--batch", flags.batch, 1, kLargestSize,
@@ -167,6 +176,7 @@ void add_eval_flags(CLI::App& app, EvalFlags& flags) {
 void add_generate_flags(CLI::App& app, GenerateFlags& flags) {
   GenerateOptions& o = flags.options;
   add_text(app, "MODEL", flags.model, "", "A model's folder")->required();
+  add_settings(app, flags.settings);
   add_text(app, "--prompt", o.prompt, "TEXT", "The text to continue");
   add_integer(app, "--tokens", o.tokens, 0, kLargestCount, "The most tokens to generate [200]");
   add_real(app, "--temperature", o.sampling.temperature,
@@ -194,6 +204,7 @@ void add_bench_flags(CLI::App& app, BenchFlags& flags) {
               "Sequences in a step [about 1,024 tokens]");
   add_integer(app, "--accumulate", flags.micro_batches, 1, kLargestSize,
               "Split each batch into N parts [1]");
+  add_optimizer(app, flags.optimizer);
   add_integer(app, "--steps", flags.steps, 1, kLargestSize, "Steps to time [20]");
 }
 

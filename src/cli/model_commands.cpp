@@ -12,8 +12,20 @@
 
 namespace headway::cli {
 
+namespace {
+
+StoredModel open_with_settings(const std::string& folder,
+                               const std::vector<std::string>& settings) {
+  StoredModel stored = open_model(folder);
+  stored.model.architecture = with_settings(stored.model.architecture, settings);
+  return stored;
+}
+
+}  // namespace
+
 int run_eval(const EvalFlags& flags, const Common& common) {
-  const StoredModel stored = open_model(flags.model);
+  StoredModel stored = open_with_settings(flags.model, flags.settings);
+  stored.model.context = flags.context.value_or(stored.model.context);
   const Model& model = stored.model;
   const Cache cache(flags.cache_folder);
   const TextFormat format{flags.text_fields.empty() ? model.text_fields : flags.text_fields,
@@ -22,12 +34,12 @@ int run_eval(const EvalFlags& flags, const Common& common) {
                                      model.tokenizer, cache);
 
   Workspace workspace(common.backend());
-  const Plan plan =
+  const ScoringPlans plans =
       plan_scoring(model, workspace, flags.batch.value_or(default_batch(model.context, 1)));
-  workspace.check_memory({&plan});
-  stored.load_weights(workspace, plan.graph);
+  workspace.check_memory({&plans.prepare, &plans.score});
+  stored.load_weights(workspace, plans.parameters);
   ProgressBar bar;
-  const Score score = Scorer(model, workspace, plan)
+  const Score score = Scorer(model, workspace, plans)
                           .score(text, {.stride = flags.stride, .keep_going = [&](double done) {
                                           if (bar.due()) bar.show(done, "scoring");
                                           return true;
@@ -52,12 +64,13 @@ int run_generate(GenerateFlags flags, const Common& common) {
   GenerateOptions& options = flags.options;
   options.seed = flags.seed ? *flags.seed : std::random_device()();
   check_options(options);
-  const StoredModel stored = open_model(flags.model);
+  const StoredModel stored = open_with_settings(flags.model, flags.settings);
   const Model& model = stored.model;
   Workspace workspace(common.backend());
-  Decoder decoder(model.architecture, model.tokenizer.size(), model.context, workspace);
-  stored.load_weights(workspace, decoder.graph());
-  if (std::ssize(model.tokenizer.encode(options.prompt)) > model.context) {
+  Decoder decoder(model.architecture, model.sizes(1), workspace);
+  stored.load_weights(workspace, parameters_of(decoder.graph()));
+  if (!has_memory(decoder.graph()) &&
+      std::ssize(model.tokenizer.encode(options.prompt)) > model.context) {
     print_note("note",
                fmt::format("the model sees only the last {} tokens of this prompt", model.context));
   }

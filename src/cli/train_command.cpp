@@ -50,6 +50,7 @@ nlohmann::ordered_json summary_json(const TrainResult& result, const fs::path& o
           {"best_step", std::max<int64_t>(state.best_step, 0)},
           {"stop_reason", state.finished ? state.stop_reason : "interrupted"},
           {"peak_memory_bytes", peak_memory()},
+          {"gauges", state.gauges},
           {"out", out.string()}};
 }
 
@@ -82,6 +83,8 @@ int run_train(const TrainOptions& options, const Common& common) {
                "the text is used up and validation is getting worse; more text or more dropout "
                "would help");
   }
+  for (const auto& [name, value] : state.gauges)
+    print_note("gauge", fmt::format("{} {:.3g}", name, value));
   if (common.json) {
     print_json(summary_json(result, options.out));
   } else if (state.finished) {

@@ -26,9 +26,7 @@ class StepBuilder final : public StepContext {
   }
 
   Tensor positions() override {
-    const Shape per_row = Shape{}.with(kBatch, batch_, Role::batch);
-    return graph_.input({kPositionInput, InputKind::data, per_row, DType::int32}) +
-           iota(graph_, kTime, tokens_, Role::time);
+    return first_position() + iota(graph_, kTime, tokens_, Role::time);
   }
 
   Tensor history(Tensor x) override {
@@ -42,10 +40,23 @@ class StepBuilder final : public StepContext {
     return reshape(rows, rows.shape().with(kHead, x.shape()).with(kChannel, x.shape()));
   }
 
+  Tensor recur(const Shape& shape, const std::function<Tensor(Tensor)>& next) override {
+    const Tensor state = new_cache(shape);
+    const Tensor before = gather(state, cache_row(first_position() - 1));
+    const Tensor y = next(reshape(before, before.shape().with(kHead, shape).with(kChannel, shape)));
+    write_cache(state, y);
+    return y;
+  }
+
   // Names the caches after the node of the full graph that needs them.
   void begin_node(NodeId id) { node_ = id; }
 
  private:
+  Tensor first_position() {
+    const Shape per_row = Shape{}.with(kBatch, batch_, Role::batch);
+    return graph_.input({kPositionInput, InputKind::data, per_row, DType::int32});
+  }
+
   // Where a position is kept in a cache, or -1 if it lies outside the context.
   Tensor cache_row(Tensor position) {
     const auto context = static_cast<double>(context_);
@@ -53,15 +64,24 @@ class StepBuilder final : public StepContext {
     return select(inside, iota(graph_, kBatch, batch_, Role::batch) * context + position, -1);
   }
 
-  // [B, context, 1, H * C], with the new tokens' values of `x` written in.
+  // [B, context, 1, H * C]
+  Tensor new_cache(const Shape& of) {
+    return graph_.input(
+        {fmt::format("cache/{}", node_), InputKind::state,
+         sequence_shape(batch_, context_, of[kHead] * of.width(), Role::source_time)});
+  }
+
+  Tensor write_cache(Tensor state, Tensor x) {
+    const Tensor cache =
+        put(state, merge_heads(broadcast(x, positions().shape())), cache_row(positions()));
+    graph_.set_update(state, cache);
+    return cache;
+  }
+
+  // With the new tokens' values of `x` written in.
   Tensor cache_of(Tensor x) {
     Tensor& cache = caches_[x.id];
-    if (cache) return cache;
-    const Tensor rows = merge_heads(broadcast(x, positions().shape()));
-    const Shape shape = rows.shape().with(kTime, context_, Role::source_time);
-    const Tensor state = graph_.input({fmt::format("cache/{}", node_), InputKind::state, shape});
-    cache = put(state, rows, cache_row(positions()));
-    graph_.set_update(state, cache);
+    if (!cache) cache = write_cache(new_cache(x.shape()), x);
     return cache;
   }
 

@@ -47,10 +47,29 @@ Match attention_match(const AttentionOperands& a) {
               {.index = a.dropout.stream,
                .number = a.scale,
                .rate = a.dropout.rate,
-               .biased = static_cast<bool>(a.bias)}};
+               .biased = static_cast<bool>(a.bias),
+               .relative = static_cast<bool>(a.distance_keys)}};
   if (a.bias) match.operands.push_back(a.bias);
   if (a.dropout.rate > 0) match.operands.push_back(a.dropout.key);
+  if (a.distance_keys)
+    match.operands.insert(match.operands.end(), {a.distance_queries, a.distance_keys});
   return match;
+}
+
+// Fills in the queries and keys, if `x` is their scores with or without a term for the distance.
+bool guess_products(Tensor x, AttentionOperands& guess) {
+  for (const auto& [raw, by_distance] : readings(x, Op::add)) {
+    if (raw.op() != Op::scores || raw.shape() != x.shape()) continue;
+    guess.queries = raw.operand(0);
+    guess.keys = raw.operand(1);
+    if (!by_distance) return true;
+    if (by_distance.op() != Op::take || by_distance.operand(0).op() != Op::scores) continue;
+    guess.distance_queries = by_distance.operand(0).operand(0);
+    guess.distance_keys = by_distance.operand(0).operand(1);
+    return guess.distance_queries.shape().dims == guess.queries.shape().dims &&
+           guess.distance_keys.shape().dims == guess.keys.shape().dims;
+  }
+  return false;
 }
 
 void match_attention(Tensor mixed, Matches& matches) {
@@ -58,22 +77,21 @@ void match_attention(Tensor mixed, Matches& matches) {
   const Tensor masked = find_ancestor(weights, Op::mask, 4);
   if (!masked) return;
   for (const auto& [scaled, bias] : readings(masked.operand(0), Op::add)) {
+    if (bias &&
+        (bias.shape().width() != weights.shape().width() || bias.node().type != DType::float32))
+      continue;
     for (const auto& [raw, scale] : readings(scaled, Op::multiply)) {
-      if (raw.op() != Op::scores || raw.shape() != weights.shape()) continue;
-      if (scale && !scale.constant()) continue;
-      if (bias &&
-          (bias.shape().width() != raw.shape().width() || bias.node().type != DType::float32)) {
-        continue;
-      }
-      const AttentionOperands guess{raw.operand(0),
-                                    raw.operand(1),
-                                    mixed.operand(1),
-                                    masked.operand(1),
-                                    masked.operand(2),
-                                    scale ? scale.node().attributes.number : 1,
-                                    bias,
-                                    guess_dropout(weights)};
-      if (attention(guess) == mixed) matches.emplace(mixed.id, attention_match(guess));
+      if (raw.shape() != weights.shape() || (scale && !scale.constant())) continue;
+      AttentionOperands guess{.values = mixed.operand(1),
+                              .first = masked.operand(1),
+                              .last = masked.operand(2),
+                              .scale = scale ? scale.node().attributes.number : 1,
+                              .bias = bias,
+                              .dropout = guess_dropout(weights)};
+      if (!guess_products(raw, guess) || attention(guess) != mixed) continue;
+      // The term for the distance can also be read as a bias, which would be slower.
+      if (guess.distance_keys || !matches.contains(mixed.id))
+        matches.insert_or_assign(mixed.id, attention_match(guess));
     }
   }
 }

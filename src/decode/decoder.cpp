@@ -1,64 +1,85 @@
 #include "decode/decoder.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "compile/decoding_step.h"
+#include "compile/hoisting.h"
 
 namespace headway {
 namespace {
 
 constexpr int64_t kPrefillTokens = 24;
 
-Graph logits_only(Graph graph) {
-  const Tensor logits = graph.tensor(graph.output(kLogitsOutput));
+Graph without_outputs(Graph graph) {
   graph.clear_outputs();
-  graph.set_output(kLogitsOutput, logits);
-  return prune(graph);
+  return graph;
 }
 
 }  // namespace
 
-Decoder::Decoder(const Architecture& architecture, int64_t vocab, int64_t context,
-                 Workspace& workspace)
-    : graph_(logits_only(lower(architecture, {vocab, context, 1}, Mode::inference))),
-      context_(context),
-      chunk_(std::min(context, kPrefillTokens)) {
-  Graph chunk = derive_decoding_step(graph_, chunk_);
-  chunk.clear_outputs();
-  const Plan prefill = make_plan(workspace.tune(std::move(chunk)));
-  const Plan step = make_plan(workspace.tune(derive_decoding_step(graph_, 1)));
-  workspace.check_memory({&prefill, &step});
+Decoder::Decoder(const Architecture& architecture, const Sizes& sizes, Workspace& workspace)
+    : graph_(keep_output(lower(architecture, sizes, Mode::inference), kLogitsOutput, true)),
+      context_(sizes.context),
+      chunk_(std::min(context_, kPrefillTokens)),
+      remembers_(has_memory(graph_)) {
+  const auto plan = [&](Graph graph) { return make_plan(workspace.tune(std::move(graph))); };
+  const Hoisted hoisted =
+      hoist(keep_output(graph_, kLogitsOutput, false), "decoder/", {kMemoryPrefix, kPastInput});
+  const Plan prepare = plan(hoisted.prepare);
+  const Plan prefill = plan(without_outputs(derive_decoding_step(hoisted.rest, chunk_)));
+  const Plan step = plan(derive_decoding_step(hoisted.rest, 1));
+  const Plan remember = plan(without_outputs(graph_));
+  workspace.check_memory({&prepare, &prefill, &step, &remember});
+  prepare_ = workspace.load(prepare);
   prefill_ = workspace.load(prefill);
   step_ = workspace.load(step);
-  logits_.resize(vocab);
+  remember_ = workspace.load(remember);
+  logits_.resize(sizes.vocab);
 }
 
 void Decoder::reset() {
   window_.clear();
-  cached_ = 0;
+  cached_ = past_ = 0;
+  prepared_ = false;
 }
 
-void Decoder::run(Program& program, std::span<const TokenId> tokens) {
+void Decoder::run(Program& program, std::span<const TokenId> tokens) const {
   program.write(kTokensInput, tokens);
   program.write(kPositionInput, std::array{static_cast<int32_t>(cached_)});
+  program.write(kPastInput, std::array{past_input(past_)});
   program.run();
-  cached_ += std::ssize(tokens);
+}
+
+void Decoder::make_room(int64_t fed) {
+  while (std::ssize(window_) > context_) {
+    int64_t dropped = context_;
+    if (remembers_) {
+      run(remember_, std::span(window_).first(context_));
+      past_ += context_;
+      prepared_ = false;
+    } else {
+      dropped = std::ssize(window_) - std::clamp(fed, (context_ + 1) / 2, context_);
+    }
+    // Every position changes, so the caches have to be filled again.
+    window_.erase(window_.begin(), window_.begin() + dropped);
+    cached_ = 0;
+  }
 }
 
 std::span<const float> Decoder::feed(std::span<const TokenId> tokens) {
   window_.insert(window_.end(), tokens.begin(), tokens.end());
-  if (std::ssize(window_) > context_) {
-    // Every position changes, so the caches have to be filled again.
-    const int64_t kept = std::clamp(std::ssize(tokens), (context_ + 1) / 2, context_);
-    window_.erase(window_.begin(), window_.end() - kept);
-    cached_ = 0;
-  }
+  make_room(std::ssize(tokens));
+  if (!std::exchange(prepared_, true)) run(prepare_, {});
   // A short last chunk leaves stale entries beyond it. They are masked until they are replaced.
   const std::span<const TokenId> window = window_;
   while (cached_ + 1 < std::ssize(window)) {
-    run(prefill_, window.subspan(cached_, std::min(chunk_, std::ssize(window) - 1 - cached_)));
+    const int64_t count = std::min(chunk_, std::ssize(window) - 1 - cached_);
+    run(prefill_, window.subspan(cached_, count));
+    cached_ += count;
   }
   run(step_, window.last(1));
+  ++cached_;
   step_.read(kLogitsOutput, logits_);
   return logits_;
 }

@@ -13,25 +13,34 @@ namespace headway {
 
 class Decoder {
  public:
-  // Refuses a model that does not fit in memory. The caller fills in the weights of `graph()`.
-  Decoder(const Architecture& architecture, int64_t vocab, int64_t context, Workspace& workspace);
+  // `sizes` has a batch of 1. Refuses a model that does not fit in memory. The caller fills in the
+  // weights of `graph()`.
+  Decoder(const Architecture& architecture, const Sizes& sizes, Workspace& workspace);
 
   [[nodiscard]] const Graph& graph() const { return graph_; }
 
   // Takes one or more tokens, and gives the logits for the token after them. When the context is
-  // full, the decoder starts again from its later half.
+  // full, it goes into the memory if the model has one; otherwise the decoder starts again from its
+  // later half.
   std::span<const float> feed(std::span<const TokenId> tokens);
 
   void reset();
 
  private:
-  void run(Program& program, std::span<const TokenId> tokens);
+  void run(Program& program, std::span<const TokenId> tokens) const;
+  // Shortens the window to the context, given how many of its tokens are new.
+  void make_room(int64_t fed);
 
   Graph graph_;
   int64_t context_;
   int64_t chunk_;
+  bool remembers_;
+  Program prepare_;  // what is the same for every token of a segment
   Program prefill_;  // `chunk_` tokens at once, and no logits
   Program step_;
+  Program remember_;  // a full pass that only moves a segment into the memory
+  bool prepared_ = false;
+  int64_t past_ = 0;             // tokens before the window that the memory has seen
   std::vector<TokenId> window_;  // the tokens in the context
   int64_t cached_ = 0;           // how many of them the caches hold
   std::vector<float> logits_;

@@ -11,10 +11,10 @@
 namespace headway {
 namespace {
 
-std::vector<TokenId> probe_tokens(const Shape& logits) {
+std::vector<TokenId> probe_tokens(const Shape& logits, int64_t segment) {
   std::vector<TokenId> tokens(logits.rows());
   for (size_t i = 0; i < tokens.size(); ++i)
-    tokens[i] = static_cast<TokenId>(fold_in(0, i) % logits.width());
+    tokens[i] = static_cast<TokenId>(fold_in(segment, i) % logits.width());
   return tokens;
 }
 
@@ -29,13 +29,14 @@ class FullPass {
   [[nodiscard]] const Shape& shape() const { return shape_; }
 
   // The logits, after changing every token from number `changed_from` of the batch on.
-  std::vector<float> logits(int64_t changed_from) {
-    std::vector<TokenId> tokens = probe_tokens(shape_);
+  std::vector<float> logits(int64_t changed_from, int64_t segment = 0) {
+    std::vector<TokenId> tokens = probe_tokens(shape_, segment);
     for (TokenId& token : std::span(tokens).subspan(changed_from)) {
       token = static_cast<TokenId>((token + 1) % shape_.width());
     }
     std::vector<float> values(shape_.size());
     program_.write(kTokensInput, tokens);
+    program_.write(kPastInput, std::vector(shape_[kBatch], past_input(segment * shape_[kTime])));
     program_.run();
     program_.read(kLogitsOutput, values);
     if (!std::ranges::all_of(values, [](float x) { return std::isfinite(x); })) {
@@ -66,10 +67,15 @@ double relative_change(std::span<const float> from, std::span<const float> to) {
 Probe probe_causality(const Graph& graph, Workspace& workspace) {
   FullPass pass(graph, workspace);
   const int64_t context = pass.shape()[kTime];
-  const std::vector<float> plain = pass.logits(pass.shape().rows());
+  // The second segment, so that a memory has its part in the result.
+  const auto logits = [&](int64_t changed_from) {
+    pass.logits(changed_from == context ? context : pass.shape().rows());
+    return pass.logits(changed_from, 1);
+  };
+  const std::vector<float> plain = logits(pass.shape().rows());
   const auto change_before = [&](int64_t token) {
     return relative_change(
-        plain, std::span<const float>(pass.logits(token)).first(token * pass.shape().width()));
+        plain, std::span<const float>(logits(token)).first(token * pass.shape().width()));
   };
   Probe probe{.from_other_rows = change_before(context)};
   for (const int64_t step : {int64_t{1}, context / 2, context - 1}) {
@@ -81,20 +87,22 @@ Probe probe_causality(const Graph& graph, Workspace& workspace) {
 Probe probe_architecture(const Architecture& architecture, int64_t vocab, int64_t context,
                          const std::shared_ptr<Backend>& backend) {
   Workspace workspace(backend);
-  Decoder decoder(architecture, vocab, context, workspace);
+  Decoder decoder(architecture, {vocab, context}, workspace);
   initialise_with_noise(workspace, parameters_of(decoder.graph()), 0);
   const Graph graph = lower(architecture, {vocab, context, 2}, Mode::inference);
   Probe probe = probe_causality(graph, workspace);
 
   FullPass pass(graph, workspace);
-  const std::vector<float> full = pass.logits(pass.shape().rows());
-  const std::vector<TokenId> tokens = probe_tokens(pass.shape());
-  // First a third of the context in one go, as a prompt would be; then one token at a time.
-  for (int64_t fed = 0, count = context / 3 + 1; fed < context; fed += count, count = 1) {
-    const std::span<const float> cached = decoder.feed(std::span(tokens).subspan(fed, count));
-    probe.from_caching =
-        std::max(probe.from_caching,
-                 relative_change(std::span(full).subspan((fed + count - 1) * vocab), cached));
+  for (int64_t segment = 0; segment < (has_memory(graph) ? 3 : 1); ++segment) {
+    const std::vector<float> full = pass.logits(pass.shape().rows(), segment);
+    const std::vector<TokenId> tokens = probe_tokens(pass.shape(), segment);
+    // First a third of the context in one go, as a prompt would be; then one token at a time.
+    for (int64_t fed = 0, count = context / 3 + 1; fed < context; fed += count, count = 1) {
+      const std::span<const float> cached = decoder.feed(std::span(tokens).subspan(fed, count));
+      probe.from_caching =
+          std::max(probe.from_caching,
+                   relative_change(std::span(full).subspan((fed + count - 1) * vocab), cached));
+    }
   }
   return probe;
 }

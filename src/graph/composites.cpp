@@ -26,17 +26,25 @@ Tensor argmax(Tensor x) {
 }
 
 Tensor attention(const AttentionOperands& operands) {
-  Tensor logits = scores(operands.queries, operands.keys) * operands.scale;
+  Tensor logits = scores(operands.queries, operands.keys);
+  if (operands.distance_keys) {
+    const int64_t keys = logits.shape().width();
+    const Tensor key = iota(*logits.graph, kChannel, keys, Role::key_time);
+    logits = logits + take(scores(operands.distance_queries, operands.distance_keys),
+                           key + (static_cast<double>(keys - 1) - broadcast(operands.last, {})));
+  }
+  logits = logits * operands.scale;
   if (operands.bias) logits = logits + operands.bias;
   logits = mask(logits, operands.first, operands.last, -std::numeric_limits<double>::infinity());
   return mix(dropout(softmax(logits), operands.dropout), operands.values);
 }
 
 Tensor cross_entropy(Tensor logits, Tensor targets, double z_loss) {
+  targets = apply(Op::to_index, targets);
   const Tensor top = apply(Op::detach, row_max(logits));
   const Tensor log_total = apply(Op::log, row_sum(apply(Op::exp, logits - top))) + top;
   const Tensor loss = log_total - take(logits, targets);
-  return z_loss == 0 ? loss : loss + z_loss * (log_total * log_total);
+  return select(less(targets, 0), 0, z_loss == 0 ? loss : loss + z_loss * (log_total * log_total));
 }
 
 Tensor reorder_rows(Tensor state, Tensor order) {

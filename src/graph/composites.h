@@ -31,11 +31,16 @@ struct AttentionOperands {
   double scale = 1;
   Tensor bias{};  // optional; broadcasts to [B, T, H, S]
   Dropout dropout{};
+  // Optional, for Transformer-XL's term: a key r steps before `last` also scores
+  // distance_queries . distance_keys[S - 1 - r].
+  Tensor distance_queries{};  // [B, T, H, d]
+  Tensor distance_keys{};     // [B or 1, S, H, d]
 };
 
 Tensor attention(const AttentionOperands& operands);
 
-// For each row: logsumexp(logits) - logits[target] + z_loss * logsumexp(logits)^2.
+// For each row: logsumexp(logits) - logits[target] + z_loss * logsumexp(logits)^2, or 0 if the
+// target is negative.
 Tensor cross_entropy(Tensor logits, Tensor targets, double z_loss = 0);
 
 // Row b of the result is row order[b] of `state`; `order` is [B, 1, 1, 1]. Beam search uses this

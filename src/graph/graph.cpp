@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <bit>
+#include <map>
 
 #include "graph/primitive.h"
 #include "graph/simplify.h"
 #include "support/fail.h"
+#include "support/hash.h"
 #include "support/numbers.h"
 
 namespace headway {
@@ -23,9 +25,9 @@ uint64_t hash_shape(uint64_t hash, const Shape& shape) {
 uint64_t hash_operation(const Node& node) {
   const Attributes& a = node.attributes;
   uint64_t hash = hash_shape(static_cast<uint64_t>(node.op), node.shape);
-  for (const int64_t field :
-       {int64_t{a.axis}, a.index, a.length, std::bit_cast<int64_t>(a.number),
-        std::bit_cast<int64_t>(a.rate), int64_t{a.transposed}, int64_t{a.biased}}) {
+  for (const int64_t field : {int64_t{a.axis}, a.index, a.length, std::bit_cast<int64_t>(a.number),
+                              std::bit_cast<int64_t>(a.rate), int64_t{a.transposed},
+                              int64_t{a.biased}, int64_t{a.relative}}) {
     hash = fold_in(hash, field);
   }
   return hash;
@@ -143,6 +145,38 @@ Graph prune(const Graph& graph) {
   return pruned;
 }
 
+Graph keep_output(Graph graph, const std::string& name, bool with_updates) {
+  const Tensor kept = graph.tensor(graph.output(name));
+  graph.clear_outputs();
+  if (!with_updates) graph.clear_updates();
+  graph.set_output(name, kept);
+  return prune(graph);
+}
+
+Tensor substitute(Tensor x, const std::function<Tensor(Tensor)>& replace) {
+  Graph& graph = *x.graph;
+  std::map<NodeId, Tensor> copies = {{x.id, {}}};
+  // Operands come before their users, so this meets every node that it adds.
+  for (auto at = copies.end(); at != copies.begin();) {
+    --at;
+    at->second = replace(graph.tensor(at->first));
+    if (at->second) continue;
+    for (const NodeId operand : graph[at->first].operands) copies.emplace(operand, Tensor{});
+  }
+  for (auto& [id, copy] : copies) {
+    if (copy) continue;
+    std::vector<Tensor> operands;
+    for (const NodeId operand : graph[id].operands) operands.push_back(copies.at(operand));
+    copy = operands.empty() ? graph.tensor(id)
+                            : graph.add(graph[id].op, operands, graph[id].attributes);
+  }
+  return copies.at(x.id);
+}
+
+bool has_input(const Graph& graph, std::string_view name) {
+  return std::ranges::count(graph.inputs(), name, &Input::name) > 0;
+}
+
 std::vector<Input> parameters_of(const Graph& graph) {
   std::vector<Input> parameters;
   std::ranges::copy_if(graph.inputs(), std::back_inserter(parameters),
@@ -166,9 +200,14 @@ uint64_t structural_hash(const Graph& graph) {
     for (const NodeId operand : node.operands) parts.push_back(hashes[operand]);
     if (primitive(node.op).commutative) std::ranges::sort(parts);
     if (node.op == Op::input) {
-      const Initial& initial = pruned.input_of(id).initial;
-      parts = {std::bit_cast<uint64_t>(initial.mean), std::bit_cast<uint64_t>(initial.deviation),
-               uint64_t{initial.truncated}, std::bit_cast<uint64_t>(pruned.input_of(id).rate)};
+      const Input& input = pruned.input_of(id);
+      parts = {std::bit_cast<uint64_t>(input.initial.mean),
+               std::bit_cast<uint64_t>(input.initial.deviation),
+               uint64_t{input.initial.truncated},
+               std::bit_cast<uint64_t>(input.rate),
+               hash64(input.optimizer),
+               uint64_t{input.sparse},
+               uint64_t{input.decays}};
     }
     hashes[id] = hash_operation(node);
     for (const uint64_t part : parts) hashes[id] = fold_in(hashes[id], part);

@@ -65,7 +65,16 @@ enum class Op : uint8_t {
   put,
   take,
   untake,
+  // sequences.cpp
+  join,
+  scan,
+  // choices.cpp
+  nearest,
+  hash_pairs,
+  first_alike,
   route,
+  expert_linear,
+  expert_outer,
   // tuned.cpp
   attention,
   attention_gradient,
@@ -86,6 +95,7 @@ struct Attributes {
   double rate = 0;
   bool transposed = false;
   bool biased = false;
+  bool relative = false;
   Shape shape{};
 
   bool operator==(const Attributes&) const = default;
@@ -114,13 +124,16 @@ struct Initial {
 };
 
 struct Input {
-  std::string name;
+  std::string name{};
   InputKind kind = InputKind::data;
-  Shape shape;
+  Shape shape{};
   DType type = DType::float32;
   int rank = kRank;  // how many axes, from the right, the parameter was declared with
   Initial initial{};
-  double rate = 1;  // a parameter's factor on the learning rate
+  double rate = 1;          // a parameter's factor on the learning rate; 0 if no gradient moves it
+  std::string optimizer{};  // empty for the run's own
+  bool sparse = false;      // a step touches only the rows that it looked up
+  bool decays = true;       // weight decay applies, if it has more than one axis
 };
 
 struct NamedNode {
@@ -157,6 +170,7 @@ class Graph {
   // After the run, the parameter or state `target` holds `value`.
   void set_update(Tensor target, Tensor value);
   void clear_outputs() { outputs_.clear(); }
+  void clear_updates() { updates_.clear(); }
 
   // Nodes added from now on are blamed on `place`, a "file:line:column".
   void set_origin(const std::string& place);
@@ -197,6 +211,15 @@ using RewriteRule = std::function<Tensor(NodeId id, const std::vector<Tensor>& c
 // Rebuilds the live part of `source` in `target`, outputs and updates included.
 void rewrite(const Graph& source, Graph& target, const RewriteRule& rule);
 Graph prune(const Graph& graph);
+
+// The live part of `graph` that gives the output `name`, with its updates or without them.
+Graph keep_output(Graph graph, const std::string& name, bool with_updates);
+
+// `x` built again in its own graph, with the nodes that `replace` gives another tensor for swapped.
+// What lies behind those is not visited.
+Tensor substitute(Tensor x, const std::function<Tensor(Tensor)>& replace);
+
+bool has_input(const Graph& graph, std::string_view name);
 
 std::vector<Input> parameters_of(const Graph& graph);
 int64_t count_elements(const std::vector<Input>& inputs);

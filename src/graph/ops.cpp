@@ -72,6 +72,15 @@ Tensor concatenate(Tensor a, Tensor b, int axis) {
   return window(a, axis, 0, length) + window(b, axis, -a.shape()[axis], length);
 }
 
+Tensor join(Tensor earlier, Tensor x) {
+  return x.graph->add(Op::join, {as_number(earlier), as_number(x)});
+}
+
+Tensor scan(Tensor gate, Tensor x, bool backwards) {
+  return x.graph->add(Op::scan, {broadcast(gate, x.shape()), broadcast(x, gate.shape())},
+                      {.transposed = backwards});
+}
+
 Tensor mask(Tensor scores, Term first, Term last, double fill) {
   Graph& graph = *scores.graph;
   return graph.add(Op::mask, {scores, as_number(first.in(graph)), as_number(last.in(graph))},
@@ -132,8 +141,31 @@ Tensor untake(Tensor y, Tensor indices, const Shape& shape) {
   return y.graph->add(Op::untake, {y, as_index(indices)}, {.shape = shape});
 }
 
+Tensor nearest(Tensor x, Tensor centroids) {
+  return x.graph->add(Op::nearest, {as_number(x), as_number(centroids)});
+}
+
+Tensor hash_pairs(Tensor ids, Tensor previous, int64_t id_count, int64_t rows, int64_t heads) {
+  const Shape shape =
+      broadcast_shapes(broadcast_shapes(ids.shape(), previous.shape()), Shape{}.with(kHead, heads));
+  return ids.graph->add(Op::hash_pairs,
+                        {as_index(broadcast(ids, shape)), as_index(broadcast(previous, shape))},
+                        {.index = id_count, .length = rows});
+}
+
+Tensor first_alike(Tensor indices) { return apply(Op::first_alike, as_index(indices)); }
+
 Tensor route(Tensor choices, int64_t experts, int64_t capacity) {
   return choices.graph->add(Op::route, {as_index(choices)}, {.index = experts, .length = capacity});
+}
+
+Tensor expert_linear(Tensor x, Tensor weights, Tensor choices, bool transposed) {
+  return x.graph->add(Op::expert_linear, {as_number(x), as_number(weights), as_index(choices)},
+                      {.transposed = transposed});
+}
+
+Tensor expert_outer(Tensor x, Tensor y, Tensor choices, int64_t experts) {
+  return x.graph->add(Op::expert_outer, {x, y, as_index(choices)}, {.length = experts});
 }
 
 Tensor result(Tensor kernel, int index, const Shape& shape) {

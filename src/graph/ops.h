@@ -48,6 +48,8 @@ Tensor window(Tensor x, int axis, int64_t start, int64_t length);
 // x[t - steps]
 Tensor shift(Tensor x, int64_t steps);
 Tensor concatenate(Tensor a, Tensor b, int axis);
+Tensor join(Tensor earlier, Tensor x);
+Tensor scan(Tensor gate, Tensor x, bool backwards = false);
 
 Tensor mask(Tensor scores, Term first, Term last, double fill);
 Tensor row_sum(Tensor x);
@@ -67,7 +69,13 @@ Tensor scatter(Tensor rows, Tensor indices, const Shape& table);
 Tensor put(Tensor table, Tensor rows, Tensor indices);
 Tensor take(Tensor x, Tensor indices);
 Tensor untake(Tensor y, Tensor indices, const Shape& shape);
+
+Tensor nearest(Tensor x, Tensor centroids);
+Tensor hash_pairs(Tensor ids, Tensor previous, int64_t id_count, int64_t rows, int64_t heads);
+Tensor first_alike(Tensor indices);
 Tensor route(Tensor choices, int64_t experts, int64_t capacity);
+Tensor expert_linear(Tensor x, Tensor weights, Tensor choices, bool transposed = false);
+Tensor expert_outer(Tensor x, Tensor y, Tensor choices, int64_t experts);
 
 Tensor result(Tensor kernel, int index, const Shape& shape);
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <limits>
 #include <optional>
 #include <span>
@@ -55,6 +56,9 @@ class StepContext {
   virtual Tensor history(Tensor x) = 0;
   // [B, n, H, C]: the value that `x` had `steps` tokens earlier, or zero before the start.
   virtual Tensor earlier(Tensor x, int64_t steps) = 0;
+  // A value of `shape` that `next` computes from its own last one, [B, 1, H, C], which is zero at
+  // the start.
+  virtual Tensor recur(const Shape& shape, const std::function<Tensor(Tensor)>& next) = 0;
 };
 
 using Scalars = std::array<double, 3>;
@@ -97,6 +101,12 @@ const Primitive& primitive(Op op);
 // Rules that several primitives share.
 Shape shape_from_attributes(Shapes shapes, const Attributes& attributes);
 Reach reach_within_rows(const Graph& graph, const Node& node, Reaches operands);
+Shape outer_shape(Shapes shapes, const Attributes& attributes);
+void check_one_index_per_row(const Shape& indices);
+// Each element of the result sums over the first operand's last axis.
+double row_product_flops(const Graph& graph, const Node& node);
+// Each element of the first operand meets one row of the second.
+double column_product_flops(const Graph& graph, const Node& node);
 
 std::vector<Primitive> source_primitives();
 std::vector<Primitive> elementwise_primitives();
@@ -104,6 +114,8 @@ std::vector<Primitive> row_primitives();
 std::vector<Primitive> layout_primitives();
 std::vector<Primitive> product_primitives();
 std::vector<Primitive> indexing_primitives();
+std::vector<Primitive> sequence_primitives();
+std::vector<Primitive> choice_primitives();
 std::vector<Primitive> tuned_primitives();
 
 }  // namespace headway

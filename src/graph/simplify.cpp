@@ -1,5 +1,6 @@
 #include "graph/simplify.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "graph/ops.h"
@@ -65,6 +66,38 @@ Tensor move_window_inwards(Graph& graph, const Node& node, Tensor product) {
   return {};
 }
 
+bool works_on_each_step(const Node& node, const Shape& operand) {
+  if (node.op == Op::reshape)
+    return node.shape.with(kBatch, operand).with(kTime, operand) == node.shape;
+  const Primitive& rules = primitive(node.op);
+  return node.op == Op::linear || rules.kind == Kind::row_reduce ||
+         (rules.scalar != nullptr && node.op != Op::broadcast && node.op != Op::to_index);
+}
+
+// f(join(a, b)) = join(f(a), f(b)). Then no gradient is worked out for a memory, and a decoder can
+// project it once and not for every token.
+Tensor move_join_outwards(Graph& graph, const Node& node) {
+  const auto joined =
+      std::ranges::find(node.operands, Op::join, [&](NodeId x) { return graph[x].op; });
+  if (joined == node.operands.end() || !works_on_each_step(node, graph[*joined].shape)) return {};
+  std::array<Tensors, 2> halves;
+  for (const NodeId id : node.operands) {
+    const Tensor x = graph.tensor(id);
+    const bool cut_alike =
+        x.op() == Op::join &&
+        x.operand(0).shape()[kTime] == graph.tensor(*joined).operand(0).shape()[kTime];
+    if (!cut_alike && x.shape().roles[kTime] != Role::plain) return {};
+    for (const size_t i : {0, 1}) halves[i].push_back(cut_alike ? x.operand(i) : x);
+  }
+  const auto on = [&](const Tensors& operands) {
+    return node.op == Op::reshape
+               ? reshape(operands[0], node.shape.with(kTime, operands[0].shape()))
+               : graph.add(node.op, operands, node.attributes);
+  };
+  const Tensor earlier = on(halves[0]);
+  return join(earlier, on(halves[1]));
+}
+
 }  // namespace
 
 Tensor simplify(Graph& graph, const Node& node) {
@@ -75,6 +108,7 @@ Tensor simplify(Graph& graph, const Node& node) {
   const Tensor same = repeated_operand(node, x, y);
   if (same && same.shape() == node.shape && same.node().type == node.type) return same;
 
+  if (const Tensor moved = move_join_outwards(graph, node)) return moved;
   switch (node.op) {
     case Op::divide:
       return y.constant() && std::isnormal(*y.constant()) ? x * (1 / *y.constant()) : Tensor{};

@@ -77,9 +77,9 @@ TokenId Model::start_token() const {
   return ends_documents ? tokenizer.end_of_document() : tokenizer.encode("\n").back();
 }
 
-void StoredModel::load_weights(Workspace& workspace, const Graph& graph) const {
+void StoredModel::load_weights(Workspace& workspace, const std::vector<Input>& parameters) const {
   const TensorFile weights(folder / kWeightsFile);
-  for (const Input& parameter : parameters_of(graph)) weights.load(workspace, parameter);
+  for (const Input& parameter : parameters) weights.load(workspace, parameter);
 }
 
 void save_description(const fs::path& folder, const Model& model, const std::string& training) {
@@ -95,7 +95,9 @@ void save_description(const fs::path& folder, const Model& model, const std::str
       {"text_fields", model.text_fields},
       {"training", json::parse(training)}};
   config["architecture"]["name"] = model.architecture.name;
-  config["architecture"]["settings"] = numeric_settings(model.architecture, model.sizes(1));
+  const Settings settings = settings_of(model.architecture, model.sizes(1));
+  config["architecture"]["settings"] = settings.numbers;
+  config["architecture"]["settings"].update(json(settings.texts));
   config["tokenizer"]["kind"] = model.tokenizer.kind();
   config["checksum"] = hash_hex(dump(config));
   write_file(folder / kConfigFile, dump(config, 2) + "\n");

@@ -22,7 +22,9 @@ struct Model {
   bool ends_documents = false;
   std::vector<std::string> text_fields{};
 
-  [[nodiscard]] Sizes sizes(int64_t batch) const { return {tokenizer.size(), context, batch}; }
+  [[nodiscard]] Sizes sizes(int64_t batch) const {
+    return {tokenizer.size(), context, batch, ends_documents ? tokenizer.end_of_document() : -1};
+  }
   // What stands before the first token of a text: the end of a document, or else of a line.
   [[nodiscard]] TokenId start_token() const;
 };
@@ -32,8 +34,7 @@ struct StoredModel {
   fs::path folder;
   std::string training;  // JSON: how it was trained, which is no concern of this layer
 
-  // Loads the weights that `graph` uses.
-  void load_weights(Workspace& workspace, const Graph& graph) const;
+  void load_weights(Workspace& workspace, const std::vector<Input>& parameters) const;
 };
 
 // Writes everything but the weights. The config comes last: a folder that has one is a model.

@@ -51,6 +51,31 @@ size_t character_boundary(std::string_view text, size_t most) {
   return cut;
 }
 
+size_t word_length(std::string_view text) {
+  const auto letter_length = [&](size_t at) -> size_t {
+    utf8proc_int32_t code = 0;
+    const auto length =
+        utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()) + at,
+                         static_cast<utf8proc_ssize_t>(text.size() - at), &code);
+    if (length <= 0 || utf8proc_charwidth(code) == 2) return 0;
+    const utf8proc_category_t category = utf8proc_category(code);
+    return category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_NO ? length : 0;
+  };
+  const size_t start =
+      text.size() > 1 && text[0] == ' ' && text[1] != ' ' && text[1] != '\n' ? 1 : 0;
+  size_t end = start;
+  for (;;) {
+    size_t mark = 0;
+    for (const std::string_view apostrophe : {"'", "\u2019"}) {
+      if (end > start && text.substr(end).starts_with(apostrophe)) mark = apostrophe.size();
+    }
+    const size_t letter = letter_length(end + mark);
+    if (letter == 0) break;
+    end += mark + letter;
+  }
+  return end > start ? end : start + std::max<size_t>(character_length(text.substr(start)), 1);
+}
+
 std::string replace_invalid_utf8(std::string_view text) {
   std::string clean;
   while (!text.empty()) {

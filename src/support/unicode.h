@@ -19,6 +19,10 @@ bool starts_character(std::string_view text);
 // The greatest length, up to `most`, at which valid `text` can be cut between characters.
 size_t character_boundary(std::string_view text, size_t most);
 
+// The length of the word that `text` starts with: at most one space, and then letters, digits and
+// the apostrophes between them, or else one character. An ideograph is a word of its own.
+size_t word_length(std::string_view text);
+
 // Each invalid byte becomes U+FFFD.
 std::string replace_invalid_utf8(std::string_view text);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compile/hoisting.h"
 #include "support/fail.h"
 #include "support/numbers.h"
 #include "text/batches.h"
@@ -20,31 +21,41 @@ void fill_window(const TokenFile& text, TokenId start_token, int64_t start, int6
 
 }  // namespace
 
-Plan plan_scoring(const Model& model, const Workspace& workspace, int64_t rows) {
-  Graph graph = lower(model.architecture, model.sizes(rows), Mode::inference);
-  const Tensor loss = graph.tensor(graph.output(kLossOutput));
-  graph.clear_outputs();
-  graph.set_output(kLossOutput, loss);
-  return make_plan(workspace.tune(std::move(graph)));
+ScoringPlans plan_scoring(const Model& model, const Workspace& workspace, int64_t rows) {
+  const Graph graph =
+      keep_output(lower(model.architecture, model.sizes(rows), Mode::inference), kLossOutput, true);
+  if (has_memory(graph) && rows > 1) return plan_scoring(model, workspace, 1);
+  const Hoisted hoisted = hoist(graph, "scorer/");
+  return {parameters_of(graph), make_plan(hoisted.prepare),
+          make_plan(workspace.tune(hoisted.rest))};
 }
 
-Scorer::Scorer(const Model& model, Workspace& workspace, const Plan& plan)
+Scorer::Scorer(const Model& model, Workspace& workspace, const ScoringPlans& plans)
     : model_(model),
-      program_(workspace.load(plan)),
-      rows_(plan.graph[plan.graph.output(kLossOutput)].shape[kBatch]) {}
+      prepare_(workspace.load(plans.prepare)),
+      program_(workspace.load(plans.score)),
+      rows_(plans.score.graph[plans.score.graph.output(kLossOutput)].shape[kBatch]),
+      remembers_(has_memory(plans.score.graph)) {}
 
 Score Scorer::score(const TokenFile& text, const ScoreOptions& options) {
   const int64_t context = model_.context;
   const int64_t stride = options.stride == 0 ? context : options.stride;
   if (stride > context)
     refuse("a stride of {} would skip text; the most is the context, {}", stride, context);
+  if (remembers_ && stride < context)
+    refuse(
+        "this model has a memory, which does the work of --stride; leave that out, or lower "
+        "--context");
   const int64_t windows = 1 + ceil_div(std::max<int64_t>(text.size() - context, 0), stride);
   const int64_t chosen = text.size() <= options.most_tokens
                              ? windows
                              : std::clamp<int64_t>(options.most_tokens / stride, 1, windows);
-  const double spacing = static_cast<double>(windows) / static_cast<double>(chosen);
+  // A sample is runs of windows, so that a memory is of use in it.
+  const int64_t run = chosen == windows ? windows : std::min<int64_t>(chosen, 8);
+  const int64_t gap = (windows - chosen) / ceil_div(chosen, run);
   const TokenId start_token = model_.start_token();
 
+  prepare_.run();
   Score score;
   Batch batch(rows_, context);
   std::vector<float> losses(batch.targets.size());
@@ -54,13 +65,15 @@ Score Scorer::score(const TokenFile& text, const ScoreOptions& options) {
       break;
     std::ranges::fill(batch.targets, -1);
     for (int64_t row = 0; row < std::min(rows_, chosen - first); ++row) {
-      const auto window = static_cast<int64_t>(static_cast<double>(first + row) * spacing);
+      const int64_t window = first + row + (first + row) / run * gap;
+      batch.past[row] = past_input((first + row) % run * context);
       fill_window(text, start_token, window * stride, window == 0 ? 0 : context - stride,
                   std::span(batch.tokens).subspan(row * context, context),
                   std::span(batch.targets).subspan(row * context, context));
     }
     program_.write(kTokensInput, batch.tokens);
     program_.write(kTargetsInput, batch.targets);
+    program_.write(kPastInput, batch.past);
     program_.run();
     program_.read(kLossOutput, losses);
     for (size_t i = 0; i < losses.size(); ++i) {

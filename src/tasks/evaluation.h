@@ -27,27 +27,35 @@ struct ScoreOptions {
   // How many tokens each window after the first scores, with the rest of the context before them.
   // 0: the whole context, so that windows do not overlap.
   int64_t stride = 0;
-  // A longer text is sampled, in evenly spaced windows.
+  // A longer text is sampled, in evenly spaced runs of windows.
   int64_t most_tokens = std::numeric_limits<int64_t>::max();
   // Told the share that is done. If it returns false, the score covers only that share.
   std::function<bool(double)> keep_going{};
 };
 
-// The plan that gives the loss of each token of `rows` windows.
-Plan plan_scoring(const Model& model, const Workspace& workspace, int64_t rows);
+struct ScoringPlans {
+  std::vector<Input> parameters;
+  Plan prepare;  // what depends on the weights alone
+  Plan score;    // the loss of each token
+};
+
+// For `rows` windows at once. A model with a memory reads one at a time, in order.
+ScoringPlans plan_scoring(const Model& model, const Workspace& workspace, int64_t rows);
 
 class Scorer {
  public:
   // Keeps a reference to `model`.
-  Scorer(const Model& model, Workspace& workspace, const Plan& plan);
+  Scorer(const Model& model, Workspace& workspace, const ScoringPlans& plans);
 
   // Scores every token once; the first follows the model's start token.
   Score score(const TokenFile& text, const ScoreOptions& options = {});
 
  private:
   const Model& model_;
+  Program prepare_;
   Program program_;
   int64_t rows_;
+  bool remembers_;
 };
 
 }  // namespace headway

@@ -1,5 +1,6 @@
 #include "text/batches.h"
 
+#include <algorithm>
 #include <bit>
 #include <utility>
 
@@ -33,10 +34,20 @@ int64_t sequence_start(int64_t tokens, int64_t context, uint64_t seed, int64_t s
                               tokens);
 }
 
-void fill_batch(const TokenFile& text, int64_t context, uint64_t seed, int64_t first,
-                Batch& batch) {
-  for (int64_t row = 0; row < std::ssize(batch.tokens) / context; ++row) {
-    int64_t at = sequence_start(text.size(), context, seed, first + row);
+void fill_batch(const TokenFile& text, const DataOrder& order, int64_t first, Batch& batch) {
+  const int64_t context = order.context;
+  const int64_t share = ceil_div(text.size(), order.lanes * context);
+  const int64_t passage = order.passage == 0 ? share : std::min(order.passage, share);
+  for (int64_t row = 0; row < std::ssize(batch.past); ++row) {
+    const int64_t step = (first + row) / order.lanes;
+    const int64_t lane = (first + row) % order.lanes;
+    // The lanes jump at different steps, so that no step has only empty memories.
+    const int64_t read = step + (order.passage == 0 ? 0 : lane * passage / order.lanes);
+    const int64_t start = sequence_start(text.size(), passage * context, order.seed,
+                                         read / passage * order.lanes + lane);
+    int64_t at = (start + read % passage * context) % text.size();
+    batch.past[row] =
+        static_cast<int32_t>(std::min<int64_t>(std::min(read % passage, step) * context, 1 << 24));
     for (int64_t i = row * context; i < (row + 1) * context; ++i) {
       batch.tokens[i] = text[at];
       at = at + 1 == text.size() ? 0 : at + 1;

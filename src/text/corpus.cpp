@@ -77,6 +77,10 @@ Tokenizer fit_tokenizer(const SplitText& text, const std::string& kind, int64_t 
           ? train_subwords(
                 sample_of(text, std::max(kSubwordSampleBytes, 400.0 * static_cast<double>(vocab))),
                 vocab)
+      : kind == "words"
+          ? train_words(sample_of(text, std::max(kCharacterSampleBytes,
+                                                 1000.0 * static_cast<double>(vocab))),
+                        vocab)
           : train_characters(sample_of(text, kCharacterSampleBytes), vocab);
   cache.write(key, "tokenizer", tokenizer.stored());
   return tokenizer;

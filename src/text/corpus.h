@@ -23,7 +23,7 @@ struct SplitText {
 
 SplitText split_text(ScannedText train, std::optional<ScannedText> valid);
 
-// `kind` is "bpe" or "chars". It learns from a sample of the training side only.
+// `kind` is "bpe", "chars" or "words". It learns from a sample of the training side only.
 Tokenizer fit_tokenizer(const SplitText& text, const std::string& kind, int64_t vocab,
                         const Cache& cache);
 

@@ -3,6 +3,7 @@
 #include <sentencepiece_processor.h>
 
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "support/fail.h"
 #include "support/unicode.h"
@@ -10,7 +11,8 @@
 namespace headway {
 namespace {
 
-constexpr int kCharactersVersion = 1;
+constexpr int kListVersion = 1;
+constexpr const char* kWordsFormat = "headway-words";
 constexpr const char* kCharactersFormat = "headway-characters";
 constexpr uint64_t kLargestFile = 64U << 20U;
 constexpr size_t kLongestWord = 512;
@@ -30,11 +32,29 @@ std::string with_spaces(std::string piece) {
 }
 
 // A newline, or spaces and the run of other characters after them. No subword crosses these.
-size_t word_length(std::string_view text) {
+size_t spaced_length(std::string_view text) {
   if (text.front() == '\n') return 1;
   const std::string_view start = text.substr(0, kLongestWord);
   const size_t end = start.find_first_of(" \n", start.find_first_not_of(' '));
   return end != std::string_view::npos ? end : character_boundary(text, kLongestWord);
+}
+
+// A byte is stored as its number, since alone it may not be valid UTF-8.
+std::vector<std::string> parse_words(const nlohmann::json& listed, const std::string& name) {
+  std::vector<std::string> tokens;
+  for (const auto& item : listed) {
+    const bool is_byte = item.is_number_unsigned() && item < 256;
+    if (!is_byte && !item.is_string())
+      refuse("{} is damaged: entry {} is no word or byte", name, tokens.size() + 1);
+    tokens.push_back(is_byte ? std::string(1, static_cast<char>(item.get<int>()))
+                             : item.get<std::string>());
+  }
+  const std::set<std::string_view> distinct(tokens.begin(), tokens.end());
+  const auto basic =
+      std::ranges::count_if(distinct, [](std::string_view token) { return token.size() < 2; });
+  if (distinct.size() != tokens.size() || basic != kByteVocabulary)
+    refuse("{} is damaged: a token is repeated, or a byte is missing", name);
+  return tokens;
 }
 
 }  // namespace
@@ -52,7 +72,27 @@ Tokenizer Tokenizer::of_characters(const std::vector<std::string>& characters) {
     tokenizer.pieces_.push_back(character);
   }
   const nlohmann::json stored = {
-      {"format", kCharactersFormat}, {"version", kCharactersVersion}, {"characters", characters}};
+      {"format", kCharactersFormat}, {"version", kListVersion}, {"characters", characters}};
+  tokenizer.stored_ = stored.dump() + "\n";
+  return tokenizer;
+}
+
+Tokenizer Tokenizer::of_words(std::vector<std::string> tokens) {
+  Tokenizer tokenizer;
+  tokenizer.whole_words_ = true;
+  tokenizer.pieces_ = std::move(tokens);
+  nlohmann::json stored = {{"format", kWordsFormat}, {"version", kListVersion}};
+  for (TokenId id = 0; id < tokenizer.size(); ++id) {
+    const std::string& token = tokenizer.piece(id);
+    if (token.size() == 1) {
+      tokenizer.byte_ids_[static_cast<uint8_t>(token[0])] = id;
+      stored["tokens"].push_back(static_cast<uint8_t>(token[0]));
+      continue;
+    }
+    if (token.empty()) tokenizer.end_of_document_ = id;
+    tokenizer.known_[token] = {id};
+    stored["tokens"].push_back(token);
+  }
   tokenizer.stored_ = stored.dump() + "\n";
   return tokenizer;
 }
@@ -65,16 +105,19 @@ Tokenizer Tokenizer::parse(std::string contents, const std::string& name) {
     tokenizer.load_subwords(name);
     return tokenizer;
   }
-  if (json.value("format", nlohmann::json()) != kCharactersFormat) {
+  const auto format = json.value("format", nlohmann::json());
+  if (format != kCharactersFormat && format != kWordsFormat) {
     refuse(
         "{} is not a tokenizer that Headway reads; give a SentencePiece model, or the tokenizer "
         "file of a Headway model",
         name);
   }
-  if (const auto version = json.value("version", nlohmann::json()); version != kCharactersVersion) {
+  if (const auto version = json.value("version", nlohmann::json()); version != kListVersion) {
     refuse("{} has format version {}, and this Headway reads version {}", name, version.dump(),
-           kCharactersVersion);
+           kListVersion);
   }
+  if (format == kWordsFormat)
+    return of_words(parse_words(json.value("tokens", nlohmann::json()), name));
   const auto listed = json.value("characters", nlohmann::json());
   if (!listed.is_array()) refuse("{} is damaged: it has no list of characters", name);
   std::vector<std::string> characters;
@@ -121,6 +164,7 @@ void Tokenizer::load_subwords(const std::string& name) {
 
 std::string Tokenizer::kind() const {
   if (subwords_) return "bpe";
+  if (whole_words_) return "words";
   return size() == kByteVocabulary ? "bytes" : "chars";
 }
 
@@ -145,9 +189,11 @@ void Tokenizer::encode_word(std::string_view word, std::vector<TokenId>& ids) co
 
 void Tokenizer::encode(std::string_view text, std::vector<TokenId>& ids) const {
   for (size_t length = 0; !text.empty(); text.remove_prefix(length)) {
-    length = subwords_ ? word_length(text) : std::max<size_t>(character_length(text), 1);
+    length = subwords_      ? spaced_length(text)
+             : whole_words_ ? word_length(text)
+                            : std::max<size_t>(character_length(text), 1);
     if (!subwords_ && length == 1) {
-      ids.push_back(static_cast<uint8_t>(text.front()));
+      ids.push_back(byte_ids_[static_cast<uint8_t>(text.front())]);
       continue;
     }
     std::string unit(text.substr(0, length));

@@ -27,6 +27,8 @@ class Tokenizer {
  public:
   // Bytes, and one more token for each of `characters`.
   static Tokenizer of_characters(const std::vector<std::string>& characters);
+  // Ids follow the order given, which must have every byte, and "" for the end of a document.
+  static Tokenizer of_words(std::vector<std::string> tokens);
   // What `stored` gave, or any SentencePiece model, whose normalisation is then turned off.
   static Tokenizer parse(std::string contents, const std::string& name);
   static Tokenizer load(const fs::path& path);
@@ -58,7 +60,8 @@ class Tokenizer {
   std::array<TokenId, 256> byte_ids_{};
   TokenId end_of_document_ = 0;
   std::shared_ptr<sentencepiece::SentencePieceProcessor> subwords_;
-  // Characters' tokens, or else the words met so far.
+  bool whole_words_ = false;
+  // The tokens of characters or of whole words, or else the subwords of the words met so far.
   mutable std::unordered_map<std::string, std::vector<TokenId>> known_;
 };
 

@@ -86,6 +86,33 @@ Tokenizer train_characters(const std::vector<std::string>& sample, int64_t vocab
       sample, vocab - kByteVocabulary, [](std::string_view c) { return c.size() > 1; }));
 }
 
+Tokenizer train_words(const std::vector<std::string>& sample, int64_t vocab) {
+  std::unordered_map<std::string_view, int64_t> counts;
+  for (std::string_view rest : sample) {
+    for (size_t length = 0; !rest.empty(); rest.remove_prefix(length))
+      ++counts[rest.substr(0, length = word_length(rest))];
+  }
+  std::vector<std::pair<int64_t, std::string>> ranked;  // by minus the count
+  for (const auto& [word, count] : counts) ranked.emplace_back(-count, word);
+  std::ranges::sort(ranked);
+
+  // A byte is as common as the words that it will have to spell.
+  std::vector<std::pair<int64_t, std::string>> tokens(kByteVocabulary);
+  for (int byte = 0; byte < 256; ++byte) tokens[byte].second = static_cast<char>(byte);
+  for (const auto& [rank, word] : ranked) {
+    if (word.size() > 1 && std::ssize(tokens) < vocab) {
+      tokens.emplace_back(rank, word);
+    } else {
+      for (const char byte : word) tokens[static_cast<uint8_t>(byte)].first += rank;
+    }
+  }
+  std::ranges::sort(tokens);
+  std::vector<std::string> ordered;
+  ordered.reserve(tokens.size());
+  for (auto& [rank, token] : tokens) ordered.push_back(std::move(token));
+  return Tokenizer::of_words(std::move(ordered));
+}
+
 Tokenizer train_subwords(const std::vector<std::string>& sample, int64_t vocab) {
   const int64_t learned = vocab - kByteVocabulary - 1;  // the one is SentencePiece's <unk>
   Sentences sentences(sentences_of(sample, learned * 3 / 4));

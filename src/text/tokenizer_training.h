@@ -10,8 +10,10 @@ namespace headway {
 
 constexpr int64_t kSmallestSubwordVocabulary = 300;
 
-// Both have at most `vocab` tokens, and fewer if the sample does not need that many.
+// All have at most `vocab` tokens, and fewer if the sample does not need that many.
 Tokenizer train_characters(const std::vector<std::string>& sample, int64_t vocab);
+// Whole words, with ids in order of falling frequency.
+Tokenizer train_words(const std::vector<std::string>& sample, int64_t vocab);
 // The sample's pieces must be no longer than kLongestPiece.
 Tokenizer train_subwords(const std::vector<std::string>& sample, int64_t vocab);
 

@@ -23,6 +23,7 @@ Benchmark benchmark_step(const Architecture& architecture, const StepSettings& s
 
   const Sizes& sizes = settings.sizes;
   const Stepper::Fill fill = [&](int64_t first, Batch& batch) {
+    std::ranges::fill(batch.past, past_input(std::numeric_limits<int64_t>::max()));
     for (size_t i = 0; i < batch.tokens.size(); ++i) {
       batch.tokens[i] = static_cast<TokenId>(fold_in(first, i) % sizes.vocab);
       batch.targets[i] = static_cast<TokenId>(fold_in(first, i + 1) % sizes.vocab);

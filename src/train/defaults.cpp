@@ -68,16 +68,27 @@ std::vector<std::string> default_size(const TrainOptions& options, int64_t train
                                                  : 0)};
 }
 
+Architecture with_optimizer(Architecture architecture, const std::optional<std::string>& name) {
+  if (name)
+    apply_setting(architecture,
+                  fmt::format("{}={}", kOptimizerSetting, default_optimizer(*name).name));
+  return architecture;
+}
+
 Recipe choose_recipe(const Architecture& architecture, const Sizes& sizes,
                      const TrainOptions& options) {
-  const std::map<std::string, double> settings = numeric_settings(architecture, sizes);
+  Settings settings = settings_of(architecture, sizes);
   const auto take = [&](const char* name, double& field) {
-    if (const auto found = settings.find(name); found != settings.end()) field = found->second;
+    if (settings.numbers.contains(name)) field = settings.numbers.at(name);
   };
   Recipe recipe;
+  const std::string optimizer = settings.texts.emplace(kOptimizerSetting, "adamw").first->second;
+  recipe.optimizer = default_optimizer(optimizer);
+  if (optimizer == "adafactor") recipe.schedule.decay = "primer";
+  if (has_memory(lower(architecture, sizes, Mode::training))) recipe.passage = kMemoryPassage;
   recipe.seconds = kDefaultSeconds;
   recipe.batch = default_batch(sizes.context, options.micro_batches.value_or(1));
-  recipe.schedule.peak = 1e-3;
+  recipe.schedule.peak = default_rate(optimizer);
   take("train.lr", recipe.schedule.peak);
   take("train.beta1", recipe.optimizer.beta1);
   take("train.beta2", recipe.optimizer.beta2);

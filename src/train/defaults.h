@@ -9,6 +9,8 @@ namespace headway {
 constexpr const char* kDefaultArchitecture = "primer-ez";
 constexpr int64_t kDefaultContext = 128;
 constexpr int64_t kDefaultVocabulary = 4096;
+// For a model with a memory. Longer passages would leave a short run with few parts of the text.
+constexpr int64_t kMemoryPassage = 8;
 
 // Smaller for a small text, in which most of a large vocabulary would be seen too rarely to learn.
 int64_t default_vocabulary(int64_t text_bytes);
@@ -19,6 +21,9 @@ int64_t default_batch(int64_t context, int64_t micro_batches);
 // Settings for the default architecture that suit the budget and the size of the text.
 std::vector<std::string> default_size(const TrainOptions& options, int64_t train_tokens,
                                       int64_t context, int threads);
+
+// The architecture is told of --optimizer, as its rates may depend on it.
+Architecture with_optimizer(Architecture architecture, const std::optional<std::string>& name);
 
 // The project's defaults, then the architecture's `train.` settings, then the options.
 Recipe choose_recipe(const Architecture& architecture, const Sizes& sizes,

@@ -6,6 +6,7 @@
 #include "model/tensor_file.h"
 #include "support/fail.h"
 #include "support/numbers.h"
+#include "support/words.h"
 
 namespace headway {
 namespace {
@@ -24,14 +25,14 @@ TrainingLoop::Plans TrainingLoop::compile(const RunSetup& setup, const Workspace
                 {model.sizes(recipe.batch), recipe.micro_batches, recipe.optimizer, recipe.seed},
                 workspace),
       plan_scoring(model, workspace, recipe.batch / recipe.micro_batches)};
-  for (const Input& parameter : parameters_of(plans.scoring.graph)) {
+  for (const Input& parameter : plans.scoring.parameters) {
     if (std::ranges::count(plans.step.parameters, parameter.name, &Input::name) == 0) {
       refuse("the parameter {} exists only when 'training' is false, so it would never be trained",
              parameter.name);
     }
   }
   std::vector<const Plan*> all = plans.step.all();
-  all.push_back(&plans.scoring);
+  all.insert(all.end(), {&plans.scoring.prepare, &plans.scoring.score});
   workspace.check_memory(all);
   plans.bytes = workspace.bytes_needed(all);
   return plans;
@@ -49,7 +50,9 @@ TrainingLoop::TrainingLoop(const RunSetup& setup, RunState state, Workspace& wor
       stepper_(plans_.step, workspace),
       scorer_(setup.model, workspace, plans_.scoring),
       fill_([&setup](int64_t first, Batch& batch) {
-        fill_batch(setup.corpus.train, setup.model.context, setup.recipe.seed, first, batch);
+        const Recipe& recipe = setup.recipe;
+        fill_batch(setup.corpus.train,
+                   {setup.model.context, recipe.batch, recipe.passage, recipe.seed}, first, batch);
       }) {}
 
 void TrainingLoop::start() {
@@ -67,7 +70,7 @@ void TrainingLoop::restore() {
 }
 
 std::vector<Input> TrainingLoop::checkpoint_tensors() const {
-  std::vector<Input> tensors = state_.step == 0 ? std::vector<Input>() : adamw_state(parameters());
+  std::vector<Input> tensors = state_.step == 0 ? std::vector<Input>() : plans_.step.state();
   tensors.insert(tensors.end(), parameters().begin(), parameters().end());
   return tensors;
 }
@@ -88,6 +91,12 @@ bool TrainingLoop::validation_due() const {
   if (state_.step == state_.validated_step) return false;
   if (state_.step == 0) return !recipe_.from.empty();  // the inherited weights may stay the best
   if (recipe_.validate_every > 0) return state_.step % recipe_.validate_every == 0;
+  if (recipe_.validations > 0) {
+    const auto mark = [&](double done) {
+      return std::floor(done * static_cast<double>(recipe_.validations) + 1e-9);
+    };
+    return mark(progress()) > mark(state_.validated_progress);
+  }
   const int64_t steps = state_.step - std::max<int64_t>(state_.validated_step, 0);
   const int64_t tokens = steps * step_tokens();
   if (steps < 20 || tokens < 3 * std::min(kValidationSampleTokens, setup_.corpus.valid.size()))
@@ -112,12 +121,7 @@ void TrainingLoop::take_step() {
   state_.smoothed_loss += (result.loss - state_.smoothed_loss) *
                           std::max(0.05, 1 / static_cast<double>(state_.step + 1));
   ++state_.step;
-  if (state_.step % kStepsPerMetric == 0) {
-    folder_.add_metrics(fmt::format(
-        R"({{"step":{},"tokens":{},"train_seconds":{:.3f},"loss":{:.5f},"lr":{:.5g},"gradient_norm":{:.5g}}})",
-        state_.step, state_.step * step_tokens(), state_.times.train, result.loss, rate,
-        result.gradient_norm));
-  }
+  if (state_.step % kStepsPerMetric == 0) log_step(result, rate);
   const double left = recipe_.steps > 0
                           ? static_cast<double>(recipe_.steps - state_.step) * step_seconds_
                           : std::max(recipe_.seconds - state_.times.train, 0.0);
@@ -125,9 +129,23 @@ void TrainingLoop::take_step() {
                      static_cast<double>(step_tokens()) / step_seconds_, left});
 }
 
+void TrainingLoop::log_step(const StepResult& result, double rate) {
+  std::vector<std::string> gauges;
+  for (const auto& [name, value] : stepper_.gauges()) {
+    if (std::isfinite(value)) gauges.push_back(fmt::format(R"("{}":{:.5g})", name, value));
+  }
+  folder_.add_metrics(fmt::format(
+      R"({{"step":{},"tokens":{},"train_seconds":{:.3f},"loss":{:.5f},"lr":{:.5g},"gradient_norm":{:.5g}{}}})",
+      state_.step, state_.step * step_tokens(), state_.times.train, result.loss, rate,
+      result.gradient_norm, gauges.empty() ? "" : R"(,"gauges":{)" + join(gauges, ",") + "}"));
+}
+
 Score TrainingLoop::score_sample() {
   charge(state_.times.train);
-  const Score score = scorer_.score(setup_.corpus.valid, {.most_tokens = kValidationSampleTokens});
+  // A run that validates once would only score the same weights twice.
+  const int64_t most =
+      recipe_.validations == 1 ? setup_.corpus.valid.size() : kValidationSampleTokens;
+  const Score score = scorer_.score(setup_.corpus.valid, {.most_tokens = most});
   charge(state_.times.validate);
   return score;
 }
@@ -137,6 +155,8 @@ void TrainingLoop::validate() {
   if (!std::isfinite(score.nats)) stop_diverged("the validation loss", state_.step);
   const bool is_best = state_.best_step < 0 || score.nats < state_.best.nats;
   state_.validated_step = state_.step;
+  if (step_seconds_ > 0) state_.gauges = stepper_.gauges();
+  std::erase_if(state_.gauges, [](const auto& gauge) { return !std::isfinite(gauge.second); });
   state_.validated_progress = progress();
   state_.worse_validations = is_best ? 0 : state_.worse_validations + 1;
   folder_.add_metrics(fmt::format(
@@ -173,10 +193,10 @@ void TrainingLoop::stop_diverged(std::string_view what, int64_t step) {
   const double guessing = std::log(static_cast<double>(setup_.model.tokenizer.size()));
   if (loss < (state_.best_step < 0 ? guessing : state_.best.loss()))
     folder_.save_weights(workspace_, parameters());
-  fail(
+  throw Diverged(fmt::format(
       "{} is not finite at step {}, so training has stopped. The last good weights are kept in {}; "
       "try a lower --lr than {:.3g}",
-      what, step, folder_.path().string(), recipe_.schedule.peak);
+      what, step, folder_.path().string(), recipe_.schedule.peak));
 }
 
 // Scores the best weights on all of the validation text.

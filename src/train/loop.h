@@ -26,7 +26,7 @@ class TrainingLoop {
  private:
   struct Plans {
     StepPlans step;
-    Plan scoring;
+    ScoringPlans scoring;
     int64_t bytes = 0;
   };
 
@@ -41,6 +41,7 @@ class TrainingLoop {
   [[nodiscard]] std::vector<Input> checkpoint_tensors() const;
 
   void take_step();
+  void log_step(const StepResult& result, double rate);
   Score score_sample();
   void validate();
   void save_checkpoint();

@@ -1,73 +1,245 @@
 #include "train/optimizer.h"
 
+#include <fnmatch.h>
+
+#include <algorithm>
 #include <array>
+#include <charconv>
 #include <cmath>
 
 #include "graph/ops.h"
+#include "support/fail.h"
 
 namespace headway {
 namespace {
 
-constexpr std::string_view kMean = "adam/mean/";
-constexpr std::string_view kSquare = "adam/square/";
 constexpr const char* kRate = "@rate";
-// 1 / (1 - beta^t) for each moment. The host works them out: float32 would lose too many digits.
+// The host works these out, as float32 would lose too many digits: 1 / (1 - beta^t) for each of
+// Adam's moments, and the share t^-0.8 that a step has in Adafactor's averages.
 constexpr const char* kMeanCorrection = "@mean_correction";
 constexpr const char* kSquareCorrection = "@square_correction";
+constexpr const char* kNewShare = "@new_share";
+
+Tensor root(Tensor x) { return apply(Op::sqrt, x); }
+Tensor length_of(Tensor x) { return root(sum_all(x * x)); }
+
+Tensor mean_to(Tensor x, const Shape& shape) {
+  return sum_to(x, shape) *
+         (static_cast<double>(shape.size()) / static_cast<double>(x.shape().size()));
+}
+
+// One parameter, or the rows of a sparse table that a step touched, as a rule sees it.
+struct Slot {
+  const Optimizer& settings;
+  const Input& parameter;
+  Tensor gradient;
+  Tensor rows;
+
+  [[nodiscard]] Graph& graph() const { return *gradient.graph; }
+  [[nodiscard]] Tensor scalar(const char* name) const {
+    return graph().input({name, InputKind::data, {}});
+  }
+  [[nodiscard]] Tensor rate() const { return scalar(kRate) * parameter.rate; }
+  [[nodiscard]] Tensor weight() const { return read(parameter); }
+  [[nodiscard]] double decay() const {
+    return parameter.rank > 1 && parameter.decays ? settings.weight_decay : 0;
+  }
+
+  [[nodiscard]] Tensor read(const Input& input) const {
+    return rows ? gather(graph().input(input), rows) : graph().input(input);
+  }
+
+  void write(const Input& input, Tensor value) const {
+    const Tensor whole = graph().input(input);
+    graph().set_update(whole, rows ? put(whole, value, rows) : value);
+  }
+
+  // The new value of a state: `kept` of the old one, plus `added`.
+  [[nodiscard]] Tensor average(std::string_view prefix, Term kept, Tensor added) const {
+    Input state = state_like(parameter, prefix);
+    if (!rows) state.shape = added.shape();
+    const Tensor value = read(state) * kept + added;
+    write(state, value);
+    return value;
+  }
+
+  [[nodiscard]] std::pair<Tensor, Tensor> moments() const {
+    const Tensor mean = average("adam/mean/", settings.beta1, gradient * (1 - settings.beta1));
+    return {mean,
+            average("adam/square/", settings.beta2, gradient * gradient * (1 - settings.beta2))};
+  }
+};
+
+Tensor adamw(const Slot& slot) {
+  const auto [mean, square] = slot.moments();
+  const Tensor spread = root(square) * root(slot.scalar(kSquareCorrection)) + slot.settings.epsilon;
+  // A parameter's own factor scales its steps, but not its decay.
+  const Tensor kept =
+      slot.decay() > 0 ? slot.weight() * (1 - slot.scalar(kRate) * slot.decay()) : slot.weight();
+  return mean / spread * -(slot.rate() * slot.scalar(kMeanCorrection)) + kept;
+}
+
+Tensor adagrad(const Slot& slot) {
+  const Tensor total = slot.average("adagrad/square/", 1, slot.gradient * slot.gradient);
+  return slot.weight() - slot.gradient / (root(total) + 1e-10) * slot.rate();
+}
+
+// As NVIDIA's Transformer-XL has it, with no bias correction.
+Tensor lamb(const Slot& slot) {
+  const auto [mean, square] = slot.moments();
+  Tensor direction = mean / (root(square) + 1e-6);
+  if (slot.decay() > 0) direction = direction + slot.weight() * slot.decay();
+  const Tensor size = minimum(length_of(slot.weight()), 10);
+  const Tensor step = length_of(direction);
+  const Tensor trust = select(equal(minimum(size, step), 0), 1, size / (step + 1e-6));
+  return slot.weight() - direction * (slot.rate() * trust);
+}
+
+// As Mesh TensorFlow has it: factored over the two longest axes, if both have 128 or more.
+Tensor adafactor(const Slot& slot) {
+  const Shape& shape = slot.parameter.shape;
+  std::array axes = {1, 2, 3};
+  std::ranges::stable_sort(axes, std::greater(), [&](int axis) { return shape[axis]; });
+  const Tensor share = slot.scalar(kNewShare);
+  const Tensor square = slot.gradient * slot.gradient + 1e-30;
+  const auto average = [&](std::string_view prefix, const Shape& of) {
+    return slot.average(prefix, 1 - share, mean_to(square, of) * share);
+  };
+  Tensor direction;
+  if (shape[axes[1]] >= 128) {
+    const Tensor rows = average("adafactor/rows/", shape.with(axes[0], 1));
+    const Tensor columns = average("adafactor/columns/", shape.with(axes[1], 1));
+    // Their product would underflow where the gradient is zero.
+    const Tensor overall = mean_to(rows, rows.shape().with(axes[1], 1));
+    direction = slot.gradient * (root(overall) / root(rows)) * (1 / root(columns));
+  } else {
+    direction = slot.gradient / root(average("adafactor/square/", shape));
+  }
+  const auto rms = [](Tensor x) { return root(mean_to(x * x, {})); };
+  return slot.weight() -
+         direction * (slot.rate() * maximum(rms(slot.weight()), 1e-3) / maximum(rms(direction), 1));
+}
+
+struct Rule {
+  std::string_view name;
+  std::string_view title;
+  Tensor (*moved)(const Slot&);
+  bool by_element;  // so it can update some rows of a table alone
+  bool has_moments;
+  double rate;
+};
+
+constexpr std::array<Rule, 4> kRules = {{{"adamw", "AdamW", adamw, true, true, 1e-3},
+                                         {"adafactor", "Adafactor", adafactor, false, false, 1e-2},
+                                         {"lamb", "LAMB", lamb, false, true, 1e-2},
+                                         {"adagrad", "Adagrad", adagrad, true, false, 1e-2}}};
+
+const Rule& rule_named(std::string_view name) {
+  const auto* const found = std::ranges::find(kRules, name, &Rule::name);
+  if (found == kRules.end())
+    refuse("'{}' is not an optimizer; choose adamw, adafactor, lamb or adagrad", name);
+  return *found;
+}
+
+void apply_group(const std::string& group, std::vector<Input>& parameters) {
+  const size_t equals = group.find('=');
+  if (equals == std::string::npos)
+    refuse("--group {}: expected PATTERN=OPTIMIZER, as in 'embedding=adagrad'", group);
+  const size_t colon = std::min(group.find(':', equals), group.size());
+  double factor = 1;
+  if (colon < group.size()) {
+    const char* const end = group.data() + group.size();
+    const auto parsed = std::from_chars(&group[colon + 1], end, factor);
+    if (parsed.ec != std::errc() || parsed.ptr != end || !std::isfinite(factor) || factor < 0)
+      refuse("--group {}: after ':' comes a factor on the learning rate, of 0 or more", group);
+  }
+  bool matched = false;
+  for (Input& parameter : parameters) {
+    if (::fnmatch(group.substr(0, equals).c_str(), parameter.name.c_str(), 0) != 0) continue;
+    matched = true;
+    parameter.optimizer = group.substr(equals + 1, colon - equals - 1);
+    if (colon < group.size() && parameter.rate > 0) parameter.rate = factor;
+  }
+  if (!matched) {
+    refuse("--group {}: no parameter matches; they have names such as {}, and * matches any text",
+           group, parameters.back().name);
+  }
+}
 
 }  // namespace
+
+Optimizer default_optimizer(const std::string& name) {
+  rule_named(name);
+  if (name == "lamb") return {.name = name, .beta2 = 0.999, .weight_decay = 0, .clip = 0.25};
+  return {.name = name, .clip = name == "adafactor" ? 0.0 : 1.0};
+}
+
+double default_rate(const std::string& name) { return rule_named(name).rate; }
+
+std::string describe(const Optimizer& optimizer, double rate) {
+  const Rule& rule = rule_named(optimizer.name);
+  std::string text = fmt::format("{}, lr {:.3g}", rule.title, rate);
+  if (rule.has_moments) {
+    text += fmt::format(", betas {} and {}, weight decay {}", optimizer.beta1, optimizer.beta2,
+                        optimizer.weight_decay);
+  }
+  if (optimizer.clip > 0) text += fmt::format(", clip {}", optimizer.clip);
+  for (const std::string& group : optimizer.groups) text += "; " + group;
+  return text;
+}
+
+std::vector<Input> assign_optimizers(const Optimizer& optimizer, std::vector<Input> parameters) {
+  for (const std::string& group : optimizer.groups) apply_group(group, parameters);
+  for (Input& parameter : parameters) {
+    if (parameter.optimizer.empty()) parameter.optimizer = optimizer.name;
+    if (!rule_named(parameter.optimizer).by_element && parameter.sparse) {
+      refuse("{} is sparse, but {} works on whole tensors; use adagrad or adamw for it",
+             parameter.name, parameter.optimizer);
+    }
+  }
+  return parameters;
+}
 
 Input state_like(const Input& parameter, std::string_view prefix) {
   return {std::string(prefix) + parameter.name, InputKind::state, parameter.shape, parameter.type,
           parameter.rank};
 }
 
-Tensor add_adamw_update(const AdamW& settings, const std::vector<Tensor>& parameters,
-                        const std::vector<Tensor>& sums, Tensor count, Tensor loss) {
+Update add_optimizer_update(const Optimizer& optimizer, std::vector<ParameterGradient> gradients,
+                            Tensor count, Tensor loss) {
   Graph& graph = *loss.graph;
-  const auto scalar = [&](const char* name) { return graph.input({name, InputKind::data, {}}); };
   Tensor squares = graph.constant(0);
-  for (const Tensor sum : sums) squares = squares + sum_all(sum * sum);
-  const Tensor norm = apply(Op::sqrt, squares) / count;
+  for (ParameterGradient& gradient : gradients) {
+    const Tensor part = gradient.sum;
+    if (gradient.rows) {
+      // Each use of a row gets the sum over all its uses, and so writes the same new value.
+      const Tensor first = first_alike(gradient.rows);
+      gradient.sum = gather(scatter(part, first, part.shape()), first);
+    }
+    squares = squares + sum_all(part * gradient.sum);
+  }
+  const Tensor norm = root(squares) / count;
   const Tensor finite = less(apply(Op::abs, norm + loss), HUGE_VAL);
   const Tensor scale =
-      (settings.clip > 0 ? minimum(settings.clip / (norm + 1e-6), 1) : graph.constant(1)) / count;
-  const Tensor step_size = scalar(kRate) * scalar(kMeanCorrection);
-  const Tensor root_correction = apply(Op::sqrt, scalar(kSquareCorrection));
-  const Tensor kept = 1 - scalar(kRate) * settings.weight_decay;
+      (optimizer.clip > 0 ? minimum(optimizer.clip / (norm + 1e-6), 1) : graph.constant(1)) / count;
 
-  for (size_t i = 0; i < parameters.size(); ++i) {
-    const Tensor weight = parameters[i];
-    const Input input = graph.input_of(weight.id);
-    const Tensor old_mean = graph.input(state_like(input, kMean));
-    const Tensor old_square = graph.input(state_like(input, kSquare));
-    const Tensor gradient = sums[i] * scale;
-    const Tensor mean = old_mean * settings.beta1 + gradient * (1 - settings.beta1);
-    const Tensor square = old_square * settings.beta2 + gradient * gradient * (1 - settings.beta2);
-    const Tensor direction = mean / (apply(Op::sqrt, square) * root_correction + settings.epsilon);
-    const Tensor moved = direction * (step_size * -input.rate) +
-                         (input.rank > 1 && input.rate > 0 ? weight * kept : weight);
-    graph.set_update(old_mean, mean);
-    graph.set_update(old_square, square);
-    graph.set_update(weight, select(finite, moved, weight));
+  for (const auto& [parameter, sum, rows] : gradients) {
+    const Slot slot{optimizer, parameter, sum * scale, rows};
+    slot.write(parameter,
+               select(finite, rule_named(parameter.optimizer).moved(slot), slot.weight()));
   }
-  return norm;
+  return {norm, finite};
 }
 
-void set_adamw_inputs(Program& program, const AdamW& settings, int64_t step, double rate) {
-  const auto correction = [&](double beta) { return 1 / (1 - std::pow(beta, step + 1)); };
-  program.write(kRate, std::array{static_cast<float>(rate)});
-  program.write(kMeanCorrection, std::array{static_cast<float>(correction(settings.beta1))});
-  program.write(kSquareCorrection, std::array{static_cast<float>(correction(settings.beta2))});
-}
-
-std::vector<Input> adamw_state(const std::vector<Input>& parameters) {
-  std::vector<Input> state;
-  for (const Input& parameter : parameters) {
-    state.push_back(state_like(parameter, kMean));
-    state.push_back(state_like(parameter, kSquare));
-  }
-  return state;
+void set_optimizer_inputs(Program& program, const Optimizer& optimizer, int64_t step, double rate) {
+  const auto set = [&](const char* name, double value) {
+    program.write(name, std::array{static_cast<float>(value)});
+  };
+  const auto number = static_cast<double>(step + 1);
+  set(kRate, rate);
+  set(kMeanCorrection, 1 / (1 - std::pow(optimizer.beta1, number)));
+  set(kSquareCorrection, 1 / (1 - std::pow(optimizer.beta2, number)));
+  set(kNewShare, std::pow(number, -0.8));
 }
 
 }  // namespace headway

@@ -28,6 +28,9 @@ void for_each_field(AnyRecipe& recipe, const Visit& visit) {
   visit("batch", recipe.batch);
   visit("accumulate", recipe.micro_batches);
   visit("seed", recipe.seed);
+  visit("passage", recipe.passage);
+  visit("optimizer", recipe.optimizer.name);
+  visit("groups", recipe.optimizer.groups);
   visit("lr", recipe.schedule.peak);
   visit("schedule", recipe.schedule.decay);
   visit("final_lr_share", recipe.schedule.final_share);
@@ -37,6 +40,7 @@ void for_each_field(AnyRecipe& recipe, const Visit& visit) {
   visit("weight_decay", recipe.optimizer.weight_decay);
   visit("clip", recipe.optimizer.clip);
   visit("valid_every", recipe.validate_every);
+  visit("validations", recipe.validations);
   visit("patience", recipe.patience);
 }
 
@@ -54,6 +58,9 @@ Recipe with_options(Recipe recipe, const TrainOptions& options) {
   take(recipe.batch, options.batch);
   take(recipe.micro_batches, options.micro_batches);
   take(recipe.seed, options.seed);
+  take(recipe.passage, options.passage);
+  take(recipe.optimizer.name, options.optimizer);
+  if (!options.groups.empty()) recipe.optimizer.groups = options.groups;
   take(recipe.schedule.peak, options.rate);
   take(recipe.schedule.decay, options.decay);
   take(recipe.schedule.final_share, options.final_rate_share);
@@ -79,7 +86,7 @@ Recipe with_options(Recipe recipe, const TrainOptions& options) {
 }
 
 std::string to_json(const Recipe& recipe) {
-  json stored = {{"optimizer", "adamw"}, {"warmup", nullptr}};
+  json stored = {{"warmup", nullptr}};
   for_each_field(recipe, [&](const char* key, const auto& field) { stored[key] = field; });
   if (recipe.schedule.warmup_steps) stored["warmup"] = *recipe.schedule.warmup_steps;
   return stored.dump(-1, ' ', false, json::error_handler_t::replace);

@@ -33,6 +33,9 @@ struct TrainOptions {
   std::optional<int64_t> batch;
   std::optional<int64_t> micro_batches;
   std::optional<uint64_t> seed;
+  std::optional<int64_t> passage;
+  std::optional<std::string> optimizer;
+  std::vector<std::string> groups;
   std::optional<double> rate;
   std::optional<std::string> decay;
   std::optional<double> final_rate_share;
@@ -59,9 +62,11 @@ struct Recipe {
   int64_t batch = 0;
   int64_t micro_batches = 1;
   uint64_t seed = 1;
+  int64_t passage = 1;  // see DataOrder
   Schedule schedule;
-  AdamW optimizer;
+  Optimizer optimizer;
   int64_t validate_every = 0;  // steps; 0 lets the trainer choose
+  int64_t validations = 0;     // if not 0, this many, evenly over the budget
   int64_t patience = 3;  // validations without a new best before stopping early; 0 never stops
 
   bool operator==(const Recipe&) const = default;

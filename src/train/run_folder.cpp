@@ -28,6 +28,7 @@ void for_each_field(State& state, const Visit& visit) {
   visit("valid_seconds", state.times.validate);
   visit("save_seconds", state.times.save);
   visit("smoothed_loss", state.smoothed_loss);
+  visit("gauges", state.gauges);
   visit("validated_step", state.validated_step);
   visit("validated_progress", state.validated_progress);
   visit("best_step", state.best_step);

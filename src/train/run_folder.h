@@ -5,6 +5,7 @@
 
 #include "model/model.h"
 #include "tasks/evaluation.h"
+#include "train/step.h"
 
 namespace headway {
 
@@ -23,6 +24,7 @@ struct RunState {
   int64_t step = 0;
   Times times;
   double smoothed_loss = 0;
+  Gauges gauges;
   int64_t validated_step = -1;  // the latest validation, and the share of the budget by then
   double validated_progress = 0;
   int64_t best_step = -1;  // the weights in the model file; -1 until some are validated

@@ -7,6 +7,11 @@
 namespace headway {
 
 double rate_at(const Schedule& schedule, int64_t step, double start, double end) {
+  if (schedule.decay == "primer") {
+    const int64_t flat = std::max<int64_t>(schedule.warmup_steps.value_or(kPrimerFlatSteps), 1);
+    return schedule.peak *
+           std::sqrt(static_cast<double>(flat) / static_cast<double>(std::max(step + 1, flat)));
+  }
   // A warm-up in steps becomes a share of the budget at the pace so far.
   const double pace = end / static_cast<double>(step + 1);
   const double warm =

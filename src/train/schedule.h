@@ -9,7 +9,7 @@ namespace headway {
 
 struct Schedule {
   double peak = 0;
-  std::string decay = "linear";           // or "cosine", or "inverse-root"
+  std::string decay = "linear";           // or "cosine", "inverse-root" or "primer"
   double final_share = 0;                 // of the peak, where cosine and linear decay end
   std::optional<int64_t> warmup_steps{};  // absent: the first kWarmupShare of the budget
 
@@ -17,6 +17,8 @@ struct Schedule {
 };
 
 constexpr double kWarmupShare = 0.05;
+// Primer's schedule has no ramp: the rate is flat for this long, then falls as the inverse root.
+constexpr int64_t kPrimerFlatSteps = 10'000;
 
 // The rate for step number `step`, which runs from `start` to `end` as shares of the budget. The
 // budget may be steps or time.

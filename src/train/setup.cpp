@@ -15,6 +15,22 @@ using Paths = std::vector<std::string>;
 
 std::string count_of(int64_t count) { return format_count(static_cast<double>(count)); }
 
+// The default architecture is sized for the run, unless the user has begun to size it.
+std::vector<std::string> automatic_settings(const TrainOptions& options, int64_t tokens,
+                                            int64_t context, int threads) {
+  std::vector<std::string> settings = default_size(options, tokens, context, threads);
+  const bool sized = std::ranges::any_of(options.settings, [](const std::string& setting) {
+    return setting.starts_with("width") || setting.starts_with("heads");
+  });
+  if (sized)
+    std::erase_if(settings, [](const std::string& s) {
+      return s.starts_with("width") || s.starts_with("heads");
+    });
+  return settings;
+}
+
+}  // namespace
+
 SplitText read_text_files(const Paths& files, const Paths& valid_files, const TextFormat& format,
                           const Cache& cache, const fs::path& out) {
   if (files.empty()) refuse("no text to train on; name a file, a folder, or - for standard input");
@@ -38,10 +54,10 @@ Paths absolute_paths(Paths paths) {
 Tokenizer choose_tokenizer(const TrainOptions& options, const SplitText& text, const Cache& cache,
                            TrainObserver& observer) {
   const std::string kind = options.tokenizer.empty() ? "bpe" : options.tokenizer;
-  const bool learns = kind == "bpe" || kind == "chars";
+  const bool learns = kind == "bpe" || kind == "chars" || kind == "words";
   if (!learns) {
     if (kind != "bytes" && !fs::exists(kind))
-      refuse("--tokenizer is bpe, bytes, chars or a file, and there is no file {}", kind);
+      refuse("--tokenizer is bpe, bytes, chars, words or a file, and there is no file {}", kind);
     Tokenizer tokenizer = kind == "bytes"          ? Tokenizer::of_characters({})
                           : fs::is_directory(kind) ? open_model(kind).model.tokenizer
                                                    : Tokenizer::load(kind);
@@ -78,25 +94,6 @@ int64_t choose_context(const TrainOptions& options, int64_t train_tokens, TrainO
   return most;
 }
 
-Architecture with_settings(Architecture architecture, const std::vector<std::string>& settings) {
-  for (const std::string& setting : settings) apply_setting(architecture, setting);
-  return architecture;
-}
-
-// The default architecture is sized for the run, unless the user has begun to size it.
-std::vector<std::string> automatic_settings(const TrainOptions& options, int64_t tokens,
-                                            int64_t context, int threads) {
-  std::vector<std::string> settings = default_size(options, tokens, context, threads);
-  const bool sized = std::ranges::any_of(options.settings, [](const std::string& setting) {
-    return setting.starts_with("width") || setting.starts_with("heads");
-  });
-  if (sized)
-    std::erase_if(settings, [](const std::string& s) {
-      return s.starts_with("width") || s.starts_with("heads");
-    });
-  return settings;
-}
-
 void describe_data(const SplitText& text, const Corpus& corpus, const Tokenizer& tokenizer,
                    TrainObserver& observer) {
   const size_t files = text.train.text.sources.size();
@@ -121,8 +118,6 @@ void describe_data(const SplitText& text, const Corpus& corpus, const Tokenizer&
                   corpus.overlap > 0.1 ? "; validation will flatter the model" : ""));
 }
 
-}  // namespace
-
 RunSetup set_up_new_run(const TrainOptions& options, int threads, TrainObserver& observer) {
   const std::optional<Model> parent =
       options.from.empty() ? std::nullopt : std::optional(open_model(options.from).model);
@@ -130,9 +125,10 @@ RunSetup set_up_new_run(const TrainOptions& options, int threads, TrainObserver&
     refuse("--from keeps the model's own tokenizer; leave out --tokenizer and --vocab");
   }
   const bool chosen = !options.architecture.empty();
-  Architecture base = parent && !chosen
-                          ? parent->architecture
-                          : load_architecture(chosen ? options.architecture : kDefaultArchitecture);
+  Architecture base = with_optimizer(
+      parent && !chosen ? parent->architecture
+                        : load_architecture(chosen ? options.architecture : kDefaultArchitecture),
+      options.optimizer);
   // Faults in the architecture and the flags should not wait until the text has been read.
   choose_recipe(with_settings(base, options.settings),
                 {kDefaultVocabulary, options.context.value_or(kDefaultContext)}, options);
@@ -153,8 +149,8 @@ RunSetup set_up_new_run(const TrainOptions& options, int threads, TrainObserver&
                                  : choose_context(options, corpus.train.size(), observer);
   if (!parent && !chosen)
     base = with_settings(base, automatic_settings(options, corpus.train.size(), context, threads));
-  Model model{with_settings(base, options.settings), std::move(tokenizer), context,
-              text.train.records > 0, format.fields};
+  Model model{with_optimizer(with_settings(base, options.settings), options.optimizer),
+              std::move(tokenizer), context, text.train.records > 0, format.fields};
   Recipe recipe = choose_recipe(model.architecture, model.sizes(1), options);
   recipe.files = absolute_paths(options.files);
   recipe.valid_files = absolute_paths(options.valid_files);
@@ -201,7 +197,7 @@ void note_ignored_options(const TrainOptions& options, const StoredModel& stored
 
 void describe_recipe(const Recipe& recipe, int64_t context, TrainObserver& observer) {
   const Schedule& schedule = recipe.schedule;
-  const AdamW& adam = recipe.optimizer;
+
   observer.note(
       "budget",
       fmt::format("{}; batch {}{}, context {}, seed {}",
@@ -210,9 +206,17 @@ void describe_recipe(const Recipe& recipe, int64_t context, TrainObserver& obser
                   recipe.batch,
                   recipe.micro_batches > 1 ? fmt::format(" in {} parts", recipe.micro_batches) : "",
                   context, recipe.seed));
-  observer.note("optimizer",
-                fmt::format("AdamW, lr {:.3g}, betas {} and {}, weight decay {}, clip {}",
-                            schedule.peak, adam.beta1, adam.beta2, adam.weight_decay, adam.clip));
+  observer.note("optimizer", describe(recipe.optimizer, schedule.peak));
+  if (recipe.passage != 1) {
+    observer.note("order",
+                  recipe.passage == 0
+                      ? "each row reads its share of the text in order"
+                      : fmt::format("each row reads passages of {} windows", recipe.passage));
+  }
+  if (schedule.decay == "primer") {
+    return observer.note("schedule", fmt::format("flat for {} steps, then inverse-root decay",
+                                                 schedule.warmup_steps.value_or(kPrimerFlatSteps)));
+  }
   observer.note(
       "schedule",
       fmt::format("warm-up for {}, then {} decay",

@@ -13,6 +13,16 @@ struct RunSetup {
   double checkpoint_seconds = 0;
 };
 
+SplitText read_text_files(const std::vector<std::string>& files,
+                          const std::vector<std::string>& valid_files, const TextFormat& format,
+                          const Cache& cache, const fs::path& out);
+std::vector<std::string> absolute_paths(std::vector<std::string> paths);
+Tokenizer choose_tokenizer(const TrainOptions& options, const SplitText& text, const Cache& cache,
+                           TrainObserver& observer);
+int64_t choose_context(const TrainOptions& options, int64_t train_tokens, TrainObserver& observer);
+void describe_data(const SplitText& text, const Corpus& corpus, const Tokenizer& tokenizer,
+                   TrainObserver& observer);
+
 RunSetup set_up_new_run(const TrainOptions& options, int threads, TrainObserver& observer);
 
 // The text of a stored run, from the options or else from where it was. Throws if it has changed.

@@ -1,5 +1,7 @@
 #include "train/step.h"
 
+#include <algorithm>
+
 #include "compile/gradient.h"
 #include "graph/noise.h"
 #include "graph/ops.h"
@@ -9,53 +11,119 @@ namespace headway {
 namespace {
 
 constexpr const char* kNormOutput = "@norm";
+constexpr std::string_view kTotalPrefix = "total/";
 
-// Everything is a sum over tokens until the update, so micro-batches simply add up.
-struct Sums {
-  Tensor loss;
-  Tensor count;
-  std::vector<Tensor> gradients;
+using Assignments = std::vector<std::pair<Tensor, Tensor>>;  // a target and its next value
+
+// Carries what each micro-batch finds to the update. Everything is a sum over tokens until then, so
+// the parts simply add up. With one micro-batch there is nothing to carry.
+class Totals {
+ public:
+  explicit Totals(int64_t parts) : parts_(parts) {}
+
+  Tensor sum(Tensor part) {
+    if (parts_ == 1) return part;
+    Tensor& total = sums_[part.id];
+    if (!total) {
+      total = new_state(*part.graph, part.shape());
+      after_part.emplace_back(total, total + part);
+      after_update.emplace_back(total, broadcast(part.graph->constant(0), part.shape()));
+    }
+    return total;
+  }
+
+  // The rows of all the parts, one after another.
+  Tensor rows(Tensor part) {
+    if (parts_ == 1) return part;
+    Graph& graph = *part.graph;
+    const int64_t count = part.shape().rows();
+    if (static_cast<double>(parts_ * count) > kIndexLimit)
+      refuse("a step may look up at most {} rows of a sparse table; lower --batch", kIndexLimit);
+    const Shape own{{1, 1, count, part.shape().width()}};
+    const Tensor total = new_state(graph, own.with(kHead, parts_ * count));
+    const Tensor places =
+        micro_batch(graph) * static_cast<double>(count) + iota(graph, kHead, count);
+    after_part.emplace_back(total, put(total, reshape(part, own), places));
+    return total;
+  }
+
+  Assignments after_part;
+  Assignments after_update;
+
+ private:
+  Tensor new_state(Graph& graph, const Shape& shape) const {
+    return graph.input(
+        {fmt::format("{}{}", kTotalPrefix, after_part.size()), InputKind::state, shape});
+  }
+
+  int64_t parts_;
+  std::map<NodeId, Tensor> sums_;
 };
 
-std::vector<Tensor> inputs_in(Graph& graph, const std::vector<Input>& inputs) {
-  std::vector<Tensor> tensors;
-  tensors.reserve(inputs.size());
-  for (const Input& input : inputs) tensors.push_back(graph.input(input));
-  return tensors;
+ParameterGradient total_gradient(const Input& parameter, Tensor gradient, Totals& totals) {
+  if (!parameter.sparse) return {parameter, totals.sum(gradient)};
+  if (gradient.op() != Op::scatter) {
+    refuse("{} is sparse, so exactly one 'lookup' and nothing else must use it; remove 'sparse'",
+           parameter.name);
+  }
+  return {parameter, totals.rows(gradient.operand(0)), totals.rows(gradient.operand(1))};
 }
 
-Sums add_backward_pass(Graph& graph, const std::vector<Input>& parameters) {
-  const Tensor per_token = graph.tensor(graph.output(kLossOutput));
-  graph.clear_outputs();
+// Takes the updates out of `graph`: those of memories, and those of parameters.
+std::pair<Assignments, Assignments> take_updates(Graph& graph) {
+  std::pair<Assignments, Assignments> taken;
+  for (const NamedNode& update : graph.updates()) {
+    const Input input = *std::ranges::find(graph.inputs(), update.name, &Input::name);
+    (input.kind == InputKind::state ? taken.first : taken.second)
+        .emplace_back(graph.input(input), graph.tensor(update.node));
+  }
+  graph.clear_updates();
+  return taken;
+}
+
+void assign(Graph& graph, const Assignments& assignments) {
+  for (const auto& [target, value] : assignments) graph.set_update(target, value);
+}
+
+Sizes micro_batch_sizes(const StepSettings& settings) {
+  Sizes sizes = settings.sizes;
+  if (sizes.batch % settings.micro_batches != 0) {
+    refuse(
+        "a batch of {} cannot be split into {} equal parts; make --batch a multiple of "
+        "--accumulate",
+        sizes.batch, settings.micro_batches);
+  }
+  sizes.batch /= settings.micro_batches;
+  sizes.micro_batches = settings.micro_batches;
+  return sizes;
+}
+
+// Adds the backward pass and the update of every parameter. Gives the mean loss and the norm.
+std::pair<Tensor, Tensor> add_learning(Tensor per_token, const std::vector<Input>& parameters,
+                                       const Optimizer& optimizer, const Assignments& own_updates,
+                                       Totals& totals) {
+  Graph& graph = *per_token.graph;
+  std::vector<Input> learned = assign_optimizers(optimizer, parameters);
+  std::erase_if(learned, [](const Input& parameter) { return parameter.rate == 0; });
+  std::vector<Tensor> weights;
+  weights.reserve(learned.size());
+  for (const Input& parameter : learned) weights.push_back(graph.input(parameter));
   const Tensor scored =
       less(-1, graph.input({kTargetsInput, InputKind::data, per_token.shape(), DType::int32}));
-  const Gradients gradients =
-      differentiate(select(scored, per_token, 0), inputs_in(graph, parameters));
-  return {sum_all(gradients.loss), sum_all(scored), gradients.of};
-}
+  const Gradients found = differentiate(select(scored, per_token, 0), weights);
 
-void add_update(const AdamW& optimizer, const std::vector<Input>& parameters, const Sums& sums) {
-  Graph& graph = *sums.loss.graph;
-  const Tensor count = maximum(sums.count, 1);
-  graph.set_output(kLossOutput, sums.loss / count);
-  graph.set_output(kNormOutput, add_adamw_update(optimizer, inputs_in(graph, parameters),
-                                                 sums.gradients, count, sums.loss));
-}
-
-// The running sums, as state.
-Sums totals_in(Graph& graph, const std::vector<Input>& parameters) {
-  Sums totals{graph.input({"total/@loss", InputKind::state, {}}),
-              graph.input({"total/@count", InputKind::state, {}}),
-              {}};
-  for (const Input& parameter : parameters)
-    totals.gradients.push_back(graph.input(state_like(parameter, "total/")));
-  return totals;
-}
-
-std::vector<Tensor> listed(const Sums& sums) {
-  std::vector<Tensor> all = sums.gradients;
-  all.insert(all.end(), {sums.loss, sums.count});
-  return all;
+  std::vector<ParameterGradient> gradients;
+  for (size_t i = 0; i < learned.size(); ++i)
+    gradients.push_back(total_gradient(learned[i], found.of[i], totals));
+  const Tensor loss = totals.sum(sum_all(found.loss));
+  const Tensor count = maximum(totals.sum(sum_all(scored)), 1);
+  const Update update = add_optimizer_update(optimizer, gradients, count, loss);
+  for (const auto& [target, value] : own_updates) {
+    const Tensor whole = substitute(
+        value, [&](Tensor x) { return x.op() == Op::scatter ? totals.sum(x) : Tensor{}; });
+    graph.set_update(target, select(update.finite, whole, target));
+  }
+  return {loss / count, update.norm};
 }
 
 }  // namespace
@@ -69,39 +137,45 @@ double StepPlans::flops() const {
          static_cast<double>(settings.micro_batches);
 }
 
+std::vector<Input> StepPlans::state() const {
+  std::vector<Input> lasting;
+  for (const Plan* plan : all()) {
+    std::ranges::copy_if(plan->graph.inputs(), std::back_inserter(lasting), [](const Input& input) {
+      return input.kind == InputKind::state && !input.name.starts_with(kTotalPrefix);
+    });
+  }
+  return lasting;
+}
+
 StepPlans plan_step(const Architecture& architecture, const StepSettings& settings,
                     const Workspace& workspace) {
-  Sizes sizes = settings.sizes;
-  if (sizes.batch % settings.micro_batches != 0) {
-    refuse(
-        "a batch of {} cannot be split into {} equal parts; make --batch a multiple of "
-        "--accumulate",
-        sizes.batch, settings.micro_batches);
-  }
-  sizes.batch /= settings.micro_batches;
-  Graph lowered = lower(architecture, sizes, Mode::training);
+  Graph lowered = lower(architecture, micro_batch_sizes(settings), Mode::training);
   StepPlans plans{settings, parameters_of(lowered)};
   if (plans.parameters.empty())
     refuse("{} has no parameters to train; add a 'param'", architecture.name);
   Graph graph = workspace.tune(std::move(lowered));
-  const Sums sums = add_backward_pass(graph, plans.parameters);
-  if (settings.micro_batches == 1) {
-    add_update(settings.optimizer, plans.parameters, sums);
+  const Tensor per_token = graph.tensor(graph.output(kLossOutput));
+  std::vector<NamedNode> gauges = graph.outputs();
+  std::erase_if(gauges,
+                [](const NamedNode& output) { return !output.name.starts_with(kGaugePrefix); });
+  graph.clear_outputs();
+  const auto [memories, own_updates] = take_updates(graph);
+
+  Totals totals(settings.micro_batches);
+  const auto [loss, norm] =
+      add_learning(per_token, plans.parameters, settings.optimizer, own_updates, totals);
+  graph.set_output(kLossOutput, loss);
+  graph.set_output(kNormOutput, norm);
+  if (settings.micro_batches > 1) {
+    assign(graph, totals.after_update);
     plans.update = make_plan(graph);
-    return plans;
+    graph.clear_outputs();
+    graph.clear_updates();
   }
-
-  const std::vector<Tensor> parts = listed(sums);
-  const std::vector<Tensor> totals = listed(totals_in(graph, plans.parameters));
-  for (size_t i = 0; i < parts.size(); ++i) graph.set_update(totals[i], totals[i] + parts[i]);
-  plans.accumulate = make_plan(graph);
-
-  Graph update;
-  const Sums finished = totals_in(update, plans.parameters);
-  add_update(settings.optimizer, plans.parameters, finished);
-  for (const Tensor total : listed(finished))
-    update.set_update(total, broadcast(update.constant(0), total.shape()));
-  plans.update = make_plan(update);
+  assign(graph, memories);
+  assign(graph, totals.after_part);
+  for (const NamedNode& gauge : gauges) graph.set_output(gauge.name, graph.tensor(gauge.node));
+  (settings.micro_batches > 1 ? plans.accumulate.emplace() : plans.update) = make_plan(graph);
   return plans;
 }
 
@@ -115,16 +189,29 @@ Stepper::Stepper(const StepPlans& plans, Workspace& workspace)
 StepResult Stepper::run(int64_t step, double rate, const Fill& fill) {
   const int64_t batch = settings_.sizes.batch;
   Program& reader = accumulate_ ? *accumulate_ : update_;
-  for (int64_t row = 0; row < batch; row += batch / settings_.micro_batches) {
+  for (int32_t part = 0; part < settings_.micro_batches; ++part) {
+    const int64_t row = part * batch / settings_.micro_batches;
     fill(step * batch + row, batch_);
     reader.write(kTokensInput, batch_.tokens);
     reader.write(kTargetsInput, batch_.targets);
+    reader.write(kPastInput, batch_.past);
+    reader.write(kMicroBatchInput, std::array{part});
     reader.write(kNoiseKeyInput, noise_key(settings_.seed, step, row));
     if (accumulate_) accumulate_->run();
   }
-  set_adamw_inputs(update_, settings_.optimizer, step, rate);
+  set_optimizer_inputs(update_, settings_.optimizer, step, rate);
   update_.run();
   return {update_.scalar(kLossOutput), update_.scalar(kNormOutput)};
+}
+
+Gauges Stepper::gauges() const {
+  const Program& reader = accumulate_ ? *accumulate_ : update_;
+  Gauges gauges;
+  for (const auto& [name, buffer] : reader.buffers) {
+    if (name.starts_with(kGaugePrefix))
+      gauges[name.substr(kGaugePrefix.size())] = reader.scalar(name);
+  }
+  return gauges;
 }
 
 }  // namespace headway

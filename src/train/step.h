@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 
 #include "arch/lower.h"
@@ -13,7 +14,7 @@ namespace headway {
 struct StepSettings {
   Sizes sizes;  // with the whole batch
   int64_t micro_batches = 1;
-  AdamW optimizer{};
+  Optimizer optimizer{};
   uint64_t seed = 0;
 };
 
@@ -27,6 +28,8 @@ struct StepPlans {
 
   [[nodiscard]] std::vector<const Plan*> all() const;
   [[nodiscard]] double flops() const;
+  // What a checkpoint has to hold beside the parameters.
+  [[nodiscard]] std::vector<Input> state() const;
 };
 
 StepPlans plan_step(const Architecture& architecture, const StepSettings& settings,
@@ -37,6 +40,9 @@ struct StepResult {
   double gradient_norm = 0;
 };
 
+// What an architecture reports of itself, by name.
+using Gauges = std::map<std::string, double>;
+
 class Stepper {
  public:
   // Fills a micro-batch with the sequences from the given number on.
@@ -46,6 +52,8 @@ class Stepper {
 
   // A result that is not finite has left the parameters as they were.
   StepResult run(int64_t step, double rate, const Fill& fill);
+  // Of the latest micro-batch.
+  [[nodiscard]] Gauges gauges() const;
 
  private:
   StepSettings settings_;

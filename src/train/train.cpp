@@ -34,7 +34,7 @@ void inherit_weights(const fs::path& parent, Workspace& workspace,
 
 std::string describe_model(const Model& model, int64_t parameters) {
   const std::map<std::string, double> settings =
-      numeric_settings(model.architecture, model.sizes(1));
+      settings_of(model.architecture, model.sizes(1)).numbers;
   std::vector<std::string> parts = {model.architecture.name};
   for (const char* name : {"width", "heads", "depth", "hidden", "dropout"}) {
     if (settings.contains(name)) parts.push_back(fmt::format("{} {}", name, settings.at(name)));
@@ -48,10 +48,11 @@ TrainResult result_of(const Model& model, const Recipe& recipe, const RunState& 
           count_elements(parameters_of(lower(model.architecture, model.sizes(1), Mode::training)))};
 }
 
-// `prepare_weights` runs once the model is known to fit in memory.
-TrainResult run(const RunSetup& setup, RunState state, Stopwatch clock, RunFolder& folder,
-                const std::shared_ptr<Backend>& backend, TrainObserver& observer,
-                const std::function<void(Workspace&, TrainingLoop&)>& prepare_weights) {
+// Continues from the `saved` state, or else starts.
+TrainResult run(const RunSetup& setup, const std::optional<RunState>& saved, Stopwatch clock,
+                RunFolder& folder, const std::shared_ptr<Backend>& backend,
+                TrainObserver& observer) {
+  RunState state = saved.value_or(RunState{});
   state.times.prepare += clock.lap();
   Workspace workspace(backend);
   TrainingLoop loop(setup, std::move(state), workspace, folder, observer);
@@ -59,7 +60,14 @@ TrainResult run(const RunSetup& setup, RunState state, Stopwatch clock, RunFolde
   describe_recipe(setup.recipe, setup.model.context, observer);
   observer.note("device", fmt::format("{}; {} of memory", backend->description(),
                                       format_bytes(static_cast<double>(loop.bytes()))));
-  prepare_weights(workspace, loop);
+  if (saved) {
+    loop.restore();
+  } else {
+    initialise(workspace, loop.parameters(), setup.recipe.seed);
+    if (!setup.recipe.from.empty())
+      inherit_weights(setup.recipe.from, workspace, loop.parameters(), observer);
+    loop.start();
+  }
   return result_of(setup.model, setup.recipe, loop.run());
 }
 
@@ -81,13 +89,7 @@ TrainResult train(const TrainOptions& options, const std::shared_ptr<Backend>& b
           "new --out");
     }
     const RunSetup setup = set_up_new_run(options, backend->parallelism(), observer);
-    return run(setup, {}, clock, folder, backend, observer,
-               [&](Workspace& workspace, TrainingLoop& loop) {
-                 initialise(workspace, loop.parameters(), setup.recipe.seed);
-                 if (!options.from.empty())
-                   inherit_weights(options.from, workspace, loop.parameters(), observer);
-                 loop.start();
-               });
+    return run(setup, std::nullopt, clock, folder, backend, observer);
   }
 
   const StoredModel stored = open_model(options.out);
@@ -106,8 +108,19 @@ TrainResult train(const TrainOptions& options, const std::shared_ptr<Backend>& b
       options.checkpoint_seconds};
   observer.note("resume", fmt::format("from step {}, after {} of training", state.step,
                                       format_duration(state.times.train)));
-  return run(setup, state, clock, folder, backend, observer,
-             [](Workspace&, TrainingLoop& loop) { loop.restore(); });
+  return run(setup, state, clock, folder, backend, observer);
+}
+
+TrainResult train(const RunSetup& setup, const fs::path& out,
+                  const std::shared_ptr<Backend>& backend, TrainObserver& observer) {
+  RunFolder folder(out);
+  if (!folder.has_model()) {
+    folder.check_unused();
+    return run(setup, std::nullopt, {}, folder, backend, observer);
+  }
+  const RunState state = folder.resume();
+  return state.finished ? result_of(setup.model, setup.recipe, state)
+                        : run(setup, state, {}, folder, backend, observer);
 }
 
 }  // namespace headway

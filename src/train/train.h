@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 
+#include "headway/error.h"
 #include "train/options.h"
 #include "train/run_folder.h"
 
@@ -32,6 +33,12 @@ class TrainObserver {
   virtual bool interrupted() { return false; }
 };
 
+// The loss stopped being finite.
+class Diverged : public Error {
+ public:
+  using Error::Error;
+};
+
 struct TrainResult {
   RunState state;  // not `finished` after an interrupt
   int64_t tokens = 0;
@@ -40,5 +47,11 @@ struct TrainResult {
 
 TrainResult train(const TrainOptions& options, const std::shared_ptr<Backend>& backend,
                   TrainObserver& observer);
+
+struct RunSetup;
+
+// Starts, continues or just reports a run that is already settled.
+TrainResult train(const RunSetup& setup, const fs::path& out,
+                  const std::shared_ptr<Backend>& backend, TrainObserver& observer);
 
 }  // namespace headway

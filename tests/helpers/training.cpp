@@ -26,14 +26,15 @@ TrainResult TrainingTest::run(const TrainOptions& options, int64_t interrupt_at)
 }
 
 Score TrainingTest::score(const std::string& model, const std::string& text,
-                          const ScoreOptions& options, int64_t rows) const {
-  const StoredModel stored = open_model(path(model));
+                          const ScoreOptions& options, int64_t rows, int64_t context) const {
+  StoredModel stored = open_model(path(model));
+  if (context > 0) stored.model.context = context;
   Workspace workspace(make_cpu_backend({2}));
-  const Plan plan = plan_scoring(stored.model, workspace, rows);
-  stored.load_weights(workspace, plan.graph);
+  const ScoringPlans plans = plan_scoring(stored.model, workspace, rows);
+  stored.load_weights(workspace, plans.parameters);
   const TokenFile tokens = encode_text(scan_text(open_text({text}, {}, path(""))),
                                        stored.model.tokenizer, Cache(path("cache")));
-  return Scorer(stored.model, workspace, plan).score(tokens, options);
+  return Scorer(stored.model, workspace, plans).score(tokens, options);
 }
 
 }  // namespace headway::testing

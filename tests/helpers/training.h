@@ -29,7 +29,8 @@ class TrainingTest : public FolderTest {
   [[nodiscard]] TrainOptions tiny(const std::string& out = "model") const;
   TrainResult run(const TrainOptions& options, int64_t interrupt_at = -1);
   [[nodiscard]] Score score(const std::string& model, const std::string& text,
-                            const ScoreOptions& options = {}, int64_t rows = 3) const;
+                            const ScoreOptions& options = {}, int64_t rows = 3,
+                            int64_t context = 0) const;
   [[nodiscard]] std::string weights_of(const std::string& model) const {
     return read_file(path(model) + "/model.safetensors");
   }

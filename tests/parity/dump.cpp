@@ -1,5 +1,6 @@
 // Writes what the CPU back end computes for an architecture, for test_parity.py to compare with
-// PyTorch: the starting weights, logits and gradients, then the losses and weights of ten steps.
+// PyTorch: the starting weights, the logits and gradients of a second batch, then the losses and
+// weights of ten steps.
 #include <fmt/core.h>
 
 #include <nlohmann/json.hpp>
@@ -10,6 +11,7 @@
 #include "model/tensor_file.h"
 #include "model/weights.h"
 #include "support/numbers.h"
+#include "train/defaults.h"
 #include "train/step.h"
 
 namespace headway {
@@ -20,15 +22,18 @@ constexpr int kSteps = 10;
 constexpr double kRate = 3e-3;
 
 void fill(int64_t first, Batch& batch) {
+  std::ranges::fill(batch.past, first / kSizes.batch * kSizes.context);
   for (size_t i = 0; i < batch.tokens.size(); ++i) {
     batch.tokens[i] = static_cast<TokenId>(fold_in(first, i) % kSizes.vocab);
     batch.targets[i] = static_cast<TokenId>(fold_in(first, i + 1) % kSizes.vocab);
   }
 }
 
-// Saves the logits, and the gradients of the mean loss, on the first batch.
-void dump_first_pass(const Architecture& architecture, Workspace& workspace, const fs::path& path) {
-  Graph graph = workspace.tune(lower(architecture, kSizes, Mode::training));
+// Saves the logits, and the gradients of the mean loss. The first batch only fills the memory.
+void dump_second_pass(const Architecture& architecture, Mode mode,
+                      const std::vector<Input>& parameters, const fs::path& path) {
+  Workspace workspace(make_cpu_backend());
+  Graph graph = workspace.tune(lower(architecture, kSizes, mode));
   std::vector<Input> saved;
   const auto save = [&](const Input& state, Tensor value) {
     graph.set_update(graph.input(saved.emplace_back(state)), value);
@@ -46,21 +51,32 @@ void dump_first_pass(const Architecture& architecture, Workspace& workspace, con
 
   Program program = workspace.load(make_plan(graph));
   Batch batch(kSizes.batch, kSizes.context);
-  fill(0, batch);
-  program.write(kTokensInput, batch.tokens);
-  program.write(kTargetsInput, batch.targets);
-  program.run();
+  for (const int64_t first : {int64_t{0}, kSizes.batch}) {
+    initialise_with_noise(workspace, parameters, 1);  // again, as a pass moves centroids
+    fill(first, batch);
+    program.write(kTokensInput, batch.tokens);
+    program.write(kTargetsInput, batch.targets);
+    program.write(kPastInput, batch.past);
+    program.run();
+  }
   save_tensors(path, workspace, saved);
 }
 
 void dump(const fs::path& folder, const Architecture& architecture) {
   Workspace workspace(make_cpu_backend());
-  const StepPlans plans = plan_step(architecture, {kSizes}, workspace);
+  Optimizer optimizer = choose_recipe(architecture, kSizes, {}).optimizer;
+  optimizer.clip = 0.25;
+  const StepPlans plans = plan_step(architecture, {kSizes, 1, optimizer}, workspace);
   initialise_with_noise(workspace, plans.parameters, 1);
   save_tensors(folder / "before.safetensors", workspace, plans.parameters);
-  dump_first_pass(architecture, workspace, folder / "pass.safetensors");
+  dump_second_pass(architecture, Mode::training, plans.parameters, folder / "training.safetensors");
+  dump_second_pass(architecture, Mode::inference, plans.parameters,
+                   folder / "inference.safetensors");
 
-  nlohmann::json run = {{"batch", kSizes.batch}, {"rate", kRate}};
+  nlohmann::json run = {{"batch", kSizes.batch}, {"rate", kRate}, {"clip", optimizer.clip}};
+  for (const Input& parameter : assign_optimizers(optimizer, plans.parameters))
+    run["parameters"][parameter.name] =
+        nlohmann::json::array({parameter.optimizer, parameter.rate});
   Stepper stepper(plans, workspace);
   for (int step = 0; step < kSteps; ++step) {
     nlohmann::json entry;

@@ -4,51 +4,84 @@ import json
 import subprocess
 from pathlib import Path
 
+import oracles
 import pytest
 import torch
-from oracles import gpt2, primer_ez
+from optimizers import Adafactor, Lamb
 from safetensors.torch import load_file
 from torch.nn import functional
 
 DUMP = Path(__file__).parents[2] / "build" / "release" / "parity_dump"
-WIDTH, HEADS, DEPTH = 72, 3, 2
 
-# The oracle, and each parameter's factor on the learning rate.
-PRESETS = {
-    "gpt2": (gpt2, {}),
-    "primer-ez": (primer_ez, dict.fromkeys(("embedding", "position_table"), WIDTH / 4)),
+# The preset, its settings, and the oracle. Whatever is random in training is turned off.
+CASES = {
+    "gpt2": ("gpt2", "", oracles.Gpt2),
+    "primer-ez": ("primer-ez", "", oracles.PrimerEz),
+    "primer": ("primer", "", oracles.Primer),
+    "swiglu, rotary": ("swiglu", "positions=rotary", oracles.Rotary),
+    "evolved-transformer": ("evolved-transformer", "", oracles.EvolvedTransformer),
+    "switch": ("switch", "experts=5 jitter=0 capacity=1 group=150", oracles.Switch),
+    "n-grammer": ("n-grammer", "ngram_rows=211 cluster_patience=0", oracles.NGrammer),
+    "transformer-xl": (
+        "transformer-xl",
+        "memory=200 eval_memory=170 clamp=100 same_length=true "
+        "adaptive=true cut1=20 cut2=45 cut3=70 band_divisor=2",
+        oracles.TransformerXl,
+    ),
+    "adafactor": ("primer-ez", "width=132 train.optimizer=adafactor", oracles.PrimerEz),
+    "lamb": ("primer-ez", "train.optimizer=lamb", oracles.PrimerEz),
+    "adagrad": ("primer-ez", "train.optimizer=adagrad", oracles.PrimerEz),
 }
 
 
 class Case:
-    def __init__(self, preset, folder):
-        settings = [f"width={WIDTH}", f"heads={HEADS}", f"depth={DEPTH}"]
-        subprocess.run([DUMP, folder, preset, *settings], check=True)
-        self.preset = preset
-        self.oracle, self.rates = PRESETS[preset]
+    def __init__(self, name, folder):
+        preset, settings, self.oracle = CASES[name]
+        shape = ["width=72", f"heads={oracles.HEADS}", f"depth={oracles.DEPTH}"]
+        subprocess.run([DUMP, folder, preset, *shape, *settings.split()], check=True)
+        self.name = name
         self.run = json.loads((folder / "run.json").read_text())
-        self.before, self.first_pass, self.after = (
-            load_file(folder / f"{name}.safetensors") for name in ("before", "pass", "after")
+        self.before, self.training, self.inference, self.after = (
+            load_file(folder / f"{part}.safetensors")
+            for part in ("before", "training", "inference", "after")
         )
 
-    def fresh_weights(self):
-        return {name: value.double().requires_grad_() for name, value in self.before.items()}
+    def fresh_model(self, training=True):
+        weights = {name: value.double().requires_grad_() for name, value in self.before.items()}
+        return self.oracle(weights, training)
 
-    def forward(self, weights, step):
-        tokens = torch.tensor(step["tokens"]).view(self.run["batch"], -1)
-        logits, extra = self.oracle(weights, tokens, HEADS, DEPTH)
+    def forward(self, model, step):
+        logits = model(torch.tensor(step["tokens"]).view(self.run["batch"], -1))
         loss = functional.cross_entropy(logits.flatten(0, 1), torch.tensor(step["targets"]))
-        return logits, loss + extra
+        return logits, loss + model.extra
+
+    def second_pass(self, model):
+        """The first fills the memory."""
+        return [self.forward(model, step) for step in self.run["steps"][:2]][1]
+
+    def optimizer(self, name, weight):
+        kind, factor = self.run["parameters"][name]
+        rate = self.run["rate"] * factor
+        if kind == "adamw":
+            # The factor scales the step, but not the decay. N-Grammer's norms have none.
+            decay = 0.1 / factor if weight.dim() > 1 and not name.startswith("ngram") else 0
+            return torch.optim.AdamW([weight], rate, (0.9, 0.99), 1e-8, decay)
+        return {"adagrad": torch.optim.Adagrad, "lamb": Lamb, "adafactor": Adafactor}[kind](
+            [weight] if kind == "adagrad" else weight, rate
+        )
+
+    def learned(self, model):
+        return {n: w for n, w in model.weights.items() if self.run["parameters"][n][1] > 0}
 
     def check(self, what, errors, limit):
         worst = max(errors, key=errors.get)
-        print(f"\n{self.preset}: {what}: largest relative error {errors[worst]:.1e}", end=" ")
+        print(f"\n{self.name}: {what}: largest relative error {errors[worst]:.1e}", end=" ")
         assert all(error < limit for error in errors.values()), worst
 
 
-@pytest.fixture(scope="module", params=PRESETS)
+@pytest.fixture(scope="module", params=CASES)
 def case(request, tmp_path_factory):
-    return Case(request.param, tmp_path_factory.mktemp(request.param))
+    return Case(request.param, tmp_path_factory.mktemp("dump"))
 
 
 def relative_error(ours, theirs):
@@ -61,16 +94,22 @@ def has_gradient(name):
 
 
 def test_logits(case):
-    logits, _ = case.forward(case.fresh_weights(), case.run["steps"][0])
-    case.check("logits", {"logits": relative_error(case.first_pass["logits@"], logits)}, 1e-5)
+    errors = {
+        mode: relative_error(ours["logits@"], case.second_pass(case.fresh_model(training))[0])
+        for mode, training, ours in [
+            ("training", True, case.training),
+            ("inference", False, case.inference),
+        ]
+    }
+    case.check("logits", errors, 1e-5)
 
 
 def test_gradients(case):
-    weights = case.fresh_weights()
-    case.forward(weights, case.run["steps"][0])[1].backward()
+    model = case.fresh_model()
+    case.second_pass(model)[1].backward()
     errors = {}
-    for name, weight in weights.items():
-        ours = case.first_pass[f"gradient/{name}"]
+    for name, weight in case.learned(model).items():
+        ours = case.training[f"gradient/{name}"]
         if has_gradient(name):
             errors[name] = relative_error(ours, weight.grad)
         else:
@@ -78,31 +117,30 @@ def test_gradients(case):
     case.check("gradients", errors, 1e-5)
 
 
-def test_ten_adamw_steps(case):
-    weights = case.fresh_weights()
-    groups = []
-    for name, weight in weights.items():
-        factor = case.rates.get(name, 1)  # it scales the step, but not the decay
-        decay = 0.1 / factor if weight.dim() > 1 else 0
-        groups.append({"params": [weight], "lr": case.run["rate"] * factor, "weight_decay": decay})
-    optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.99), eps=1e-8)
-
+def test_ten_steps(case):
+    model = case.fresh_model()
+    learned = case.learned(model)
+    optimizers = [case.optimizer(name, weight) for name, weight in learned.items()]
     errors = {}
     for number, step in enumerate(case.run["steps"]):
-        optimizer.zero_grad()
-        _, loss = case.forward(weights, step)
+        _, loss = case.forward(model, step)
         loss.backward()
-        norm = torch.nn.utils.clip_grad_norm_(weights.values(), 1.0)
-        optimizer.step()
+        norm = torch.nn.utils.clip_grad_norm_(learned.values(), case.run["clip"])
+        for optimizer, weight in zip(optimizers, learned.values(), strict=True):
+            optimizer.step()
+            weight.grad = None
+        model.weights.update(model.updates)
         errors[f"loss {number}"] = abs(step["loss"] / loss.item() - 1)
         errors[f"norm {number}"] = abs(step["norm"] / norm.item() - 1)
     assert len(errors) == 20
-    assert any(step["norm"] > 1 for step in case.run["steps"]), "clipping never took effect"
+    assert any(step["norm"] > case.run["clip"] for step in case.run["steps"]), "nothing clipped"
     case.check("losses and gradient norms of ten steps", errors, 1e-5)
 
     changes = {
-        name: relative_error(case.after[name] - case.before[name], weight - case.before[name])
-        for name, weight in weights.items()
+        name: relative_error(
+            case.after[name] - case.before[name], model.weights[name] - case.before[name]
+        )
+        for name in [*learned, *model.updates]
         if has_gradient(name)
     }
     case.check("change in the weights after ten steps", changes, 1e-3)

@@ -22,11 +22,12 @@ class AttentionTask {
               .key_width = q.width(),
               .value_width = v.width(),
               .heads = q[kHead],
+              .relative = attributes_.relative,
               .scale = static_cast<float>(attributes_.number),
               .dropout = static_cast<float>(attributes_.rate)};
     if (attributes_.biased) bias_ = instruction.inputs[kBias].shape;
     // Sequences that share a bias add to one gradient, so each group of them runs on one thread.
-    learns_bias_ = instruction.outputs.size() > 3;
+    learns_bias_ = instruction.outputs.size() > 3 && instruction.outputs[3].buffer != kNoBuffer;
     const bool shared_bias = learns_bias_ && bias_[kBatch] == 1;
     groups_ = shared_bias ? std::min(batches_, ceil_div(team.threads, sizes_.heads)) : batches_;
     parts_ = useful_threads(team.threads, groups_ * sizes_.heads,
@@ -78,11 +79,18 @@ class AttentionTask {
       head.noise = row_noise(as_integers(key), attributes_.index, b);
       head.first_element = h * head.keys;
     }
+    if (head.relative) {
+      const auto pair = frame.inputs.last(backward_ ? 3 : 2);
+      head.distance_q = at(pair[0], head.queries, head.key_width);
+      head.distance_k = at(pair[1], head.keys, head.key_width);
+    }
     if (backward_) {
       head.d_output = at(frame.inputs.back(), head.queries, head.value_width);
       head.d_q = at(frame.output(0), head.queries, head.key_width);
       head.d_k = at(frame.output(1), head.keys, head.key_width);
       head.d_v = at(frame.output(2), head.keys, head.value_width);
+      head.d_distance_q = at(frame.output(4), head.queries, head.key_width);
+      head.d_distance_k = at(frame.output(5), head.keys, head.key_width);
     } else {
       head.output = at(frame.outputs[0], head.queries, head.value_width);
     }

@@ -95,6 +95,14 @@ Task prepare(const Instruction& instruction, const Team& team) {
     case Op::attention_gradient: return prepare_attention(instruction, team);
     case Op::head_loss:
     case Op::head_gradient: return prepare_head(instruction, team);
+    case Op::join:
+    case Op::scan: return prepare_sequence(instruction, team);
+    case Op::nearest:
+    case Op::hash_pairs:
+    case Op::first_alike:
+    case Op::route: return prepare_choice(instruction, team);
+    case Op::expert_linear:
+    case Op::expert_outer: return prepare_experts(instruction, team);
     default: return prepare_indexing(instruction, team);
   }
 }

@@ -1,5 +1,5 @@
 // The output head with its loss and gradients, a chunk of rows at a time: the logits of a whole
-// batch never exist, and each chunk's are computed once.
+// batch never exist, and each chunk's are computed once. A row without a target costs nothing.
 #include "backend/cpu/tasks.h"
 
 namespace headway::cpu {
@@ -14,65 +14,88 @@ class HeadTask {
         rows_(instruction.inputs[0].shape.rows()),
         width_(instruction.inputs[0].shape.width()),
         classes_(instruction.inputs[1].shape.size() / width_),
-        stride_(round_up(classes_, 2 * kColumnUnit) + kColumnUnit) {
-    // Enough rows to pay for packing the weights again, and few enough to stay in the last cache.
-    const int64_t most = std::clamp<int64_t>((int64_t{4} << 20) / classes_, 96, 512);
-    chunk_ = ceil_div(rows_, ceil_div(rows_, most));
+        stride_(round_up(classes_, 2 * kColumnUnit) + kColumnUnit),
+        // Enough rows to pay for packing the weights again, and few enough to stay in the last
+        // cache.
+        longest_chunk_(
+            std::min(rows_, std::clamp<int64_t>((int64_t{4} << 20) / classes_, 96, 512))) {}
+
+  [[nodiscard]] int64_t shared_scratch() const {
+    return longest_chunk_ * (stride_ + 2 * width_) + rows_;
   }
 
-  [[nodiscard]] int64_t shared_scratch() const { return chunk_ * stride_; }
-
   void operator()(const Frame& frame) const {
-    const Matrix weights = attributes_.transposed ? Matrix{frame.inputs[1], 1, width_}
-                                                  : Matrix{frame.inputs[1], classes_, 1};
-    for (int64_t first = 0; first < rows_; first += chunk_) {
-      const int64_t rows = std::min(chunk_, rows_ - first);
-      const Matrix x{frame.inputs[0] + first * width_, width_};
-      multiply_in_parallel(team_, {x, weights, frame.shared, stride_, rows, classes_, width_},
-                           frame);
-      find_losses(frame, first, rows);
-      if (!backward_) continue;
-
-      const Matrix d_logits{frame.shared, stride_};
-      if (float* const d_x = frame.output(1)) {
-        multiply_in_parallel(
-            team_,
-            {d_logits, weights.transposed(), d_x + first * width_, width_, rows, width_, classes_},
-            frame);
-      }
-      if (float* const d_weights = frame.output(2)) {
-        multiply_in_parallel(team_,
-                             attributes_.transposed
-                                 ? Product{d_logits.transposed(), x, d_weights, width_, classes_,
-                                           width_, rows, first > 0}
-                                 : Product{x.transposed(), d_logits, d_weights, classes_, width_,
-                                           classes_, rows, first > 0},
-                             frame);
-      }
-      if (float* const d_bias = frame.output(3)) {
-        const float one = 1;
-        multiply_in_parallel(
-            team_, {{&one, 1, 0}, d_logits, d_bias, classes_, 1, classes_, rows, first > 0}, frame);
-      }
+    int32_t* const scored = as_integers(frame.shared + longest_chunk_ * (stride_ + 2 * width_));
+    int64_t count = 0;
+    for (int32_t row = 0; row < rows_; ++row) {
+      if (as_integers(frame.inputs[2])[row] >= 0) scored[count++] = row;
+    }
+    const std::array sizes = {rows_, rows_ * width_, classes_ * width_, classes_};
+    for (size_t i = 0; i < sizes.size(); ++i) {
+      const bool all_written = i < 2 ? count == rows_ : count > 0;
+      if (!all_written && frame.output(i) != nullptr) std::fill_n(frame.output(i), sizes[i], 0.0F);
+    }
+    const int64_t chunks = ceil_div(count, longest_chunk_);
+    for (int64_t chunk = 0; chunk < chunks; ++chunk) {
+      const Range own = share_of(count, chunk, chunks);
+      run_chunk(frame, {scored + own.begin, scored + own.end}, chunk > 0);
     }
   }
 
  private:
-  void find_losses(const Frame& frame, int64_t first, int64_t rows) const {
+  using Rows = std::span<const int32_t>;
+
+  void run_chunk(const Frame& frame, Rows chosen, bool accumulate) const {
+    const int64_t rows = std::ssize(chosen);
+    const Matrix weights = attributes_.transposed ? Matrix{frame.inputs[1], 1, width_}
+                                                  : Matrix{frame.inputs[1], classes_, 1};
+    float* const gathered = frame.shared + longest_chunk_ * stride_;
+    gather_rows(team_, {frame.inputs[0], rows_, width_}, chosen, gathered);
+    const Matrix x{gathered, width_};
+    multiply_in_parallel(team_, {x, weights, frame.shared, stride_, rows, classes_, width_}, frame);
+    find_losses(frame, chosen);
+    if (!backward_) return;
+
+    const Matrix d_logits{frame.shared, stride_};
+    if (float* const d_x = frame.output(1)) {
+      float* const found = gathered + longest_chunk_ * width_;
+      multiply_in_parallel(
+          team_, {d_logits, weights.transposed(), found, width_, rows, width_, classes_}, frame);
+      split_copying(team_, rows, rows * width_, [&](Range own) {
+        for (int64_t r = own.begin; r < own.end; ++r)
+          std::copy_n(found + r * width_, width_, d_x + chosen[r] * width_);
+      });
+    }
+    if (float* const d_weights = frame.output(2)) {
+      multiply_in_parallel(team_,
+                           attributes_.transposed
+                               ? Product{d_logits.transposed(), x, d_weights, width_, classes_,
+                                         width_, rows, accumulate}
+                               : Product{x.transposed(), d_logits, d_weights, classes_, width_,
+                                         classes_, rows, accumulate},
+                           frame);
+    }
+    if (float* const d_bias = frame.output(3)) {
+      const float one = 1;
+      multiply_in_parallel(
+          team_, {{&one, 1, 0}, d_logits, d_bias, classes_, 1, classes_, rows, accumulate}, frame);
+    }
+  }
+
+  void find_losses(const Frame& frame, Rows chosen) const {
+    const int64_t rows = std::ssize(chosen);
     const int parts = useful_threads(team_.threads, rows, static_cast<double>(rows * classes_));
     in_parallel(team_.threads, parts, [&](int part) {
       const Range own = share_of(rows, part, parts);
-      const int64_t row = first + own.begin;
-      float* const losses = frame.output(0);
       team_.kernels.cross_entropy({.logits = frame.shared + own.begin * stride_,
                                    .stride = stride_,
-                                   .rows = own.size(),
+                                   .rows = chosen.subspan(own.begin, own.size()),
                                    .classes = classes_,
-                                   .targets = as_integers(frame.inputs[2]) + row,
+                                   .targets = as_integers(frame.inputs[2]),
                                    .bias = attributes_.biased ? frame.inputs[3] : nullptr,
                                    .z_loss = static_cast<float>(attributes_.number),
-                                   .loss = losses == nullptr ? nullptr : losses + row,
-                                   .d_loss = backward_ ? frame.inputs.back() + row : nullptr});
+                                   .loss = frame.output(0),
+                                   .d_loss = backward_ ? frame.inputs.back() : nullptr});
     });
   }
 
@@ -83,7 +106,7 @@ class HeadTask {
   int64_t width_;
   int64_t classes_;
   int64_t stride_;
-  int64_t chunk_ = 0;
+  int64_t longest_chunk_;
 };
 
 }  // namespace

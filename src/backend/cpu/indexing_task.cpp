@@ -6,34 +6,10 @@
 namespace headway::cpu {
 namespace {
 
-bool within(int32_t index, int64_t length) { return index >= 0 && index < length; }
-
-// Calls body(range) on shares of [0, count), given the number of elements that they move in all.
-template <typename Body>
-void split(const Team& team, int64_t count, int64_t elements, const Body& body) {
-  const int parts = useful_threads(team.threads, count, static_cast<double>(elements) / 4);
-  in_parallel(team.threads, parts, [&](int part) { body(share_of(count, part, parts)); });
-}
-
-void gather(const Team& team, const Shape& table, const Shape& result, const Frame& frame) {
-  const int64_t width = table.width();
-  split(team, result.rows(), result.size(), [&](Range rows) {
-    for (int64_t row = rows.begin; row < rows.end; ++row) {
-      const int32_t index = as_integers(frame.inputs[1])[row];
-      float* const to = frame.outputs[0] + row * width;
-      if (within(index, table.rows())) {
-        std::copy_n(frame.inputs[0] + index * width, width, to);
-      } else {
-        std::fill_n(to, width, 0.0F);
-      }
-    }
-  });
-}
-
 // Each thread owns a part of the table, so rows are added in order whatever the thread count.
 void scatter(const Team& team, const Shape& rows, const Shape& table, const Frame& frame) {
   const int64_t width = table.width();
-  split(team, table.rows(), table.size() + rows.size(), [&](Range own) {
+  split_copying(team, table.rows(), table.size() + rows.size(), [&](Range own) {
     std::fill_n(frame.outputs[0] + own.begin * width, own.size() * width, 0.0F);
     for (int64_t row = 0; row < rows.rows(); ++row) {
       const int32_t index = as_integers(frame.inputs[1])[row];
@@ -65,7 +41,7 @@ int64_t row_offset(const Shape& full, int64_t row, const Index& strides) {
 
 void take(const Team& team, const Shape& source, const Shape& indices, const Shape& taken,
           const Frame& frame) {
-  split(team, taken.rows(), 4 * taken.size(), [&](Range rows) {
+  split_copying(team, taken.rows(), 4 * taken.size(), [&](Range rows) {
     for (int64_t row = rows.begin; row < rows.end; ++row) {
       const float* const from = frame.inputs[0] + row_offset(taken, row, source.strides());
       const int32_t* const index =
@@ -81,7 +57,7 @@ void take(const Team& team, const Shape& source, const Shape& indices, const Sha
 void untake(const Team& team, const Shape& taken, const Shape& indices, const Shape& target,
             const Frame& frame) {
   const int64_t width = target.width();
-  split(team, target.rows(), 8 * taken.size() + target.size(), [&](Range own) {
+  split_copying(team, target.rows(), 8 * taken.size() + target.size(), [&](Range own) {
     std::fill_n(frame.outputs[0] + own.begin * width, own.size() * width, 0.0F);
     for (int64_t row = 0; row < taken.rows(); ++row) {
       const int64_t offset = row_offset(taken, row, target.strides());
@@ -96,35 +72,38 @@ void untake(const Team& team, const Shape& taken, const Shape& indices, const Sh
   });
 }
 
-void route(int64_t rows, int32_t experts, int64_t capacity, const Frame& frame) {
-  int32_t* const taken = as_integers(frame.shared);
-  std::fill_n(taken, experts, 0);
-  for (int64_t row = 0; row < rows; ++row) {
-    const int32_t expert = as_integers(frame.inputs[0])[row];
-    const bool has_room = within(expert, experts) && taken[expert] < capacity;
-    as_integers(frame.outputs[0])[row] = has_room ? taken[expert]++ * experts + expert : -1;
-  }
-}
-
 }  // namespace
+
+void gather_rows(const Team& team, const Table& table, std::span<const int32_t> indices,
+                 float* to) {
+  const int64_t width = table.width;
+  split_copying(team, std::ssize(indices), std::ssize(indices) * width, [&](Range rows) {
+    for (int64_t row = rows.begin; row < rows.end; ++row) {
+      if (within(indices[row], table.rows)) {
+        std::copy_n(table.data + indices[row] * width, width, to + row * width);
+      } else {
+        std::fill_n(to + row * width, width, 0.0F);
+      }
+    }
+  });
+}
 
 Task prepare_indexing(const Instruction& instruction, const Team& team) {
   const Shape x = instruction.inputs.front().shape;
   const Shape second = instruction.inputs.size() > 1 ? instruction.inputs[1].shape : Shape{};
   const Shape y = instruction.outputs.front().shape;
-  const Attributes a = instruction.attributes;
+
   switch (instruction.op) {
-    case Op::gather: return {[=](const Frame& frame) { gather(team, x, y, frame); }};
+    case Op::gather:
+      return {[=](const Frame& frame) {
+        gather_rows(team, {frame.inputs[0], x.rows(), x.width()},
+                    {as_integers(frame.inputs[1]), static_cast<size_t>(y.rows())},
+                    frame.outputs[0]);
+      }};
     case Op::scatter: return {[=](const Frame& frame) { scatter(team, x, y, frame); }};
     case Op::put: return {[=](const Frame& frame) { put(x, second, frame); }};
     case Op::take: return {[=](const Frame& frame) { take(team, x, second, y, frame); }};
     case Op::untake: return {[=](const Frame& frame) { untake(team, x, second, y, frame); }};
-    case Op::route:
-      return {.run =
-                  [=](const Frame& frame) {
-                    route(x.rows(), static_cast<int32_t>(a.index), a.length, frame);
-                  },
-              .shared_scratch = a.index};
     default: fail("the CPU back end has no kernel for {}", primitive(instruction.op).name);
   }
 }

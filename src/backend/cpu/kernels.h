@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "graph/noise.h"
 
@@ -54,6 +55,9 @@ struct AttentionHead {
   const float* q = nullptr;
   const float* k = nullptr;
   const float* v = nullptr;
+  bool relative = false;  // then these two are set; see AttentionOperands
+  const float* distance_q = nullptr;
+  const float* distance_k = nullptr;
   Matrix first{};  // [queries, 1]
   Matrix last{};
   Matrix bias{};  // [queries, keys], if `data` is set
@@ -67,6 +71,8 @@ struct AttentionHead {
   float* d_q = nullptr;
   float* d_k = nullptr;
   float* d_v = nullptr;
+  float* d_distance_q = nullptr;
+  float* d_distance_k = nullptr;
   float* d_bias = nullptr;  // [queries, keys], dense, added to
 };
 
@@ -78,23 +84,29 @@ struct AttentionScratch {
       : keys(round_up(head.keys, kColumnUnit)),
         width(round_up(head.key_width > head.value_width ? head.key_width : head.value_width,
                        kColumnUnit)),
-        tile_stride(keys + 2 * kColumnUnit + 16) {}
+        tile_stride(keys + 2 * kColumnUnit + 16),
+        relative(head.relative) {}
 
   [[nodiscard]] int64_t panel() const { return (keys + kRowUnit) * width; }
   [[nodiscard]] int64_t tile() const { return kQueryTile * tile_stride; }
   [[nodiscard]] int64_t query_panel() const { return kQueryTile * width; }
-  [[nodiscard]] int64_t total() const { return 5 * panel() + 2 * tile() + 2 * query_panel(); }
+  [[nodiscard]] int64_t content() const { return 5 * panel() + 2 * tile() + 2 * query_panel(); }
+  // The term for the distance has its own parts, after those.
+  [[nodiscard]] int64_t total() const {
+    return content() + (relative ? 3 * panel() + tile() + query_panel() : 0);
+  }
 
   int64_t keys;
   int64_t width;
   int64_t tile_stride;  // off a power of two, so that a tile's rows do not share cache sets
+  bool relative;
 };
 
 // Rows of logits. With `d_loss` set, they are replaced by their gradients.
 struct LossRows {
   float* logits = nullptr;
-  int64_t stride = 0;  // a multiple of kColumnUnit; the padding may be overwritten
-  int64_t rows = 0;
+  int64_t stride = 0;               // a multiple of kColumnUnit; the padding may be overwritten
+  std::span<const int32_t> rows{};  // where each stands in `targets`, `loss` and `d_loss`
   int64_t classes = 0;
   const int32_t* targets = nullptr;
   const float* bias = nullptr;
@@ -111,6 +123,8 @@ struct Kernels {
   void (*attend)(const AttentionHead&, float* scratch);
   void (*attend_backward)(const AttentionHead&, float* scratch);
   void (*cross_entropy)(const LossRows&);
+  // The first place where a + b is largest.
+  int32_t (*largest_sum)(const float* a, const float* b, int64_t count);
   void (*run_tiles)(const VectorProgram&, const TileRun&);
 };
 

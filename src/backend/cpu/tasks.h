@@ -39,6 +39,27 @@ Task prepare_product(const Instruction& instruction, const Team& team);
 Task prepare_attention(const Instruction& instruction, const Team& team);
 Task prepare_head(const Instruction& instruction, const Team& team);
 Task prepare_indexing(const Instruction& instruction, const Team& team);
+Task prepare_sequence(const Instruction& instruction, const Team& team);
+Task prepare_choice(const Instruction& instruction, const Team& team);
+Task prepare_experts(const Instruction& instruction, const Team& team);
+
+inline bool within(int32_t index, int64_t length) { return index >= 0 && index < length; }
+
+// Calls body(range) on shares of [0, count), given the number of elements that they move in all.
+template <typename Body>
+void split_copying(const Team& team, int64_t count, int64_t elements, const Body& body) {
+  const int parts = useful_threads(team.threads, count, static_cast<double>(elements) / 4);
+  in_parallel(team.threads, parts, [&](int part) { body(share_of(count, part, parts)); });
+}
+
+struct Table {
+  const float* data;
+  int64_t rows;
+  int64_t width;
+};
+
+// An index out of range gives zeros.
+void gather_rows(const Team& team, const Table& table, std::span<const int32_t> indices, float* to);
 
 // One matrix product, on all threads that it can use. Each needs kProductScratch.
 void multiply_in_parallel(const Team& team, const Product& product, const Frame& frame);

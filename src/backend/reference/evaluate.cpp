@@ -1,9 +1,11 @@
 // The meaning of each primitive, as a loop.
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "backend/reference/reference.h"
 #include "graph/noise.h"
+#include "graph/pair_hash.h"
 #include "graph/primitive.h"
 #include "support/fail.h"
 
@@ -68,12 +70,6 @@ double product_element(const Node& node, const Array& x, const Array& y, const I
   const auto [b, t, h, c] = i;
   const int64_t width = x.shape.width();
   switch (node.op) {
-    case Op::linear:
-      return sum_over(width, [&, i](int64_t k) {
-        const Index weight = node.attributes.transposed ? Index{0, i[kHead], i[kChannel], k}
-                                                        : Index{0, i[kHead], k, i[kChannel]};
-        return x[with(i, kChannel, k)] * y[weight];
-      });
     case Op::scores:
       return sum_over(width, [&, key = Index{b, c, h, 0}](int64_t k) {
         return x[with(i, kChannel, k)] * y[with(key, kChannel, k)];
@@ -86,6 +82,36 @@ double product_element(const Node& node, const Array& x, const Array& y, const I
         return x[with(column, kTime, query)] * y[with(i, kTime, query)];
       });
   }
+}
+
+double nearest_centroid(const Array& x, const Array& centroids, const Index& i) {
+  int64_t best = 0;
+  double least = HUGE_VAL;
+  for (int64_t k = 0; k < centroids.shape[2]; ++k) {
+    const double distance = sum_over(x.shape.width(), [&](int64_t c) {
+      return std::pow(x[with(i, kChannel, c)] - centroids[{0, i[kHead], k, c}], 2);
+    });
+    if (distance < least) {
+      best = k;
+      least = distance;
+    }
+  }
+  return static_cast<double>(best);
+}
+
+// The matrix that row `i` uses: its head's, or the one that it chose. -1 for none.
+int64_t matrix_of(const Operands& x, int64_t matrices, const Index& i) {
+  if (x.size() < 3) return i[kHead];
+  return within((*x[2])[i], matrices) ? static_cast<int64_t>((*x[2])[i]) : -1;
+}
+
+double linear_element(const Node& node, const Operands& x, const Index& i) {
+  const int64_t matrix = matrix_of(x, x[1]->shape[1], i);
+  return sum_over(matrix < 0 ? 0 : x[0]->shape.width(), [&](int64_t k) {
+    const Index weight = node.attributes.transposed ? Index{0, matrix, i[kChannel], k}
+                                                    : Index{0, matrix, k, i[kChannel]};
+    return (*x[0])[with(i, kChannel, k)] * (*x[1])[weight];
+  });
 }
 
 // One element of a primitive that finds each element of its result on its own.
@@ -113,7 +139,13 @@ double element(const Node& node, const Operands& x, const Index& i) {
       const int64_t source = i[a.axis] + a.index;
       return source >= 0 && source < x[0]->shape[a.axis] ? (*x[0])[with(i, a.axis, source)] : 0;
     }
+    case Op::join: {
+      const int64_t later = i[kTime] - x[0]->shape[kTime];
+      return later < 0 ? (*x[0])[i] : (*x[1])[with(i, kTime, later)];
+    }
+    case Op::nearest: return nearest_centroid(*x[0], *x[1], i);
     case Op::linear:
+    case Op::expert_linear: return linear_element(node, x, i);
     case Op::scores:
     case Op::mix:
     case Op::spread: return product_element(node, *x[0], *x[1], i);
@@ -156,6 +188,31 @@ void route_rows(Array& slots, const Array& choices, int64_t experts, int64_t cap
   });
 }
 
+void scan_steps(Array& y, const Array& gate, const Array& x, bool backwards) {
+  const int64_t steps = y.shape[kTime];
+  for_each_index(y.shape, [&](const Index& visit) {
+    const Index i = backwards ? with(visit, kTime, steps - 1 - visit[kTime]) : visit;
+    const Index before = with(i, kTime, i[kTime] + (backwards ? 1 : -1));
+    y[i] = x[i] + (visit[kTime] == 0 ? 0 : gate[backwards ? before : i] * y[before]);
+  });
+}
+
+void hash_rows(Array& y, const Array& ids, const Array& previous, const Attributes& a) {
+  const PairHash hash{a.index, a.length, hash_primes(a.length, y.shape[kHead])};
+  for_each_index(y.shape, [&](const Index& i) {
+    y[i] = static_cast<double>(
+        hash.row(i[kHead], static_cast<int64_t>(ids[i]), static_cast<int64_t>(previous[i])));
+  });
+}
+
+void find_first_alike(Array& y, const Array& indices) {
+  std::map<double, double> first;
+  for (size_t row = 0; row < y.values.size(); ++row) {
+    const double index = indices.values[row];
+    y.values[row] = index < 0 ? -1 : first.emplace(index, row).first->second;
+  }
+}
+
 Array evaluate(const Node& node, const Operands& x) {
   Array y(node.shape);
   switch (node.op) {
@@ -164,12 +221,17 @@ Array evaluate(const Node& node, const Operands& x) {
       for_each_index(x[0]->shape, [&](const Index& i) { y[i] += (*x[0])[i]; });
       break;
     case Op::outer:
+    case Op::expert_outer:
       for_each_index(x[0]->shape, [&](const Index& i) {
-        for (int64_t n = 0; n < y.shape.width(); ++n) {
-          y[{0, i[kHead], i[kChannel], n}] += (*x[0])[i] * (*x[1])[with(i, kChannel, n)];
+        const int64_t matrix = matrix_of(x, y.shape[1], i);
+        for (int64_t n = 0; matrix >= 0 && n < y.shape.width(); ++n) {
+          y[{0, matrix, i[kChannel], n}] += (*x[0])[i] * (*x[1])[with(i, kChannel, n)];
         }
       });
       break;
+    case Op::scan: scan_steps(y, *x[0], *x[1], node.attributes.transposed); break;
+    case Op::hash_pairs: hash_rows(y, *x[0], *x[1], node.attributes); break;
+    case Op::first_alike: find_first_alike(y, *x[0]); break;
     case Op::scatter: write_rows(y, *x[0], *x[1], true); break;
     case Op::put:
       y.values = x[0]->values;

@@ -9,10 +9,6 @@
 namespace headway {
 namespace {
 
-void check_one_index_per_row(const Shape& indices) {
-  if (indices.width() != 1) refuse("expected one index for each row, not {}", to_string(indices));
-}
-
 Shape gather_shape(Shapes shapes, const Attributes& /*attributes*/) {
   check_one_index_per_row(shapes[1]);
   return shapes[1].with(kChannel, shapes[0]);
@@ -47,11 +43,6 @@ Reach take_reach(const Graph& /*graph*/, const Node& /*node*/, Reaches operands)
           .key_lead = operands[1].key_lead};
 }
 
-Shape route_shape(Shapes shapes, const Attributes& /*attributes*/) {
-  check_one_index_per_row(shapes[0]);
-  return shapes[0];
-}
-
 }  // namespace
 
 std::vector<Primitive> indexing_primitives() {
@@ -83,9 +74,6 @@ std::vector<Primitive> indexing_primitives() {
        .name = "untake",
        .shape = shape_from_attributes,
        .gradient = [](const Backward& b) { return Tensors{take(b.g, b.x(1))}; }},
-      // (choices): each row's slot among `index` experts with room for `length` rows each. The
-      // n-th row to choose expert e gets slot n * experts + e, or -1 when the expert is full.
-      {.op = Op::route, .name = "route", .shape = route_shape, .type = DType::int32},
   };
 }
 

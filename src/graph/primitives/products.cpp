@@ -64,18 +64,6 @@ Reach mix_reach(const Graph& /*graph*/, const Node& /*node*/, Reaches operands) 
   return {.lead = std::max(weights.lead_of_whole_row(), values)};
 }
 
-// Each element of the result sums over the first operand's last axis.
-double row_product_flops(const Graph& graph, const Node& node) {
-  return 2.0 * static_cast<double>(node.shape.size()) *
-         static_cast<double>(graph[node.operands[0]].shape.width());
-}
-
-// Each element of the first operand meets one row of the second.
-double column_product_flops(const Graph& graph, const Node& node) {
-  return 2.0 * static_cast<double>(graph[node.operands[0]].shape.size()) *
-         static_cast<double>(node.shape.width());
-}
-
 }  // namespace
 
 std::vector<Primitive> product_primitives() {
@@ -90,10 +78,7 @@ std::vector<Primitive> product_primitives() {
       // x [B, T, H, K] and y [B, T, H, N], summed over rows: [G, K, N], with G = `length`.
       {.op = Op::outer,
        .name = "outer",
-       .shape =
-           [](Shapes s, const Attributes& a) {
-             return Shape{{1, a.length, s[0].width(), s[1].width()}};
-           },
+       .shape = outer_shape,
        .gradient =
            [](const Backward& b) {
              return Tensors{linear(b.x(1), b.g, true), linear(b.x(0), b.g)};

@@ -19,8 +19,12 @@ Tensors attention_gradient(const Backward& b) {
   const Tensor kernel = gradient_kernel(Op::attention_gradient, b);
   Tensors gradients;
   for (int i = 0; i < 3; ++i) gradients.push_back(result(kernel, i, b.x(i).shape()));
-  if (b.attributes().biased)
-    gradients.insert(gradients.end(), {{}, {}, result(kernel, 3, b.x(5).shape())});
+  gradients.resize(b.y.node().operands.size());
+  if (b.attributes().biased) gradients[5] = result(kernel, 3, b.x(5).shape());
+  for (int i = 0; b.attributes().relative && i < 2; ++i) {
+    const size_t operand = gradients.size() - 2 + i;
+    gradients[operand] = result(kernel, 4 + i, b.x(operand).shape());
+  }
   return gradients;
 }
 
@@ -37,7 +41,7 @@ double attention_flops(const Graph& graph, const Node& node) {
   const Shape& q = graph[node.operands[0]].shape;
   const Shape& v = graph[node.operands[2]].shape;
   return 2.0 * kPasses * static_cast<double>(q.rows()) * static_cast<double>(v[kTime]) *
-         static_cast<double>(q.width() + v.width());
+         static_cast<double>((node.attributes.relative ? 2 : 1) * q.width() + v.width());
 }
 
 template <int kPasses>
@@ -50,14 +54,14 @@ double head_flops(const Graph& graph, const Node& node) {
 
 std::vector<Primitive> tuned_primitives() {
   return {
-      // (q, k, v, first, last, bias if `biased`, noise key if `rate` > 0), with scale `number`,
-      // dropout `rate` and noise stream `index`.
+      // (q, k, v, first, last, bias if `biased`, noise key if `rate` > 0, the distance queries and
+      // keys if `relative`), with scale `number`, dropout `rate` and noise stream `index`.
       {.op = Op::attention,
        .name = "attention",
        .shape = [](Shapes s, const Attributes&) { return s[0].with(kChannel, s[2]); },
        .gradient = attention_gradient,
        .flops = attention_flops<1>},
-      // Results: the gradients of q, k, v and the bias.
+      // Results: the gradients of q, k, v, the bias, and the distance queries and keys.
       {.op = Op::attention_gradient,
        .name = "attention_gradient",
        .shape = shape_from_attributes,

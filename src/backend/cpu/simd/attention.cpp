@@ -1,5 +1,7 @@
 // Attention for one head, a tile of queries at a time. Only the keys that a strip of queries can
 // see are multiplied. The backward pass computes the weights again, so nothing is saved for it.
+#include <optional>
+
 #include "backend/cpu/simd/register_tile.h"
 #include "backend/cpu/threads.h"
 
@@ -31,12 +33,13 @@ int64_t keys_in_use(const AttentionHead& head) {
   return all.end;
 }
 
-// Up to kQueryTile queries, and the keys that they see.
+// Up to kQueryTile queries, and the keys that `keys_of` says they see.
 struct QueryTile {
-  QueryTile(const AttentionHead& head, int64_t first_query)
+  QueryTile(const AttentionHead& head, int64_t first_query,
+            Range (*keys_of)(const AttentionHead&, int64_t) = visible_keys)
       : first(first_query), count(std::min(kQueryTile, head.queries - first_query)) {
     for (int64_t r = 0; r < count; ++r) {
-      rows[r] = visible_keys(head, first + r);
+      rows[r] = keys_of(head, first + r);
       strips[r / kTileRows] = hull(strips[r / kTileRows], rows[r]);
       keys = hull(keys, rows[r]);
     }
@@ -204,6 +207,84 @@ void copy_rows(const float* from, int64_t from_stride, int64_t rows, int64_t wid
   }
 }
 
+// Key j of a query meets the distance key j + this.
+int64_t distance_shift(const AttentionHead& head, int64_t query) {
+  const float last =
+      std::min(std::ceil(*head.last.from(query, 0).data), static_cast<float>(2 * head.keys));
+  return last >= 0 ? head.keys - 1 - static_cast<int64_t>(last) : 0;
+}
+
+Range visible_distances(const AttentionHead& head, int64_t query) {
+  const Range keys = visible_keys(head, query);
+  const int64_t shift = distance_shift(head, query);
+  const Range moved{std::max<int64_t>(keys.begin + shift, 0), keys.end + shift};
+  return moved.size() > 0 ? moved : Range{};
+}
+
+// Transformer-XL's term. It is a second product over the same tile, whose rows are then moved so
+// that distances line up with keys.
+class DistanceTerm {
+ public:
+  DistanceTerm(const AttentionHead& head, float* scratch)
+      : head_(head),
+        sizes_(head),
+        q_{head.distance_q, head.heads * head.key_width},
+        scores_(scratch + sizes_.content()),
+        across_(pack_transposed({head.distance_k, q_.row_stride}, head.keys, head.key_width,
+                                scores_ + sizes_.tile())),
+        rows_(scores_ + sizes_.tile() + sizes_.panel()),
+        d_k_(rows_ + sizes_.panel()) {
+    if (head.d_output == nullptr) return;
+    pack_rows({head.distance_k, q_.row_stride}, head.keys, head.key_width, rows_);
+    std::fill_n(d_k_, sizes_.panel(), 0.0F);
+  }
+
+  void add_to(int64_t first_query, float* scores) const {
+    const QueryTile tile(head_, first_query, visible_distances);
+    find_scores(tile, q_, across_, scores_, sizes_.tile_stride);
+    for (int64_t r = 0; r < tile.count; ++r) {
+      const float* const from = scores_ + r * sizes_.tile_stride;
+      float* const to = scores + r * sizes_.tile_stride;
+      const int64_t shift = distance_shift(head_, tile.first + r);
+      // What this spills past the last key is masked afterwards.
+      for (int64_t n = tile.rows[r].begin; n < tile.rows[r].end; n += kLanes)
+        store(load(to + (n - shift)) + load(from + n), to + (n - shift));
+    }
+  }
+
+  void take_gradients(int64_t first_query, const float* gradients) const {
+    const QueryTile tile(head_, first_query, visible_distances);
+    for (int64_t r = 0; r < tile.count; ++r) {
+      float* const to = scores_ + r * sizes_.tile_stride;
+      const Range own = tile.rows[r];
+      std::fill(to + tile.keys.begin, to + tile.keys.end, 0.0F);
+      if (own.size() == 0) continue;
+      const int64_t first_key = own.begin - distance_shift(head_, tile.first + r);
+      std::copy_n(gradients + r * sizes_.tile_stride + first_key, own.size(), to + own.begin);
+    }
+    const Matrix moved{scores_, sizes_.tile_stride};
+    if (head_.d_distance_q != nullptr)
+      mix_keys(tile, moved, {rows_, head_.keys}, head_.key_width, head_.d_distance_q,
+               q_.row_stride);
+    const Panels queries =
+        pack_rows(q_.from(tile.first, 0), tile.count, head_.key_width, d_k_ + sizes_.panel());
+    spread_queries(tile, moved, queries, head_.key_width, d_k_, sizes_.width);
+  }
+
+  void finish_gradients() const {
+    copy_rows(d_k_, sizes_.width, head_.keys, head_.key_width, head_.d_distance_k, q_.row_stride);
+  }
+
+ private:
+  const AttentionHead& head_;
+  AttentionScratch sizes_;
+  Matrix q_;
+  float* scores_;
+  Panels across_;
+  float* rows_;
+  float* d_k_;
+};
+
 }  // namespace
 
 void attend(const AttentionHead& head, float* scratch) {
@@ -215,10 +296,13 @@ void attend(const AttentionHead& head, float* scratch) {
   const Panels values =
       pack_rows({head.v, value_stride}, used, head.value_width, scratch + sizes.panel());
   float* const weights = scratch + 2 * sizes.panel();
+  std::optional<DistanceTerm> distances;
+  if (head.relative) distances.emplace(head, scratch);
 
   for (int64_t first = 0; first < head.queries; first += kQueryTile) {
     const QueryTile tile(head, first);
     find_scores(tile, {head.q, key_stride}, keys, weights, sizes.tile_stride);
+    if (distances) distances->add_to(first, weights);
     softmax(head, tile, weights, sizes.tile_stride);
     if (head.dropout > 0) drop_weights(head, tile, weights, sizes.tile_stride);
     mix_keys(tile, {weights, sizes.tile_stride}, values, head.value_width, head.output,
@@ -243,6 +327,8 @@ void attend_backward(const AttentionHead& head, float* scratch) {
   float* const gradients = weights + sizes.tile();
   float* const query_rows = gradients + sizes.tile();
   std::fill_n(d_k, 2 * sizes.panel(), 0.0F);
+  std::optional<DistanceTerm> distances;
+  if (head.relative) distances.emplace(head, scratch);
 
   for (int64_t first = 0; first < head.queries; first += kQueryTile) {
     const QueryTile tile(head, first);
@@ -250,16 +336,19 @@ void attend_backward(const AttentionHead& head, float* scratch) {
     const Panels d_outputs = pack_rows(d_output.from(first, 0), tile.count, head.value_width,
                                        query_rows + sizes.query_panel());
     find_scores(tile, q, keys_across, weights, stride);
+    if (distances) distances->add_to(first, weights);
     softmax(head, tile, weights, stride);
     find_scores(tile, d_output, values_across, gradients, stride);
     if (head.dropout > 0) drop_weights(head, tile, gradients, stride);
     softmax_backward(head, tile, weights, gradients, stride);
+    if (distances) distances->take_gradients(first, gradients);
     if (head.dropout > 0) drop_weights(head, tile, weights, stride);
     if (head.d_q != nullptr)
       mix_keys(tile, {gradients, stride}, keys, head.key_width, head.d_q, q.row_stride);
     spread_queries(tile, {gradients, stride}, queries, head.key_width, d_k, sizes.width);
     spread_queries(tile, {weights, stride}, d_outputs, head.value_width, d_v, sizes.width);
   }
+  if (distances) distances->finish_gradients();
   copy_rows(d_k, sizes.width, head.keys, head.key_width, head.d_k, k.row_stride);
   copy_rows(d_v, sizes.width, head.keys, head.value_width, head.d_v, v.row_stride);
 }

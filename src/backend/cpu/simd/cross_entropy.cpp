@@ -6,13 +6,14 @@ namespace headway::cpu::HEADWAY_ISA {
 void cross_entropy(const LossRows& rows) {
   constexpr int64_t kPair = 2 * kLanes;  // two chains of sums hide the latency of each
   const int64_t padded = round_up(rows.classes, kPair);
-  for (int64_t r = 0; r < rows.rows; ++r) {
+  for (int64_t r = 0; r < std::ssize(rows.rows); ++r) {
+    const int32_t at = rows.rows[r];
     float* const row = rows.logits + r * rows.stride;
     for (int64_t j = 0; rows.bias != nullptr && j < rows.classes; j += kLanes) {
       store(load(row + j) + load(rows.bias + j), row + j);
     }
     std::fill(row + rows.classes, row + padded, -kInfinity);
-    const int32_t target = rows.targets[r];
+    const int32_t target = rows.targets[at];
     const bool has_target = target >= 0 && target < rows.classes;
     const float chosen = has_target ? row[target] : 0;
 
@@ -36,12 +37,12 @@ void cross_entropy(const LossRows& rows) {
     const float total = sum_of_lanes(even + odd);
     const float log_total = std::log(total) + top;
     if (rows.loss != nullptr)
-      rows.loss[r] = log_total - chosen + rows.z_loss * log_total * log_total;
+      rows.loss[at] = log_total - chosen + rows.z_loss * log_total * log_total;
     if (rows.d_loss == nullptr) continue;
 
-    const Floats scale = splat(rows.d_loss[r] * (1 + 2 * rows.z_loss * log_total) / total);
+    const Floats scale = splat(rows.d_loss[at] * (1 + 2 * rows.z_loss * log_total) / total);
     for (int64_t j = 0; j < padded; j += kLanes) store(load(row + j) * scale, row + j);
-    if (has_target) row[target] -= rows.d_loss[r];
+    if (has_target) row[target] -= rows.d_loss[at];
   }
 }
 

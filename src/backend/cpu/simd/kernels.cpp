@@ -2,6 +2,8 @@
 
 namespace headway::cpu::HEADWAY_ISA {
 
-Kernels kernels() { return {multiply, attend, attend_backward, cross_entropy, run_tiles}; }
+Kernels kernels() {
+  return {multiply, attend, attend_backward, cross_entropy, largest_sum, run_tiles};
+}
 
 }  // namespace headway::cpu::HEADWAY_ISA

@@ -32,6 +32,7 @@ void multiply(const Product& product, float* scratch);
 void attend(const AttentionHead& head, float* scratch);
 void attend_backward(const AttentionHead& head, float* scratch);
 void cross_entropy(const LossRows& rows);
+int32_t largest_sum(const float* a, const float* b, int64_t count);
 void run_tiles(const VectorProgram& program, const TileRun& run);
 
 HWY_INLINE Floats splat(float value) { return hn::Set(kFloats, value); }

@@ -1,0 +1,159 @@
+// The built-ins that look along time: positions, convolution, attention, memory and the scan.
+#include <cmath>
+#include <limits>
+
+#include "arch/builtins.h"
+#include "graph/ops.h"
+#include "support/fail.h"
+
+namespace headway {
+namespace {
+
+using Call = const BuiltinCall&;
+
+constexpr int64_t kWidestConvolution = 256;
+
+Tensor position(BuildContext& context) {
+  return iota(context.graph(), kTime, context.sizes().context, Role::time);
+}
+
+Tensor past(BuildContext& context) {
+  const Shape per_row = Shape{}.with(kBatch, context.sizes().batch, Role::batch);
+  return context.graph().input({kPastInput, InputKind::data, per_row, DType::int32});
+}
+
+// The first and the last of `keys` keys that each query sees, through a window of that many or
+// through none for 0. Keys beyond the context are a memory, which may not be full yet.
+std::pair<Tensor, Tensor> visible_keys(BuildContext& context, int64_t keys, int64_t window) {
+  const auto memory = static_cast<double>(std::max<int64_t>(keys - context.sizes().context, 0));
+  const Tensor last = position(context) + memory;
+  const Tensor oldest = memory > 0 ? memory - past(context) : context.graph().constant(0);
+  return {window == 0 ? oldest : maximum(oldest, last - static_cast<double>(window - 1)), last};
+}
+
+Tensor in_time(Tensor x) {
+  if (x.shape().roles[kTime] == Role::plain)
+    refuse("{} has no time axis to move along", to_string(x.shape()));
+  return x;
+}
+
+// Each tap is a parameter of its own, so that an optimiser scales it on its own.
+Value dconv(Call call) {
+  const Tensor x = in_time(call.tensor(0));
+  const int64_t taps = call.integer(1, 1);
+  if (taps > kWidestConvolution)
+    refuse("a convolution has at most {} taps, not {}", kWidestConvolution, taps);
+  const double deviation = call.number(2);
+  if (deviation < 0 || std::isinf(deviation))
+    refuse("{} must be finite and 0 or more", call.what(2));
+  std::vector<int64_t> dims = {x.shape().width()};
+  if (x.shape()[kHead] > 1) dims.insert(dims.begin(), x.shape()[kHead]);
+  Tensor sum = call.context.graph().constant(0);
+  for (int64_t tap = 0; tap < taps; ++tap) {
+    const Initial initial = deviation > 0
+                                ? Initial{0, deviation, true}
+                                : Initial{tap == 0 ? 0.5 : 0.5 / static_cast<double>(taps)};
+    sum = sum + shift(x, tap) *
+                    call.context.parameter(dims, {.initial = initial}, fmt::format("tap{}", tap));
+  }
+  return sum;
+}
+
+Value attend(Call call) {
+  const Tensor keys = call.tensor(1);
+  const int64_t count = keys.shape()[kTime];
+  auto [first, last] = visible_keys(call.context, count, call.integer(6, 0));
+  if (call.number(7) == 0) last = call.context.graph().constant(static_cast<double>(count - 1));
+  AttentionOperands operands{call.tensor(0), keys,           call.tensor(2), first,
+                             last,           call.number(3), call.tensor(4), call.dropout(5)};
+  if (call.tensor(8).constant() != 0.0 || call.tensor(9).constant() != 0.0) {
+    operands.distance_queries = call.tensor(8);
+    operands.distance_keys = call.tensor(9);
+    if (operands.distance_keys.shape()[kTime] != count) {
+      refuse("{} needs a row for each of the {} keys; make it from distances({})", call.what(9),
+             count, count);
+    }
+  }
+  return attention(operands);
+}
+
+Value mask_later_keys(Call call) {
+  const Tensor x = call.tensor(0);
+  const auto [first, last] = visible_keys(call.context, x.shape().width(), call.integer(2, 0));
+  return mask(x, first, last, call.number(1));
+}
+
+// The state holds every lane of the whole batch, so that it does not depend on how that is split.
+Value with_memory(Call call) {
+  BuildContext& context = call.context;
+  Graph& graph = context.graph();
+  const Sizes& sizes = context.sizes();
+  const Tensor x = call.tensor(0);
+  const int64_t length = call.integer(1, 0);
+  const Shape segment = sequence_shape(sizes.batch, sizes.context, x.shape().width());
+  if (x.shape() != segment)
+    refuse("a memory keeps one vector for each token, not {}; split the heads afterwards",
+           to_string(x.shape()));
+  if (length == 0) return x;
+  const int64_t lanes = sizes.batch * sizes.micro_batches;
+  if (static_cast<double>(lanes * length) > kIndexLimit)
+    refuse("a memory holds at most {} tokens over all its rows", kIndexLimit);
+
+  const std::string owner = context.mode() == Mode::training ? "training" : std::to_string(lanes);
+  const Tensor state = graph.input(
+      {fmt::format("{}{}/{}", kMemoryPrefix, owner, graph.updates().size()), InputKind::state,
+       sequence_shape(lanes, length, segment.width(), Role::source_time)});
+  Tensor lane = iota(graph, kBatch, sizes.batch, Role::batch);
+  if (sizes.micro_batches > 1) lane = lane + micro_batch(graph) * static_cast<double>(sizes.batch);
+  const Tensor slot = iota(graph, kTime, length, Role::source_time);
+  const Tensor rows = lane * static_cast<double>(length) + slot;
+  const Tensor memory =
+      gather(state, select(less(slot + past(context), static_cast<double>(length)), -1, rows));
+
+  Tensor kept = reshape(window(x, kTime, sizes.context - length, length), memory.shape());
+  if (length > sizes.context) kept = kept + window(memory, kTime, sizes.context, length);
+  graph.set_update(state, put(state, kept, rows));
+  return join(memory, x);
+}
+
+Value without_memory(Call call) {
+  const Tensor x = call.tensor(0);
+  if (x.op() == Op::join) return x.operand(1);
+  if (x.shape().roles[kTime] != Role::time)
+    refuse(
+        "the memory can be dropped only after steps that treat each token alone, such as a norm");
+  return x;
+}
+
+Value distances(Call call) {
+  const int64_t count = call.integer(0, 1);
+  return static_cast<double>(count - 1) -
+         iota(call.context.graph(), kTime, count, Role::source_time);
+}
+
+}  // namespace
+
+std::vector<Builtin> sequence_builtins() {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  // clang-format off
+  return {
+      {"position", {}, [](Call c) { return position(c.context); }},
+      {"key_position", {}, [](Call c) {
+         return iota(c.context.graph(), kChannel, c.context.sizes().context, Role::key_time);
+       }},
+      {"distances", {{"count"}}, distances},
+      {"shift", {{"x"}, {"steps"}}, [](Call c) { return shift(in_time(c.tensor(0)), c.integer(1, kAnyInteger)); }},
+      {"dconv", {{"x"}, {"taps"}, {"std", 0}}, dconv},
+      {"scan", {{"gate"}, {"x"}}, [](Call c) { return in_time(scan(c.tensor(0), c.tensor(1))); }},
+      {"scores", {{"q"}, {"k"}}, [](Call c) { return scores(c.tensor(0), c.tensor(1)); }},
+      {"mask", {{"scores"}, {"fill", -kInfinity}, {"window", 0}}, mask_later_keys},
+      {"mix", {{"weights"}, {"v"}}, [](Call c) { return mix(c.tensor(0), c.tensor(1)); }},
+      {"attention", {{"q"}, {"k"}, {"v"}, {"scale", 1}, {"bias", 0}, {"dropout", 0}, {"window", 0},
+                     {"causal", 1}, {"distance_q", 0}, {"distance_k", 0}}, attend},
+      {"with_memory", {{"x"}, {"length"}}, with_memory},
+      {"without_memory", {{"x"}}, without_memory},
+  };
+  // clang-format on
+}
+
+}  // namespace headway

@@ -1,0 +1,51 @@
+// Joining and scanning along time.
+#include "backend/cpu/tasks.h"
+
+namespace headway::cpu {
+namespace {
+
+int64_t sequence_floats(const Shape& shape) { return shape.size() / shape[kBatch]; }
+
+void join(const Team& team, const Shape& earlier, const Shape& later, const Frame& frame) {
+  const int64_t first = sequence_floats(earlier);
+  const int64_t second = sequence_floats(later);
+  split_copying(team, later[kBatch], earlier.size() + later.size(), [&](Range sequences) {
+    for (int64_t b = sequences.begin; b < sequences.end; ++b) {
+      float* const to = frame.outputs[0] + b * (first + second);
+      std::copy_n(frame.inputs[0] + b * first, first, to);
+      std::copy_n(frame.inputs[1] + b * second, second, to + first);
+    }
+  });
+}
+
+void scan(const Team& team, const Shape& shape, bool backwards, const Frame& frame) {
+  const int64_t width = shape[kHead] * shape.width();
+  const int64_t stride = backwards ? -width : width;
+  split_copying(team, shape[kBatch], 3 * shape.size(), [&](Range sequences) {
+    for (int64_t b = sequences.begin; b < sequences.end; ++b) {
+      int64_t at = (b * shape[kTime] + (backwards ? shape[kTime] - 1 : 0)) * width;
+      std::copy_n(frame.inputs[1] + at, width, frame.outputs[0] + at);
+      for (int64_t t = 1; t < shape[kTime]; ++t, at += stride) {
+        const float* const gate = frame.inputs[0] + (backwards ? at : at + stride);
+        const float* const x = frame.inputs[1] + at + stride;
+        const float* const before = frame.outputs[0] + at;
+        float* const y = frame.outputs[0] + at + stride;
+#pragma omp simd
+        for (int64_t c = 0; c < width; ++c) y[c] = gate[c] * before[c] + x[c];
+      }
+    }
+  });
+}
+
+}  // namespace
+
+Task prepare_sequence(const Instruction& instruction, const Team& team) {
+  const Shape first = instruction.inputs[0].shape;
+  const Shape second = instruction.inputs[1].shape;
+  if (instruction.op == Op::join)
+    return {[=](const Frame& frame) { join(team, first, second, frame); }};
+  const bool backwards = instruction.attributes.transposed;
+  return {[=](const Frame& frame) { scan(team, second, backwards, frame); }};
+}
+
+}  // namespace headway::cpu
