@@ -7,6 +7,7 @@ fused attention and fused AdamW. Each variant runs in a process of its own, to m
 import argparse
 import json
 import statistics
+import sys
 import time
 from pathlib import Path
 
@@ -77,25 +78,28 @@ def main() -> None:
     optimizer = torch.optim.AdamW(groups, lr=1e-3, betas=(0.9, 0.99), fused=True)
     forward = torch.compile(model) if options.compiled else model
 
-    times = []
-    for _ in range(WARMUP_STEPS + options.steps):
+    def timed_step() -> float:
         start = time.perf_counter()
         tokens, targets = torch.randint(options.vocab, (2, options.batch, options.context))
         forward(tokens, targets).backward()
         nn.utils.clip_grad_norm_(weights, 1.0, foreach=True)
         optimizer.step()
         optimizer.zero_grad()
-        times.append(time.perf_counter() - start)
+        return time.perf_counter() - start
 
-    step_seconds = statistics.median(times[WARMUP_STEPS:])
-    result = {
-        "step_seconds": step_seconds,
-        "compile_seconds": max(times[0] - step_seconds, 0),
-        "peak_memory_bytes": peak_memory(),
-        "parameters": sum(weight.numel() for weight in weights),
-        "device": f"PyTorch {torch.__version__}",
-    }
-    print(json.dumps(result))
+    # One round for each line of input, so that rounds can alternate with no compiling between.
+    warmup: list[float] = []
+    for _ in sys.stdin:
+        warmup = warmup or [timed_step() for _ in range(WARMUP_STEPS)]
+        step_seconds = statistics.median(timed_step() for _ in range(options.steps))
+        result = {
+            "step_seconds": step_seconds,
+            "compile_seconds": max(warmup[0] - step_seconds, 0),
+            "peak_memory_bytes": peak_memory(),
+            "parameters": sum(weight.numel() for weight in weights),
+            "device": f"PyTorch {torch.__version__}",
+        }
+        print(json.dumps(result), flush=True)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp helpers/*.cpp)
 add_executable(headway_tests ${sources})
 target_include_directories(headway_tests PRIVATE .)
 target_link_libraries(headway_tests PRIVATE
-  headway_train headway_decode GTest::gmock_main rapidcheck ${json}
+  headway_report GTest::gmock_main rapidcheck ${json}
   PkgConfig::sentencepiece PkgConfig::zstd ZLIB::ZLIB)
 target_compile_definitions(headway_tests PRIVATE
   HEADWAY_PROGRAM="$<TARGET_FILE:headway>" HEADWAY_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "compare/compare.h"
 #include "decode/generate.h"
-#include "train/options.h"
 
 namespace headway::cli {
 
@@ -61,7 +61,14 @@ struct BenchFlags {
   std::optional<std::string> optimizer;
 };
 
+struct ReportFlags {
+  std::string folder;
+  std::string out;
+};
+
 int run_train(const TrainOptions& options, const Common& common);
+int run_compare(const CompareOptions& options, const Common& common);
+int run_report(const ReportFlags& flags, const Common& common);
 int run_eval(const EvalFlags& flags, const Common& common);
 int run_generate(GenerateFlags flags, const Common& common);
 int run_bench(const BenchFlags& flags, const Common& common);

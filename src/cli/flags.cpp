@@ -92,20 +92,25 @@ CLI::App& add_command(CLI::App& parent, const std::string& name, const std::stri
   return app;
 }
 
-void add_train_flags(CLI::App& app, TrainOptions& o) {
+// For a race, `entrants` takes each --arch.
+void add_train_flags(CLI::App& app, TrainOptions& o, std::vector<std::string>* entrants = nullptr) {
+  const bool race = entrants != nullptr;
   app.add_option("FILE", o.files, "Text files or folders; - reads standard input")->type_name("");
-  add_text(app, "--out", o.out, "DIR", "The folder for the model")->required();
+  add_text(app, "--out", o.out, "DIR", "The folder to write")->required();
   app.add_flag("--resume", o.resume, "Start, continue, or do nothing if the run has finished");
-  app.add_flag("--overwrite", o.overwrite, "Replace a model that is already in --out");
-  add_text(app, "--from", o.from, "MODEL", "Start from this model's weights and tokenizer");
+  app.add_flag("--overwrite", o.overwrite, "Replace what an earlier run left in --out");
+  add_text(app, "--from", o.from, "MODEL", "Start from this model's weights and tokenizer")
+      ->group(race ? "" : "Options");
   const auto add_duration = [&](const std::string& name, const std::string& help,
                                 const std::function<void(double)>& set) {
     app.add_option_function<std::string>(
            name, [set](const std::string& text) { set(parse_duration(text)); }, help)
         ->type_name("TIME");
   };
-  add_duration("--time", "Train for this long, such as 90s or 1h30m [5m]",
-               [&o](double seconds) { o.seconds = seconds; });
+  add_duration(
+      "--time",
+      race ? "The full budget of each run [30s]" : "Train for this long, such as 90s or 1h30m [5m]",
+      [&o](double seconds) { o.seconds = seconds; });
   add_integer(app, "--steps", o.steps, 1, kLargestCount,
               "Train for this many steps instead; repeats bit for bit");
 
@@ -119,8 +124,13 @@ void add_train_flags(CLI::App& app, TrainOptions& o) {
               "The most tokens to learn [by the text's size]");
 
   app.option_defaults()->group("Model");
-  add_text(app, "--arch", o.architecture, "NAME|FILE",
-           "The architecture [primer-ez, sized for the budget]");
+  if (race) {
+    add_list(app, "--arch", *entrants, "NAME|FILE[:K=V,...]",
+             "An entrant, with any settings of its own; the first is the baseline");
+  } else {
+    add_text(app, "--arch", o.architecture, "NAME|FILE",
+             "The architecture [primer-ez, sized for the budget]");
+  }
   add_settings(app, o.settings);
   add_integer(app, "--context", o.context, 1, kLargestSize, "Tokens in a sequence [128]");
 
@@ -132,8 +142,7 @@ void add_train_flags(CLI::App& app, TrainOptions& o) {
   add_list(app, "--group", o.groups, "PATTERN=NAME[:X]",
            "The optimiser, and the factor on --lr, of the parameters that match; repeatable");
   add_real(app, "--lr", o.rate, "The peak learning rate [the architecture's]");
-  add_text(app, "--schedule", o.decay, "NAME", "The decay after warm-up [linear]")
-      ->check(CLI::IsMember({"linear", "cosine", "inverse-root", "primer"}));
+  add_text(app, "--schedule", o.decay, "NAME", "linear, cosine, inverse-root or primer [linear]");
   add_integer(app, "--warmup", o.warmup_steps, 0, kLargestCount,
               "Warm-up steps [5% of the budget]");
   add_real(app, "--final-lr-share", o.final_rate_share,
@@ -157,6 +166,34 @@ void add_train_flags(CLI::App& app, TrainOptions& o) {
                    refuse("checkpoints are at most 5m apart; lower --checkpoint-every");
                  o.checkpoint_seconds = seconds;
                });
+}
+
+void add_compare_flags(CLI::App& app, CompareOptions& o) {
+  add_train_flags(app, o.train, &o.entrants);
+  app.option_defaults()->group("Race");
+  add_integer(app, "--seeds", o.seeds, 1, 100, "Runs of each entrant at each budget [3]");
+  add_list(app, "--test", o.test_files, "FILE",
+           "Untouched text to score the final models on; repeatable");
+  add_text(app, "--protocol", o.protocol, "NAME", "ladder, or Primer's first-crossing [ladder]")
+      ->check(CLI::IsMember({"ladder", "first-crossing"}));
+  add_integer(app, "--rungs", o.rungs, 2, 7, "Budgets in the ladder, each half of the last [3]");
+  app.add_flag("--own-settings", o.own_settings, "Entrants keep their own size and recipe");
+  app.add_flag("--match-parameters", o.match_parameters,
+               "Set each 'hidden' to give the baseline's parameter count");
+  app.add_flag("--lr-sweep", o.sweep, "First try each entrant at half, once and twice the rate");
+  app.add_flag("--ablate", o.ablate,
+               "Put each change into the first entrant, and take it out of the second");
+  add_list(app, "--change", o.changes, "NAME",
+           "A definition to ablate; repeatable [all that differ]");
+  app.add_flag("--scaling", o.scaling,
+               "Race at several sizes, and fit the compute-optimal frontier");
+  add_list(app, "--size", o.sizes, "K=V,...",
+           "A size for --scaling; repeatable [half, once and twice the width]");
+}
+
+void add_report_flags(CLI::App& app, ReportFlags& flags) {
+  add_text(app, "DIR", flags.folder, "", "The --out folder of compare or train")->required();
+  add_text(app, "--out", flags.out, "FILE", "The page to write [DIR/report.html]");
 }
 
 void add_eval_flags(CLI::App& app, EvalFlags& flags) {
@@ -232,6 +269,8 @@ int run_command_line(int count, const char* const* arguments) {
   app.get_formatter()->column_width(28);
   Common common;
   TrainOptions train;
+  CompareOptions race;
+  ReportFlags report;
   EvalFlags eval;
   GenerateFlags generate;
   BenchFlags bench;
@@ -255,6 +294,14 @@ int run_command_line(int count, const char* const* arguments) {
                              "headway generate model --prompt \"Once upon a\" --tokens 100",
                              [&] { return run_generate(generate, common); }),
                      generate);
+  add_compare_flags(
+      command(app, "compare", "Race architectures to the same quality",
+              "headway compare book.txt --arch vanilla --arch primer-ez --time 30s --out race",
+              [&] { return run_compare(race, common); }),
+      race);
+  add_report_flags(command(app, "report", "Draw a race or a training run", "headway report race",
+                           [&] { return run_report(report, common); }),
+                   report);
   add_bench_flags(command(app, "bench", "Time a training step",
                           "headway bench --arch gpt2 --set width=256 --context 256 --batch 8",
                           [&] { return run_bench(bench, common); }),

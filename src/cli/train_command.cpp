@@ -2,37 +2,13 @@
 
 #include "cli/commands.h"
 #include "cli/console.h"
-#include "cli/signals.h"
+#include "cli/observer.h"
 #include "support/fail.h"
 #include "support/words.h"
 #include "train/train.h"
 
 namespace headway::cli {
 namespace {
-
-class ConsoleObserver final : public TrainObserver {
- public:
-  void note(std::string_view topic, const std::string& text) override { print_note(topic, text); }
-  void started() override { defer_interrupts(); }
-  bool interrupted() override { return interrupt_requested(); }
-
-  void stepped(const Progress& progress) override {
-    if (!bar_.due()) return;
-    bar_.show(progress.done,
-              fmt::format("step {}  loss {:.3f}  {} tokens/s  {} left", progress.step,
-                          progress.loss, format_count(progress.tokens_per_second),
-                          format_duration(progress.seconds_left)));
-  }
-
-  void validated(int64_t step, const Score& score, bool is_best) override {
-    print_note(fmt::format("step {}", step),
-               fmt::format("validation loss {:.4f}, {:.4f} bits per byte{}", score.loss(),
-                           score.bits_per_byte(), is_best ? " (best)" : ""));
-  }
-
- private:
-  ProgressBar bar_;
-};
 
 nlohmann::ordered_json summary_json(const TrainResult& result, const fs::path& out) {
   const RunState& state = result.state;

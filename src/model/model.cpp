@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "model/sealed_json.h"
 #include "model/tensor_file.h"
 #include "support/fail.h"
 #include "support/hash.h"
@@ -11,22 +12,7 @@ namespace {
 
 using nlohmann::json;
 
-constexpr int kFormatVersion = 1;
-constexpr uint64_t kLargestConfig = 64U << 20U;
-
-// Paths are the one thing stored that may not be UTF-8.
-std::string dump(const json& value, int indent = -1) {
-  return value.dump(indent, ' ', false, json::error_handler_t::replace);
-}
-
-// Copying and printing JSON recurse, so depth is bounded first.
-json parse_config(const fs::path& path) {
-  const auto limit_depth = [&](int depth, json::parse_event_t /*event*/, json& /*parsed*/) {
-    if (depth > 32) refuse("{} is damaged: it is nested too deeply", path.string());
-    return true;
-  };
-  return json::parse(read_file(path, kLargestConfig), limit_depth, false);
-}
+constexpr SealedFormat kFormat{"headway-model", 1};
 
 json read_config(const fs::path& folder) {
   const fs::path path = folder / kConfigFile;
@@ -35,23 +21,7 @@ json read_config(const fs::path& folder) {
            folder.string());
   }
   if (!fs::exists(path)) refuse("{} is not a model: it has no {}", folder.string(), kConfigFile);
-  json config = parse_config(path);
-  if (!config.is_object()) refuse("{} is damaged: it is truncated, or is not JSON", path.string());
-  if (config["format"] != "headway-model")
-    refuse("{} does not describe a Headway model", path.string());
-  if (config["format_version"] != kFormatVersion) {
-    refuse("{} has format version {}, and this Headway reads version {}; upgrade Headway",
-           path.string(), dump(config["format_version"]), kFormatVersion);
-  }
-  const json checksum = config["checksum"];
-  config.erase("checksum");
-  if (checksum != hash_hex(dump(config))) {
-    refuse(
-        "{} has been edited: its checksum does not match. Restore it; to change a setting, "
-        "train with --from",
-        path.string());
-  }
-  return config;
+  return read_sealed(path, kFormat);
 }
 
 std::string read_checked(const fs::path& folder, const json& entry) {
@@ -84,8 +54,7 @@ void StoredModel::load_weights(Workspace& workspace, const std::vector<Input>& p
 
 void save_description(const fs::path& folder, const Model& model, const std::string& training) {
   json config = {
-      {"format", "headway-model"},
-      {"format_version", kFormatVersion},
+
       {"kind", "language-model"},
       {"architecture", write_checked(folder, kArchitectureFile, to_string(model.architecture))},
       {"tokenizer", write_checked(folder, model.tokenizer.file_name(), model.tokenizer.stored())},
@@ -99,8 +68,7 @@ void save_description(const fs::path& folder, const Model& model, const std::str
   config["architecture"]["settings"] = settings.numbers;
   config["architecture"]["settings"].update(json(settings.texts));
   config["tokenizer"]["kind"] = model.tokenizer.kind();
-  config["checksum"] = hash_hex(dump(config));
-  write_file(folder / kConfigFile, dump(config, 2) + "\n");
+  write_sealed(folder / kConfigFile, kFormat, std::move(config));
 }
 
 StoredModel open_model(const fs::path& folder) {

@@ -88,6 +88,15 @@ int64_t available_memory() {
   return std::max<int64_t>(bytes, 0);
 }
 
+std::string processor_name() {
+  std::ifstream file("/proc/cpuinfo");
+  for (std::string line; std::getline(file, line);) {
+    const size_t colon = line.find(": ");
+    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
+  }
+  return "an unnamed processor";
+}
+
 int64_t peak_memory() { return proc_bytes("/proc/self/status", "VmHWM:").value_or(0); }
 
 }  // namespace headway

@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <string>
 
 namespace headway {
 
@@ -13,6 +14,8 @@ int available_threads();
 int64_t available_memory();
 
 int64_t peak_memory();
+
+std::string processor_name();
 
 // Reads the monotonic clock, which stands still while the machine sleeps.
 class Stopwatch {

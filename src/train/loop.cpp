@@ -11,8 +11,6 @@
 namespace headway {
 namespace {
 
-// Validation during a run scores a fixed sample of this size. The final figure covers all the text.
-constexpr int64_t kValidationSampleTokens = 32768;
 constexpr int64_t kStepsPerMetric = 10;
 
 }  // namespace

@@ -72,6 +72,9 @@ Recipe with_options(Recipe recipe, const TrainOptions& options) {
   take(recipe.validate_every, options.validate_every);
   take(recipe.patience, options.patience);
 
+  const std::string& decay = recipe.schedule.decay;
+  if (decay != "linear" && decay != "cosine" && decay != "inverse-root" && decay != "primer")
+    refuse("'{}' is not a schedule; choose linear, cosine, inverse-root or primer", decay);
   constexpr double kHuge = 1e38;
   check_range("the learning rate", recipe.schedule.peak, 0, kHuge);
   check_range("beta1", recipe.optimizer.beta1, 0, 1);

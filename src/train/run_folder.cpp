@@ -4,6 +4,7 @@
 
 #include "model/tensor_file.h"
 #include "support/fail.h"
+#include "train/metrics.h"
 
 namespace headway {
 namespace {
@@ -11,7 +12,7 @@ namespace {
 using nlohmann::json;
 
 constexpr const char* kLockFile = ".headway-lock";
-constexpr const char* kMetricsFile = "metrics.jsonl";
+
 constexpr const char* kCheckpointFolder = "checkpoint";
 constexpr const char* kCheckpointFile = "checkpoint/state.safetensors";
 // Exists from before the first file of a run is written until the last one is.
@@ -123,9 +124,11 @@ void RunFolder::add_metrics(const std::string& json_line) {
   if (metrics_) metrics_->write(json_line + "\n");
 }
 
+bool has_checkpoint(const fs::path& folder) { return fs::exists(folder / kCheckpointFile); }
+
 RunState read_run_state(const fs::path& folder) {
   const fs::path path = folder / kCheckpointFile;
-  if (!fs::exists(path)) {
+  if (!has_checkpoint(folder)) {
     refuse(
         "{} has no checkpoint to resume; to train its weights further, use --from with another "
         "--out",

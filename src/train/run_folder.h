@@ -66,6 +66,8 @@ class RunFolder {
   std::optional<File> metrics_;
 };
 
+bool has_checkpoint(const fs::path& folder);
+
 // The state in a folder's checkpoint. Reading it takes no lock and writes nothing.
 RunState read_run_state(const fs::path& folder);
 

@@ -51,11 +51,14 @@ Paths absolute_paths(Paths paths) {
   return paths;
 }
 
+bool is_tokenizer_kind(const std::string& name) {
+  return name == "bpe" || name == "bytes" || name == "chars" || name == "words";
+}
+
 Tokenizer choose_tokenizer(const TrainOptions& options, const SplitText& text, const Cache& cache,
                            TrainObserver& observer) {
   const std::string kind = options.tokenizer.empty() ? "bpe" : options.tokenizer;
-  const bool learns = kind == "bpe" || kind == "chars" || kind == "words";
-  if (!learns) {
+  if (kind == "bytes" || !is_tokenizer_kind(kind)) {
     if (kind != "bytes" && !fs::exists(kind))
       refuse("--tokenizer is bpe, bytes, chars, words or a file, and there is no file {}", kind);
     Tokenizer tokenizer = kind == "bytes"          ? Tokenizer::of_characters({})

@@ -17,6 +17,7 @@ SplitText read_text_files(const std::vector<std::string>& files,
                           const std::vector<std::string>& valid_files, const TextFormat& format,
                           const Cache& cache, const fs::path& out);
 std::vector<std::string> absolute_paths(std::vector<std::string> paths);
+bool is_tokenizer_kind(const std::string& name);  // or else it names a file
 Tokenizer choose_tokenizer(const TrainOptions& options, const SplitText& text, const Cache& cache,
                            TrainObserver& observer);
 int64_t choose_context(const TrainOptions& options, int64_t train_tokens, TrainObserver& observer);

@@ -11,6 +11,9 @@
 
 namespace headway {
 
+// Validation during a run scores a fixed sample of this size. The final figure covers all the text.
+constexpr int64_t kValidationSampleTokens = 32768;
+
 struct Progress {
   int64_t step = 0;
   double done = 0;  // the share of the budget

@@ -12,6 +12,16 @@ from safetensors.torch import load_file
 from torch.nn import functional
 
 DUMP = Path(__file__).parents[2] / "build" / "release" / "parity_dump"
+SWITCH = "experts=5 jitter=0 capacity=1 group=150"
+NGRAMS = "ngram_rows=211 cluster_patience=0"
+# Rounding can put a ReLU's input on the other side of 0, which changes a gradient by a whole term.
+# Over ten steps that grows, so these get wider limits there, and smooth twins keep the tight ones.
+KINKED = {"evolved-transformer", "switch", "n-grammer", "transformer-xl"}
+
+
+def squared(oracle):
+    return type(oracle.__name__, (oracle,), {"activate": oracles.PrimerEz.activate})
+
 
 # The preset, its settings, and the oracle. Whatever is random in training is turned off.
 CASES = {
@@ -20,13 +30,19 @@ CASES = {
     "primer": ("primer", "", oracles.Primer),
     "swiglu, rotary": ("swiglu", "positions=rotary", oracles.Rotary),
     "evolved-transformer": ("evolved-transformer", "", oracles.EvolvedTransformer),
-    "switch": ("switch", "experts=5 jitter=0 capacity=1 group=150", oracles.Switch),
-    "n-grammer": ("n-grammer", "ngram_rows=211 cluster_patience=0", oracles.NGrammer),
+    "switch": ("switch", SWITCH, oracles.Switch),
+    "n-grammer": ("n-grammer", NGRAMS, oracles.NGrammer),
     "transformer-xl": (
         "transformer-xl",
         "memory=200 eval_memory=170 clamp=100 same_length=true "
         "adaptive=true cut1=20 cut2=45 cut3=70 band_divisor=2",
         oracles.TransformerXl,
+    ),
+    "switch, squared ReLU": ("switch", f"{SWITCH} squared_relu=true", squared(oracles.Switch)),
+    "n-grammer, squared ReLU": (
+        "n-grammer",
+        f"{NGRAMS} squared_relu=true",
+        squared(oracles.NGrammer),
     ),
     "adafactor": ("primer-ez", "width=132 train.optimizer=adafactor", oracles.PrimerEz),
     "lamb": ("primer-ez", "train.optimizer=lamb", oracles.PrimerEz),
@@ -134,7 +150,7 @@ def test_ten_steps(case):
         errors[f"norm {number}"] = abs(step["norm"] / norm.item() - 1)
     assert len(errors) == 20
     assert any(step["norm"] > case.run["clip"] for step in case.run["steps"]), "nothing clipped"
-    case.check("losses and gradient norms of ten steps", errors, 1e-5)
+    case.check("losses and gradient norms of ten steps", errors, 5e-3 if case.name in KINKED else 1e-5)
 
     changes = {
         name: relative_error(
@@ -143,4 +159,4 @@ def test_ten_steps(case):
         for name in [*learned, *model.updates]
         if has_gradient(name)
     }
-    case.check("change in the weights after ten steps", changes, 1e-3)
+    case.check("change in the weights after ten steps", changes, 5e-2 if case.name in KINKED else 1e-3)

@@ -1,0 +1,21 @@
+#include "cli/observer.h"
+
+#include "support/fail.h"
+#include "support/words.h"
+
+namespace headway::cli {
+
+void ConsoleObserver::stepped(const Progress& progress) {
+  if (!bar_.due()) return;
+  bar_.show(progress.done, fmt::format("step {}  loss {:.3f}  {} tokens/s  {} left", progress.step,
+                                       progress.loss, format_count(progress.tokens_per_second),
+                                       format_duration(progress.seconds_left)));
+}
+
+void ConsoleObserver::validated(int64_t step, const Score& score, bool is_best) {
+  print_note(fmt::format("step {}", step),
+             fmt::format("validation loss {:.4f}, {:.4f} bits per byte{}", score.loss(),
+                         score.bits_per_byte(), is_best ? " (best)" : ""));
+}
+
+}  // namespace headway::cli

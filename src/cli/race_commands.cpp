@@ -1,0 +1,72 @@
+// The commands that run a race and draw results.
+#include <nlohmann/json.hpp>
+
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/observer.h"
+#include "report/report.h"
+#include "support/fail.h"
+
+namespace headway::cli {
+namespace {
+
+void print_race(const Race& race, const Analysis& analysis, const fs::path& page,
+                const Common& common) {
+  print_result(common.json ? race_json(race, analysis) : race_text(race, analysis));
+  print_note("report", page.string());
+}
+
+}  // namespace
+
+int run_compare(const CompareOptions& options, const Common& common) {
+  const fs::path& out = options.train.out;
+  ConsoleObserver observer;
+  const Race race = compare(options, common.backend(), observer);
+  const Analysis analysis = analyse(race);
+  write_race_files(out, race, analysis);
+  if (race.finished || common.json) print_race(race, analysis, out / kReportFile, common);
+  if (!race.finished) {
+    print_note("interrupted",
+               fmt::format("continue with: headway compare --resume --out {}", out.string()));
+    return kExitInterrupted;
+  }
+  for (size_t i = 0; i < race.entrants.size(); ++i) {
+    if (analysis.standings[i].speedup.verdict == "baseline" && analysis.standings[i].curve.empty())
+      fail(
+          "the baseline {} diverged in every run, so nothing can be measured against it; lower "
+          "--lr",
+          race.entrants[i].label);
+  }
+  return 0;
+}
+
+int run_report(const ReportFlags& flags, const Common& common) {
+  const fs::path folder = flags.folder;
+  const fs::path page = flags.out.empty() ? folder / kReportFile : fs::path(flags.out);
+  if (!flags.out.empty() && page.extension() != ".html" && page.extension() != ".htm")
+    refuse("--out names the page to write, so it must end in .html");
+  if (fs::exists(folder / kRaceFile)) {
+    const Race race = load_race(folder);
+    const Analysis analysis = analyse(race);
+    if (flags.out.empty()) {
+      write_race_files(folder, race, analysis);
+    } else {
+      write_file(page, race_page(race, analysis));
+    }
+    print_race(race, analysis, page, common);
+    return 0;
+  }
+  if (!fs::exists(folder / kConfigFile)) {
+    refuse("{} holds neither a race nor a model; give the --out folder of 'compare' or 'train'",
+           flags.folder);
+  }
+  write_file(page, run_page(folder));
+  if (common.json) {
+    print_json({{"report", page.string()}});
+  } else {
+    print_result(page.string() + "\n");
+  }
+  return 0;
+}
+
+}  // namespace headway::cli

@@ -1,0 +1,58 @@
+// What a race shows, whether or not it has finished. A figure that is not known yet is NaN.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "compare/statistics.h"
+
+namespace headway {
+
+// An entrant at the full budget. Figures are means over the seeds that did not diverge.
+struct Standing {
+  Speedup speedup;
+  std::vector<double> by_seed;  // bits per byte
+  double bits_per_byte = NAN;
+  double test_bits_per_byte = NAN;
+  double loss = NAN;
+  double steps = NAN;
+  double step_seconds = NAN;
+  double rate = NAN;
+  Gauges gauges;
+  Curve curve;  // the mean of the seeds' curves
+};
+
+// In both, a speedup above 1 and a positive gain in perplexity mean that the change helps.
+struct Change {
+  std::string name;
+  Speedup inserted;
+  double inserted_gain = NAN;
+  Speedup removed;
+  double removed_gain = NAN;
+};
+
+// An architecture at its best size for each budget.
+struct Frontier {
+  std::string label;
+  Curve curve;
+  std::vector<std::string> sizes;
+  PowerLaw law;
+  Speedup factor;
+};
+
+struct Analysis {
+  std::vector<Standing> standings;  // one for each entrant
+  std::vector<Change> changes;
+  std::vector<Frontier> frontiers;
+  // The facts that are not the same for all, with each entrant's value.
+  std::map<std::string, std::vector<std::string>> differences;
+  double clock_noise = 0;  // the deviation of the logarithm of a step's time, from run to run
+  double drift = 0;        // how much slower the slowest third of the race ran than the fastest
+  bool drifted = false;
+  std::vector<std::string> warnings;
+};
+
+Analysis analyse(const Race& race);
+
+}  // namespace headway

@@ -1,0 +1,184 @@
+#include "compare/planning.h"
+
+#include <algorithm>
+
+#include "compare/entrants.h"
+#include "decode/decoder.h"
+#include "model/weights.h"
+#include "support/fail.h"
+#include "support/machine.h"
+#include "support/words.h"
+#include "train/benchmark.h"
+#include "train/defaults.h"
+
+namespace headway {
+namespace {
+
+// The median of a few passes over the context, on untrained weights.
+double time_decoding(const Model& model, const std::shared_ptr<Backend>& backend) {
+  Workspace workspace(backend);
+  Decoder decoder(model.architecture, model.sizes(1), workspace);
+  initialise(workspace, parameters_of(decoder.graph()), 0);
+  const int64_t tokens = std::min<int64_t>(model.context, 128);
+  std::array<double, 3> times{};
+  decoder.feed(std::array{0});
+  for (double& time : times) {
+    const Stopwatch clock;
+    for (TokenId token = 0; token < tokens; ++token) decoder.feed(std::array{token});
+    time = clock.seconds() / static_cast<double>(tokens);
+  }
+  std::ranges::sort(times);
+  return times[1];
+}
+
+std::map<std::string, std::string> facts_of(const Model& model, const Recipe& recipe) {
+  std::map<std::string, std::string> facts = {
+      {"tokenizer", fmt::format("{} {}", model.tokenizer.kind(), model.tokenizer.size())},
+      {"context", std::to_string(model.context)},
+      {"batch", std::to_string(recipe.batch)},
+      {"accumulate", std::to_string(recipe.micro_batches)},
+      {"passage", std::to_string(recipe.passage)},
+      {"optimizer", recipe.optimizer.name},
+      {"betas", fmt::format("{} {}", recipe.optimizer.beta1, recipe.optimizer.beta2)},
+      {"weight_decay", fmt::format("{}", recipe.optimizer.weight_decay)},
+      {"clip", fmt::format("{}", recipe.optimizer.clip)},
+      {"schedule", fmt::format("{} to {}", recipe.schedule.decay, recipe.schedule.final_share)}};
+  if (recipe.schedule.warmup_steps) facts["warmup"] = std::to_string(*recipe.schedule.warmup_steps);
+  const auto settings = settings_of(model.architecture, model.sizes(1)).numbers;
+  for (const char* name : {"width", "heads", "depth", "hidden", "dropout"}) {
+    if (settings.contains(name)) facts[name] = fmt::format("{}", settings.at(name));
+  }
+  // A memory lets a model see beyond the window that it is scored on.
+  const Graph graph = lower(model.architecture, model.sizes(1), Mode::inference);
+  for (const Input& input : graph.inputs()) {
+    if (input.name.starts_with(kMemoryPrefix)) facts["memory"] = std::to_string(input.shape[kTime]);
+  }
+  return facts;
+}
+
+void match_to_baseline(Model& model, int64_t wanted, const std::string& label, Race& race) {
+  const bool adjustable = match_parameters(model.architecture, model.sizes(1), wanted);
+  const auto count = static_cast<double>(dense_parameters(model.architecture, model.sizes(1)));
+  if (std::abs(count / static_cast<double>(wanted) - 1) > 0.02) {
+    race.notes.push_back(fmt::format(
+        "{} cannot match the baseline's {} parameters: {}", label, wanted,
+        adjustable ? "'hidden' does not go low enough" : "it has no 'hidden' to adjust"));
+  }
+}
+
+Race terms_of(const CompareOptions& options) {
+  if (!options.train.from.empty())
+    refuse("a race starts every entrant from scratch; leave out --from");
+  if (!options.changes.empty() && !options.ablate) refuse("--change goes with --ablate");
+  if (!options.sizes.empty() && !options.scaling) refuse("--size goes with --scaling");
+  Race race;
+  race.seeds = options.seeds;
+  race.first_crossing = options.protocol == "first-crossing";
+  if (race.first_crossing && options.scaling)
+    refuse("--scaling needs the ladder of budgets; leave out --protocol");
+  race.rungs = race.first_crossing ? 1 : options.rungs;
+  race.sweep = options.sweep;
+  race.scaling = options.scaling;
+  race.text_fields = options.train.text_fields;
+  race.test_files = absolute_paths(options.test_files);
+  return race;
+}
+
+}  // namespace
+
+RaceText::RaceText(const CompareOptions& options, const TextFormat& format, TrainObserver& observer)
+    : cache_(options.train.cache_folder),
+      text_(read_text_files(options.train.files, options.train.valid_files, format, cache_,
+                            options.train.out)),
+      observer_(observer) {
+  if (options.test_files.empty()) return;
+  test_ = scan_text(open_text(options.test_files, format, cache_.folder(), options.train.out));
+  if (test_->fingerprint == text_.train.fingerprint ||
+      (text_.valid && test_->fingerprint == text_.valid->fingerprint))
+    refuse(
+        "the --test text is the same as the training or validation text; it has to be untouched");
+}
+
+const RaceText::Encoded& RaceText::encoded(const Entrant& entrant) {
+  const std::pair key(entrant.tokenizer, entrant.vocab);
+  if (const auto known = encoded_.find(key); known != encoded_.end()) return known->second;
+  TrainOptions options;
+  options.tokenizer = entrant.tokenizer;
+  if (entrant.vocab > 0) options.vocab = entrant.vocab;
+  Tokenizer tokenizer = choose_tokenizer(options, text_, cache_, observer_);
+  Corpus corpus = encode_corpus(text_, tokenizer, cache_);
+  describe_data(text_, corpus, tokenizer, observer_);
+  std::optional<TokenFile> test =
+      test_ ? std::optional(encode_text(*test_, tokenizer, cache_)) : std::nullopt;
+  return encoded_.emplace(key, Encoded{std::move(tokenizer), std::move(corpus), std::move(test)})
+      .first->second;
+}
+
+Model RaceText::model_of(const Entrant& entrant, Architecture architecture) {
+  return {std::move(architecture), encoded(entrant).tokenizer, entrant.context,
+          text_.train.records > 0, text_.train.text.format.fields};
+}
+
+PlannedRace plan_race(const CompareOptions& options, const std::shared_ptr<Backend>& backend,
+                      TrainObserver& observer) {
+  Race race = terms_of(options);
+  std::vector<Candidate> candidates = list_candidates(options, race.notes);
+  RaceText text(options, {race.text_fields, !race.text_fields.empty()}, observer);
+  race.test_fingerprint = text.test_fingerprint();
+  race.hardware = fmt::format("{}; {}", processor_name(), backend->description());
+
+  int64_t passage = 1;  // one order for all, so the longest that any needs
+  for (const Candidate& candidate : candidates)
+    passage = std::max(
+        passage,
+        choose_recipe(candidate.architecture, {kDefaultVocabulary, kDefaultContext}, {}).passage);
+  std::vector<int64_t> dense;
+  for (auto& [entrant, architecture, own] : candidates) {
+    const bool is_file = fs::exists(own.tokenizer) && !is_tokenizer_kind(own.tokenizer);
+    entrant.tokenizer = is_file ? fs::absolute(own.tokenizer).string() : own.tokenizer;
+    entrant.vocab = own.vocab.value_or(0);
+    entrant.context = choose_context(own, text.encoded(entrant).corpus.train.size(), observer);
+    Model model = text.model_of(entrant, architecture);
+    if (options.match_parameters && entrant.baseline < std::ssize(dense))
+      match_to_baseline(model, dense[entrant.baseline], entrant.label, race);
+    dense.push_back(dense_parameters(model.architecture, model.sizes(1)));
+
+    if (!own.steps && !own.seconds) own.seconds = kDefaultRaceSeconds;
+    own.passage = own.passage.value_or(passage);
+    own.patience = own.patience.value_or(0);
+    Recipe& recipe = entrant.recipe = choose_recipe(model.architecture, model.sizes(1), own);
+    recipe.files = absolute_paths(own.files);
+    recipe.valid_files = absolute_paths(own.valid_files);
+    recipe.expect_records = !race.text_fields.empty();
+    recipe.data_fingerprint = text.fingerprint();
+    entrant.architecture = model.architecture.name;
+    entrant.text = to_string(model.architecture);
+    entrant.facts = facts_of(model, recipe);
+    const Benchmark trial = benchmark_step(
+        model.architecture, {model.sizes(recipe.batch), recipe.micro_batches, recipe.optimizer}, 1,
+        backend);
+    entrant.parameters = trial.parameters;
+    entrant.step_seconds = trial.step_seconds;
+    entrant.decode_seconds = time_decoding(model, backend);
+    race.entrants.push_back(entrant);
+  }
+  return {std::move(race), std::move(text)};
+}
+
+PlannedRace reopen_race(Race race, CompareOptions options, TrainObserver& observer) {
+  const Recipe& recipe = race.entrants[0].recipe;
+  if (options.train.files.empty()) options.train.files = recipe.files;
+  if (options.train.valid_files.empty()) options.train.valid_files = recipe.valid_files;
+  if (options.test_files.empty()) options.test_files = race.test_files;
+  RaceText text(options, {race.text_fields, recipe.expect_records}, observer);
+  if (text.fingerprint() != recipe.data_fingerprint ||
+      text.test_fingerprint() != race.test_fingerprint) {
+    refuse(
+        "the text has changed since the race in {} began, so it cannot be resumed; choose a new "
+        "--out",
+        options.train.out.string());
+  }
+  return {std::move(race), std::move(text)};
+}
+
+}  // namespace headway

@@ -1,0 +1,74 @@
+#include "compare/race.h"
+
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "model/sealed_json.h"
+#include "support/fail.h"
+#include "support/words.h"
+
+namespace headway {
+
+void to_json(nlohmann::json& stored, const Recipe& recipe) {
+  stored = nlohmann::json::parse(to_json(recipe));
+}
+void from_json(const nlohmann::json& stored, Recipe& recipe) {
+  recipe = parse_recipe(stored.dump());
+}
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Entrant, label, architecture, text, tokenizer, vocab, context,
+                                   recipe, baseline, family, size, inserted, removed, facts,
+                                   parameters, decode_seconds, step_seconds)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Point, seconds, steps, bits_per_byte)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, entrant, seed, rung, rate_factor, sweep)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Run, job, diverged, end, loss, test_bits_per_byte, step_seconds,
+                                   curve, gauges)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Race, entrants, seeds, rungs, first_crossing, sweep, scaling,
+                                   text_fields, test_files, test_fingerprint, hardware, notes, runs,
+                                   finished)
+
+namespace {
+
+constexpr SealedFormat kFormat{"headway-race", 1};
+constexpr int64_t kCurvePoints = 16;
+
+}  // namespace
+
+const Run* Race::find(int entrant, int seed, int rung) const {
+  const auto found = std::ranges::find_if(runs, [&](const Run& run) {
+    return !run.job.sweep && run.job.entrant == entrant && run.job.seed == seed &&
+           run.job.rung == rung;
+  });
+  return found == runs.end() ? nullptr : &*found;
+}
+
+std::string Race::budget(int rung) const {
+  const Recipe recipe = recipe_for(*this, {.rung = rung});
+  return recipe.steps > 0 ? fmt::format("{} steps", recipe.steps) : format_duration(recipe.seconds);
+}
+
+Recipe recipe_for(const Race& race, const Job& job) {
+  Recipe recipe = race.entrants[job.entrant].recipe;
+  if (recipe.steps > 0) recipe.steps = std::max<int64_t>(recipe.steps >> job.rung, 1);
+  recipe.seconds = std::ldexp(recipe.seconds, -job.rung);
+  if (recipe.schedule.warmup_steps) *recipe.schedule.warmup_steps >>= job.rung;
+  recipe.seed += job.seed;
+  recipe.schedule.peak *= job.rate_factor;
+  recipe.validations = race.first_crossing && !job.sweep ? kCurvePoints : 1;
+  return recipe;
+}
+
+void save_race(const fs::path& folder, const Race& race) {
+  write_sealed(folder / kRaceFile, kFormat, race);
+}
+
+Race load_race(const fs::path& folder) {
+  try {
+    return read_sealed(folder / kRaceFile, kFormat).get<Race>();
+  } catch (const nlohmann::json::exception& error) {
+    refuse("{} is damaged: {}", (folder / kRaceFile).string(), error.what());
+  }
+}
+
+}  // namespace headway

@@ -1,0 +1,19 @@
+// The parts of a self-contained HTML page. Every text that goes in is escaped.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "report/tables.h"
+
+namespace headway::html {
+
+std::string escape(std::string_view text);
+
+// `body` is HTML.
+std::string page(const std::string& title, const std::string& body);
+std::string paragraph(const std::string& text, const char* kind = "");
+std::string table(const Table& table);
+std::string folded_code(const std::string& summary, const std::string& code);
+
+}  // namespace headway::html

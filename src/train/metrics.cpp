@@ -1,0 +1,25 @@
+#include "train/metrics.h"
+
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+namespace headway {
+
+Metrics read_metrics(const fs::path& folder) {
+  Metrics metrics;
+  std::ifstream file(folder / kMetricsFile);
+  for (std::string line; std::getline(file, line);) {
+    const auto entry = nlohmann::json::parse(line, nullptr, false);
+    const auto has = [&](const char* key) { return entry.contains(key) && entry[key].is_number(); };
+    if (!has("step") || !has("train_seconds")) continue;
+    if (has("loss"))
+      metrics.training.push_back({entry["step"], entry["train_seconds"], entry["loss"]});
+    if (has("valid_loss") && has("valid_bits_per_byte")) {
+      metrics.validation.push_back({entry["step"], entry["train_seconds"], entry["valid_loss"],
+                                    entry["valid_bits_per_byte"]});
+    }
+  }
+  return metrics;
+}
+
+}  // namespace headway

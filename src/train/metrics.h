@@ -1,0 +1,27 @@
+// Reading back a run's metrics.jsonl.
+#pragma once
+
+#include <vector>
+
+#include "support/files.h"
+
+namespace headway {
+
+constexpr const char* kMetricsFile = "metrics.jsonl";
+
+struct Metric {
+  double step = 0;
+  double seconds = 0;
+  double loss = 0;
+  double bits_per_byte = 0;  // of a validation
+};
+
+struct Metrics {
+  std::vector<Metric> training;
+  std::vector<Metric> validation;
+};
+
+// A line that is not whole, such as the one that a run is writing, is passed over.
+Metrics read_metrics(const fs::path& folder);
+
+}  // namespace headway

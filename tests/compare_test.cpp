@@ -1,0 +1,196 @@
+// Whole races, and the files that show them.
+#include "compare/compare.h"
+
+#include <gtest/gtest.h>
+
+#include <nlohmann/json.hpp>
+
+#include "backend/cpu/cpu.h"
+#include "helpers/process.h"
+#include "helpers/training.h"
+#include "report/report.h"
+
+namespace headway::testing {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::Key;
+
+class Compare : public TrainingTest {
+ protected:
+  [[nodiscard]] CompareOptions between(const std::vector<std::string>& entrants) const {
+    CompareOptions options;
+    options.train = tiny("race");
+    options.train.steps = 8;
+    options.train.valid_files = {write("valid.txt", sample_text(300, 1))};
+    options.entrants = entrants;
+    options.seeds = 2;
+    options.rungs = 2;
+    return options;
+  }
+
+  Race race(const CompareOptions& options, int64_t interrupt_at = -1) {
+    last_ = {};
+    last_.interrupt_at = interrupt_at;
+    return compare(options, make_cpu_backend({1}), last_);
+  }
+};
+
+TEST_F(Compare, APresetAgainstItselfSeesTheSameDataAndMakesNoDifference) {
+  const Race done = race(between({"vanilla", "vanilla"}));
+  const Analysis analysis = analyse(done);
+  EXPECT_EQ(analysis.standings[0].by_seed, analysis.standings[1].by_seed);
+  EXPECT_NE(analysis.standings[0].by_seed[0], analysis.standings[0].by_seed[1]);
+  EXPECT_TRUE(analysis.differences.empty());
+  EXPECT_THAT(last_.notes, HasSubstr("8 runs will take about"));
+  EXPECT_NE(done.runs[0].job.entrant, done.runs[2].job.entrant) << "the order alternates";
+
+  // With the clock's own noise taken out, so that the test does not depend on the machine.
+  Race even = done;
+  for (headway::Run& run : even.runs) run.end.seconds = run.end.steps;
+  EXPECT_EQ(analyse(even).standings[1].speedup.value, 1);
+  EXPECT_EQ(analyse(even).standings[1].speedup.verdict, "no difference");
+}
+
+TEST_F(Compare, EntrantsShareSizeRecipeAndOrderUnlessTheyBringTheirOwn) {
+  CompareOptions options =
+      between({"vanilla:lr=0.003", write("deep.arch", "extends gpt2\ndropout = 0.3"),
+               "transformer-xl:hidden=min(8, 9),batch=2"});
+  options.seeds = 1;
+  const Race done = race(options);
+  const auto differences = analyse(done).differences;
+  EXPECT_THAT(differences, ElementsAre(Key("batch"), Key("hidden"), Key("lr"), Key("memory")));
+  EXPECT_THAT(differences.at("lr"), ElementsAre("0.003", "0.01", "0.01"));
+  EXPECT_EQ(done.entrants[0].recipe.passage, 8);
+  EXPECT_THAT(last_.notes, HasSubstr("takes the baseline's dropout=0"));
+
+  options.own_settings = options.train.overwrite = true;
+  EXPECT_THAT(analyse(race(options)).differences.at("dropout"), ElementsAre("0", "0.3", "0"));
+}
+
+TEST_F(Compare, ItMatchesParametersSweepsRatesAndScoresATest) {
+  CompareOptions options = between({"vanilla:lr=0.0001", "evolved-transformer:width=12"});
+  options.match_parameters = options.sweep = true;
+  options.test_files = {write("test.txt", sample_text(300, 2))};
+  const Race done = race(options);
+  EXPECT_NEAR(done.entrants[1].parameters, done.entrants[0].parameters, 15);
+  const Standing first = analyse(done).standings[0];
+  EXPECT_EQ(first.rate, 0.0002);
+  EXPECT_NEAR(2 * first.test_bits_per_byte,
+              score("race/runs/1-seed1", options.test_files[0]).bits_per_byte() +
+                  score("race/runs/1-seed2", options.test_files[0]).bits_per_byte(),
+              1e-9);
+}
+
+TEST_F(Compare, AnInterruptedRaceIsDrawnAndResumes) {
+  CompareOptions options = between({"vanilla", "n-grammer:ngram_rows=50"});
+  const Race part = race(options, 6);
+  EXPECT_FALSE(part.finished);
+  EXPECT_EQ(part.runs.size(), 2);
+  EXPECT_THAT(race_page(load_race(path("race")), analyse(part)),
+              AllOf(HasSubstr("not finished"), Not(HasSubstr("nan"))));
+  EXPECT_THAT(refusal_of([&] { race(options); }), HasSubstr("--resume"));
+
+  CompareOptions bare;
+  bare.train.out = path("race");
+  bare.train.cache_folder = path("cache");
+  bare.train.resume = true;
+  EXPECT_THAT(refusal_of([&] { compare(bare, make_cpu_backend({2}), last_); }),
+              HasSubstr("same --threads"));
+  bare.train.files = {write("other.txt", sample_text(900, 5))};
+  EXPECT_THAT(refusal_of([&] { race(bare); }), HasSubstr("has changed"));
+  bare.train.files.clear();
+  const Race resumed = race(bare);
+  options.train.out = path("calm");
+  EXPECT_EQ(analyse(resumed).standings[1].by_seed, analyse(race(options)).standings[1].by_seed);
+
+  write("race/race.json",
+        replace_all(read_file(path("race/race.json")), R"("seeds": 2)", R"("seeds": 3)"));
+  EXPECT_THAT(refusal_of([&] { race(bare); }), HasSubstr("has been edited"));
+}
+
+TEST_F(Compare, AnEntrantThatDivergesLosesAndTheRaceGoesOn) {
+  const Analysis analysis = analyse(race(between({"vanilla", "vanilla:lr=1e30"})));
+  EXPECT_EQ(analysis.standings[1].speedup.measure, Measure::at_most);
+  EXPECT_THAT(analysis.warnings, ::testing::Contains(HasSubstr("diverged in 4")));
+}
+
+TEST_F(Compare, AblationPutsEachChangeInAndTakesItOut) {
+  CompareOptions options = between({"vanilla", "primer-ez"});
+  options.ablate = true;
+  const Race done = race(options);
+  const Analysis analysis = analyse(done);
+  ASSERT_EQ(analysis.changes.size(), 2);
+  EXPECT_EQ(done.entrants[2].label, "vanilla + squared_relu");
+  EXPECT_EQ(done.entrants[5].label, "primer-ez - mdha");
+  EXPECT_EQ(analysis.standings[2].by_seed, analysis.standings[5].by_seed) << "the same model";
+  EXPECT_DOUBLE_EQ(analysis.changes[1].removed_gain,
+                   std::exp(analysis.standings[5].loss) / std::exp(analysis.standings[1].loss) - 1);
+}
+
+TEST_F(Compare, ScalingFollowsTheBestSizeAndFirstCrossingReadsOneRun) {
+  CompareOptions options = between({"vanilla", "primer-ez"});
+  options.scaling = true;
+  const Race scaled = race(options);
+  const Analysis analysis = analyse(scaled);
+  EXPECT_EQ(scaled.entrants[5].label, "primer-ez @ width=32");
+  EXPECT_EQ(analysis.standings[4].speedup.verdict, "baseline");
+  EXPECT_EQ(analysis.frontiers[1].label, "primer-ez");
+  EXPECT_DOUBLE_EQ(
+      analysis.frontiers[1].curve.back().bits_per_byte,
+      std::min({analysis.standings[1].bits_per_byte, analysis.standings[3].bits_per_byte,
+                analysis.standings[5].bits_per_byte}));
+
+  options.scaling = false;
+  options.train.overwrite = true;
+  options.train.steps = 32;
+  options.protocol = "first-crossing";
+  const Race crossed = race(options);
+  EXPECT_EQ(crossed.runs.size(), 4);
+  EXPECT_EQ(crossed.runs[0].curve.size(), 16);
+}
+
+TEST_F(Compare, BadEntrantsAreRefusedBeforeAnythingIsWritten) {
+  const std::map<std::string, std::string> cases = {
+      {"vanila", "did you mean"},       {"vanilla:lr=fast", "number"},
+      {"vanilla:dept=2", "'depth'"},    {"vanilla:", "name=value"},
+      {"vanilla:batch=0", "1 or more"}, {"vanilla:schedule=steep", "cosine"},
+      {"vanilla:heads=5", "5 heads"},   {"vanilla:width=1048576", "of memory"}};
+  for (const auto& one : cases)
+    EXPECT_THAT(refusal_of([&] { race(between({"vanilla", one.first})); }), HasSubstr(one.second));
+  EXPECT_THAT(refusal_of([&] { race(between({"vanilla"})); }), HasSubstr("two or more"));
+  CompareOptions options = between({"vanilla", "gpt2"});
+  options.test_files = options.train.valid_files;
+  EXPECT_THAT(refusal_of([&] { race(options); }), HasSubstr("untouched"));
+  EXPECT_FALSE(fs::exists(path("race")));
+  write("race/runs/mine.txt", "mine");
+  options.train.overwrite = true;
+  EXPECT_THAT(refusal_of([&] { race(options); }), HasSubstr("not from a race"));
+}
+
+TEST_F(Compare, TheCommandsKeepUsersTextAsText) {
+  write("=1+1<b>,\".arch", "# </pre><script>\nextends vanilla");
+  const Outcome outcome =
+      Process(
+          "set -e; headway compare text.txt --arch vanilla --arch =1*.arch --set width=8 --set "
+          "depth=1 --tokenizer bytes "
+          "--context 8 --steps 4 --seeds 2 --out race --json; rm race/report.html; headway report "
+          "race >&2; headway report race/runs/2-seed1 >&2",
+          path(""))
+          .wait();
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  const auto results = nlohmann::json::parse(outcome.out).at("results");
+  EXPECT_EQ(results[0].at("verdict"), "baseline");
+  EXPECT_EQ(results[1].at("arch"), "=1+1<b>,\".arch");
+  for (const char* key : {"bits_per_byte", "speedup", "speedup_low", "speedup_high"})
+    EXPECT_GT(results[1].at(key).get<double>(), 0) << key;
+  EXPECT_THAT(outcome.err, HasSubstr("Time to quality at 4 steps"));
+  EXPECT_THAT(read_file(path("race/results.csv")), HasSubstr("\n\"'=1+1<b>,\"\".arch\","));
+  for (const char* page : {"race/report.html", "race/runs/2-seed1/report.html"}) {
+    EXPECT_THAT(read_file(path(page)), AllOf(HasSubstr("&#60;script"), HasSubstr("<polyline"),
+                                             Not(HasSubstr("<script")), Not(HasSubstr("<b>"))));
+  }
+}
+
+}  // namespace
+}  // namespace headway::testing

@@ -1,0 +1,136 @@
+// Speedups and their intervals, on simulated curves whose true speedup is known.
+#include "compare/statistics.h"
+
+#include <gtest/gtest.h>
+
+#include <random>
+
+#include "compare/analysis.h"
+#include "compare/schedule.h"
+#include "helpers/files.h"
+
+namespace headway::testing {
+namespace {
+
+double true_quality(double seconds) { return 1.2 + 1.6 * std::pow(seconds, -0.25); }
+
+Curve ladder(double speedup, double step_seconds = 0.1) {
+  Curve curve;
+  for (const double seconds : {7.5, 15.0, 30.0})
+    curve.push_back({seconds, seconds / step_seconds, true_quality(speedup * seconds)});
+  return curve;
+}
+
+// Makes the runs that the schedule asks for. Each is off by `noise` in the logarithm of its time.
+Race simulate(const std::vector<double>& speedups, double noise, uint64_t seed,
+              double slowing = 0) {
+  Race race;
+  race.entrants.resize(speedups.size());
+  for (Entrant& entrant : race.entrants) entrant.recipe.seconds = 30;
+  std::mt19937_64 random(seed);
+  while (const std::optional<Job> job = next_job(race)) {
+    const double seconds = recipe_for(race, *job).seconds;
+    const double pace = 0.1 * (1 + slowing * static_cast<double>(race.runs.size()));
+    const double luck = std::exp(noise * std::normal_distribution()(random)) * 0.1 / pace;
+    race.runs.push_back(
+        {.job = *job,
+         .end = {seconds, seconds / pace, true_quality(speedups[job->entrant] * seconds * luck)},
+         .step_seconds = pace});
+  }
+  race.finished = true;
+  return race;
+}
+
+TEST(Statistics, StudentsTMatchesItsTables) {
+  EXPECT_NEAR(student_t(1, 0.05), 12.706, 1e-3);
+  EXPECT_NEAR(student_t(2, 0.05), 4.303, 1e-3);
+  EXPECT_NEAR(student_t(4, 0.01), 4.604, 1e-3);
+  EXPECT_NEAR(student_t(30, 0.001), 3.646, 1e-3);
+}
+
+TEST(Statistics, ADuelInterpolatesAndNeverExtrapolates) {
+  const auto expect = [](double truth, double speedup, Measure measure) {
+    const Duel found = duel(ladder(1), ladder(truth));
+    EXPECT_NEAR(found.speedup, speedup, 0.02 * speedup) << truth;
+    EXPECT_EQ(found.measure, measure) << truth;
+  };
+  expect(1, 1, Measure::measured);
+  expect(1.5, 1.5, Measure::measured);
+  expect(3, 3, Measure::measured);
+  expect(0.7, 0.7, Measure::inverse);
+  expect(10, 4, Measure::at_least);
+  expect(0.1, 0.25, Measure::at_most);
+  EXPECT_EQ(duel(ladder(1), {}).measure, Measure::at_most) << "it diverged";
+  EXPECT_NEAR(duel(ladder(1), ladder(2, 0.125)).step_gain, 2.5, 1e-9);
+}
+
+TEST(Statistics, OverfittingMakesNoWinner) {
+  const Curve overfits = {{1, 10, 3}, {2, 20, 2}, {4, 40, 2.5}};
+  EXPECT_EQ(duel(overfits, overfits).speedup, 1);
+  EXPECT_LT(duel(ladder(1), {{1, 10, true_quality(20)}, {30, 300, 9}}).speedup, 1);
+}
+
+TEST(Statistics, IntervalsCoverEveryTrueSpeedupTogether) {
+  const std::vector<double> truths = {1, 1, 1.15, 2, 0.5};
+  int covered = 0;
+  int found = 0;
+  constexpr int kRaces = 100;
+  for (int seed = 0; seed < kRaces; ++seed) {
+    const Analysis analysis = analyse(simulate(truths, 0.06, seed));
+    bool all = true;
+    for (size_t i = 1; i < truths.size(); ++i) {
+      const Speedup& speedup = analysis.standings[i].speedup;
+      all = all && speedup.low < truths[i] && truths[i] < speedup.high;
+    }
+    covered += all ? 1 : 0;
+    found += analysis.standings[3].speedup.verdict == "faster" &&
+                     analysis.standings[4].speedup.verdict == "slower"
+                 ? 1
+                 : 0;
+  }
+  EXPECT_GE(covered, 0.93 * kRaces);
+  EXPECT_GE(found, 0.95 * kRaces);
+}
+
+TEST(Statistics, MoreEntrantsNeedStrongerEvidence) {
+  const std::vector<Duel> duels = {{1.1}, {1.2}, {1.3}};
+  const std::vector<Duel> bound = {{4, 4, Measure::at_least}, {4, 4, Measure::at_least}, {3, 3}};
+  const std::vector<Speedup> two = judge({duels, bound}, 0);
+  EXPECT_LT(two[0].low, judge({duels}, 0)[0].low);
+  EXPECT_EQ(two[1].verdict, "faster");
+  EXPECT_EQ(two[1].high, HUGE_VAL);
+  EXPECT_EQ(judge({{{9}}}, 0)[0].verdict, "no difference") << "one seed";
+}
+
+TEST(Statistics, TheLadderGrowsUntilItShowsTheCrossing) {
+  const Race race = simulate({1, 12, 0.1, 500}, 0, 0);
+  const Analysis analysis = analyse(race);
+  EXPECT_NEAR(analysis.standings[1].speedup.value, 12, 0.3);
+  EXPECT_NEAR(analysis.standings[2].speedup.value, 0.1, 0.003);
+  EXPECT_NEAR(analysis.standings[3].speedup.value, 64, 1e-9);
+  EXPECT_EQ(analysis.standings[3].speedup.measure, Measure::at_least);
+  EXPECT_EQ(simulate({1, 1.2}, 0, 0).runs.size(), 18);
+}
+
+TEST(Statistics, ADriftingMachineIsFlaggedAndFavoursNobody) {
+  EXPECT_FALSE(analyse(simulate({1, 1}, 0.02, 0)).drifted);
+  const Analysis analysis = analyse(simulate({1, 1}, 0, 0, 0.03));
+  EXPECT_THAT(analysis.warnings, ::testing::ElementsAre(HasSubstr("drifted")));
+  EXPECT_NEAR(analysis.standings[1].speedup.value, 1, 0.02);
+  EXPECT_EQ(analysis.standings[1].speedup.verdict, "no difference");
+}
+
+TEST(Statistics, PowerLawsGiveTheirConstantFactor) {
+  const auto law = [](double factor) {
+    Curve curve;
+    for (const double seconds : {2.0, 5.0, 30.0})
+      curve.push_back({seconds, 1, 3 * std::pow(factor * seconds, -0.1)});
+    return curve;
+  };
+  EXPECT_NEAR(fit_power_law(law(1)).scale, 3, 1e-9);
+  EXPECT_NEAR(fit_power_law(law(2)).exponent, 0.1, 1e-9);
+  EXPECT_NEAR(constant_factor(law(1), law(1.7), 0.1), 1.7, 1e-9);
+}
+
+}  // namespace
+}  // namespace headway::testing
