@@ -34,7 +34,7 @@ CASES = {
     "n-grammer": ("n-grammer", NGRAMS, oracles.NGrammer),
     "transformer-xl": (
         "transformer-xl",
-        "memory=200 eval_memory=170 clamp=100 same_length=true "
+        "memory=200 eval_memory=170 clamp=100 same_length=true pre_norm=false "
         "adaptive=true cut1=20 cut2=45 cut3=70 band_divisor=2",
         oracles.TransformerXl,
     ),
