@@ -47,7 +47,10 @@ TEST_F(Compare, APresetAgainstItselfSeesTheSameDataAndMakesNoDifference) {
 
   // With the clock's own noise taken out, so that the test does not depend on the machine.
   Race even = done;
-  for (headway::Run& run : even.runs) run.end.seconds = run.end.steps;
+  for (headway::Run& run : even.runs) {
+    run.end.seconds = run.end.steps;
+    run.step_seconds = 1;
+  }
   EXPECT_EQ(analyse(even).standings[1].speedup.value, 1);
   EXPECT_EQ(analyse(even).standings[1].speedup.verdict, "no difference");
 }

@@ -21,16 +21,18 @@ Curve ladder(double speedup, double step_seconds = 0.1) {
   return curve;
 }
 
-// Makes the runs that the schedule asks for. Each is off by `noise` in the logarithm of its time.
-Race simulate(const std::vector<double>& speedups, double noise, uint64_t seed,
-              double slowing = 0) {
+// Makes the runs that the schedule asks for. Each learns as if its time were off by `noise`, in the
+// logarithm, on a machine whose speed is off by `jitter`.
+Race simulate(const std::vector<double>& speedups, double noise, uint64_t seed, double slowing = 0,
+              double jitter = 0) {
   Race race;
   race.entrants.resize(speedups.size());
   for (Entrant& entrant : race.entrants) entrant.recipe.seconds = 30;
   std::mt19937_64 random(seed);
   while (const std::optional<Job> job = next_job(race)) {
     const double seconds = recipe_for(race, *job).seconds;
-    const double pace = 0.1 * (1 + slowing * static_cast<double>(race.runs.size()));
+    const double pace = 0.1 * (1 + slowing * static_cast<double>(race.runs.size())) *
+                        std::exp(jitter * std::normal_distribution()(random));
     const double luck = std::exp(noise * std::normal_distribution()(random)) * 0.1 / pace;
     race.runs.push_back(
         {.job = *job,
@@ -76,7 +78,7 @@ TEST(Statistics, IntervalsCoverEveryTrueSpeedupTogether) {
   int found = 0;
   constexpr int kRaces = 100;
   for (int seed = 0; seed < kRaces; ++seed) {
-    const Analysis analysis = analyse(simulate(truths, 0.06, seed));
+    const Analysis analysis = analyse(simulate(truths, 0.06, seed, 0, 0.1));
     bool all = true;
     for (size_t i = 1; i < truths.size(); ++i) {
       const Speedup& speedup = analysis.standings[i].speedup;
@@ -92,14 +94,24 @@ TEST(Statistics, IntervalsCoverEveryTrueSpeedupTogether) {
   EXPECT_GE(found, 0.95 * kRaces);
 }
 
+TEST(Statistics, AnEntrantAgainstItselfIsRarelyCalledDifferent) {
+  int wrong = 0;
+  for (int seed = 0; seed < 100; ++seed)
+    wrong += analyse(simulate({1, 1}, 0.03, seed, 0, 0.1)).standings[1].speedup.verdict ==
+                     "no difference"
+                 ? 0
+                 : 1;
+  EXPECT_LE(wrong, 5);
+}
+
 TEST(Statistics, MoreEntrantsNeedStrongerEvidence) {
   const std::vector<Duel> duels = {{1.1}, {1.2}, {1.3}};
   const std::vector<Duel> bound = {{4, 4, Measure::at_least}, {4, 4, Measure::at_least}, {3, 3}};
-  const std::vector<Speedup> two = judge({duels, bound}, 0);
-  EXPECT_LT(two[0].low, judge({duels}, 0)[0].low);
+  const std::vector<Speedup> two = judge({{duels}, {bound}}, 0);
+  EXPECT_LT(two[0].low, judge({{duels}}, 0)[0].low);
   EXPECT_EQ(two[1].verdict, "faster");
   EXPECT_EQ(two[1].high, HUGE_VAL);
-  EXPECT_EQ(judge({{{9}}}, 0)[0].verdict, "no difference") << "one seed";
+  EXPECT_EQ(judge({Evidence{{Duel{9}}}}, 0)[0].verdict, "no difference") << "one seed";
 }
 
 TEST(Statistics, TheLadderGrowsUntilItShowsTheCrossing) {
@@ -113,7 +125,7 @@ TEST(Statistics, TheLadderGrowsUntilItShowsTheCrossing) {
 }
 
 TEST(Statistics, ADriftingMachineIsFlaggedAndFavoursNobody) {
-  EXPECT_FALSE(analyse(simulate({1, 1}, 0.02, 0)).drifted);
+  EXPECT_FALSE(analyse(simulate({1, 1}, 0.02, 0)).clock.drifted());
   const Analysis analysis = analyse(simulate({1, 1}, 0, 0, 0.03));
   EXPECT_THAT(analysis.warnings, ::testing::ElementsAre(HasSubstr("drifted")));
   EXPECT_NEAR(analysis.standings[1].speedup.value, 1, 0.02);

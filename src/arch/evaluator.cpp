@@ -8,7 +8,7 @@
 namespace headway {
 namespace {
 
-using Kind = Expression::Kind;
+using Form = Expression::Kind;
 
 constexpr int kDeepestEvaluation = 400;
 constexpr int64_t kMostSteps = 2'000'000;
@@ -110,31 +110,31 @@ Value Evaluator::evaluate(const Expression& e, Locals& locals) {
 
 Value Evaluator::evaluate_unguarded(const Expression& e, Locals& locals) {
   switch (e.kind) {
-    case Kind::number: return e.number;
-    case Kind::text: return e.text;
-    case Kind::name: return look_up(e.text, locals);
-    case Kind::list: {
+    case Form::number: return e.number;
+    case Form::text: return e.text;
+    case Form::name: return look_up(e.text, locals);
+    case Form::list: {
       NumberList numbers;
       for (const Expression& child : e.children)
         numbers.push_back(as_number(evaluate(child, locals), "an item of a list"));
       return numbers;
     }
-    case Kind::call: return evaluate_call(e, locals);
-    case Kind::operation: {
+    case Form::call: return evaluate_call(e, locals);
+    case Form::operation: {
       std::vector<Value> operands;
       for (const Expression& child : e.children) operands.push_back(evaluate(child, locals));
       graph_.set_origin(blame(e.place));
       return apply_operator(e.text, operands, graph_);
     }
-    case Kind::choice: {
+    case Form::choice: {
       const double condition = as_number(evaluate(e.children[0], locals),
                                          "the condition of 'if' (for tensors, use 'where')");
       return evaluate(e.children[condition != 0 ? 1 : 2], locals);
     }
-    case Kind::block: return evaluate_block(e, locals);
-    case Kind::binding: return evaluate(e.children[0], locals);
-    case Kind::sequence:
-    case Kind::repeat: return evaluate_pattern(e);
+    case Form::block: return evaluate_block(e, locals);
+    case Form::binding: return evaluate(e.children[0], locals);
+    case Form::sequence:
+    case Form::repeat: return evaluate_pattern(e);
   }
   return {};
 }
@@ -142,7 +142,7 @@ Value Evaluator::evaluate_unguarded(const Expression& e, Locals& locals) {
 Value Evaluator::evaluate_block(const Expression& block, Locals locals) {
   Value value;
   for (const Expression& statement : block.children) {
-    const bool binds = statement.kind == Kind::binding;
+    const bool binds = statement.kind == Form::binding;
     if (binds) scope_.push_back(statement.text);
     value = evaluate(statement, locals);
     if (!binds) continue;
@@ -156,7 +156,7 @@ Value Evaluator::evaluate_call(const Expression& e, Locals& locals) {
   const Function function = as_function(look_up(e.text, locals), e.text);
   Arguments arguments;
   for (const Expression& child : e.children) {
-    arguments.emplace_back(child.kind == Kind::binding ? child.text : "", evaluate(child, locals));
+    arguments.emplace_back(child.kind == Form::binding ? child.text : "", evaluate(child, locals));
   }
   graph_.set_origin(blame(e.place));
   call_sites_.push_back(&e.place);
@@ -172,13 +172,13 @@ Pattern Evaluator::evaluate_pattern(const Expression& e) {
     if (blocks.size() > kMostBlocks) refuse("a pattern has at most {} blocks", kMostBlocks);
   };
   Locals none;
-  if (e.kind == Kind::name) {
+  if (e.kind == Form::name) {
     for (const std::string& name : blocks_named(architecture_, e.text)) {
       const Value value = look_up(name, none);
       append(std::holds_alternative<Pattern>(value) ? std::get<Pattern>(value)
                                                     : Pattern{as_function(value, name)});
     }
-  } else if (e.kind == Kind::repeat) {
+  } else if (e.kind == Form::repeat) {
     const Pattern part = evaluate_pattern(e.children[0]);
     const int64_t count =
         as_integer(evaluate(e.children[1], none), "'" + to_string(e.children[1]) + "'", 0);
@@ -216,7 +216,7 @@ Value Evaluator::call(const Function& function, const Arguments& arguments) {
   Locals locals;
   for (const std::optional<Value>& given : match_arguments(definition.name, names, arguments)) {
     const Expression& parameter = definition.parameters[locals.size()];
-    if (!given && parameter.kind != Kind::binding)
+    if (!given && parameter.kind != Form::binding)
       refuse_missing(definition.name, names, locals.size());
     Value value = given ? *given : evaluate(parameter, locals);
     locals[parameter.text] = std::move(value);

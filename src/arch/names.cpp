@@ -9,7 +9,7 @@
 namespace headway {
 namespace {
 
-using Kind = Expression::Kind;
+using Form = Expression::Kind;
 using Names = std::vector<std::string>;
 
 const Names& training_settings() {
@@ -22,18 +22,18 @@ const Names& training_settings() {
 template <typename Visit>
 void walk(const Architecture& architecture, const Expression& e, Names& locals,
           const Visit& visit) {
-  if (e.kind == Kind::name || e.kind == Kind::call) visit(e, e.text, locals);
+  if (e.kind == Form::name || e.kind == Form::call) visit(e, e.text, locals);
   const size_t outer = locals.size();
   for (const Expression& child : e.children) {
     const bool in_pattern =
-        e.kind == Kind::sequence || (e.kind == Kind::repeat && &child == e.children.data());
-    if (in_pattern && child.kind == Kind::name) {
+        e.kind == Form::sequence || (e.kind == Form::repeat && &child == e.children.data());
+    if (in_pattern && child.kind == Form::name) {
       for (const std::string& block : blocks_named(architecture, child.text))
         visit(child, block, locals);
     } else {
       walk(architecture, child, locals, visit);
     }
-    if (e.kind == Kind::block && child.kind == Kind::binding) locals.push_back(child.text);
+    if (e.kind == Form::block && child.kind == Form::binding) locals.push_back(child.text);
   }
   locals.resize(outer);
 }
@@ -43,7 +43,7 @@ void walk_all(const Architecture& architecture, const Visit& visit) {
   for (const Definition& definition : architecture.definitions) {
     Names locals;
     for (const Expression& parameter : definition.parameters) {
-      if (parameter.kind == Kind::binding) walk(architecture, parameter, locals, visit);
+      if (parameter.kind == Form::binding) walk(architecture, parameter, locals, visit);
       locals.push_back(parameter.text);
     }
     walk(architecture, definition.body, locals, visit);

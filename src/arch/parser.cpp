@@ -7,14 +7,14 @@
 namespace headway {
 namespace {
 
-using Kind = Expression::Kind;
+using Form = Expression::Kind;
 
 bool is_pattern_name(std::string_view name) {
   return name == "layers" || name.ends_with("_layers");
 }
 
 bool has_effect(const Expression& e) {
-  return e.kind == Kind::call &&
+  return e.kind == Form::call &&
          (e.text == "require" || e.text == "update" || e.text == "add_loss" || e.text == "report");
 }
 
@@ -23,7 +23,7 @@ bool has_effect(const Expression& e) {
                                kDeepestNesting));
 }
 
-Expression make(Kind kind, const Token& token, std::vector<Expression> children = {}) {
+Expression make(Form kind, const Token& token, std::vector<Expression> children = {}) {
   Expression made{kind, token.place, token.text, token.number, std::move(children)};
   for (const Expression& child : made.children)
     made.height = std::max(made.height, child.height + 1);
@@ -165,8 +165,8 @@ class Parser {
     ++next_;
     do {
       file.parents.push_back(peek().kind == Token::Kind::text
-                                 ? make(Kind::text, next())
-                                 : make(Kind::name, name("a preset's name, or a \"path\"")));
+                                 ? make(Form::text, next())
+                                 : make(Form::name, name("a preset's name, or a \"path\"")));
     } while (accept(","));
   }
 
@@ -185,7 +185,7 @@ class Parser {
     expect("(", "before the function's parameters");
     result.parameters = items(")");
     for (const Expression& parameter : result.parameters) {
-      if (parameter.kind != Kind::name && parameter.kind != Kind::binding) {
+      if (parameter.kind != Form::name && parameter.kind != Form::binding) {
         refuse_at(parameter.place, "a parameter is a name, or 'name = default'");
       }
       if (std::ranges::count(result.parameters, parameter.text, &Expression::text) > 1) {
@@ -213,17 +213,17 @@ class Parser {
       statements.push_back(item());
       if (!at("}")) end_of_line();
     }
-    if (statements.empty() || statements.back().kind == Kind::binding) {
+    if (statements.empty() || statements.back().kind == Form::binding) {
       refuse_at(statements.empty() ? open.place : statements.back().place,
                 "a block must end with its result; add a last line that is just a value");
     }
     for (size_t i = 0; i + 1 < statements.size(); ++i) {
       const Expression& statement = statements[i];
-      if (statement.kind != Kind::binding && !has_effect(statement)) {
+      if (statement.kind != Form::binding && !has_effect(statement)) {
         refuse_at(statement.place, "this value is thrown away; give it a name with 'name = ...'");
       }
     }
-    return make(Kind::block, open, std::move(statements));
+    return make(Form::block, open, std::move(statements));
   }
 
   // An expression, or a binding.
@@ -232,7 +232,7 @@ class Parser {
     const Token& bound = next();
     ++next_;
     skip_newlines();
-    return make(Kind::binding, bound, parts(expression()));
+    return make(Form::binding, bound, parts(expression()));
   }
 
   std::vector<Expression> items(std::string_view closing) {
@@ -255,7 +255,7 @@ class Parser {
       skip_newlines();
       children.push_back(expression());
     }
-    return make(Kind::choice, start, std::move(children));
+    return make(Form::choice, start, std::move(children));
   }
 
   // Operators that bind at least as tightly as `lowest`.
@@ -264,7 +264,7 @@ class Parser {
     Expression left;
     if (at("-") || at("not")) {
       const Token& sign = next();
-      left = make(Kind::operation, sign,
+      left = make(Form::operation, sign,
                   parts(operation(sign.text == "-" ? kNegationPrecedence : kNotPrecedence)));
     } else {
       left = primary();
@@ -273,7 +273,7 @@ class Parser {
       const Token& symbol = next();
       skip_newlines();
       Expression right = operation(binary_precedence(symbol.text) + (symbol.text == "^" ? 0 : 1));
-      left = make(Kind::operation, symbol, parts(std::move(left), std::move(right)));
+      left = make(Form::operation, symbol, parts(std::move(left), std::move(right)));
     }
     return left;
   }
@@ -281,20 +281,20 @@ class Parser {
   Expression primary() {
     if (at("[")) {
       const Token& open = next();
-      return make(Kind::list, open, items("]"));
+      return make(Form::list, open, items("]"));
     }
-    if (peek().kind == Token::Kind::text) return make(Kind::text, next());
+    if (peek().kind == Token::Kind::text) return make(Form::text, next());
     if (peek().kind == Token::Kind::name && at("(", 1)) {
       const Token& called = next();
       ++next_;
-      return make(Kind::call, called, items(")"));
+      return make(Form::call, called, items(")"));
     }
     return atom();
   }
 
   Expression atom() {
-    if (peek().kind == Token::Kind::number) return make(Kind::number, next());
-    if (!accept("(")) return make(Kind::name, name("a value"));
+    if (peek().kind == Token::Kind::number) return make(Form::number, next());
+    if (!accept("(")) return make(Form::name, name("a value"));
     Expression inner = expression();
     expect(")", "to close the bracket");
     return inner;
@@ -310,15 +310,15 @@ class Parser {
         part = pattern();
         expect(")", "to close the group of blocks");
       } else {
-        part = make(Kind::name, name("a block's name, as in (s f)*depth"));
+        part = make(Form::name, name("a block's name, as in (s f)*depth"));
       }
       while (at("*")) {
         const Token& times = next();
-        part = make(Kind::repeat, times, parts(std::move(part), atom()));
+        part = make(Form::repeat, times, parts(std::move(part), atom()));
       }
       sequence.push_back(std::move(part));
     } while (peek().kind == Token::Kind::name || at("("));
-    return make(Kind::sequence, start, std::move(sequence));
+    return make(Form::sequence, start, std::move(sequence));
   }
 
   std::vector<Token> tokens_;

@@ -6,14 +6,14 @@
 namespace headway {
 namespace {
 
-using Kind = Expression::Kind;
+using Form = Expression::Kind;
 
 constexpr int kAtomPrecedence = 9;
 
 int precedence_of(const Expression& e) {
-  if (e.kind == Kind::choice) return 0;
-  if (e.kind == Kind::number && e.number < 0) return kNegationPrecedence;
-  if (e.kind != Kind::operation) return kAtomPrecedence;
+  if (e.kind == Form::choice) return 0;
+  if (e.kind == Form::number && e.number < 0) return kNegationPrecedence;
+  if (e.kind != Form::operation) return kAtomPrecedence;
   if (e.children.size() == 2) return binary_precedence(e.text);
   return e.text == "-" ? kNegationPrecedence : kNotPrecedence;
 }
@@ -25,7 +25,7 @@ std::string bracketed(const Expression& e, bool needed) {
 std::string print_all(const std::vector<Expression>& all, std::string_view separator) {
   std::vector<std::string> texts;
   texts.reserve(all.size());
-  for (const Expression& e : all) texts.push_back(bracketed(e, e.kind == Kind::sequence));
+  for (const Expression& e : all) texts.push_back(bracketed(e, e.kind == Form::sequence));
   return join(texts, separator);
 }
 
@@ -57,22 +57,22 @@ void refuse_at(const Place& place, std::string_view message) {
 std::string to_string(const Expression& expression) {
   const std::vector<Expression>& children = expression.children;
   switch (expression.kind) {
-    case Kind::number: return fmt::format("{}", expression.number);
-    case Kind::text: return '"' + expression.text + '"';
-    case Kind::name: return expression.text;
-    case Kind::list: return "[" + print_all(children, ", ") + "]";
-    case Kind::call: return expression.text + "(" + print_all(children, ", ") + ")";
-    case Kind::operation: return print_operation(expression);
-    case Kind::choice:
+    case Form::number: return fmt::format("{}", expression.number);
+    case Form::text: return '"' + expression.text + '"';
+    case Form::name: return expression.text;
+    case Form::list: return "[" + print_all(children, ", ") + "]";
+    case Form::call: return expression.text + "(" + print_all(children, ", ") + ")";
+    case Form::operation: return print_operation(expression);
+    case Form::choice:
       return fmt::format("if {} then {} else {}", to_string(children[0]), to_string(children[1]),
                          to_string(children[2]));
-    case Kind::block: return "{\n  " + print_all(children, "\n  ") + "\n}";
-    case Kind::binding: return expression.text + " = " + to_string(children[0]);
-    case Kind::sequence: return print_all(children, " ");
-    case Kind::repeat:
-      return bracketed(children[0], children[0].kind == Kind::sequence) + "*" +
+    case Form::block: return "{\n  " + print_all(children, "\n  ") + "\n}";
+    case Form::binding: return expression.text + " = " + to_string(children[0]);
+    case Form::sequence: return print_all(children, " ");
+    case Form::repeat:
+      return bracketed(children[0], children[0].kind == Form::sequence) + "*" +
              bracketed(children[1],
-                       children[1].kind != Kind::name && children[1].kind != Kind::number);
+                       children[1].kind != Form::name && children[1].kind != Form::number);
   }
   return {};
 }
@@ -83,7 +83,7 @@ std::string to_string(const Definition& definition) {
   if (!definition.is_function) return text + definition.name + " = " + to_string(definition.body);
   return fmt::format("{}fn {}({}) {}{}", text, definition.name,
                      print_all(definition.parameters, ", "),
-                     definition.body.kind == Kind::block ? "" : "= ", to_string(definition.body));
+                     definition.body.kind == Form::block ? "" : "= ", to_string(definition.body));
 }
 
 }  // namespace headway

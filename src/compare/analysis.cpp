@@ -9,8 +9,6 @@
 namespace headway {
 namespace {
 
-constexpr double kMostDrift = 0.1;
-
 Speedup of_baseline() { return {1, 1, 1, 1, Measure::measured, "baseline"}; }
 
 Point mean_point(const Curve& points) {
@@ -80,41 +78,19 @@ Standing standing_of(const Race& race, int entrant) {
   return standing;
 }
 
-// An entrant's steps all do the same work, so a change in their time is the machine's.
-void measure_clock(const Race& race, Analysis& analysis) {
-  std::map<int, std::vector<double>> paces;
-  for (const Run& run : race.runs) {
-    if (run.step_seconds > 0) paces[run.job.entrant].push_back(std::log(run.step_seconds));
-  }
-  std::vector<double> residuals;
-  double squares = 0;
-  for (const Run& run : race.runs) {
-    if (run.step_seconds > 0)
-      squares += std::pow(
-          residuals.emplace_back(std::log(run.step_seconds) - mean(paces[run.job.entrant])), 2);
-  }
-  if (residuals.size() < paces.size() + 2) return;
-  analysis.clock_noise = std::sqrt(squares / static_cast<double>(residuals.size() - paces.size()));
-  std::vector<double> thirds;
-  const auto start = [&](int third) {
-    return residuals.begin() + third * std::ssize(residuals) / 3;
-  };
-  for (const int third : {0, 1, 2}) thirds.push_back(mean({start(third), start(third + 1)}));
-  analysis.drift = std::expm1(std::ranges::max(thirds) - std::ranges::min(thirds));
-  analysis.drifted = analysis.drift > kMostDrift || analysis.clock_noise > kMostDrift;
-}
-
 void judge_contests(const Race& race, Analysis& analysis) {
   const std::vector<Contest> contests = contests_of(race);
-  std::vector<std::vector<Duel>> duels(contests.size());
+  std::vector<Evidence> evidence(contests.size());
   for (size_t i = 0; i < contests.size(); ++i) {
+    evidence[i].clock_error = analysis.clock.error(contests[i].baseline, contests[i].entrant);
     for (int seed = 0; seed < race.seeds; ++seed) {
       const std::optional<Curve> baseline = curve_of(race, contests[i].baseline, seed);
       const std::optional<Curve> entrant = curve_of(race, contests[i].entrant, seed);
-      if (baseline && entrant && !baseline->empty()) duels[i].push_back(duel(*baseline, *entrant));
+      if (baseline && entrant && !baseline->empty())
+        evidence[i].duels.push_back(duel(*baseline, *entrant));
     }
   }
-  const std::vector<Speedup> speedups = judge(duels, analysis.clock_noise);
+  const std::vector<Speedup> speedups = judge(evidence, analysis.clock.degrees);
   const auto perplexity = [&](int entrant) { return std::exp(analysis.standings[entrant].loss); };
   for (size_t i = 0; i < contests.size(); ++i) {
     const auto [baseline, entrant] = contests[i];
@@ -173,16 +149,17 @@ void fit_frontiers(const Race& race, Analysis& analysis) {
                       frontier.label, frontier.sizes[0]));
     }
   }
-  std::vector<std::vector<Duel>> duels(families - 1);
+  std::vector<Evidence> evidence(families - 1);
   for (int family = 1; family < families && !exponents.empty(); ++family) {
+    evidence[family - 1].clock_error = analysis.clock.error(0, family);
     for (int seed = 0; seed < race.seeds; ++seed) {
       if (std::ssize(curves[0][seed]) == race.rungs &&
           std::ssize(curves[family][seed]) == race.rungs)
-        duels[family - 1].push_back(
+        evidence[family - 1].duels.push_back(
             {constant_factor(curves[0][seed], curves[family][seed], mean(exponents))});
     }
   }
-  const std::vector<Speedup> factors = judge(duels, analysis.clock_noise);
+  const std::vector<Speedup> factors = judge(evidence, analysis.clock.degrees);
   for (int family = 1; family < families; ++family)
     analysis.frontiers[family].factor = factors[family - 1];
 }
@@ -206,11 +183,11 @@ void add_warnings(const Race& race, Analysis& analysis) {
     warnings.emplace_back("the race has not finished, so these figures will change");
   if (race.seeds < 2)
     warnings.emplace_back("one seed gives no interval, and so no verdict; use --seeds 3");
-  if (analysis.drifted) {
+  if (analysis.clock.drifted()) {
     warnings.push_back(
         fmt::format("the machine's speed drifted: by {:.0f}% between thirds of the race, and "
                     "{:.0f}% from run to run; the intervals allow for this",
-                    100 * analysis.drift, 100 * analysis.clock_noise));
+                    100 * analysis.clock.drift, 100 * analysis.clock.noise));
   }
   for (int i = 0; i < std::ssize(race.entrants); ++i) {
     const std::string& label = race.entrants[i].label;
@@ -233,11 +210,13 @@ void add_warnings(const Race& race, Analysis& analysis) {
 
 }  // namespace
 
-Analysis analyse(const Race& race) {
+Analysis analyse(const Race& as_timed) {
   Analysis analysis;
+  analysis.clock = measure_clock(as_timed);
+  const Race race = at_even_pace(as_timed, analysis.clock);
   for (int i = 0; i < std::ssize(race.entrants); ++i)
     analysis.standings.push_back(standing_of(race, i));
-  measure_clock(race, analysis);
+
   judge_contests(race, analysis);
   if (race.scaling) fit_frontiers(race, analysis);
   find_differences(race, analysis);

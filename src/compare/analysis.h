@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "compare/clock.h"
 #include "compare/statistics.h"
 
 namespace headway {
@@ -47,9 +48,7 @@ struct Analysis {
   std::vector<Frontier> frontiers;
   // The facts that are not the same for all, with each entrant's value.
   std::map<std::string, std::vector<std::string>> differences;
-  double clock_noise = 0;  // the deviation of the logarithm of a step's time, from run to run
-  double drift = 0;        // how much slower the slowest third of the race ran than the fastest
-  bool drifted = false;
+  Clock clock;
   std::vector<std::string> warnings;
 };
 

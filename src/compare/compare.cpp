@@ -24,18 +24,17 @@ class RunWatcher final : public TrainObserver {
   bool interrupted() override { return outer_.interrupted(); }
 
   void stepped(const Progress& progress) override {
-    const double seconds = clock_.lap();
-    if (step_times_.size() < 100'000) step_times_.push_back(seconds);
+    if (first_.step == 0) first_ = progress;
+    last_ = progress;
     Progress whole = progress;
     whole.done = (done_ + progress.done * own_) / (done_ + left_);
     whole.seconds_left = left_ - progress.done * own_;
     outer_.stepped(whole);
   }
 
-  double median_step() {
-    if (step_times_.size() < 5) return 0;
-    std::ranges::sort(step_times_);
-    return step_times_[step_times_.size() / 2];
+  [[nodiscard]] double mean_step() const {
+    const auto steps = static_cast<double>(last_.step - first_.step);
+    return steps < 3 ? 0 : (last_.seconds - first_.seconds) / steps;
   }
 
  private:
@@ -43,8 +42,8 @@ class RunWatcher final : public TrainObserver {
   double done_;
   double own_;
   double left_;
-  Stopwatch clock_;
-  std::vector<double> step_times_;
+  Progress first_;
+  Progress last_;
 };
 
 class Racer {
@@ -141,7 +140,7 @@ class Racer {
     Run run{.job = job,
             .end = {state.times.train, static_cast<double>(state.step), state.best.bits_per_byte()},
             .loss = state.best.loss(),
-            .step_seconds = watcher.median_step(),
+            .step_seconds = watcher.mean_step(),
             .gauges = state.gauges};
     for (const Metric& metric : read_metrics(folder).validation)
       run.curve.push_back({std::max(metric.seconds, 1e-3), metric.step, metric.bits_per_byte});

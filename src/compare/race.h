@@ -61,8 +61,8 @@ struct Run {
   Point end{};            // scored on all the validation text
   double loss = 0;
   double test_bits_per_byte = 0;  // at the full budget, if there is a test text
-  double step_seconds = 0;        // the median; 0 if there were too few steps to tell
-  std::vector<Point> curve{};     // each validation on the way
+  double step_seconds = 0;     // the mean, without the first; 0 if there were too few steps to tell
+  std::vector<Point> curve{};  // each validation on the way
   Gauges gauges{};
 };
 

@@ -8,8 +8,8 @@ namespace headway {
 namespace {
 
 constexpr double kTails = 0.05;
-// No two runs are trusted to agree more closely than this, however well a few seeds happen to.
-constexpr double kLeastClockNoise = 0.015;
+// Of the logarithm of a speedup. A few seeds may agree more closely, but only by luck.
+constexpr double kLeastDeviation = 0.02;
 
 const Point& best_of(const Curve& curve) {
   return *std::ranges::min_element(curve, {}, &Point::bits_per_byte);
@@ -87,7 +87,7 @@ Duel duel(const Curve& baseline, const Curve& entrant) {
 
 double student_t(double degrees, double tails) {
   // With t = sqrt(degrees) tan(a), the density of the angle a is cos(a)^(degrees - 1).
-  constexpr int kSlices = 100'000;
+  constexpr int kSlices = 10'000;
   constexpr double kSlice = std::numbers::pi / 2 / kSlices;
   std::vector<double> beyond(kSlices + 1);
   for (int i = kSlices - 1; i >= 0; --i)
@@ -99,27 +99,28 @@ double student_t(double degrees, double tails) {
   return std::sqrt(degrees) * std::tan(slices * kSlice);
 }
 
-std::vector<Speedup> judge(const std::vector<std::vector<Duel>>& contests, double clock_noise) {
+std::vector<Speedup> judge(const std::vector<Evidence>& contests, double clock_degrees) {
   std::vector<double> variances;  // of the contests that have no bound in them
-  for (const std::vector<Duel>& duels : contests) {
+  for (const auto& [duels, clock_error] : contests) {
     if (duels.size() > 1 && !any_is(duels, Measure::at_least) && !any_is(duels, Measure::at_most))
       variances.push_back(variance(logarithms(duels, &Duel::speedup)));
   }
-  const double least = std::max(2 * std::pow(std::max(clock_noise, kLeastClockNoise), 2),
-                                variances.empty() ? 0 : mean(variances));
+  const double least =
+      std::max(kLeastDeviation * kLeastDeviation, variances.empty() ? 0 : mean(variances));
   // Contests share a baseline, so their errors correlate by a half, and pooling is worth this many.
   const double pooled = std::max(static_cast<double>(variances.size()), 1.0);
   const double worth = pooled / (1 + (pooled - 1) / 4);
 
+  const double tails = kTails / static_cast<double>(contests.size());
   std::vector<Speedup> speedups;
-  for (const std::vector<Duel>& duels : contests) {
+  for (const auto& [duels, clock_error] : contests) {
     Speedup& speedup = speedups.emplace_back(summarise(duels));
     if (duels.size() < 2) continue;
     const auto seeds = static_cast<double>(duels.size());
     const double spread = std::max(variance(logarithms(duels, &Duel::speedup)), least);
     const double factor =
-        std::exp(std::sqrt(spread / seeds) *
-                 student_t((seeds - 1) * worth, kTails / static_cast<double>(contests.size())));
+        std::exp(std::hypot(std::sqrt(spread / seeds) * student_t((seeds - 1) * worth, tails),
+                            clock_error * student_t(std::max(clock_degrees, 1.0), tails)));
     if (!any_is(duels, Measure::at_most)) speedup.low = speedup.value / factor;
     if (!any_is(duels, Measure::at_least)) speedup.high = speedup.value * factor;
     if (speedup.low > 1) speedup.verdict = "faster";

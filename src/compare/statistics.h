@@ -38,9 +38,14 @@ struct Speedup {
   std::vector<double> by_seed{};
 };
 
-// One speedup for each contest, given its duels. The intervals hold together with 95% confidence.
-// `clock_noise` is the deviation of the logarithm of the machine's speed from run to run.
-std::vector<Speedup> judge(const std::vector<std::vector<Duel>>& contests, double clock_noise);
+// What a contest rests on.
+struct Evidence {
+  std::vector<Duel> duels;
+  double clock_error = 0;  // the standard error of the logarithm of the ratio of step times
+};
+
+// One speedup for each contest. The intervals hold together with 95% confidence.
+std::vector<Speedup> judge(const std::vector<Evidence>& contests, double clock_degrees);
 
 // The t for which Student's distribution has `tails` of its mass outside [-t, t].
 double student_t(double degrees, double tails);

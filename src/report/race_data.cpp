@@ -88,9 +88,9 @@ std::string race_json(const Race& race, const Analysis& analysis) {
               {"protocol", race.first_crossing ? "first-crossing" : "ladder"},
               {"hardware", race.hardware},
               {"differences", analysis.differences},
-              {"drift", analysis.drift},
-              {"clock_noise", analysis.clock_noise},
-              {"drifted", analysis.drifted},
+              {"drift", analysis.clock.drift},
+              {"clock_noise", analysis.clock.noise},
+              {"drifted", analysis.clock.drifted()},
               {"warnings", analysis.warnings},
               {"notes", race.notes}};
   for (const Change& change : analysis.changes) {

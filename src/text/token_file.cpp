@@ -9,7 +9,7 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little, "stored numbers are little-endian");
 
-constexpr size_t kBlockBytes = 1U << 18U;
+constexpr size_t kTokenBlockBytes = 1U << 18U;
 constexpr size_t kChecksumBytes = 32;
 
 int64_t id_bytes(int64_t vocab) { return vocab <= 65536 ? 2 : 4; }
@@ -18,11 +18,11 @@ int64_t id_bytes(int64_t vocab) { return vocab <= 65536 ? 2 : 4; }
 bool is_whole(const File& file) {
   if (file.size() < kChecksumBytes) return false;
   const uint64_t end = file.size() - kChecksumBytes;
-  std::string block(kBlockBytes, '\0');
+  std::string block(kTokenBlockBytes, '\0');
   Hasher checksum;
-  for (uint64_t at = 0; at < end; at += kBlockBytes) {
-    checksum.add(
-        {block.data(), file.read_at(at, block.data(), std::min<uint64_t>(kBlockBytes, end - at))});
+  for (uint64_t at = 0; at < end; at += kTokenBlockBytes) {
+    checksum.add({block.data(),
+                  file.read_at(at, block.data(), std::min<uint64_t>(kTokenBlockBytes, end - at))});
   }
   return checksum.hex() ==
          std::string_view(block.data(), file.read_at(end, block.data(), kChecksumBytes));
@@ -45,7 +45,7 @@ TokenFileWriter::TokenFileWriter(const fs::path& path, int64_t vocab)
 
 void TokenFileWriter::add(std::span<const TokenId> ids) {
   for (const TokenId& id : ids) pending_ += bytes_of(std::span(&id, 1)).substr(0, id_bytes(vocab_));
-  if (pending_.size() >= kBlockBytes) flush();
+  if (pending_.size() >= kTokenBlockBytes) flush();
 }
 
 void TokenFileWriter::flush() {

@@ -124,7 +124,7 @@ void TrainingLoop::take_step() {
                           ? static_cast<double>(recipe_.steps - state_.step) * step_seconds_
                           : std::max(recipe_.seconds - state_.times.train, 0.0);
   observer_.stepped({state_.step, std::min(progress(), 1.0), state_.smoothed_loss,
-                     static_cast<double>(step_tokens()) / step_seconds_, left});
+                     static_cast<double>(step_tokens()) / step_seconds_, left, state_.times.train});
 }
 
 void TrainingLoop::log_step(const StepResult& result, double rate) {

@@ -22,7 +22,7 @@ constexpr std::array kRunFiles = {kConfigFile,       kWeightsFile,     kArchitec
                                   kCheckpointFile};
 
 template <typename State, typename Visit>
-void for_each_field(State& state, const Visit& visit) {
+void for_each_state_field(State& state, const Visit& visit) {
   visit("step", state.step);
   visit("train_seconds", state.times.train);
   visit("prepare_seconds", state.times.prepare);
@@ -116,7 +116,7 @@ void RunFolder::save_checkpoint(Workspace& workspace, const std::vector<Input>& 
     state.metrics_bytes = metrics_->size();
   }
   json stored;
-  for_each_field(state, [&](const char* key, const auto& field) { stored[key] = field; });
+  for_each_state_field(state, [&](const char* key, const auto& field) { stored[key] = field; });
   save_tensors(path_ / kCheckpointFile, workspace, tensors, {{"run", stored.dump()}});
 }
 
@@ -137,7 +137,8 @@ RunState read_run_state(const fs::path& folder) {
   RunState state;
   try {
     const json stored = json::parse(TensorFile(path).metadata().at("run"));
-    for_each_field(state, [&](const char* key, auto& field) { stored.at(key).get_to(field); });
+    for_each_state_field(state,
+                         [&](const char* key, auto& field) { stored.at(key).get_to(field); });
   } catch (const InputError&) {
     throw;
   } catch (const std::exception& error) {

@@ -20,6 +20,7 @@ struct Progress {
   double loss = 0;  // smoothed
   double tokens_per_second = 0;
   double seconds_left = 0;
+  double seconds = 0;  // of training so far
 };
 
 // How a run talks to whoever started it. The library itself never prints.

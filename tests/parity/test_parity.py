@@ -150,7 +150,9 @@ def test_ten_steps(case):
         errors[f"norm {number}"] = abs(step["norm"] / norm.item() - 1)
     assert len(errors) == 20
     assert any(step["norm"] > case.run["clip"] for step in case.run["steps"]), "nothing clipped"
-    case.check("losses and gradient norms of ten steps", errors, 5e-3 if case.name in KINKED else 1e-5)
+    case.check(
+        "losses and gradient norms of ten steps", errors, 5e-3 if case.name in KINKED else 1e-5
+    )
 
     changes = {
         name: relative_error(
@@ -159,4 +161,6 @@ def test_ten_steps(case):
         for name in [*learned, *model.updates]
         if has_gradient(name)
     }
-    case.check("change in the weights after ten steps", changes, 5e-2 if case.name in KINKED else 1e-3)
+    case.check(
+        "change in the weights after ten steps", changes, 5e-2 if case.name in KINKED else 1e-3
+    )
