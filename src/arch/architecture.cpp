@@ -119,10 +119,9 @@ const Definition* Architecture::find(std::string_view defined) const {
 std::vector<Preset> list_presets() {
   std::vector<Preset> presets;
   for (const auto& [name, text] : preset_texts()) {
-    int files = 0;
-    const Architecture architecture = flatten(text, name, files);
-    if (architecture.find("layers") != nullptr)
-      presets.push_back({name, architecture.description.at(0).substr(2)});
+    // The libraries of parts extend nothing.
+    if (text.find("\nextends ") != std::string_view::npos)
+      presets.push_back({name, std::string(text.substr(2, text.find('\n') - 2))});
   }
   return presets;
 }

@@ -158,8 +158,9 @@ void add_train_flags(CLI::App& app, TrainOptions& o, std::vector<std::string>* e
   app.option_defaults()->group("Validation and checkpoints");
   add_integer(app, "--valid-every", o.validate_every, 1, kLargestCount,
               "Steps between validations [chosen]");
-  add_integer(app, "--patience", o.patience, 0, kLargestCount,
-              "Worse validations before an early stop; 0 for never [3]");
+  add_integer(
+      app, "--patience", o.patience, 0, kLargestCount,
+      fmt::format("Worse validations before an early stop; 0 for never [{}]", race ? 0 : 3));
   add_duration("--checkpoint-every", "The longest time between checkpoints, up to 5m [2m]",
                [&o](double seconds) {
                  if (seconds > 300)

@@ -183,6 +183,12 @@ void add_warnings(const Race& race, Analysis& analysis) {
     warnings.emplace_back("the race has not finished, so these figures will change");
   if (race.seeds < 2)
     warnings.emplace_back("one seed gives no interval, and so no verdict; use --seeds 3");
+  if (race.first_crossing &&
+      (analysis.differences.contains("tokenizer") || analysis.differences.contains("context"))) {
+    warnings.emplace_back(
+        "curves are scored on a sample of windows, which differs with the tokenizer and the "
+        "context; the ladder scores all the text");
+  }
   if (analysis.clock.drifted()) {
     warnings.push_back(
         fmt::format("the machine's speed drifted: by {:.0f}% between thirds of the race, and "

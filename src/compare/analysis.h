@@ -52,6 +52,6 @@ struct Analysis {
   std::vector<std::string> warnings;
 };
 
-Analysis analyse(const Race& race);
+Analysis analyse(const Race& as_timed);
 
 }  // namespace headway

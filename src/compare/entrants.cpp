@@ -112,7 +112,7 @@ Architecture transplant(Architecture into, const Architecture& from, const std::
   return into;
 }
 
-void add_ablations(std::vector<Draft>& drafts, Texts changes) {
+void add_ablations(std::vector<Draft>& drafts, const Texts& changes) {
   if (drafts.size() != 2)
     refuse("--ablate needs two entrants: the plain model, then the one with all the changes");
   const Architecture plain = with_settings(drafts[0].architecture, drafts[0].own);

@@ -93,6 +93,7 @@ Tokenizer train_words(const std::vector<std::string>& sample, int64_t vocab) {
       ++counts[rest.substr(0, length = word_length(rest))];
   }
   std::vector<std::pair<int64_t, std::string>> ranked;  // by minus the count
+  ranked.reserve(counts.size());
   for (const auto& [word, count] : counts) ranked.emplace_back(-count, word);
   std::ranges::sort(ranked);
 
