@@ -71,6 +71,12 @@ TEST_F(Compare, EntrantsShareSizeRecipeAndOrderUnlessTheyBringTheirOwn) {
   EXPECT_THAT(analyse(race(options)).differences.at("dropout"), ElementsAre("0", "0.3", "0"));
 }
 
+TEST_F(Compare, TheBaselinesOwnSizeDecidesTheSharedRate) {
+  CompareOptions options = between({"vanilla:width=64", "vanilla:width=64"});
+  options.seeds = 1;
+  EXPECT_TRUE(analyse(race(options)).differences.empty());
+}
+
 TEST_F(Compare, ItMatchesParametersSweepsRatesAndScoresATest) {
   CompareOptions options = between({"vanilla:lr=0.0001", "evolved-transformer:width=12"});
   options.match_parameters = options.sweep = true;

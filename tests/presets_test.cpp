@@ -58,6 +58,19 @@ TEST(Presets, PrimersChangesGoIntoVanillaAndComeOutOfPrimer) {
   EXPECT_THAT(refusal_of([] { hash_of("vanilla", {"positions=rope"}); }), HasSubstr("rotary"));
 }
 
+TEST(Presets, PrimersSwitchesActOnTheBaselinesToo) {
+  EXPECT_EQ(hash_of("gelu", {"squared_relu=true"}), hash_of("vanilla", {"squared_relu=true"}));
+  EXPECT_EQ(hash_of("transformer++", {"custom_norm=true"}),
+            hash_of("swiglu", {"custom_norm=true"}));
+}
+
+TEST(Presets, NGrammersSizeHasItsTables) {
+  const Settings settings =
+      settings_of(sized("geglu", {"size=ngrammer", "ngrams=latent"}), {32000, 8});
+  EXPECT_EQ(settings.numbers.at("heads") * settings.numbers.at("ngram_width"), 128);
+  EXPECT_EQ(settings.numbers.at("ngram_rows"), 196608);
+}
+
 TEST(Presets, HaveThePublishedPatterns) {
   const std::vector<std::array<std::string, 3>> published = {
       {"par", "base", "(sfff)*6 f*8"},          {"par", "large", "(sfff)*7 f*8"},

@@ -72,6 +72,12 @@ TEST(Statistics, OverfittingMakesNoWinner) {
   EXPECT_LT(duel(ladder(1), {{1, 10, true_quality(20)}, {30, 300, 9}}).speedup, 1);
 }
 
+TEST(Statistics, DivergingAtTheFullBudgetMakesNoWinner) {
+  Race race = simulate({1, 1.4}, 0, 1);
+  for (headway::Run& run : race.runs) run.diverged = run.job.entrant == 1 && run.job.rung == 0;
+  EXPECT_EQ(analyse(race).standings[1].speedup.verdict, "slower");
+}
+
 TEST(Statistics, IntervalsCoverEveryTrueSpeedupTogether) {
   const std::vector<double> truths = {1, 1, 1.15, 2, 0.5};
   int covered = 0;
@@ -111,7 +117,7 @@ TEST(Statistics, MoreEntrantsNeedStrongerEvidence) {
   EXPECT_LT(two[0].low, judge({{duels}}, 0)[0].low);
   EXPECT_EQ(two[1].verdict, "faster");
   EXPECT_EQ(two[1].high, HUGE_VAL);
-  EXPECT_EQ(judge({Evidence{{Duel{9}}}}, 0)[0].verdict, "no difference") << "one seed";
+  EXPECT_EQ(judge({Evidence{{Duel{9}}}}, 0)[0].verdict, "") << "one seed";
 }
 
 TEST(Statistics, TheLadderGrowsUntilItShowsTheCrossing) {

@@ -33,6 +33,8 @@ class RunWatcher final : public TrainObserver {
   }
 
   [[nodiscard]] double mean_step() const {
+    // A resumed run took its earlier steps at a pace of their own.
+    if (first_.step > 1) return last_.seconds / static_cast<double>(last_.step);
     const auto steps = static_cast<double>(last_.step - first_.step);
     return steps < 3 ? 0 : (last_.seconds - first_.seconds) / steps;
   }

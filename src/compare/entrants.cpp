@@ -169,10 +169,9 @@ std::vector<Draft> at_each_size(const std::vector<Draft>& drafts, const Texts& s
 }
 
 // What `leader` has and `draft` does not, of the size and of the recipe, as settings.
-Texts settings_to_share(const Draft& draft, const Architecture& leader,
-                        const TrainOptions& shared) {
+Texts settings_to_share(const Draft& draft, const Draft& leader, const TrainOptions& shared) {
   Texts settings;
-  const auto theirs = settings_of(leader, kNominalSizes).numbers;
+  const auto theirs = settings_of(leader.architecture, kNominalSizes).numbers;
   const auto own = settings_of(draft.architecture, kNominalSizes).numbers;
   for (const char* name : {"width", "heads", "depth", "dropout"}) {
     if (theirs.contains(name) && own.contains(name) && theirs.at(name) != own.at(name) &&
@@ -182,7 +181,13 @@ Texts settings_to_share(const Draft& draft, const Architecture& leader,
   // A rate means something else under another optimiser.
   if (draft.options.optimizer != shared.optimizer || sets(draft.own, kOptimizerSetting))
     return settings;
-  const Recipe recipe = choose_recipe(with_optimizer(leader, shared.optimizer), kNominalSizes, {});
+  // The leader's own recipe is its alone, but its own size decides its default one.
+  Texts shape = leader.own;
+  std::erase_if(shape,
+                [](const std::string& setting) { return key_of(setting).starts_with("train."); });
+  const Recipe recipe =
+      choose_recipe(with_optimizer(with_settings(leader.architecture, shape), shared.optimizer),
+                    kNominalSizes, {});
   const Architecture sized = with_optimizer(
       with_settings(with_settings(draft.architecture, settings), draft.own), recipe.optimizer.name);
   const Recipe mine = choose_recipe(sized, kNominalSizes, {});
@@ -240,8 +245,8 @@ std::vector<Candidate> list_candidates(const CompareOptions& options, Texts& not
 
   std::vector<Candidate> candidates;
   for (const Draft& draft : drafts) {
-    const Architecture& leader = drafts[draft.entrant.baseline].architecture;
-    const bool leads = &leader == &draft.architecture;
+    const Draft& leader = drafts[draft.entrant.baseline];
+    const bool leads = &leader == &draft;
     const Texts shared =
         options.own_settings || leads ? Texts{} : settings_to_share(draft, leader, options.train);
     Candidate& candidate = candidates.emplace_back(draft);

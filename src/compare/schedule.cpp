@@ -80,6 +80,9 @@ std::optional<Curve> curve_of(const Race& race, int entrant, int seed) {
     if (!run->diverged) curve.push_back(run->end);
   }
   std::ranges::sort(curve, {}, &Point::seconds);
+  // Without its longest run, a short one would pass for the best that the entrant can do.
+  if (!curve.empty() && race.find(entrant, seed, 0)->diverged)
+    curve.push_back({2 * curve.back().seconds, 2 * curve.back().steps, HUGE_VAL});
   return curve;
 }
 

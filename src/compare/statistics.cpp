@@ -123,8 +123,7 @@ std::vector<Speedup> judge(const std::vector<Evidence>& contests, double clock_d
                             clock_error * student_t(std::max(clock_degrees, 1.0), tails)));
     if (!any_is(duels, Measure::at_most)) speedup.low = speedup.value / factor;
     if (!any_is(duels, Measure::at_least)) speedup.high = speedup.value * factor;
-    if (speedup.low > 1) speedup.verdict = "faster";
-    if (speedup.high < 1) speedup.verdict = "slower";
+    speedup.verdict = speedup.low > 1 ? "faster" : speedup.high < 1 ? "slower" : "no difference";
   }
   return speedups;
 }

@@ -34,7 +34,7 @@ struct Speedup {
   double high = HUGE_VAL;
   double step_gain = NAN;
   Measure measure = Measure::measured;
-  std::string verdict = "no difference";  // or "faster", or "slower"
+  std::string verdict{};  // "faster", "slower" or "no difference"; empty without an interval
   std::vector<double> by_seed{};
 };
 

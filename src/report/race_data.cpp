@@ -13,12 +13,14 @@ using Json = nlohmann::ordered_json;
 
 Json speedup_json(const Speedup& speedup) {
   constexpr std::array kMeasures = {"measured", "inverse", "at least", "at most"};
-  return {{"speedup", speedup.value},
-          {"speedup_low", speedup.low},
-          {"speedup_high", speedup.high},
-          {"verdict", speedup.verdict},
-          {"measure", kMeasures[static_cast<size_t>(speedup.measure)]},
-          {"speedup_by_seed", speedup.by_seed}};
+  return {
+      {"speedup", speedup.value},
+      {"speedup_low", speedup.low},
+      {"speedup_high", speedup.high},
+      {"verdict", speedup.verdict.empty() ? Json() : Json(speedup.verdict)},
+      {"measure",
+       std::isnan(speedup.value) ? Json() : Json(kMeasures[static_cast<size_t>(speedup.measure)])},
+      {"speedup_by_seed", speedup.by_seed}};
 }
 
 Json results_json(const Race& race, const Analysis& analysis) {

@@ -24,7 +24,7 @@ std::string interval_of(const Speedup& speedup) {
 }
 
 std::string verdict_of(const Speedup& speedup) {
-  return std::isnan(speedup.value) ? "-" : speedup.verdict;
+  return speedup.verdict.empty() ? "-" : speedup.verdict;
 }
 
 std::string figures(const std::vector<double>& values, int decimals) {
@@ -146,7 +146,7 @@ std::vector<Table> race_tables(const Race& race, const Analysis& analysis) {
 std::string describe_terms(const Race& race) {
   return fmt::format("Budget {}, {} seed{}, {}{}; on {}.", race.budget(), race.seeds,
                      race.seeds == 1 ? "" : "s",
-                     race.first_crossing ? "first crossing" : "a ladder of annealed runs",
+                     race.first_crossing ? "first crossing" : "a ladder of budgets",
                      race.sweep ? ", rates swept" : "", race.hardware);
 }
 
