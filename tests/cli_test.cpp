@@ -101,6 +101,14 @@ TEST_F(Cli, PipesFoldersAndFilesGiveTheSameModel) {
     EXPECT_TRUE(same_weights("file", other)) << other;
 }
 
+TEST_F(Cli, ScoringSaysWhenTheTextOrTheSettingsDoNotSuitTheModel) {
+  ASSERT_EQ(run(training("--out m --steps 2")).status, 0);
+  write("records.jsonl", R"({"text": "one two"})");
+  EXPECT_THAT(run("headway eval m records.jsonl").err, HasSubstr("ends each record"));
+  EXPECT_THAT(run("headway eval m text.txt --set layers=s").err, HasSubstr("leaves out"));
+  EXPECT_EQ(run("headway eval m text.txt --set dropout=0").err, "");
+}
+
 TEST_F(Cli, BadUsageExitsWithTwoAndNamesTheCause) {
   const std::map<std::string, std::string> cases = {
       {"", "choose a command"},
@@ -109,6 +117,7 @@ TEST_F(Cli, BadUsageExitsWithTwoAndNamesTheCause) {
       {"train --out m", "no text"},
       {"train absent.txt --out m", "absent.txt"},
       {"train text.txt --out text.txt", "text.txt"},
+      {"train . --out .", "both the text and --out"},
       {"train text.txt --out m --steps -3", "--steps"},
       {"train text.txt --out m --time soon", "90s"},
       {"train text.txt --out m --time 1m --steps 3", "not both"},

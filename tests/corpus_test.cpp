@@ -67,6 +67,13 @@ TEST_F(CorpusTest, HoldsOutWholeRecordsEachWithItsEndToken) {
   EXPECT_EQ(replace_all(text_of(corpus.train), "one\ntwo\nthree$", "x"), std::string(45, 'x'));
 }
 
+TEST_F(CorpusTest, RecordsFarLongerThanTheShareAreHeldOutInPassages) {
+  std::string records;
+  for (int i = 0; i < 5; ++i)
+    records += R"({"text": ")" + replace_all(std::string(20'000, 'x'), "x", "word ") + "\"}\n";
+  EXPECT_NEAR(static_cast<double>(corpus_of("a.jsonl", records).valid.size()), 50'000, 10'000);
+}
+
 TEST_F(CorpusTest, EvenOneShortLineOrOneRecordIsSplit) {
   for (const auto& [name, contents] :
        {std::pair("a.txt", std::string(100, 'x')),

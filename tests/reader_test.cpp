@@ -116,6 +116,16 @@ TEST_F(Reader, FoldersAreReadInOrderOfNameWithoutHiddenFiles) {
   EXPECT_THAT(refusal_of([&] { pieces_of({path("none")}); }), HasSubstr("holds no files"));
 }
 
+TEST_F(Reader, LinksInAFolderAreFollowed) {
+  write("d/a.txt", "one");
+  write("elsewhere/b.txt", "two");
+  fs::create_directory_symlink(path("elsewhere"), path("d/link"));
+  fs::create_directory_symlink(path("d"), path("elsewhere/back"));
+  EXPECT_EQ(pieces_of({path("d")}), "one\n|two\n|");
+  fs::create_symlink(path("absent"), path("d/broken"));
+  EXPECT_THAT(refusal_of([&] { pieces_of({path("d")}); }), HasSubstr("broken"));
+}
+
 TEST_F(Reader, JsonLinesGiveOneRecordEach) {
   const std::string records =
       "\uFEFF{\"text\": \"a\\nb \\u00e9\", \"title\": \"T\"}\r\n\n{\"text\": \"\", \"title\": "

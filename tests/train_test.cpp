@@ -8,6 +8,7 @@
 #include "backend/cpu/cpu.h"
 #include "helpers/training.h"
 #include "support/numbers.h"
+#include "train/setup.h"
 
 namespace headway::testing {
 namespace {
@@ -97,6 +98,11 @@ TEST_F(Train, ResumingOnChangedTextIsRefused) {
   EXPECT_TRUE(run(options).state.finished);
 }
 
+TEST_F(Train, PipedTextHasToBeSuppliedAgain) {
+  EXPECT_THAT(refusal_of([] { files_again({}, {"-"}); }), HasSubstr("repeat the first command"));
+  EXPECT_EQ(files_again({"a.txt"}, {"-"}), files_again({}, {"a.txt"}));
+}
+
 TEST_F(Train, ATimeBudgetIsSpentOverResumes) {
   TrainOptions options = tiny();
   options.steps.reset();
@@ -151,6 +157,16 @@ TEST_F(Train, LateDivergenceKeepsWhatWasLearned) {
   EXPECT_LT(score("model", text_).loss(), 5.0);
 }
 
+TEST_F(Train, AClimbingLossDoesNotReplaceWeightsThatWereNeverValidated) {
+  // The rate rises through the whole run, to where it ruins the model.
+  TrainOptions options = tiny();
+  options.steps = options.validate_every = options.warmup_steps = 1000;
+  options.rate = 100;
+  options.checkpoint_seconds = 0;
+  ASSERT_GT(run(options, 60).state.smoothed_loss, 10);
+  EXPECT_LT(score("model", text_).loss(), 10);
+}
+
 TEST_F(Train, FromStartsWithAnotherModelsWeights) {
   TrainOptions first = tiny("first");
   first.steps = 150;
@@ -168,6 +184,23 @@ TEST_F(Train, FromStartsWithAnotherModelsWeights) {
   const double further = run(options).state.best.loss();
   EXPECT_LE(further, last_.losses.front());
   EXPECT_NEAR(last_.losses.front(), learned, 0.3);
+}
+
+TEST_F(Train, FromOnOtherTextDoesNotTrustTheParentsScore) {
+  run(tiny("first"));
+  TrainOptions options = tiny();
+  options.from = path("first");
+  options.tokenizer.clear();
+  options.rate = 0.5;  // which makes it worse
+  EXPECT_EQ(run(options).state.best_step, 0);
+
+  options.overwrite = true;
+  options.files = {write("more.txt", sample_text(30'000))};
+  EXPECT_GT(run(options).state.best_step, 0);
+  EXPECT_THAT(last_.notes, HasSubstr("now held out"));
+  options.files = {write("little.txt", sample_text(200))};
+  options.context = 512;
+  EXPECT_THAT(refusal_of([&] { run(options); }), HasSubstr("smaller --context"));
 }
 
 TEST_F(Train, NeverOverwritesUnasked) {
@@ -299,9 +332,9 @@ TEST_F(ModelFolder, ANewerFormatIsRefusedWithBothVersions) {
     return refusal_of([&] { std::ignore = score("model", text_); });
   };
   const auto both_versions = HasSubstr("has format version 7, and this Headway reads version 1");
-  EXPECT_THAT(error_after("model/model.safetensors", R"("headway_version":"1")",
-                          R"("headway_version":"7")"),
-              both_versions);
+  EXPECT_THAT(
+      error_after("model/model.safetensors", R"("format_version":"1")", R"("format_version":"7")"),
+      both_versions);
   EXPECT_THAT(error_after("model/config.json", R"("format_version": 1)", R"("format_version": 7)"),
               both_versions);
 }

@@ -9,6 +9,7 @@
 #include "tasks/evaluation.h"
 #include "text/corpus.h"
 #include "train/defaults.h"
+#include "train/setup.h"
 
 namespace headway::cli {
 
@@ -17,7 +18,17 @@ namespace {
 StoredModel open_with_settings(const std::string& folder,
                                const std::vector<std::string>& settings) {
   StoredModel stored = open_model(folder);
-  stored.model.architecture = with_settings(stored.model.architecture, settings);
+  if (settings.empty()) return stored;
+  Model& model = stored.model;
+  const auto weights_used = [&] {
+    return count_elements(
+        parameters_of(lower(model.architecture, model.sizes(1), Mode::inference)));
+  };
+  const int64_t before = weights_used();
+  model.architecture = with_settings(model.architecture, settings);
+  if (const int64_t after = weights_used(); after < before)
+    print_note("note", fmt::format("--set leaves out {} of the model's {} weights", before - after,
+                                   before));
   return stored;
 }
 
@@ -30,8 +41,10 @@ int run_eval(const EvalFlags& flags, const Common& common) {
   const Cache cache(flags.cache_folder);
   const TextFormat format{flags.text_fields.empty() ? model.text_fields : flags.text_fields,
                           !flags.text_fields.empty()};
-  const TokenFile text = encode_text(scan_text(open_text(flags.files, format, cache.folder())),
-                                     model.tokenizer, cache);
+  const ScannedText scanned = scan_text(open_text(flags.files, format, cache.folder()));
+  if (const std::string note = record_mismatch(model, scanned); !note.empty())
+    print_note("note", note);
+  const TokenFile text = encode_text(scanned, model.tokenizer, cache);
 
   Workspace workspace(common.backend());
   const ScoringPlans plans =

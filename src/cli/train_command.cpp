@@ -5,6 +5,7 @@
 #include "cli/observer.h"
 #include "support/fail.h"
 #include "support/words.h"
+#include "train/setup.h"
 #include "train/train.h"
 
 namespace headway::cli {
@@ -52,13 +53,18 @@ int run_train(const TrainOptions& options, const Common& common) {
   const RunState& state = result.state;
   if (!state.finished) {
     print_note("interrupted",
-               fmt::format("saved at step {}; continue with: headway train --resume --out {}",
-                           state.step, options.out.string()));
+               fmt::format("saved at step {}; continue with{}", state.step,
+                           any_is_piped(options.files) || any_is_piped(options.valid_files)
+                               ? " the same command and --resume"
+                               : ": headway train --resume --out " + options.out.string()));
   } else if (state.stop_reason == "early") {
     print_note("early stop",
                "the text is used up and validation is getting worse; more text or more dropout "
                "would help");
   }
+  if (state.finished && state.best_step == 0)
+    print_note("note",
+               "training never beat the inherited weights, so they are kept; try a lower --lr");
   for (const auto& [name, value] : state.gauges)
     print_note("gauge", fmt::format("{} {:.3g}", name, value));
   if (common.json) {

@@ -151,6 +151,7 @@ PlannedRace plan_race(const CompareOptions& options, const std::shared_ptr<Backe
     recipe.valid_files = absolute_paths(own.valid_files);
     recipe.expect_records = !race.text_fields.empty();
     recipe.data_fingerprint = text.fingerprint();
+    recipe.holdout = text.holdout();
     entrant.architecture = model.architecture.name;
     entrant.text = to_string(model.architecture);
     entrant.facts = facts_of(model, recipe);
@@ -167,10 +168,11 @@ PlannedRace plan_race(const CompareOptions& options, const std::shared_ptr<Backe
 
 PlannedRace reopen_race(Race race, CompareOptions options, TrainObserver& observer) {
   const Recipe& recipe = race.entrants[0].recipe;
-  if (options.train.files.empty()) options.train.files = recipe.files;
-  if (options.train.valid_files.empty()) options.train.valid_files = recipe.valid_files;
-  if (options.test_files.empty()) options.test_files = race.test_files;
+  options.train.files = files_again(options.train.files, recipe.files);
+  options.train.valid_files = files_again(options.train.valid_files, recipe.valid_files);
+  options.test_files = files_again(options.test_files, race.test_files);
   RaceText text(options, {race.text_fields, recipe.expect_records}, observer);
+  text.set_holdout(recipe.holdout);
   if (text.fingerprint() != recipe.data_fingerprint ||
       text.test_fingerprint() != race.test_fingerprint) {
     refuse(

@@ -22,6 +22,8 @@ class RaceText {
 
   const Encoded& encoded(const Entrant& entrant);
   Model model_of(const Entrant& entrant, Architecture architecture);
+  [[nodiscard]] const Holdout& holdout() const { return text_.holdout; }
+  void set_holdout(const Holdout& holdout) { text_.holdout = holdout; }  // before any encoding
   [[nodiscard]] std::string fingerprint() const { return text_.fingerprint(); }
   [[nodiscard]] std::string test_fingerprint() const { return test_ ? test_->fingerprint : ""; }
 

@@ -13,6 +13,7 @@ namespace {
 using nlohmann::json;
 
 constexpr SealedFormat kFormat{"headway-model", 1};
+constexpr const char* kKind = "language-model";
 
 json read_config(const fs::path& folder) {
   const fs::path path = folder / kConfigFile;
@@ -54,8 +55,7 @@ void StoredModel::load_weights(Workspace& workspace, const std::vector<Input>& p
 
 void save_description(const fs::path& folder, const Model& model, const std::string& training) {
   json config = {
-
-      {"kind", "language-model"},
+      {"kind", kKind},
       {"architecture", write_checked(folder, kArchitectureFile, to_string(model.architecture))},
       {"tokenizer", write_checked(folder, model.tokenizer.file_name(), model.tokenizer.stored())},
       {"vocab", model.tokenizer.size()},
@@ -74,6 +74,9 @@ void save_description(const fs::path& folder, const Model& model, const std::str
 StoredModel open_model(const fs::path& folder) {
   const json config = read_config(folder);
   try {
+    if (config.at("kind") != kKind)
+      refuse("{} is a model of the kind {}, which needs a newer Headway", folder.string(),
+             config.at("kind").dump());
     Model model{parse_architecture(read_checked(folder, config.at("architecture")),
                                    (folder / kArchitectureFile).string()),
                 Tokenizer::parse(read_checked(folder, config.at("tokenizer")), folder.string()),

@@ -4,6 +4,7 @@
 
 #include "support/fail.h"
 #include "support/hash.h"
+#include "support/words.h"
 
 namespace headway {
 namespace {
@@ -11,6 +12,12 @@ namespace {
 using nlohmann::json;
 
 constexpr uint64_t kLargestFile = 64U << 20U;
+
+// The checksum is of the file's own bytes, with its value empty, and so does not depend on how a
+// JSON library prints numbers.
+std::string checksum_line(const std::string& value) {
+  return "\n  \"checksum\": \"" + value + "\"";
+}
 
 // Paths are the one thing stored that may not be UTF-8.
 std::string dump(const json& value, int indent = -1) {
@@ -22,8 +29,9 @@ std::string dump(const json& value, int indent = -1) {
 void write_sealed(const fs::path& path, const SealedFormat& format, json contents) {
   contents["format"] = format.name;
   contents["format_version"] = format.version;
-  contents["checksum"] = hash_hex(dump(contents));
-  write_file(path, dump(contents, 2) + "\n");
+  contents["checksum"] = "";
+  const std::string text = dump(contents, 2) + "\n";
+  write_file(path, replace_all(text, checksum_line(""), checksum_line(hash_hex(text))));
 }
 
 json read_sealed(const fs::path& path, const SealedFormat& format) {
@@ -32,7 +40,8 @@ json read_sealed(const fs::path& path, const SealedFormat& format) {
     if (depth > 32) refuse("{} is damaged: it is nested too deeply", path.string());
     return true;
   };
-  json contents = json::parse(read_file(path, kLargestFile), limit_depth, false);
+  const std::string text = read_file(path, kLargestFile);
+  json contents = json::parse(text, limit_depth, false);
   if (!contents.is_object())
     refuse("{} is damaged: it is truncated, or is not JSON", path.string());
   if (contents["format"] != format.name)
@@ -43,7 +52,9 @@ json read_sealed(const fs::path& path, const SealedFormat& format) {
   }
   const json checksum = contents["checksum"];
   contents.erase("checksum");
-  if (checksum != hash_hex(dump(contents))) {
+  if (!checksum.is_string() ||
+      checksum != hash_hex(replace_all(text, checksum_line(checksum.get<std::string>()),
+                                       checksum_line("")))) {
     refuse(
         "{} has been edited: its checksum does not match. Restore it, and change settings with "
         "flags",

@@ -13,7 +13,7 @@ namespace headway {
 namespace {
 
 constexpr const char* kVersion = "1";
-constexpr const char* kVersionKey = "headway_version";
+constexpr const char* kVersionKey = "format_version";
 constexpr const char* kChecksumKey = "headway_checksum";
 constexpr int64_t kBlockFloats = 1 << 16;
 constexpr uint64_t kLargestHeader = 100'000'000;

@@ -75,6 +75,12 @@ std::string join(const std::vector<std::string>& words, std::string_view separat
   return text;
 }
 
+std::string replace_all(std::string text, std::string_view from, std::string_view to) {
+  for (size_t at = 0; (at = text.find(from, at)) != std::string::npos; at += to.size())
+    text.replace(at, from.size(), to);
+  return text;
+}
+
 std::string closest_name(std::string_view name, const std::vector<std::string>& known) {
   std::string best;
   size_t best_distance = std::min<size_t>(3, (name.size() + 2) / 3) + 1;

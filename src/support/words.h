@@ -16,6 +16,7 @@ std::string format_duration(double seconds);  // 1m05s
 double parse_duration(std::string_view text);
 
 std::string join(const std::vector<std::string>& words, std::string_view separator = ", ");
+std::string replace_all(std::string text, std::string_view from, std::string_view to);
 
 // The known name that `name` most likely misspells, or an empty string.
 std::string closest_name(std::string_view name, const std::vector<std::string>& known);

@@ -1,6 +1,7 @@
 #include "text/holdout.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "support/fail.h"
 #include "support/hash.h"
@@ -38,9 +39,11 @@ Holdout plan_holdout(const ScannedText& text) {
   // A tenth of a small text, then a fiftieth, and never more than a megabyte.
   const auto bytes = static_cast<double>(text.bytes);
   const double held = std::min({bytes / 10, std::max(bytes / 50, 5e4), 1e6});
+  // A record is held whole only if that cannot overshoot by much.
+  const int64_t longest = std::min(text.bytes / 4, std::max<int64_t>(std::llround(held), 65'536));
   return {.share = held / bytes,
           .passage_bytes = std::clamp<int64_t>(text.bytes / 100, 8, 4096),
-          .whole_records = text.longest_record <= text.bytes / 4};
+          .whole_records = text.longest_record <= longest};
 }
 
 void read_split(const ScannedText& text, const Holdout& holdout,

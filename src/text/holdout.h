@@ -25,6 +25,8 @@ struct Holdout {
   double share = 0;  // of the bytes; 0 holds out nothing
   int64_t passage_bytes = 0;
   bool whole_records = false;
+
+  bool operator==(const Holdout&) const = default;
 };
 
 Holdout plan_holdout(const ScannedText& text);

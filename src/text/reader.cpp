@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "support/fail.h"
 #include "support/unicode.h"
@@ -21,18 +22,26 @@ Source copy_stream(File stream, const fs::path& scratch_folder) {
   return {stream.path().string(), copy};
 }
 
+// Follows links, but not round in a circle.
+void list_files(const fs::path& folder, const fs::path& skipped, std::set<fs::path> enclosing,
+                std::vector<std::string>& names) {
+  if (!enclosing.insert(fs::canonical(folder)).second) return;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    std::error_code absent;
+    if (entry.path().filename().string().starts_with('.') || fs::equivalent(entry, skipped, absent))
+      continue;
+    if (!entry.exists(absent)) refuse("{} is a link to nothing", entry.path().string());
+    if (entry.is_directory()) list_files(entry, skipped, enclosing, names);
+    if (entry.is_regular_file()) names.push_back(entry.path().string());
+  }
+}
+
 void add_folder(const fs::path& folder, const fs::path& skipped, std::vector<Source>& sources) {
+  if (std::error_code absent; fs::equivalent(folder, skipped, absent))
+    refuse("{} is both the text and --out; choose another --out", folder.string());
   std::vector<std::string> names;
   try {
-    for (auto entry = fs::recursive_directory_iterator(folder); entry != fs::end(entry); ++entry) {
-      std::error_code absent;
-      if (entry->path().filename().string().starts_with('.') ||
-          fs::equivalent(*entry, skipped, absent)) {
-        entry.disable_recursion_pending();
-      } else if (entry->is_regular_file()) {
-        names.push_back(entry->path().string());
-      }
-    }
+    list_files(folder, skipped, {}, names);
   } catch (const fs::filesystem_error& error) {
     refuse("cannot read the folder {}: {}", folder.string(), error.code().message());
   }

@@ -87,7 +87,7 @@ bool TrainingLoop::budget_spent() const {
 // costs more than about a tenth of training. Under a budget of steps, no clock has a say.
 bool TrainingLoop::validation_due() const {
   if (state_.step == state_.validated_step) return false;
-  if (state_.step == 0) return !recipe_.from.empty();  // the inherited weights may stay the best
+  if (state_.step == 0) return recipe_.from_competes;
   if (recipe_.validate_every > 0) return state_.step % recipe_.validate_every == 0;
   if (recipe_.validations > 0) {
     const auto mark = [&](double done) {
@@ -118,6 +118,7 @@ void TrainingLoop::take_step() {
   step_seconds_ += (seconds - step_seconds_) * (step_seconds_ == 0 ? 1 : 0.05);
   state_.smoothed_loss += (result.loss - state_.smoothed_loss) *
                           std::max(0.05, 1 / static_cast<double>(state_.step + 1));
+  latest_loss_ = result.loss;
   ++state_.step;
   if (state_.step % kStepsPerMetric == 0) log_step(result, rate);
   const double left = recipe_.steps > 0
@@ -178,8 +179,12 @@ void TrainingLoop::validate() {
 
 void TrainingLoop::save_checkpoint() {
   charge(state_.times.train);
-  // Until some weights have been validated, the latest are the best guess.
-  if (state_.best_step < 0) folder_.save_weights(workspace_, parameters());
+  // Until some weights have been validated, the latest are the best guess, unless the loss climbs.
+  if (state_.best_step < 0 && state_.step > 0 &&
+      std::max(latest_loss_, state_.smoothed_loss) <= 1.1 * lowest_saved_loss_) {
+    folder_.save_weights(workspace_, parameters());
+    lowest_saved_loss_ = std::min(lowest_saved_loss_, state_.smoothed_loss);
+  }
   folder_.save_checkpoint(workspace_, checkpoint_tensors(), state_);
   charge(state_.times.save);
   since_checkpoint_.lap();
@@ -189,7 +194,7 @@ void TrainingLoop::save_checkpoint() {
 void TrainingLoop::stop_diverged(std::string_view what, int64_t step) {
   const double loss = score_sample().loss();
   const double guessing = std::log(static_cast<double>(setup_.model.tokenizer.size()));
-  if (loss < (state_.best_step < 0 ? guessing : state_.best.loss()))
+  if (loss < (state_.best_step < 0 ? std::min(guessing, lowest_saved_loss_) : state_.best.loss()))
     folder_.save_weights(workspace_, parameters());
   throw Diverged(fmt::format(
       "{} is not finite at step {}, so training has stopped. The last good weights are kept in {}; "

@@ -1,6 +1,8 @@
 // The training loop: steps, the clock, validation, checkpoints and the reasons to stop.
 #pragma once
 
+#include <cmath>
+
 #include "support/machine.h"
 #include "train/setup.h"
 #include "train/step.h"
@@ -61,6 +63,8 @@ class TrainingLoop {
   Stepper::Fill fill_;
   Stopwatch since_checkpoint_;
   double step_seconds_ = 0;  // smoothed
+  double latest_loss_ = 0;
+  double lowest_saved_loss_ = HUGE_VAL;  // in training, of the weights saved before any validation
 };
 
 }  // namespace headway

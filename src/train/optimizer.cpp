@@ -158,7 +158,7 @@ void apply_group(const std::string& group, std::vector<Input>& parameters) {
     if (::fnmatch(group.substr(0, equals).c_str(), parameter.name.c_str(), 0) != 0) continue;
     matched = true;
     parameter.optimizer = group.substr(equals + 1, colon - equals - 1);
-    if (colon < group.size() && parameter.rate > 0) parameter.rate = factor;
+    if (parameter.rate > 0) parameter.rate = factor;
   }
   if (!matched) {
     refuse("--group {}: no parameter matches; they have names such as {}, and * matches any text",

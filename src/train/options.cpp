@@ -22,7 +22,11 @@ void for_each_field(AnyRecipe& recipe, const Visit& visit) {
   visit("valid_files", recipe.valid_files);
   visit("expect_records", recipe.expect_records);
   visit("data_fingerprint", recipe.data_fingerprint);
+  visit("holdout_share", recipe.holdout.share);
+  visit("holdout_passage_bytes", recipe.holdout.passage_bytes);
+  visit("holdout_whole_records", recipe.holdout.whole_records);
   visit("from", recipe.from);
+  visit("from_competes", recipe.from_competes);
   visit("steps", recipe.steps);
   visit("seconds", recipe.seconds);
   visit("batch", recipe.batch);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "support/files.h"
+#include "text/holdout.h"
 #include "train/optimizer.h"
 #include "train/schedule.h"
 
@@ -55,7 +56,9 @@ struct Recipe {
   std::vector<std::string> valid_files;
   bool expect_records = false;  // see TextFormat
   std::string data_fingerprint;
+  Holdout holdout;
   std::string from;
+  bool from_competes = false;  // whether the inherited weights may stay the best
 
   int64_t steps = 0;  // exactly one of these two is the budget
   double seconds = 0;

@@ -29,7 +29,27 @@ std::vector<std::string> automatic_settings(const TrainOptions& options, int64_t
   return settings;
 }
 
+// Whether the validation text is known not to be one that `parent` was trained on.
+bool is_unseen_by(const StoredModel& parent, const SplitText& text, TrainObserver& observer) {
+  const Recipe recipe = parse_recipe(parent.training);
+  if (text.valid ||
+      (recipe.data_fingerprint == text.fingerprint() && recipe.holdout == text.holdout))
+    return true;
+  observer.note("note",
+                "the model may have been trained on text that is now held out; if so, validation "
+                "will flatter it, and --valid avoids that");
+  return false;
+}
+
 }  // namespace
+
+std::string record_mismatch(const Model& model, const ScannedText& text) {
+  if (model.ends_documents == (text.records > 0)) return "";
+  return model.ends_documents
+             ? "the model learned from records, and this is read as plain text; if it is JSON "
+               "Lines, give --text-field"
+             : "the model learned from plain text, so the token that ends each record is new to it";
+}
 
 SplitText read_text_files(const Paths& files, const Paths& valid_files, const TextFormat& format,
                           const Cache& cache, const fs::path& out) {
@@ -49,6 +69,19 @@ Paths absolute_paths(Paths paths) {
     if (path != "-") path = fs::absolute(path).lexically_normal().string();
   }
   return paths;
+}
+
+bool any_is_piped(const Paths& paths) {
+  return std::ranges::any_of(paths, [](const std::string& path) {
+    return path == "-" || path.starts_with("/dev/fd/") || path == "/dev/stdin";
+  });
+}
+
+Paths files_again(const Paths& given, const Paths& stored) {
+  if (given.empty() && any_is_piped(stored))
+    refuse(
+        "the text came through a pipe; to supply it again, repeat the first command with --resume");
+  return given.empty() ? stored : given;
 }
 
 bool is_tokenizer_kind(const std::string& name) {
@@ -110,9 +143,10 @@ void describe_data(const SplitText& text, const Corpus& corpus, const Tokenizer&
   const std::string source =
       text.valid
           ? "from --valid"
-          : fmt::format("held out as whole {} ({:.0f}% of the text, the same for every seed)",
+          : fmt::format("held out as whole {} ({:.2g}% of the text, the same for every seed)",
                         text.holdout.whole_records ? "records" : "passages",
-                        100 * text.holdout.share);
+                        100 * static_cast<double>(corpus.valid.size()) /
+                            static_cast<double>(corpus.valid.size() + corpus.train.size()));
   observer.note("validation", fmt::format("{} tokens {}", count_of(corpus.valid.size()), source));
   observer.note(
       "overlap",
@@ -122,14 +156,14 @@ void describe_data(const SplitText& text, const Corpus& corpus, const Tokenizer&
 }
 
 RunSetup set_up_new_run(const TrainOptions& options, int threads, TrainObserver& observer) {
-  const std::optional<Model> parent =
-      options.from.empty() ? std::nullopt : std::optional(open_model(options.from).model);
+  const std::optional<StoredModel> parent =
+      options.from.empty() ? std::nullopt : std::optional(open_model(options.from));
   if (parent && (!options.tokenizer.empty() || options.vocab)) {
     refuse("--from keeps the model's own tokenizer; leave out --tokenizer and --vocab");
   }
   const bool chosen = !options.architecture.empty();
   Architecture base = with_optimizer(
-      parent && !chosen ? parent->architecture
+      parent && !chosen ? parent->model.architecture
                         : load_architecture(chosen ? options.architecture : kDefaultArchitecture),
       options.optimizer);
   // Faults in the architecture and the flags should not wait until the text has been read.
@@ -139,17 +173,24 @@ RunSetup set_up_new_run(const TrainOptions& options, int threads, TrainObserver&
 
   const Cache cache(options.cache_folder);
   const TextFormat format{
-      parent && options.text_fields.empty() ? parent->text_fields : options.text_fields,
+      parent && options.text_fields.empty() ? parent->model.text_fields : options.text_fields,
       !options.text_fields.empty()};
   const SplitText text =
       read_text_files(options.files, options.valid_files, format, cache, options.out);
   Tokenizer tokenizer =
-      parent ? parent->tokenizer : choose_tokenizer(options, text, cache, observer);
+      parent ? parent->model.tokenizer : choose_tokenizer(options, text, cache, observer);
   const Corpus corpus = encode_corpus(text, tokenizer, cache);
   describe_data(text, corpus, tokenizer, observer);
 
-  const int64_t context = parent ? options.context.value_or(parent->context)
+  const int64_t context = parent ? options.context.value_or(parent->model.context)
                                  : choose_context(options, corpus.train.size(), observer);
+  // An inherited context is not shrunk unasked, as the weights may depend on it.
+  if (corpus.train.size() < context) {
+    refuse(
+        "{} training tokens are too few for a context of {}, which is the minimum; add text, or "
+        "give a smaller --context",
+        corpus.train.size(), context);
+  }
   if (!parent && !chosen)
     base = with_settings(base, automatic_settings(options, corpus.train.size(), context, threads));
   Model model{with_optimizer(with_settings(base, options.settings), options.optimizer),
@@ -159,7 +200,13 @@ RunSetup set_up_new_run(const TrainOptions& options, int threads, TrainObserver&
   recipe.valid_files = absolute_paths(options.valid_files);
   recipe.expect_records = format.expect_records;
   recipe.data_fingerprint = text.fingerprint();
-  if (parent) recipe.from = fs::absolute(options.from).string();
+  recipe.holdout = text.holdout;
+  if (parent) {
+    recipe.from = fs::absolute(options.from).string();
+    recipe.from_competes = is_unseen_by(*parent, text, observer);
+    if (const std::string note = record_mismatch(parent->model, text.train); !note.empty())
+      observer.note("note", note);
+  }
   return {std::move(model), recipe, corpus, options.checkpoint_seconds};
 }
 
@@ -169,10 +216,10 @@ SplitText read_same_text(const TrainOptions& options, const StoredModel& stored,
   const TextFormat format = options.text_fields.empty()
                                 ? TextFormat{stored.model.text_fields, recipe.expect_records}
                                 : TextFormat{options.text_fields, true};
-  SplitText text =
-      read_text_files(options.files.empty() ? recipe.files : options.files,
-                      options.valid_files.empty() ? recipe.valid_files : options.valid_files,
-                      format, cache, options.out);
+  SplitText text = read_text_files(files_again(options.files, recipe.files),
+                                   files_again(options.valid_files, recipe.valid_files), format,
+                                   cache, options.out);
+  text.holdout = recipe.holdout;
   if (text.fingerprint() != recipe.data_fingerprint) {
     refuse(
         "the text has changed since the run in {0} began, so it cannot be resumed; to train that "

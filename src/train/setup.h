@@ -17,6 +17,12 @@ SplitText read_text_files(const std::vector<std::string>& files,
                           const std::vector<std::string>& valid_files, const TextFormat& format,
                           const Cache& cache, const fs::path& out);
 std::vector<std::string> absolute_paths(std::vector<std::string> paths);
+bool any_is_piped(const std::vector<std::string>& paths);
+// The files to resume on: those that are given, or else the stored ones.
+std::vector<std::string> files_again(const std::vector<std::string>& given,
+                                     const std::vector<std::string>& stored);
+// A note if the model learned from records and the text is plain, or the reverse; else empty.
+std::string record_mismatch(const Model& model, const ScannedText& text);
 bool is_tokenizer_kind(const std::string& name);  // or else it names a file
 Tokenizer choose_tokenizer(const TrainOptions& options, const SplitText& text, const Cache& cache,
                            TrainObserver& observer);

@@ -48,6 +48,15 @@ TrainResult result_of(const Model& model, const Recipe& recipe, const RunState& 
           count_elements(parameters_of(lower(model.architecture, model.sizes(1), Mode::training)))};
 }
 
+TrainResult leave_finished(const TrainOptions& options, const RunState& state,
+                           TrainObserver& observer) {
+  const StoredModel stored = open_model(options.out);
+  note_ignored_options(options, stored, observer);
+  if (!options.files.empty()) read_same_text(options, stored, Cache(options.cache_folder));
+  observer.note("resume", "this run has already finished; to train further, use --from");
+  return result_of(stored.model, parse_recipe(stored.training), state);
+}
+
 // Continues from the `saved` state, or else starts.
 TrainResult run(const RunSetup& setup, const std::optional<RunState>& saved, Stopwatch clock,
                 RunFolder& folder, const std::shared_ptr<Backend>& backend,
@@ -78,6 +87,11 @@ TrainResult train(const TrainOptions& options, const std::shared_ptr<Backend>& b
   const Stopwatch clock;
   if (options.resume && options.overwrite)
     refuse("--resume keeps a model and --overwrite replaces it; give only one");
+  // Before the lock, as a finished model may be read-only.
+  if (options.resume && fs::exists(options.out / kConfigFile)) {
+    if (const RunState state = read_run_state(options.out); state.finished)
+      return leave_finished(options, state, observer);
+  }
   RunFolder folder(options.out);
 
   if (!options.resume || !folder.has_model()) {
@@ -92,16 +106,12 @@ TrainResult train(const TrainOptions& options, const std::shared_ptr<Backend>& b
     return run(setup, std::nullopt, clock, folder, backend, observer);
   }
 
+  const RunState state = folder.resume();
+  if (state.finished) return leave_finished(options, state, observer);
   const StoredModel stored = open_model(options.out);
   const Recipe recipe = parse_recipe(stored.training);
-  const RunState state = folder.resume();
   note_ignored_options(options, stored, observer);
   const Cache cache(options.cache_folder);
-  if (state.finished) {
-    if (!options.files.empty()) read_same_text(options, stored, cache);
-    observer.note("resume", "this run has already finished; to train further, use --from");
-    return result_of(stored.model, recipe, state);
-  }
   const RunSetup setup{
       stored.model, recipe,
       encode_corpus(read_same_text(options, stored, cache), stored.model.tokenizer, cache),

@@ -40,12 +40,6 @@ std::string sample_text(size_t bytes, uint64_t seed) {
   return text;
 }
 
-std::string replace_all(std::string text, std::string_view from, std::string_view to) {
-  for (size_t at = 0; (at = text.find(from, at)) != std::string::npos; at += to.size())
-    text.replace(at, from.size(), to);
-  return text;
-}
-
 std::string refusal_of(const std::function<void()>& action) {
   try {
     action();

@@ -8,6 +8,7 @@
 
 #include "headway/error.h"
 #include "support/files.h"
+#include "support/words.h"
 
 namespace headway::testing {
 
@@ -33,8 +34,6 @@ class FolderTest : public ::testing::Test {
 
 // Sentences from a small grammar, one to a line: something that a tiny model can learn.
 std::string sample_text(size_t bytes, uint64_t seed = 0);
-
-std::string replace_all(std::string text, std::string_view from, std::string_view to);
 
 // The message of the InputError that `action` throws.
 std::string refusal_of(const std::function<void()>& action);
