@@ -181,7 +181,7 @@ class Switch(Vanilla):
             admitted = chosen * (chosen.cumsum(1) <= x.shape[1] // len(up))
             assert admitted.sum() < chosen.sum()
             chosen = admitted
-        outputs = functional.relu(normed[:, None] @ up) @ down
+        outputs = self.activate(normed[:, None] @ up) @ down
         return torch.einsum("bte,betc->btc", chosen * odds, outputs)
 
     def layers(self):
