@@ -74,6 +74,7 @@ TEST(Language, ErrorsGiveThePlaceAndTheFix) {
       {"width = = 3",                       "2:9",  "expected a value"},
       {"width = 3 4",                       "2:11", "an operator or the end of the line"},
       {"width = (3",                        "2:9",  "never closed"},
+      {"# wider\rwidth = 3",                "2:1",  "end lines with LF"},
       {"width = 3;",                        "2:10", "remove it"},
       {"width = 2 ** 3",                    "2:11", "'^'"},
       {"width = 1e999",                     "2:9",  "out of range"},

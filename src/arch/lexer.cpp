@@ -64,6 +64,9 @@ class Lexer {
   void end_line() {
     std::string& comment = add(Token::Kind::newline, rest_.find('\n')).text;
     while (!comment.empty() && is_blank(comment.back())) comment.pop_back();
+    // An editor may show what follows as a line of code, which would then be ignored.
+    if (comment.find('\r') != std::string::npos)
+      refuse_at(tokens_.back().place, "a lone CR does not end this comment; end lines with LF");
     if (!open_.empty()) tokens_.pop_back();
     if (take(1).empty()) return;
     ++place_.line;
