@@ -1,7 +1,6 @@
 // From an architecture to a graph.
 #pragma once
 
-#include <algorithm>
 #include <map>
 #include <string>
 
@@ -36,9 +35,6 @@ constexpr const char* kLossOutput = "@loss";
 constexpr std::string_view kGaugePrefix = "@gauge/";
 constexpr std::string_view kMemoryPrefix = "memory/";
 
-inline int32_t past_input(int64_t tokens) {
-  return static_cast<int32_t>(std::min<int64_t>(tokens, 1 << 24));
-}
 inline bool has_memory(const Graph& graph) { return has_input(graph, kPastInput); }
 inline Tensor micro_batch(Graph& graph) {
   return graph.input({kMicroBatchInput, InputKind::data, {}, DType::int32});

@@ -217,7 +217,7 @@ Race compare(const CompareOptions& options, const std::shared_ptr<Backend>& back
   if (race.finished && options.train.files.empty()) return race;
   PlannedRace planned = reopen_race(race, options, observer);
   if (race.finished) return race;
-  const std::string hardware = fmt::format("{}; {}", processor_name(), backend->description());
+  const std::string hardware = describe_hardware(*backend);
   if (hardware != race.hardware) {
     refuse(
         "this race began on {}, and its times cannot be compared with those on {}; resume it "

@@ -119,13 +119,17 @@ Model RaceText::model_of(const Entrant& entrant, Architecture architecture) {
           text_.train.records > 0, text_.train.text.format.fields};
 }
 
+std::string describe_hardware(const Backend& backend) {
+  return fmt::format("{}; {}", processor_name(), backend.description());
+}
+
 PlannedRace plan_race(const CompareOptions& options, const std::shared_ptr<Backend>& backend,
                       TrainObserver& observer) {
   Race race = terms_of(options);
   std::vector<Candidate> candidates = list_candidates(options, race.notes);
   RaceText text(options, {race.text_fields, !race.text_fields.empty()}, observer);
   race.test_fingerprint = text.test_fingerprint();
-  race.hardware = fmt::format("{}; {}", processor_name(), backend->description());
+  race.hardware = describe_hardware(*backend);
 
   int64_t passage = 1;  // one order for all, so the longest that any needs
   for (const Candidate& candidate : candidates)

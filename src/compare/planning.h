@@ -40,6 +40,9 @@ struct PlannedRace {
   RaceText text;
 };
 
+// A race resumes only where this is the same.
+std::string describe_hardware(const Backend& backend);
+
 // Takes a few steps with each entrant, so that one which cannot run is refused at once.
 PlannedRace plan_race(const CompareOptions& options, const std::shared_ptr<Backend>& backend,
                       TrainObserver& observer);

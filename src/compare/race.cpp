@@ -6,7 +6,6 @@
 
 #include "model/sealed_json.h"
 #include "support/fail.h"
-#include "support/words.h"
 
 namespace headway {
 
@@ -44,8 +43,7 @@ const Run* Race::find(int entrant, int seed, int rung) const {
 }
 
 std::string Race::budget(int rung) const {
-  const Recipe recipe = recipe_for(*this, {.rung = rung});
-  return recipe.steps > 0 ? fmt::format("{} steps", recipe.steps) : format_duration(recipe.seconds);
+  return describe_budget(recipe_for(*this, {.rung = rung}));
 }
 
 Recipe recipe_for(const Race& race, const Job& job) {

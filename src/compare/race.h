@@ -83,7 +83,6 @@ struct Race {
   bool finished = false;
 
   [[nodiscard]] const Run* find(int entrant, int seed, int rung) const;
-  // Such as "30.0s" or "500 steps".
   [[nodiscard]] std::string budget(int rung = 0) const;
 };
 

@@ -5,6 +5,7 @@
 
 #include "compile/decoding_step.h"
 #include "compile/hoisting.h"
+#include "text/batches.h"
 
 namespace headway {
 namespace {
@@ -21,8 +22,7 @@ Graph without_outputs(Graph graph) {
 Decoder::Decoder(const Architecture& architecture, const Sizes& sizes, Workspace& workspace)
     : graph_(keep_output(lower(architecture, sizes, Mode::inference), kLogitsOutput, true)),
       context_(sizes.context),
-      chunk_(std::min(context_, kPrefillTokens)),
-      remembers_(has_memory(graph_)) {
+      chunk_(std::min(context_, kPrefillTokens)) {
   const auto plan = [&](Graph graph) { return make_plan(workspace.tune(std::move(graph))); };
   const Hoisted hoisted =
       hoist(keep_output(graph_, kLogitsOutput, false), "decoder/", {kMemoryPrefix, kPastInput});
@@ -54,7 +54,7 @@ void Decoder::run(Program& program, std::span<const TokenId> tokens) const {
 void Decoder::make_room(int64_t fed) {
   while (std::ssize(window_) > context_) {
     int64_t dropped = context_;
-    if (remembers_) {
+    if (has_memory(graph_)) {
       run(remember_, std::span(window_).first(context_));
       past_ += context_;
       prepared_ = false;

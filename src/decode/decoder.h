@@ -34,7 +34,6 @@ class Decoder {
   Graph graph_;
   int64_t context_;
   int64_t chunk_;
-  bool remembers_;
   Program prepare_;  // what is the same for every token of a segment
   Program prefill_;  // `chunk_` tokens at once, and no logits
   Program step_;

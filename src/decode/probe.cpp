@@ -7,6 +7,7 @@
 #include "model/weights.h"
 #include "support/fail.h"
 #include "support/numbers.h"
+#include "text/batches.h"
 
 namespace headway {
 namespace {

@@ -111,8 +111,7 @@ std::string run_page(const fs::path& folder) {
                {"tokenizer", fmt::format("{} {}", model.tokenizer.kind(), model.tokenizer.size())},
                {"parameters", std::to_string(count_elements(parameters_of(
                                   lower(model.architecture, model.sizes(1), Mode::training))))},
-               {"budget", recipe.steps > 0 ? fmt::format("{} steps", recipe.steps)
-                                           : format_duration(recipe.seconds)},
+               {"budget", describe_budget(recipe)},
                {"batch", fmt::format("{} sequences of {} tokens", recipe.batch, model.context)},
                {"optimizer", describe(recipe.optimizer, recipe.schedule.peak)}}};
   std::string body;

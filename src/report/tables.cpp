@@ -123,9 +123,7 @@ std::string csv_cell(const std::string& text) {
       std::string_view("=+-@\t\r\n").find(cell[start]) != std::string_view::npos)
     cell.insert(0, "'");
   if (cell.find_first_of(",;\"\t\r\n") == std::string::npos) return cell;
-  for (size_t at = 0; (at = cell.find('"', at)) != std::string::npos; at += 2)
-    cell.insert(at, "\"");
-  return '"' + cell + '"';
+  return '"' + replace_all(cell, "\"", "\"\"") + '"';
 }
 
 }  // namespace

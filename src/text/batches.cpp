@@ -46,8 +46,7 @@ void fill_batch(const TokenFile& text, const DataOrder& order, int64_t first, Ba
     const int64_t start = sequence_start(text.size(), passage * context, order.seed,
                                          read / passage * order.lanes + lane);
     int64_t at = (start + read % passage * context) % text.size();
-    batch.past[row] =
-        static_cast<int32_t>(std::min<int64_t>(std::min(read % passage, step) * context, 1 << 24));
+    batch.past[row] = past_input(std::min(read % passage, step) * context);
     for (int64_t i = row * context; i < (row + 1) * context; ++i) {
       batch.tokens[i] = text[at];
       at = at + 1 == text.size() ? 0 : at + 1;

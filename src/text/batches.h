@@ -2,11 +2,17 @@
 // resumed run needs nothing but that number.
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "text/token_file.h"
 
 namespace headway {
+
+// A count of tokens already read, capped where float32 is still exact.
+inline int32_t past_input(int64_t tokens) {
+  return static_cast<int32_t>(std::min<int64_t>(tokens, 1 << 24));
+}
 
 // Tokens and targets are [rows, context]. A target of -1 is not scored.
 struct Batch {

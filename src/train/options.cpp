@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "support/fail.h"
+#include "support/words.h"
 
 namespace headway {
 namespace {
@@ -90,6 +91,10 @@ Recipe with_options(Recipe recipe, const TrainOptions& options) {
            recipe.schedule.final_share);
   }
   return recipe;
+}
+
+std::string describe_budget(const Recipe& recipe) {
+  return recipe.steps > 0 ? fmt::format("{} steps", recipe.steps) : format_duration(recipe.seconds);
 }
 
 std::string to_json(const Recipe& recipe) {

@@ -78,6 +78,9 @@ struct Recipe {
 // `recipe` with every option that was given put in. Throws on a value out of range.
 Recipe with_options(Recipe recipe, const TrainOptions& options);
 
+// Such as "30.0s" or "500 steps".
+std::string describe_budget(const Recipe& recipe);
+
 std::string to_json(const Recipe& recipe);
 Recipe parse_recipe(const std::string& json_text);
 

@@ -12,7 +12,6 @@ namespace {
 using nlohmann::json;
 
 constexpr const char* kLockFile = ".headway-lock";
-
 constexpr const char* kCheckpointFolder = "checkpoint";
 constexpr const char* kCheckpointFile = "checkpoint/state.safetensors";
 // Exists from before the first file of a run is written until the last one is.

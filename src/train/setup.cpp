@@ -247,13 +247,9 @@ void note_ignored_options(const TrainOptions& options, const StoredModel& stored
 
 void describe_recipe(const Recipe& recipe, int64_t context, TrainObserver& observer) {
   const Schedule& schedule = recipe.schedule;
-
   observer.note(
       "budget",
-      fmt::format("{}; batch {}{}, context {}, seed {}",
-                  recipe.steps > 0 ? fmt::format("{} steps", recipe.steps)
-                                   : format_duration(recipe.seconds),
-                  recipe.batch,
+      fmt::format("{}; batch {}{}, context {}, seed {}", describe_budget(recipe), recipe.batch,
                   recipe.micro_batches > 1 ? fmt::format(" in {} parts", recipe.micro_batches) : "",
                   context, recipe.seed));
   observer.note("optimizer", describe(recipe.optimizer, schedule.peak));
