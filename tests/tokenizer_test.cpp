@@ -7,10 +7,13 @@
 #include <sstream>
 
 #include "helpers/files.h"
+#include "text/merges.h"
 #include "text/tokenizer_training.h"
 
 namespace headway::testing {
 namespace {
+
+using ::testing::ElementsAre;
 
 std::vector<std::string> sample_lines() {
   std::vector<std::string> lines;
@@ -63,10 +66,33 @@ TEST(Tokenizer, WordsAreInOrderOfFrequencyAndLossless) {
 }
 
 TEST(Tokenizer, SubwordsCompressAndAreLossless) {
-  const Tokenizer tokenizer = train_subwords(sample_lines(), 480);
-  EXPECT_EQ(tokenizer.size(), 480);
+  const Tokenizer tokenizer = train_subwords(sample_lines(), 440);
+  EXPECT_EQ(tokenizer.size(), 440);
   EXPECT_LE(tokenizer.encode("The hungry sailor paints the moon").size(), 8);
   expect_lossless(tokenizer);
+}
+
+TEST(Tokenizer, SubwordsRunFromCommonToRare) {
+  const Tokenizer tokenizer = train_subwords({"ab ab ab ab cd cd\n\n\n"}, 300, 5);
+  EXPECT_EQ(tokenizer.end_of_document(), 0);
+  EXPECT_THAT(tokenizer.encode(" ab\n cd"), ElementsAre(1, 2, 3));
+}
+
+TEST(Merges, TheCommonestPairGoesFirstEvenWherePairsOverlap) {
+  std::vector<std::string> learned;
+  for (const auto& [text, count] :
+       learn_merges(std::array<CountedText, 2>{{{"aaaaa", 2}, {"abéb", 3}}}, 6))
+    learned.push_back(text + std::to_string(count));
+  EXPECT_THAT(learned, ElementsAre("a2", "b0", "é0", "aa4", "ab3", "éb3"));
+}
+
+TEST(Tokenizer, RememberingWordsChangesNothing) {
+  const Tokenizer tokenizer = train_subwords(sample_lines(), 330);
+  const std::string text = sample_text(30'000) + " incomprehensibilities " + std::string(40, 'x');
+  WordMemory memory;
+  std::vector<TokenId> ids;
+  tokenizer.encode(text + text, ids, &memory);
+  EXPECT_EQ(ids, tokenizer.encode(text + text));
 }
 
 TEST(Tokenizer, AVocabularyMayBeSmallerThanTheAlphabetOrLargerThanTheText) {

@@ -33,7 +33,10 @@ size_t character_length(std::string_view text) {
 
 size_t valid_utf8_length(std::string_view text) {
   size_t valid = 0;
-  while (const size_t length = character_length(text.substr(valid))) valid += length;
+  for (size_t length = 1; length > 0; valid += length) {
+    while (valid < text.size() && static_cast<uint8_t>(text[valid]) < 0x80U) ++valid;
+    length = character_length(text.substr(valid));
+  }
   return valid;
 }
 
@@ -49,6 +52,16 @@ size_t character_boundary(std::string_view text, size_t most) {
   size_t cut = most;
   while (cut > 0 && most - cut < 3 && is_continuation(text[cut])) --cut;
   return cut;
+}
+
+CharacterKind character_kind(std::string_view text) {
+  utf8proc_int32_t code = 0;
+  utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()),
+                   std::ssize(text.substr(0, 4)), &code);
+  const utf8proc_category_t category = utf8proc_category(code);
+  if (category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_ME)
+    return CharacterKind::letter;
+  return category == UTF8PROC_CATEGORY_ND ? CharacterKind::digit : CharacterKind::other;
 }
 
 size_t word_length(std::string_view text) {

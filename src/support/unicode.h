@@ -19,6 +19,11 @@ bool starts_character(std::string_view text);
 // The greatest length, up to `most`, at which valid `text` can be cut between characters.
 size_t character_boundary(std::string_view text, size_t most);
 
+enum class CharacterKind : uint8_t { letter, digit, other };  // a combining mark is a letter
+
+// Of the character that `text` starts with.
+CharacterKind character_kind(std::string_view text);
+
 // The length of the word that `text` starts with: at most one space, and then letters, digits and
 // the apostrophes between them, or else one character. An ideograph is a word of its own.
 size_t word_length(std::string_view text);

@@ -1,7 +1,10 @@
 #include "text/corpus.h"
 
+#include <cmath>
+
 #include "support/fail.h"
 #include "support/numbers.h"
+#include "text/bulk_encoder.h"
 #include "text/overlap.h"
 #include "text/tokenizer_training.h"
 
@@ -16,8 +19,7 @@ std::string key_of(const ScannedText& text, const Holdout& holdout) {
                      holdout.passage_bytes, holdout.whole_records);
 }
 
-std::vector<std::string> sample_of(const SplitText& text, double bytes) {
-  const double share = bytes / static_cast<double>(text.train.bytes);
+std::vector<std::string> sample_of(const SplitText& text, double share) {
   std::vector<std::string> sample;
   uint64_t count = 0;
   read_split(text.train, text.holdout, [&](const Piece& piece, bool held) {
@@ -28,7 +30,8 @@ std::vector<std::string> sample_of(const SplitText& text, double bytes) {
 
 // The tokens of the text that is kept, and of the text that is held out.
 std::pair<TokenFile, TokenFile> encode_split(const ScannedText& text, const Holdout& holdout,
-                                             const Tokenizer& tokenizer, const Cache& cache) {
+                                             const Tokenizer& tokenizer, const Cache& cache,
+                                             int threads) {
   const std::string key = key_of(text, holdout) + tokenizer.stored();
   const fs::path kept_path = cache.entry(key, "tokens");
   const fs::path held_path = cache.entry(key, "held");
@@ -38,13 +41,10 @@ std::pair<TokenFile, TokenFile> encode_split(const ScannedText& text, const Hold
 
   TokenFileWriter kept(kept_path, tokenizer.size());
   TokenFileWriter held(held_path, tokenizer.size());
-  std::vector<TokenId> ids;
-  read_split(text, holdout, [&](const Piece& piece, bool is_held) {
-    ids.clear();
-    tokenizer.encode(piece.text, ids);
-    if (piece.ends_record) ids.push_back(tokenizer.end_of_document());
-    (is_held ? held : kept).add(ids);
-  });
+  BulkEncoder encoder(tokenizer, threads);
+  read_split(text, holdout,
+             [&](const Piece& piece, bool is_held) { encoder.add(piece, is_held ? held : kept); });
+  encoder.finish();
   std::pair files(kept.finish(), held.finish());
   cache.trim();
   return files;
@@ -72,23 +72,24 @@ Tokenizer fit_tokenizer(const SplitText& text, const std::string& kind, int64_t 
   if (const auto stored = cache.read(key, "tokenizer"))
     return Tokenizer::parse(*stored, "the cached tokenizer");
   // A large vocabulary needs a larger sample, to meet its rare words.
-  Tokenizer tokenizer =
-      kind == "bpe"
-          ? train_subwords(
-                sample_of(text, std::max(kSubwordSampleBytes, 400.0 * static_cast<double>(vocab))),
-                vocab)
-      : kind == "words"
-          ? train_words(sample_of(text, std::max(kCharacterSampleBytes,
-                                                 1000.0 * static_cast<double>(vocab))),
-                        vocab)
-          : train_characters(sample_of(text, kCharacterSampleBytes), vocab);
+  const auto tokens = static_cast<double>(vocab);
+  const double bytes = kind == "bpe"     ? std::max(kSubwordSampleBytes, 400 * tokens)
+                       : kind == "words" ? std::max(kCharacterSampleBytes, 1000 * tokens)
+                                         : kCharacterSampleBytes;
+  const double share = std::min(bytes / static_cast<double>(text.train.bytes), 1.0);
+  const std::vector<std::string> sample = sample_of(text, share);
+  const int64_t records = std::llround(share * static_cast<double>(text.train.records));
+  Tokenizer tokenizer = kind == "bpe"     ? train_subwords(sample, vocab, records)
+                        : kind == "words" ? train_words(sample, vocab)
+                                          : train_characters(sample, vocab);
   cache.write(key, "tokenizer", tokenizer.stored());
   return tokenizer;
 }
 
-Corpus encode_corpus(const SplitText& text, const Tokenizer& tokenizer, const Cache& cache) {
-  const auto [train, held] = encode_split(text.train, text.holdout, tokenizer, cache);
-  Corpus corpus{train, text.valid ? encode_text(*text.valid, tokenizer, cache) : held};
+Corpus encode_corpus(const SplitText& text, const Tokenizer& tokenizer, const Cache& cache,
+                     int threads) {
+  const auto [train, held] = encode_split(text.train, text.holdout, tokenizer, cache, threads);
+  Corpus corpus{train, text.valid ? encode_text(*text.valid, tokenizer, cache, threads) : held};
   const std::string key = key_of(text.train, text.holdout) + text.fingerprint();
   if (const auto stored = cache.read(key, "overlap")) {
     corpus.overlap = std::stod(*stored);
@@ -99,8 +100,9 @@ Corpus encode_corpus(const SplitText& text, const Tokenizer& tokenizer, const Ca
   return corpus;
 }
 
-TokenFile encode_text(const ScannedText& text, const Tokenizer& tokenizer, const Cache& cache) {
-  return encode_split(text, {}, tokenizer, cache).first;
+TokenFile encode_text(const ScannedText& text, const Tokenizer& tokenizer, const Cache& cache,
+                      int threads) {
+  return encode_split(text, {}, tokenizer, cache, threads).first;
 }
 
 }  // namespace headway

@@ -33,7 +33,10 @@ struct Corpus {
   double overlap = 0;  // see text/overlap.h
 };
 
-Corpus encode_corpus(const SplitText& text, const Tokenizer& tokenizer, const Cache& cache);
-TokenFile encode_text(const ScannedText& text, const Tokenizer& tokenizer, const Cache& cache);
+// The tokens do not depend on the number of threads.
+Corpus encode_corpus(const SplitText& text, const Tokenizer& tokenizer, const Cache& cache,
+                     int threads = 1);
+TokenFile encode_text(const ScannedText& text, const Tokenizer& tokenizer, const Cache& cache,
+                      int threads = 1);
 
 }  // namespace headway

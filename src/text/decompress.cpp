@@ -65,17 +65,22 @@ Inflate plain_stream() {
   };
 }
 
+bool is_gzip(std::string_view start) { return start.starts_with("\x1F\x8B"); }
+
 Inflate stream_for(std::string_view start, const std::string& name) {
-  if (start.starts_with("\x1F\x8B")) return gzip_stream(name);
-  const bool skippable_frame = start.starts_with("\x50\x2A\x4D\x18");  // pzstd starts with one
-  return start.starts_with("\x28\xB5\x2F\xFD") || skippable_frame ? zstd_stream(name)
-                                                                  : plain_stream();
+  if (!is_compressed(start)) return plain_stream();
+  return is_gzip(start) ? gzip_stream(name) : zstd_stream(name);
 }
 
 }  // namespace
 
+bool is_compressed(std::string_view start) {
+  const bool skippable_frame = start.starts_with("\x50\x2A\x4D\x18");  // pzstd starts with one
+  return is_gzip(start) || start.starts_with("\x28\xB5\x2F\xFD") || skippable_frame;
+}
+
 void read_decompressed(const File& file, const std::string& name,
-                       const std::function<void(std::string_view)>& take) {
+                       const std::function<bool(std::string_view)>& take) {
   std::string input(kBlockBytes, '\0');
   std::string output(kBlockBytes, '\0');
   std::span<char> free = output;
@@ -90,7 +95,7 @@ void read_decompressed(const File& file, const std::string& name,
       complete = inflate_some(unread, free);
       filled = free.empty();
       if (!filled) continue;
-      take(output);
+      if (!take(output)) return;
       free = output;
     }
   }

@@ -9,8 +9,12 @@
 
 namespace headway {
 
-// Calls `take` with blocks of the contents. All but the last are tens of kilobytes long.
+// Given a file's first four bytes.
+bool is_compressed(std::string_view start);
+
+// Calls `take` with blocks of the contents, until it returns false. All but the last are tens of
+// kilobytes long.
 void read_decompressed(const File& file, const std::string& name,
-                       const std::function<void(std::string_view)>& take);
+                       const std::function<bool(std::string_view)>& take);
 
 }  // namespace headway

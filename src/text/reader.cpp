@@ -50,15 +50,6 @@ void add_folder(const fs::path& folder, const fs::path& skipped, std::vector<Sou
   for (std::string& name : names) sources.push_back({std::move(name)});
 }
 
-bool holds_records(std::string name, const TextFormat& format) {
-  std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
-  fs::path path = name;
-  if (path.extension() == ".gz" || path.extension() == ".zst") path.replace_extension();
-  const fs::path extension = path.extension();
-  return extension == ".jsonl" || extension == ".ndjson" ||
-         (format.expect_records && extension != ".txt" && extension != ".md");
-}
-
 // Calls take(piece, line number) for the cleaned pieces of one file.
 void read_pieces(const Source& source, const std::function<void(std::string_view, int64_t)>& take) {
   TextDecoder decoder;
@@ -100,6 +91,7 @@ void read_pieces(const Source& source, const std::function<void(std::string_view
     }
     // Cutting always sees beyond a whole piece, so the pieces do not depend on the blocks.
     drain(kLongestPiece + 2);
+    return true;
   };
   if (source.copy) {
     read_decompressed(*source.copy, source.name, add_block);
@@ -175,6 +167,15 @@ Text open_text(const std::vector<std::string>& paths, const TextFormat& format,
     }
   }
   return text;
+}
+
+bool holds_records(std::string name, const TextFormat& format) {
+  std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
+  fs::path path = name;
+  if (path.extension() == ".gz" || path.extension() == ".zst") path.replace_extension();
+  const fs::path extension = path.extension();
+  return extension == ".jsonl" || extension == ".ndjson" ||
+         (format.expect_records && extension != ".txt" && extension != ".md");
 }
 
 void read_text(const Text& text, const Take& take) {

@@ -33,6 +33,9 @@ struct Text {
 Text open_text(const std::vector<std::string>& paths, const TextFormat& format,
                const fs::path& scratch_folder, const fs::path& skipped = {});
 
+// Whether a file of that name is read as JSON Lines.
+bool holds_records(std::string name, const TextFormat& format);
+
 // A line with its newline, or a part of a long one. The last piece of a record may lack one.
 struct Piece {
   std::string_view text;

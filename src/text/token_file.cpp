@@ -44,7 +44,13 @@ TokenFileWriter::TokenFileWriter(const fs::path& path, int64_t vocab)
     : path_(path), vocab_(vocab), file_(path) {}
 
 void TokenFileWriter::add(std::span<const TokenId> ids) {
-  for (const TokenId& id : ids) pending_ += bytes_of(std::span(&id, 1)).substr(0, id_bytes(vocab_));
+  // Each id is stored whole, and the next one overwrites what is spare.
+  const auto width = static_cast<size_t>(id_bytes(vocab_));
+  const size_t start = pending_.size();
+  pending_.resize(start + ids.size() * width + sizeof(TokenId));
+  for (size_t i = 0; i < ids.size(); ++i)
+    std::memcpy(&pending_[start + i * width], &ids[i], sizeof(TokenId));
+  pending_.resize(start + ids.size() * width);
   if (pending_.size() >= kTokenBlockBytes) flush();
 }
 

@@ -12,8 +12,8 @@
 
 namespace headway {
 
-// A part of every cache key. Raise it when the same text and tokenizer would give another file.
-constexpr int kTokenFileVersion = 1;
+// A part of every cache key. Raise it when the same text would give another tokenizer or file.
+constexpr int kTokenFileVersion = 2;
 
 class TokenFile {
  public:
@@ -23,9 +23,9 @@ class TokenFile {
   [[nodiscard]] int64_t size() const { return size_; }
 
   TokenId operator[](int64_t i) const {
-    TokenId id = 0;
-    std::memcpy(&id, file_->bytes().data() + i * width_, width_);
-    return id;
+    TokenId id = 0;  // the checksum follows the last, so there is always this much to read
+    std::memcpy(&id, file_->bytes().data() + i * width_, sizeof id);
+    return width_ == 2 ? id & 0xFFFF : id;
   }
 
  private:

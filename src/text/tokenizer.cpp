@@ -16,8 +16,6 @@ constexpr const char* kWordsFormat = "headway-words";
 constexpr const char* kCharactersFormat = "headway-characters";
 constexpr uint64_t kLargestFile = 64U << 20U;
 constexpr size_t kLongestWord = 512;
-constexpr size_t kLongestRememberedWord = 48;
-constexpr size_t kMostRememberedWords = 200'000;
 
 // A protocol buffer takes the last value of each field, so appending this to a SentencePiece model
 // sets its normaliser to: no character map, no dummy prefix, no removal of white space.
@@ -34,9 +32,11 @@ std::string with_spaces(std::string piece) {
 // A newline, or spaces and the run of other characters after them. No subword crosses these.
 size_t spaced_length(std::string_view text) {
   if (text.front() == '\n') return 1;
-  const std::string_view start = text.substr(0, kLongestWord);
-  const size_t end = start.find_first_of(" \n", start.find_first_not_of(' '));
-  return end != std::string_view::npos ? end : character_boundary(text, kLongestWord);
+  const size_t most = std::min(text.size(), kLongestWord);
+  size_t end = 0;
+  while (end < most && text[end] == ' ') ++end;
+  while (end < most && text[end] != ' ' && text[end] != '\n') ++end;
+  return end < most ? end : character_boundary(text, kLongestWord);
 }
 
 // A byte is stored as its number, since alone it may not be valid UTF-8.
@@ -68,7 +68,7 @@ Tokenizer Tokenizer::of_characters(const std::vector<std::string>& characters) {
   tokenizer.end_of_document_ = 256;
   tokenizer.pieces_.emplace_back();
   for (const std::string& character : characters) {
-    tokenizer.known_[character] = {static_cast<TokenId>(tokenizer.size())};
+    tokenizer.known_[character] = static_cast<TokenId>(tokenizer.size());
     tokenizer.pieces_.push_back(character);
   }
   const nlohmann::json stored = {
@@ -90,7 +90,7 @@ Tokenizer Tokenizer::of_words(std::vector<std::string> tokens) {
       continue;
     }
     if (token.empty()) tokenizer.end_of_document_ = id;
-    tokenizer.known_[token] = {id};
+    tokenizer.known_[token] = id;
     stored["tokens"].push_back(token);
   }
   tokenizer.stored_ = stored.dump() + "\n";
@@ -187,26 +187,21 @@ void Tokenizer::encode_word(std::string_view word, std::vector<TokenId>& ids) co
   encode_word(word.substr(half), ids);
 }
 
-void Tokenizer::encode(std::string_view text, std::vector<TokenId>& ids) const {
+void Tokenizer::encode(std::string_view text, std::vector<TokenId>& ids, WordMemory* memory) const {
   for (size_t length = 0; !text.empty(); text.remove_prefix(length)) {
     length = subwords_      ? spaced_length(text)
              : whole_words_ ? word_length(text)
                             : std::max<size_t>(character_length(text), 1);
-    if (!subwords_ && length == 1) {
-      ids.push_back(byte_ids_[static_cast<uint8_t>(text.front())]);
-      continue;
-    }
-    std::string unit(text.substr(0, length));
-    if (const auto known = known_.find(unit); known != known_.end()) {
-      ids.insert(ids.end(), known->second.begin(), known->second.end());
-    } else if (!subwords_) {
-      encode_bytes(unit, ids);
-    } else {
-      const auto first = std::ssize(ids);
+    const std::string_view unit = text.substr(0, length);
+    if (subwords_ && memory != nullptr) {
+      memory->append(unit, ids, [&] { encode_word(unit, ids); });
+    } else if (subwords_) {
       encode_word(unit, ids);
-      if (known_.size() >= kMostRememberedWords) known_.clear();
-      if (length <= kLongestRememberedWord)
-        known_[std::move(unit)].assign(ids.begin() + first, ids.end());
+    } else if (const auto known = length == 1 ? known_.end() : known_.find(std::string(unit));
+               known != known_.end()) {
+      ids.push_back(known->second);
+    } else {
+      encode_bytes(unit, ids);
     }
   }
 }

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "support/files.h"
+#include "text/word_memory.h"
 
 namespace sentencepiece {
 class SentencePieceProcessor;
@@ -44,8 +45,8 @@ class Tokenizer {
   // The token's bytes. Special tokens have none.
   [[nodiscard]] const std::string& piece(TokenId id) const { return pieces_.at(id); }
 
-  // Appends to `ids`. It remembers words, so one tokenizer must not encode on two threads at once.
-  void encode(std::string_view text, std::vector<TokenId>& ids) const;
+  // Appends to `ids`. A `memory`, which must serve this tokenizer alone, speeds up a long text.
+  void encode(std::string_view text, std::vector<TokenId>& ids, WordMemory* memory = nullptr) const;
   [[nodiscard]] std::vector<TokenId> encode(std::string_view text) const;
   [[nodiscard]] std::string decode(std::span<const TokenId> ids) const;
 
@@ -61,8 +62,7 @@ class Tokenizer {
   TokenId end_of_document_ = 0;
   std::shared_ptr<sentencepiece::SentencePieceProcessor> subwords_;
   bool whole_words_ = false;
-  // The tokens of characters or of whole words, or else the subwords of the words met so far.
-  mutable std::unordered_map<std::string, std::vector<TokenId>> known_;
+  std::unordered_map<std::string, TokenId> known_;  // characters, or whole words
 };
 
 }  // namespace headway

@@ -1,12 +1,11 @@
 #include "text/tokenizer_training.h"
 
-#include <sentencepiece_trainer.h>
-
 #include <algorithm>
-#include <set>
+#include <unordered_set>
 
-#include "support/fail.h"
 #include "support/unicode.h"
+#include "text/merges.h"
+#include "text/subword_model.h"
 
 namespace headway {
 namespace {
@@ -19,13 +18,14 @@ void for_each_character(std::string_view text, const Visit& visit) {
   }
 }
 
+using Runs = std::vector<std::pair<std::string_view, int64_t>>;  // texts, and how often each occurs
+
 // Up to `most` of the characters that `wanted` accepts, the commonest first.
 template <typename Wanted>
-std::vector<std::string> common_characters(const std::vector<std::string>& sample, int64_t most,
-                                           const Wanted& wanted) {
+std::vector<std::string> common_characters(const Runs& runs, int64_t most, const Wanted& wanted) {
   std::unordered_map<std::string_view, int64_t> counts;
-  for (const std::string& piece : sample)
-    for_each_character(piece, [&](std::string_view c) { ++counts[c]; });
+  for (const auto& run : runs)
+    for_each_character(run.first, [&](std::string_view c) { counts[c] += run.second; });
   std::vector<std::pair<int64_t, std::string_view>> ranked;
   for (const auto& [character, count] : counts) {
     if (wanted(character)) ranked.emplace_back(-count, character);
@@ -37,53 +37,58 @@ std::vector<std::string> common_characters(const std::vector<std::string>& sampl
   return characters;
 }
 
-// The sample, cut wherever a character is left to be spelt in bytes. SentencePiece would otherwise
-// insist on a token for every character, and fail on a script with more of them than tokens.
-std::vector<std::string> sentences_of(const std::vector<std::string>& sample,
-                                      int64_t most_characters) {
+// The length of the run that `text` starts with, within which subwords are learned: spaces alone,
+// or at most one space and then characters of one kind.
+size_t run_length(std::string_view text) {
+  const size_t spaces = std::min(text.find_first_not_of(' '), text.size());
+  if (spaces == text.size()) return spaces;
+  if (spaces > 1) return spaces - 1;
+  const CharacterKind kind = character_kind(text.substr(spaces));
+  size_t end = spaces + std::max<size_t>(character_length(text.substr(spaces)), 1);
+  while (end < text.size() && text[end] != ' ' && character_kind(text.substr(end)) == kind)
+    end += std::max<size_t>(character_length(text.substr(end)), 1);
+  return end;
+}
+
+// The sample's distinct runs, cut wherever a character is left to be spelt in bytes. Otherwise a
+// script with more characters than tokens would leave no room for merges. Counts those bytes.
+std::vector<CountedText> words_of(const std::vector<std::string>& sample, int64_t most_characters,
+                                  std::array<int64_t, 256>& byte_counts) {
+  std::unordered_map<std::string_view, int64_t> counts;
+  for (std::string_view rest : sample) {
+    for (size_t length = 0; !rest.empty(); rest.remove_prefix(length))
+      ++counts[rest.substr(0, length = run_length(rest))];
+  }
+  Runs runs(counts.begin(), counts.end());
+  std::ranges::sort(runs);  // the order of a hash table is the standard library's own
   const std::vector<std::string> characters =
-      common_characters(sample, most_characters, [](std::string_view c) {
+      common_characters(runs, most_characters, [](std::string_view c) {
         // SentencePiece uses the last two as marks.
         return static_cast<uint8_t>(c.front()) >= ' ' && c != "\u2581" && c != "\u2585";
       });
-  const std::set<std::string_view> kept(characters.begin(), characters.end());
-  std::vector<std::string> sentences(1);
-  const auto end_sentence = [&] {
-    if (!sentences.back().empty()) sentences.emplace_back();
-  };
-  for (const std::string& piece : sample) {
-    for_each_character(piece, [&](std::string_view c) {
+  const std::unordered_set<std::string_view> kept(characters.begin(), characters.end());
+  std::vector<CountedText> words;
+  for (const auto& run : runs) {
+    words.push_back({"", run.second});
+    for_each_character(run.first, [&](std::string_view c) {
       if (kept.contains(c)) {
-        sentences.back() += c;
-      } else {
-        end_sentence();
+        words.back().text += c;
+        return;
       }
+      for (const char byte : c) byte_counts[static_cast<uint8_t>(byte)] += run.second;
+      if (!words.back().text.empty()) words.push_back({"", run.second});
     });
-    end_sentence();
   }
-  sentences.pop_back();
-  return sentences;
+  return words;
 }
-
-class Sentences final : public sentencepiece::SentenceIterator {
- public:
-  explicit Sentences(std::vector<std::string> all) : all_(std::move(all)) {}
-
-  [[nodiscard]] bool done() const override { return next_ == all_.size(); }
-  void Next() override { ++next_; }
-  [[nodiscard]] const std::string& value() const override { return all_[next_]; }
-  [[nodiscard]] sentencepiece::util::Status status() const override { return {}; }
-
- private:
-  std::vector<std::string> all_;
-  size_t next_ = 0;
-};
 
 }  // namespace
 
 Tokenizer train_characters(const std::vector<std::string>& sample, int64_t vocab) {
+  Runs runs;
+  for (const std::string& piece : sample) runs.emplace_back(piece, 1);
   return Tokenizer::of_characters(common_characters(
-      sample, vocab - kByteVocabulary, [](std::string_view c) { return c.size() > 1; }));
+      runs, vocab - kByteVocabulary, [](std::string_view c) { return c.size() > 1; }));
 }
 
 Tokenizer train_words(const std::vector<std::string>& sample, int64_t vocab) {
@@ -114,32 +119,26 @@ Tokenizer train_words(const std::vector<std::string>& sample, int64_t vocab) {
   return Tokenizer::of_words(std::move(ordered));
 }
 
-Tokenizer train_subwords(const std::vector<std::string>& sample, int64_t vocab) {
+Tokenizer train_subwords(const std::vector<std::string>& sample, int64_t vocab, int64_t records) {
+  using Type = SubwordToken::Type;
   const int64_t learned = vocab - kByteVocabulary - 1;  // the one is SentencePiece's <unk>
-  Sentences sentences(sentences_of(sample, learned * 3 / 4));
-  if (sentences.done()) return Tokenizer::of_characters({});
-  // Given as one string, the settings would be logged before the log level among them is read.
-  const std::unordered_map<std::string, std::string> settings = {
-      {"model_type", "bpe"},
-      {"vocab_size", std::to_string(vocab)},
-      {"hard_vocab_limit", "false"},
-      {"byte_fallback", "true"},
-      {"character_coverage", "1.0"},
-      {"normalization_rule_name", "identity"},
-      {"add_dummy_prefix", "false"},
-      {"remove_extra_whitespaces", "false"},
-      {"allow_whitespace_only_pieces", "true"},
-      {"unk_id", "0"},
-      {"eos_id", "1"},
-      {"bos_id", "-1"},
-      {"num_threads", "1"},
-      {"minloglevel", "2"}};
-  std::string model;
-  const auto status = sentencepiece::SentencePieceTrainer::Train(settings, &sentences, &model);
-  if (!status.ok())
-    fail("SentencePiece could not learn from this text ({}); try --tokenizer chars",
-         status.message());
-  return Tokenizer::parse(std::move(model), "the new tokenizer");
+  std::array<int64_t, 256> byte_counts{};
+  const std::vector<CountedText> subwords =
+      learn_merges(words_of(sample, learned * 3 / 4, byte_counts), learned);
+  if (subwords.empty()) return Tokenizer::of_characters({});
+
+  std::vector<std::pair<int64_t, SubwordToken>> counted;
+  for (const auto& [text, count] : subwords)
+    counted.push_back({count, {text, Type::text, -static_cast<float>(counted.size())}});
+  for (int byte = 0; byte < 256; ++byte)
+    counted.push_back({byte_counts[byte], {std::string(1, static_cast<char>(byte)), Type::byte}});
+  counted.push_back({records, {"</s>", Type::control}});
+  counted.push_back({0, {"<unk>", Type::unknown}});
+  std::ranges::stable_sort(counted, std::greater(), [](const auto& token) { return token.first; });
+  std::vector<SubwordToken> tokens;
+  tokens.reserve(counted.size());
+  for (auto& [count, token] : counted) tokens.push_back(std::move(token));
+  return Tokenizer::parse(subword_model(tokens), "the new tokenizer");
 }
 
 }  // namespace headway

@@ -14,7 +14,8 @@ constexpr int64_t kSmallestSubwordVocabulary = 300;
 Tokenizer train_characters(const std::vector<std::string>& sample, int64_t vocab);
 // Whole words, with ids in order of falling frequency.
 Tokenizer train_words(const std::vector<std::string>& sample, int64_t vocab);
-// The sample's pieces must be no longer than kLongestPiece.
-Tokenizer train_subwords(const std::vector<std::string>& sample, int64_t vocab);
+// Byte-pair merges, in that order too. `records` is how many documents end within the sample.
+Tokenizer train_subwords(const std::vector<std::string>& sample, int64_t vocab,
+                         int64_t records = 0);
 
 }  // namespace headway
