@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <numeric>
 
@@ -37,6 +38,106 @@ TEST(Product, ARowDoesNotDependOnItsBatchOrOnThreads) {
   };
   EXPECT_EQ(first_row(1, 1), first_row(5, 2));
   EXPECT_EQ(first_row(1, 1), first_row(100, 3));
+}
+
+// y = x w, with weights that are stored as they are or transposed.
+class Multiplier {
+ public:
+  Multiplier(const std::shared_ptr<Backend>& backend, int64_t rows, bool transposed, bool steady)
+      : workspace_(backend),
+        weights_{"w", InputKind::parameter,
+                 transposed ? matrix(kOutputs, kInputs) : matrix(kInputs, kOutputs)} {
+    Graph graph;
+    graph.set_output("y", linear(graph.input({"x", InputKind::data, matrix(rows, kInputs)}),
+                                 graph.input(weights_), transposed));
+    Plan plan = make_plan(graph);
+    plan.steady_weights = steady;
+    program_ = workspace_.load(plan);
+    program_.write("x", floats("x", rows * kInputs));
+  }
+
+  void set_weights(const std::string& seed) {
+    workspace_.buffer(weights_).write(floats(seed, kInputs * kOutputs));
+  }
+
+  // As a training step would, through another plan.
+  void double_weights() {
+    Graph graph;
+    graph.set_update(graph.input(weights_), graph.input(weights_) * 2);
+    workspace_.load(make_plan(graph)).run();
+  }
+
+  [[nodiscard]] std::vector<float> first_row() const {
+    std::vector<float> y(kOutputs);
+    program_.run();
+    program_.read("y", y);
+    return y;
+  }
+
+ private:
+  static constexpr int64_t kInputs = 601;
+  static constexpr int64_t kOutputs = 377;
+
+  static std::vector<float> floats(const std::string& seed, int64_t count) {
+    const std::vector<double> values = random_values(seed, count, -1, 1);
+    return {values.begin(), values.end()};
+  }
+
+  Workspace workspace_;
+  Input weights_;
+  Program program_;
+};
+
+TEST(Product, PackedWeightsGiveTheSameBitsInAnyBatchAndFollowChanges) {
+  for (const std::string& set : cpu_instruction_sets()) {
+    for (const auto& [rows, transposed] :
+         {std::pair(1, false), {1, true}, {2, true}, {17, false}}) {
+      Multiplier plain(make_cpu_backend({1, set}), 5, transposed, false);
+      Multiplier packed(make_cpu_backend({3, set}), rows, transposed, true);
+      for (const char* seed : {"first", "second"}) {
+        for (Multiplier* each : {&plain, &packed}) each->set_weights(seed);
+        EXPECT_EQ(packed.first_row(), plain.first_row()) << set << " " << rows;
+        for (Multiplier* each : {&plain, &packed}) each->double_weights();
+        EXPECT_EQ(packed.first_row(), plain.first_row()) << set << " " << rows;
+      }
+    }
+  }
+}
+
+TEST(Product, InBfloat16RoundsItsOperandsAndNothingElse) {
+  const std::shared_ptr<Backend> backend = make_cpu_backend({3});
+  if (!backend->has_precision(Precision::bfloat16))
+    GTEST_SKIP() << "this processor has no bfloat16";
+  const auto nearest_even = [](double value) {
+    const auto bits = std::bit_cast<uint32_t>(static_cast<float>(value));
+    return std::bit_cast<float>((bits + 0x7FFFU + (bits >> 16U & 1U)) & 0xFFFF0000U);
+  };
+  for (const auto& [m, k, n] : {std::array<int64_t, 3>{1, 1, 1},
+                                {1, 531, 67},
+                                {2, 9, 1100},
+                                {55, 530, 19},
+                                {13, 131, 530},
+                                {601, 14, 50}}) {
+    Example example;
+    const Tensor x = example.weights(matrix(m, k));
+    example.graph.set_output("plain", linear(x, example.weights(matrix(k, n))));
+    example.graph.set_output("transposed", linear(x, example.weights(matrix(n, k)), true));
+    example.graph.set_output("outer", outer(x, example.weights(matrix(m, n)), 1));
+    Plan plan = make_plan(example.graph);
+    plan.precision = Precision::bfloat16;
+    Workspace workspace(backend);
+    Program program = workspace.load(plan);
+    for (auto& [name, values] : example.values) {
+      program.write(name, std::vector<float>(values.begin(), values.end()));
+      for (double& value : values) value = nearest_even(value);
+    }
+    program.run();
+    for (const auto& [name, expected] : evaluate_reference(example.graph, example.values)) {
+      std::vector<float> found(expected.size());
+      program.read(name, found);
+      expect_close({found.begin(), found.end()}, expected, 1e-5, name);
+    }
+  }
 }
 
 TEST(Head, IsRightAcrossItsChunks) {
@@ -79,6 +180,18 @@ TEST(Attention, TakesAnyRangeOfKeysForEachQueryOrNone) {
   const Tensor last = example.random_indices(sequence_shape(2, 60), -3, 62);
   expect_cpu_matches_reference(example, attention({example.weights(shape), example.weights(shape),
                                                    example.weights(shape), first, last}));
+}
+
+TEST(Attention, OfOneQueryReadsOnlyTheKeysThatItSees) {
+  for (const int64_t width : {5, 16, 40}) {
+    Example example;
+    const Shape cache = activations(4, 70, 2, width, Role::source_time);
+    const Shape rows = sequence_shape(4, 1);
+    expect_cpu_matches_reference(
+        example, attention({example.weights(activations(4, 1, 2, width)), example.weights(cache),
+                            example.weights(cache), example.indices(rows, {0, 19, 5, 9}),
+                            example.indices(rows, {69, 50, 5, 8}), 0.5}));
+  }
 }
 
 TEST(Kernels, PassOnANaN) {

@@ -85,6 +85,8 @@ std::vector<Builtin> make_builtins() {
       {"merge_heads", {{"x"}}, [](Call c) { return merge_heads(c.tensor(0)); }},
       {"cross_entropy", {{"logits"}, {"targets"}, {"z_loss", 0}},
        [](Call c) { return cross_entropy(c.tensor(0), c.tensor(1), c.number(2)); }},
+      {"replace_target", {{"logits"}, {"targets"}, {"own"}},
+       [](Call c) { return replace_target(c.tensor(0), c.tensor(1), c.tensor(2)); }},
       {"stack", {{"x"}, {"pattern"}}, stack},
       {"require", {{"condition"}, {"message"}}, require},
       {"choose", {{"name"}, {"names"}, {"values", 0}}, choose},

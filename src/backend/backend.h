@@ -26,6 +26,8 @@ class Executable {
  public:
   virtual ~Executable() = default;
   virtual void run() = 0;
+  // Runs it too, and gives the seconds of each of the plan's instructions.
+  virtual std::vector<double> time_instructions() = 0;
 };
 
 class Backend {
@@ -40,6 +42,14 @@ class Backend {
   [[nodiscard]] virtual int64_t free_bytes() const = 0;
   // The memory that a run needs beside the named buffers. Plans take turns, and so share it.
   [[nodiscard]] virtual int64_t working_bytes(const Plan& plan) const = 0;
+
+  // A plan that asks for a precision which the device lacks runs in float32.
+  [[nodiscard]] virtual bool has_precision(Precision precision) const = 0;
+  [[nodiscard]] virtual Precision fastest_precision() const = 0;
+  // These two take some milliseconds. The most operations in a second, with nothing to read:
+  [[nodiscard]] virtual double measure_flops(Precision precision) const = 0;
+  // and the least seconds to read so many bytes, over and over.
+  [[nodiscard]] virtual double measure_reading(int64_t bytes) const = 0;
 
   virtual std::shared_ptr<Buffer> allocate(int64_t elements, DType type) = 0;
   // `bindings` holds every named buffer of the plan.

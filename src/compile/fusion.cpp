@@ -177,6 +177,8 @@ class Fuser {
   [[nodiscard]] Instruction emit_kernel(const Group& group) const {
     const NodeId id = group.nodes.front();
     Instruction instruction{.op = graph_[id].op, .attributes = graph_[id].attributes};
+    if (const auto flops = primitive(instruction.op).flops)
+      instruction.flops = flops(graph_, graph_[id]);
     for (const NodeId operand : graph_[id].operands)
       instruction.inputs.push_back(operand_of(operand));
     if (group.nodes.size() == 1) instruction.outputs.push_back(operand_of(id));

@@ -42,6 +42,7 @@ struct Instruction {
   Region region{};
   std::vector<Operand> inputs{};
   std::vector<Operand> outputs{};
+  double flops = 0;  // of its matrix products
 
   [[nodiscard]] bool is_region() const { return !region.ops.empty(); }
 };
@@ -53,11 +54,16 @@ struct PlanBuffer {
   int64_t offset = 0;
 };
 
+// What the operands of matrix products may be rounded to. Tensors and sums are always float32.
+enum class Precision : uint8_t { float32, bfloat16 };
+
 struct Plan {
   Graph graph;  // pruned
   std::vector<Instruction> instructions{};
   std::vector<PlanBuffer> buffers{};
   int64_t arena_bytes = 0;
+  Precision precision = Precision::float32;
+  bool steady_weights = false;  // they seldom change between runs, so packing them once pays
 };
 
 // Fuses the graph and places its buffers.

@@ -96,13 +96,24 @@ void match_attention(Tensor mixed, Matches& matches) {
   }
 }
 
+// What replaces each row's target among `logits`, if anything does.
+Tensor own_logit(Tensor logits, Tensor targets) {
+  if (logits.op() != Op::select) return {};
+  const Tensor own = logits.operand(1);
+  const bool fits = own.shape() == targets.shape() && own.node().type == DType::float32;
+  return fits && replace_target(logits.operand(2), targets, own) == logits ? own : Tensor{};
+}
+
 // `factors` holds every constant that multiplies a square, and 0: the candidates for the z-loss.
 void match_head(Tensor picked, const std::set<double>& factors, Matches& matches) {
   const Tensor logits = picked.operand(0);
   const Tensor targets = picked.operand(1);
   if (targets.shape() != logits.shape().with(kChannel, 1)) return;
-  for (const auto& [product, bias] : readings(logits, Op::add)) {
-    if (product.op() != Op::linear || product.operand(1).shape()[1] != 1) continue;
+  const Tensor own = own_logit(logits, targets);
+  for (const auto& [product, bias] : readings(own ? logits.operand(2) : logits, Op::add)) {
+    if (product.op() != Op::linear || product.operand(1).shape()[1] != 1 ||
+        product.shape() != logits.shape())
+      continue;
     if (bias && (bias.shape() != Shape{}.with(kChannel, product.shape()) ||
                  bias.node().type != DType::float32)) {
       continue;
@@ -112,8 +123,10 @@ void match_head(Tensor picked, const std::set<double>& factors, Matches& matches
                   {product.operand(0), product.operand(1), targets},
                   {.number = z_loss,
                    .transposed = product.node().attributes.transposed,
-                   .biased = static_cast<bool>(bias)}};
+                   .biased = static_cast<bool>(bias),
+                   .replaced = static_cast<bool>(own)}};
       if (bias) match.operands.push_back(bias);
+      if (own) match.operands.push_back(own);
       // A definition that the graph did not have makes new nodes, which nothing uses.
       matches.emplace(cross_entropy(logits, targets, z_loss).id, match);
     }

@@ -23,7 +23,11 @@ Decoder::Decoder(const Architecture& architecture, const Sizes& sizes, Workspace
     : graph_(keep_output(lower(architecture, sizes, Mode::inference), kLogitsOutput, true)),
       context_(sizes.context),
       chunk_(std::min(context_, kPrefillTokens)) {
-  const auto plan = [&](Graph graph) { return make_plan(workspace.tune(std::move(graph))); };
+  const auto plan = [&](Graph graph) {
+    Plan made = make_plan(workspace.tune(std::move(graph)));
+    made.steady_weights = true;
+    return made;
+  };
   const Hoisted hoisted =
       hoist(keep_output(graph_, kLogitsOutput, false), "decoder/", {kMemoryPrefix, kPastInput});
   const Plan prepare = plan(hoisted.prepare);

@@ -47,6 +47,11 @@ Tensor cross_entropy(Tensor logits, Tensor targets, double z_loss) {
   return select(less(targets, 0), 0, z_loss == 0 ? loss : loss + z_loss * (log_total * log_total));
 }
 
+Tensor replace_target(Tensor logits, Tensor targets, Tensor own) {
+  const Tensor column = iota(*logits.graph, kChannel, logits.shape().width());
+  return select(equal(column, apply(Op::to_index, targets)), own, logits);
+}
+
 Tensor reorder_rows(Tensor state, Tensor order) {
   const Shape& shape = state.shape();
   const Shape flat = Shape{}.with(kBatch, shape).with(kChannel, shape.size() / shape[kBatch]);

@@ -43,6 +43,10 @@ Tensor attention(const AttentionOperands& operands);
 // target is negative.
 Tensor cross_entropy(Tensor logits, Tensor targets, double z_loss = 0);
 
+// `logits` with each row's target replaced by that row's `own`. In a sampled softmax a column
+// stands for several tokens, and this puts the true one in its place.
+Tensor replace_target(Tensor logits, Tensor targets, Tensor own);
+
 // Row b of the result is row order[b] of `state`; `order` is [B, 1, 1, 1]. Beam search uses this
 // to make caches follow their hypotheses.
 Tensor reorder_rows(Tensor state, Tensor order);

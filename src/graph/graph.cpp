@@ -27,7 +27,7 @@ uint64_t hash_operation(const Node& node) {
   uint64_t hash = hash_shape(static_cast<uint64_t>(node.op), node.shape);
   for (const int64_t field : {int64_t{a.axis}, a.index, a.length, std::bit_cast<int64_t>(a.number),
                               std::bit_cast<int64_t>(a.rate), int64_t{a.transposed},
-                              int64_t{a.biased}, int64_t{a.relative}}) {
+                              int64_t{a.biased}, int64_t{a.relative}, int64_t{a.replaced}}) {
     hash = fold_in(hash, field);
   }
   return hash;

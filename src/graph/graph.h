@@ -96,6 +96,7 @@ struct Attributes {
   bool transposed = false;
   bool biased = false;
   bool relative = false;
+  bool replaced = false;
   Shape shape{};
 
   bool operator==(const Attributes&) const = default;

@@ -3,12 +3,13 @@
 #include <hwy/targets.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
-#include <cstring>
+#include <numeric>
 
-#include "backend/cpu/memory.h"
-#include "backend/cpu/tasks.h"
-#include "graph/primitive.h"
+#include "backend/cpu/bfloat16.h"
+#include "backend/cpu/buffer.h"
+#include "backend/cpu/executable.h"
 #include "support/fail.h"
 #include "support/machine.h"
 #include "support/words.h"
@@ -46,152 +47,14 @@ std::vector<std::pair<std::string, Kernels>> usable_kernels() {
   return usable;
 }
 
-class CpuBuffer final : public Buffer {
- public:
-  CpuBuffer(int64_t elements, DType type) : memory_(elements), type_(type) {}
-
-  void write(std::span<const float> values, int64_t offset) override {
-    check(DType::float32, offset, values.size());
-    std::ranges::copy(values, data() + offset);
-  }
-
-  void write(std::span<const int32_t> values) override {
-    check(DType::int32, 0, values.size());
-    std::ranges::copy(values, as_integers(data()));
-  }
-
-  void read(std::span<float> values, int64_t offset) const override {
-    check(type_, offset, values.size());
-    if (type_ == DType::float32) {
-      std::copy_n(data() + offset, values.size(), values.begin());
-    } else {
-      for (float& value : values) value = static_cast<float>(as_integers(data())[offset++]);
-    }
-  }
-
-  [[nodiscard]] float* data() const { return memory_.data(); }
-
- private:
-  void check(DType type, int64_t offset, size_t count) const {
-    if (type != type_ || offset < 0 || offset + static_cast<int64_t>(count) > memory_.size()) {
-      fail("{} values at {} do not fit the type or size of a buffer of {}", count, offset,
-           memory_.size());
-    }
-  }
-
-  Memory memory_;
-  DType type_;
-};
-
-Task prepare(const Instruction& instruction, const Team& team) {
-  if (instruction.is_region()) return prepare_region(instruction, team);
-  switch (instruction.op) {
-    case Op::linear:
-    case Op::outer:
-    case Op::scores:
-    case Op::mix:
-    case Op::spread: return prepare_product(instruction, team);
-    case Op::attention:
-    case Op::attention_gradient: return prepare_attention(instruction, team);
-    case Op::head_loss:
-    case Op::head_gradient: return prepare_head(instruction, team);
-    case Op::join:
-    case Op::scan: return prepare_sequence(instruction, team);
-    case Op::nearest:
-    case Op::hash_pairs:
-    case Op::first_alike:
-    case Op::route: return prepare_choice(instruction, team);
-    case Op::expert_linear:
-    case Op::expert_outer: return prepare_experts(instruction, team);
-    default: return prepare_indexing(instruction, team);
-  }
-}
-
-// A plan's tasks, and the layout of its working memory: the arena, the scratch that a task's
-// threads share, then each thread's own.
-struct Prepared {
-  Prepared(const Plan& plan, const Team& team)
-      : arena(plan.arena_bytes / int64_t{sizeof(float)}), threads(team.threads) {
-    for (const Instruction& instruction : plan.instructions) {
-      tasks.push_back(prepare(instruction, team));
-      shared = std::max(shared, round_up(tasks.back().shared_scratch, kSlack));
-      own = std::max(own, round_up(tasks.back().thread_scratch, kSlack) + kSlack);
-    }
-  }
-
-  [[nodiscard]] int64_t floats() const { return arena + shared + threads * own; }
-
-  std::vector<Task> tasks;
-  int64_t arena;
-  int64_t threads;
-  int64_t shared = 0;
-  int64_t own = 0;
-};
-
-class CpuExecutable final : public Executable {
- public:
-  CpuExecutable(const Plan& plan, Bindings bindings, const Team& team,
-                std::shared_ptr<Memory> working)
-      : prepared_(plan, team), bindings_(std::move(bindings)), working_(std::move(working)) {
-    if (working_->size() < prepared_.floats()) working_->reset(prepared_.floats());
-    for (const Instruction& instruction : plan.instructions) {
-      first_operands_.push_back(places_.size());
-      for (const auto* operands : {&instruction.inputs, &instruction.outputs}) {
-        for (const Operand& operand : *operands) places_.push_back(place_of(plan, operand));
-        first_operands_.push_back(places_.size());
-      }
-    }
-    pointers_.resize(places_.size());
-  }
-
-  void run() override {
-    float* const arena = working_->data();
-    if (arena != resolved_arena_) {  // a larger plan has been loaded since
-      std::ranges::transform(places_, pointers_.begin(), [&](const Place& place) {
-        return place.offset < 0 ? place.fixed : arena + place.offset;
-      });
-      resolved_arena_ = arena;
-    }
-    const FlushDenormals flush;
-    const std::span<float* const> pointers = pointers_;
-    float* const shared = arena + prepared_.arena;
-    const size_t* first = first_operands_.data();
-    for (const Task& task : prepared_.tasks) {
-      task.run({.inputs = pointers.subspan(first[0], first[1] - first[0]),
-                .outputs = pointers.subspan(first[1], first[2] - first[1]),
-                .shared = shared,
-                .own = shared + prepared_.shared,
-                .own_floats = prepared_.own});
-      first += 3;
-    }
-  }
-
- private:
-  struct Place {
-    float* fixed = nullptr;
-    int64_t offset = -1;  // in the arena
-  };
-
-  [[nodiscard]] Place place_of(const Plan& plan, const Operand& operand) const {
-    if (operand.buffer == kNoBuffer) return {};
-    const PlanBuffer& buffer = plan.buffers[operand.buffer];
-    if (buffer.name.empty()) return {.offset = buffer.offset / int64_t{sizeof(float)}};
-    return {.fixed = dynamic_cast<CpuBuffer&>(*bindings_.at(buffer.name)).data()};
-  }
-
-  Prepared prepared_;
-  Bindings bindings_;
-  std::shared_ptr<Memory> working_;
-  std::vector<Place> places_;
-  std::vector<float*> pointers_;
-  std::vector<size_t> first_operands_;  // three for each task: inputs, outputs, end
-  float* resolved_arena_ = nullptr;
-};
+constexpr int kTrials = 12;  // of a measurement, of which the best counts
 
 class CpuBackend final : public Backend {
  public:
   CpuBackend(std::string instruction_set, const Team& team)
-      : instruction_set_(std::move(instruction_set)), team_(team) {}
+      : instruction_set_(std::move(instruction_set)),
+        team_(team),
+        rounded_(instruction_set_ == "avx512" ? with_bfloat16(team.kernels) : std::nullopt) {}
 
   [[nodiscard]] std::string description() const override {
     return fmt::format("CPU, {}, {} thread{}", instruction_set_, team_.threads,
@@ -202,7 +65,44 @@ class CpuBackend final : public Backend {
   [[nodiscard]] int64_t free_bytes() const override { return available_memory(); }
 
   [[nodiscard]] int64_t working_bytes(const Plan& plan) const override {
-    return Prepared(plan, team_).floats() * int64_t{sizeof(float)};
+    return working_floats(plan, teams(plan.precision)) * int64_t{sizeof(float)};
+  }
+
+  [[nodiscard]] bool has_precision(Precision precision) const override {
+    return precision == Precision::float32 || rounded_;
+  }
+  [[nodiscard]] Precision fastest_precision() const override {
+    return rounded_ && bfloat16_is_faster() ? Precision::bfloat16 : Precision::float32;
+  }
+
+  [[nodiscard]] double measure_flops(Precision precision) const override {
+    const auto multiply = teams(precision).products.kernels.multiply_idly;
+    // Each thread has its own clock, so that one which is put aside for a moment holds up no other.
+    const int threads = std::min(team_.threads, available_threads());
+    std::vector<double> rates(threads);
+    in_parallel(team_.threads, threads, [&](int part) {
+      for (int trial = 0; trial < kTrials; ++trial) {
+        const Stopwatch clock;
+        const double flops = multiply(200'000);
+        rates[part] = std::max(rates[part], flops / clock.seconds());
+      }
+    });
+    return std::accumulate(rates.begin(), rates.end(), 0.0);
+  }
+
+  [[nodiscard]] double measure_reading(int64_t bytes) const override {
+    const Memory memory(bytes / int64_t{sizeof(float)});
+    std::fill_n(memory.data(), memory.size(), 1.0F);  // untouched pages would all be the same one
+    double best = HUGE_VAL;
+    for (int trial = 0; trial < kTrials; ++trial) {
+      const Stopwatch clock;
+      in_parallel(team_.threads, team_.threads, [&](int part) {
+        const Range own = share_of(memory.size(), part, team_.threads, kSlack);
+        team_.kernels.read_idly(memory.data() + own.begin, own.size());
+      });
+      best = std::min(best, clock.seconds());
+    }
+    return best;
   }
 
   std::shared_ptr<Buffer> allocate(int64_t elements, DType type) override {
@@ -210,12 +110,18 @@ class CpuBackend final : public Backend {
   }
 
   std::unique_ptr<Executable> load(const Plan& plan, const Bindings& bindings) override {
-    return std::make_unique<CpuExecutable>(plan, bindings, team_, working_);
+    return make_executable(plan, bindings, teams(plan.precision), working_);
   }
 
  private:
+  [[nodiscard]] Teams teams(Precision precision) const {
+    const bool rounds = precision == Precision::bfloat16;
+    return {team_, {rounds ? rounded_.value_or(team_.kernels) : team_.kernels, team_.threads}};
+  }
+
   std::string instruction_set_;
   Team team_;
+  std::optional<Kernels> rounded_;
   std::shared_ptr<Memory> working_ = std::make_shared<Memory>(0);
 };
 

@@ -30,9 +30,9 @@ class HeadTask {
     for (int32_t row = 0; row < rows_; ++row) {
       if (as_integers(frame.inputs[2])[row] >= 0) scored[count++] = row;
     }
-    const std::array sizes = {rows_, rows_ * width_, classes_ * width_, classes_};
+    const std::array sizes = {rows_, rows_ * width_, classes_ * width_, classes_, rows_};
     for (size_t i = 0; i < sizes.size(); ++i) {
-      const bool all_written = i < 2 ? count == rows_ : count > 0;
+      const bool all_written = i < 2 || i == 4 ? count == rows_ : count > 0;
       if (!all_written && frame.output(i) != nullptr) std::fill_n(frame.output(i), sizes[i], 0.0F);
     }
     const int64_t chunks = ceil_div(count, longest_chunk_);
@@ -50,18 +50,19 @@ class HeadTask {
     const Matrix weights = attributes_.transposed ? Matrix{frame.inputs[1], 1, width_}
                                                   : Matrix{frame.inputs[1], classes_, 1};
     float* const gathered = frame.shared + longest_chunk_ * stride_;
-    gather_rows(team_, {frame.inputs[0], rows_, width_}, chosen, gathered);
-    const Matrix x{gathered, width_};
+    const bool adjacent = chosen.back() - chosen.front() == rows - 1;
+    if (!adjacent) gather_rows(team_, {frame.inputs[0], rows_, width_}, chosen, gathered);
+    const Matrix x{adjacent ? frame.inputs[0] + chosen[0] * width_ : gathered, width_};
     multiply_in_parallel(team_, {x, weights, frame.shared, stride_, rows, classes_, width_}, frame);
     find_losses(frame, chosen);
     if (!backward_) return;
 
     const Matrix d_logits{frame.shared, stride_};
     if (float* const d_x = frame.output(1)) {
-      float* const found = gathered + longest_chunk_ * width_;
+      float* const found = adjacent ? d_x + chosen[0] * width_ : gathered + longest_chunk_ * width_;
       multiply_in_parallel(
           team_, {d_logits, weights.transposed(), found, width_, rows, width_, classes_}, frame);
-      split_copying(team_, rows, rows * width_, [&](Range own) {
+      split_copying(team_, adjacent ? 0 : rows, rows * width_, [&](Range own) {
         for (int64_t r = own.begin; r < own.end; ++r)
           std::copy_n(found + r * width_, width_, d_x + chosen[r] * width_);
       });
@@ -87,15 +88,18 @@ class HeadTask {
     const int parts = useful_threads(team_.threads, rows, static_cast<double>(rows * classes_));
     in_parallel(team_.threads, parts, [&](int part) {
       const Range own = share_of(rows, part, parts);
-      team_.kernels.cross_entropy({.logits = frame.shared + own.begin * stride_,
-                                   .stride = stride_,
-                                   .rows = chosen.subspan(own.begin, own.size()),
-                                   .classes = classes_,
-                                   .targets = as_integers(frame.inputs[2]),
-                                   .bias = attributes_.biased ? frame.inputs[3] : nullptr,
-                                   .z_loss = static_cast<float>(attributes_.number),
-                                   .loss = frame.output(0),
-                                   .d_loss = backward_ ? frame.inputs.back() : nullptr});
+      team_.kernels.cross_entropy(
+          {.logits = frame.shared + own.begin * stride_,
+           .stride = stride_,
+           .rows = chosen.subspan(own.begin, own.size()),
+           .classes = classes_,
+           .targets = as_integers(frame.inputs[2]),
+           .bias = attributes_.biased ? frame.inputs[3] : nullptr,
+           .z_loss = static_cast<float>(attributes_.number),
+           .loss = frame.output(0),
+           .d_loss = backward_ ? frame.inputs.back() : nullptr,
+           .own = attributes_.replaced ? frame.inputs[attributes_.biased ? 4 : 3] : nullptr,
+           .d_own = frame.output(4)});
     });
   }
 

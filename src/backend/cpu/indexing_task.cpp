@@ -6,6 +6,8 @@
 namespace headway::cpu {
 namespace {
 
+constexpr int64_t kFloatsPerMiss = 64;  // what could be copied while one row is waited for
+
 // Each thread owns a part of the table, so rows are added in order whatever the thread count.
 void scatter(const Team& team, const Shape& rows, const Shape& table, const Frame& frame) {
   const int64_t width = table.width();
@@ -16,21 +18,35 @@ void scatter(const Team& team, const Shape& rows, const Shape& table, const Fram
       if (index < own.begin || index >= own.end) continue;
       const float* const from = frame.inputs[0] + row * width;
       float* const to = frame.outputs[0] + index * width;
-      std::transform(from, from + width, to, to, std::plus());
+#pragma omp simd
+      for (int64_t j = 0; j < width; ++j) to[j] += from[j];
     }
   });
 }
 
-void put(const Shape& table, const Shape& rows, const Frame& frame) {
+// A large table's rows are far apart, so each is asked for a few rows before it is needed.
+void fetch_ahead(const Table& table, std::span<const int32_t> indices, int64_t row) {
+  constexpr int64_t kRowsAhead = 6;
+  constexpr int64_t kMostFloats = 256;  // the hardware follows a longer row by itself
+  if (row + kRowsAhead >= std::ssize(indices) || !within(indices[row + kRowsAhead], table.rows))
+    return;
+  const float* const start = table.data + indices[row + kRowsAhead] * table.width;
+  for (int64_t j = 0; j < std::min(table.width, kMostFloats); j += 16)
+    __builtin_prefetch(start + j);
+}
+
+void put(const Team& team, const Shape& table, const Shape& rows, const Frame& frame) {
   const int64_t width = table.width();
-  if (frame.outputs[0] != frame.inputs[0])
-    std::copy_n(frame.inputs[0], table.size(), frame.outputs[0]);
-  for (int64_t row = 0; row < rows.rows(); ++row) {
-    const int32_t index = as_integers(frame.inputs[2])[row];
-    if (within(index, table.rows())) {
-      std::copy_n(frame.inputs[1] + row * width, width, frame.outputs[0] + index * width);
+  float* const to = frame.outputs[0];
+  if (to != frame.inputs[0]) std::copy_n(frame.inputs[0], table.size(), to);
+  const std::span<const int32_t> indices(as_integers(frame.inputs[2]), rows.rows());
+  split_copying(team, rows.rows(), rows.size() + kFloatsPerMiss * rows.rows(), [&](Range own) {
+    for (int64_t row = own.begin; row < own.end; ++row) {
+      fetch_ahead({to, table.rows(), width}, indices, row);
+      if (within(indices[row], table.rows()))
+        std::copy_n(frame.inputs[1] + row * width, width, to + indices[row] * width);
     }
-  }
+  });
 }
 
 // Where row `row` of `full` starts in a tensor that broadcasts to it.
@@ -77,15 +93,17 @@ void untake(const Team& team, const Shape& taken, const Shape& indices, const Sh
 void gather_rows(const Team& team, const Table& table, std::span<const int32_t> indices,
                  float* to) {
   const int64_t width = table.width;
-  split_copying(team, std::ssize(indices), std::ssize(indices) * width, [&](Range rows) {
-    for (int64_t row = rows.begin; row < rows.end; ++row) {
-      if (within(indices[row], table.rows)) {
-        std::copy_n(table.data + indices[row] * width, width, to + row * width);
-      } else {
-        std::fill_n(to + row * width, width, 0.0F);
-      }
-    }
-  });
+  split_copying(team, std::ssize(indices), std::ssize(indices) * (width + kFloatsPerMiss),
+                [&](Range rows) {
+                  for (int64_t row = rows.begin; row < rows.end; ++row) {
+                    fetch_ahead(table, indices, row);
+                    if (within(indices[row], table.rows)) {
+                      std::copy_n(table.data + indices[row] * width, width, to + row * width);
+                    } else {
+                      std::fill_n(to + row * width, width, 0.0F);
+                    }
+                  }
+                });
 }
 
 Task prepare_indexing(const Instruction& instruction, const Team& team) {
@@ -101,7 +119,7 @@ Task prepare_indexing(const Instruction& instruction, const Team& team) {
                     frame.outputs[0]);
       }};
     case Op::scatter: return {[=](const Frame& frame) { scatter(team, x, y, frame); }};
-    case Op::put: return {[=](const Frame& frame) { put(x, second, frame); }};
+    case Op::put: return {[=](const Frame& frame) { put(team, x, second, frame); }};
     case Op::take: return {[=](const Frame& frame) { take(team, x, second, y, frame); }};
     case Op::untake: return {[=](const Frame& frame) { untake(team, x, second, y, frame); }};
     default: fail("the CPU back end has no kernel for {}", primitive(instruction.op).name);

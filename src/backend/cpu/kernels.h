@@ -2,6 +2,7 @@
 // and sizes only.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 
@@ -34,7 +35,24 @@ struct Product {
   int64_t n = 0;
   int64_t k = 0;
   bool accumulate = false;
+
+  // The part for at most `depth` terms of the sum and `columns` columns, from the given ones on.
+  [[nodiscard]] Product block(int64_t term, int64_t depth, int64_t column, int64_t columns) const {
+    return {a.from(0, term),
+            b.from(term, column),
+            c + column,
+            c_stride,
+            m,
+            std::min(columns, n - column),
+            std::min(depth, k - term),
+            accumulate || term > 0};
+  }
 };
+
+// The size of each of the fewest even blocks of at most `most`.
+constexpr int64_t block_size(int64_t count, int64_t most, int64_t unit) {
+  return round_up(ceil_div(count, ceil_div(count, most)), unit);
+}
 
 // Multiples of every instruction set's register tile.
 constexpr int64_t kRowUnit = 12;
@@ -113,6 +131,8 @@ struct LossRows {
   float z_loss = 0;
   float* loss = nullptr;
   const float* d_loss = nullptr;
+  const float* own = nullptr;  // if set, it replaces each target's logit
+  float* d_own = nullptr;
 };
 
 struct VectorProgram;
@@ -120,12 +140,18 @@ struct TileRun;
 
 struct Kernels {
   void (*multiply)(const Product&, float* scratch);
+  // See simd/register_tile.h. Then the same product, with the result of that for its `b`.
+  void (*pack_panels)(const Matrix& b, int64_t depth, int64_t columns, float* panels);
+  void (*multiply_packed)(const Product&, float* unused);
   void (*attend)(const AttentionHead&, float* scratch);
   void (*attend_backward)(const AttentionHead&, float* scratch);
   void (*cross_entropy)(const LossRows&);
   // The first place where a + b is largest.
   int32_t (*largest_sum)(const float* a, const float* b, int64_t count);
   void (*run_tiles)(const VectorProgram&, const TileRun&);
+  // For measuring the machine. The first gives the number of operations that it did.
+  double (*multiply_idly)(int64_t rounds);
+  float (*read_idly)(const float* data, int64_t count);
 };
 
 }  // namespace headway::cpu

@@ -60,8 +60,16 @@ void multiply_in_parallel(const Team& team, const Product& product, const Frame&
   });
 }
 
-Task prepare_product(const Instruction& instruction, const Team& team) {
-  const ProductLayout layout = product_layout(instruction);
+Task prepare_product(const Instruction& instruction, const Team& team, bool packed) {
+  ProductLayout layout = product_layout(instruction);
+  if (packed) {
+    layout.b = {.column = layout.k};  // which finds the panel that starts at a column
+    Team own = team;
+    own.kernels.multiply = team.kernels.multiply_packed;
+    return {[=](const Frame& frame) {
+      multiply_in_parallel(own, product_at(layout, frame, 0), frame);
+    }};
+  }
   const int64_t items = layout.batches * layout.heads;
   const int parts = useful_threads(
       team.threads, items, static_cast<double>(items) * cycles_of(layout.m, layout.n, layout.k));

@@ -35,7 +35,8 @@ struct Task {
 };
 
 Task prepare_region(const Instruction& instruction, const Team& team);
-Task prepare_product(const Instruction& instruction, const Team& team);
+// With `packed`, the second input is CpuBuffer::packed.
+Task prepare_product(const Instruction& instruction, const Team& team, bool packed);
 Task prepare_attention(const Instruction& instruction, const Team& team);
 Task prepare_head(const Instruction& instruction, const Team& team);
 Task prepare_indexing(const Instruction& instruction, const Team& team);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "support/fail.h"
 #include "support/machine.h"
 
 namespace headway {
@@ -33,6 +34,10 @@ class ReferenceExecutable final : public Executable {
       values_of(name) = std::move(values);
   }
 
+  std::vector<double> time_instructions() override {
+    refuse("the reference back end has no kernels to profile; use --device cpu");
+  }
+
  private:
   std::vector<double>& values_of(const std::string& name) {
     return dynamic_cast<ReferenceBuffer&>(*bindings_.at(name)).values;
@@ -53,6 +58,16 @@ class ReferenceBackend final : public Backend {
     int64_t elements = 0;
     for (NodeId id = 0; id < plan.graph.size(); ++id) elements += plan.graph[id].shape.size();
     return elements * int64_t{sizeof(double)};
+  }
+
+  [[nodiscard]] bool has_precision(Precision precision) const override {
+    return precision == Precision::float32;
+  }
+  [[nodiscard]] Precision fastest_precision() const override { return Precision::float32; }
+  // Rough figures, as nobody runs it for speed.
+  [[nodiscard]] double measure_flops(Precision /*precision*/) const override { return 1e9; }
+  [[nodiscard]] double measure_reading(int64_t /*bytes*/) const override {
+    refuse("the reference back end is not timed against memory; use --device cpu");
   }
 
   std::shared_ptr<Buffer> allocate(int64_t elements, DType /*type*/) override {

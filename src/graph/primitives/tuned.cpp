@@ -32,6 +32,7 @@ Tensors head_gradient(const Backward& b) {
   const Tensor kernel = gradient_kernel(Op::head_gradient, b);
   Tensors gradients = {result(kernel, 1, b.x(0).shape()), result(kernel, 2, b.x(1).shape()), {}};
   if (b.attributes().biased) gradients.push_back(result(kernel, 3, b.x(3).shape()));
+  if (b.attributes().replaced) gradients.push_back(result(kernel, 4, b.y.shape()));
   return gradients;
 }
 
@@ -66,14 +67,14 @@ std::vector<Primitive> tuned_primitives() {
        .name = "attention_gradient",
        .shape = shape_from_attributes,
        .flops = attention_flops<2>},
-      // (x, weights, targets, bias if `biased`): the cross-entropy of each row, with z-loss
-      // `number`.
+      // (x, weights, targets, bias if `biased`, the target's own logit if `replaced`): the
+      // cross-entropy of each row, with z-loss `number`.
       {.op = Op::head_loss,
        .name = "head_loss",
        .shape = [](Shapes s, const Attributes&) { return s[0].with(kChannel, 1); },
        .gradient = head_gradient,
        .flops = head_flops<1>},
-      // Results: the loss itself, then the gradients of x, the weights and the bias.
+      // Results: the loss itself, then the gradients of x, the weights, the bias and that logit.
       {.op = Op::head_gradient,
        .name = "head_gradient",
        .shape = shape_from_attributes,

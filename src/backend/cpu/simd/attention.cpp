@@ -1,5 +1,7 @@
 // Attention for one head, a tile of queries at a time. Only the keys that a strip of queries can
 // see are multiplied. The backward pass computes the weights again, so nothing is saved for it.
+#include <hwy/cache_control.h>
+
 #include <optional>
 
 #include "backend/cpu/simd/register_tile.h"
@@ -285,9 +287,41 @@ class DistanceTerm {
   float* d_k_;
 };
 
+// A step of decoding. The cache is read once and in place, as packing would cost more than it
+// saves.
+void attend_once(const AttentionHead& head, float* weights) {
+  constexpr int64_t kKeysAhead = 8;
+  const QueryTile tile(head, 0);
+  const Matrix k{head.k, head.heads * head.key_width};
+  const Matrix v{head.v, head.heads * head.value_width};
+  for (int64_t key = tile.keys.begin; key < tile.keys.end; ++key) {
+    const float* const row = k.from(key, 0).data;
+    for (int64_t j = 0; j < head.key_width; j += 16)
+      hwy::Prefetch(row + kKeysAhead * k.row_stride + j);
+    for (int64_t j = 0; j < head.value_width; j += 16) hwy::Prefetch(v.from(key, j).data);
+    Floats sum = splat(0);
+    for (int64_t j = 0; j < head.key_width; j += kLanes) {
+      const int64_t left = head.key_width - j;
+      sum = hn::MulAdd(first_lanes(load(head.q + j), left, 0), first_lanes(load(row + j), left, 0),
+                       sum);
+    }
+    weights[key] = sum_of_lanes(sum);
+  }
+  softmax(head, tile, weights, 0);
+  multiply({{weights + tile.keys.begin},
+            v.from(tile.keys.begin, 0),
+            head.output,
+            0,
+            1,
+            head.value_width,
+            tile.keys.size()},
+           nullptr);
+}
+
 }  // namespace
 
 void attend(const AttentionHead& head, float* scratch) {
+  if (head.queries == 1 && !head.relative && head.dropout == 0) return attend_once(head, scratch);
   const AttentionScratch sizes(head);
   const int64_t key_stride = head.heads * head.key_width;
   const int64_t value_stride = head.heads * head.value_width;

@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "backend/cpu/simd/vectors.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -15,6 +17,7 @@ void cross_entropy(const LossRows& rows) {
     std::fill(row + rows.classes, row + padded, -kInfinity);
     const int32_t target = rows.targets[at];
     const bool has_target = target >= 0 && target < rows.classes;
+    if (has_target && rows.own != nullptr) row[target] = rows.own[at];
     const float chosen = has_target ? row[target] : 0;
 
     Floats even = splat(-kInfinity);
@@ -43,6 +46,8 @@ void cross_entropy(const LossRows& rows) {
     const Floats scale = splat(rows.d_loss[at] * (1 + 2 * rows.z_loss * log_total) / total);
     for (int64_t j = 0; j < padded; j += kLanes) store(load(row + j) * scale, row + j);
     if (has_target) row[target] -= rows.d_loss[at];
+    const float d_own = has_target && rows.own != nullptr ? std::exchange(row[target], 0) : 0;
+    if (rows.d_own != nullptr) rows.d_own[at] = d_own;
   }
 }
 

@@ -74,6 +74,15 @@ void load_rows(const VectorStep& step, const Shape& domain, const Tile& tile, fl
         std::clamp<int64_t>(length - start - tile.first_column, columns.begin, tile.columns);
   }
   RowCursor row(domain, tile.first_row);
+  // A shift in time that stays within one sequence reads one dense run.
+  const int64_t last = row[kTime] + (row[kHead] + tile.rows - 1) / domain[kHead];
+  if (windowed && axis == kTime && step.tensor.shape.dims == domain.dims &&
+      step.tensor.type == DType::float32 && tile.columns == domain.width() &&
+      row[kTime] + start >= 0 && last + std::max<int64_t>(start, 0) < length) {
+    const float* const from = source + row.offset(step.strides) + start * step.strides[kTime];
+    return write_row(out, tile.rows * tile.columns,
+                     [&](int64_t j) HWY_ATTR { return load(from + j); });
+  }
   for (int64_t r = 0; r < tile.rows; ++r, row.next(), out += tile.columns) {
     const bool outside =
         windowed && axis != kChannel && (row[axis] + start < 0 || row[axis] + start >= length);
@@ -127,6 +136,14 @@ void reduce_rows(Op op, const float* from, const Tile& tile, float* out) {
 
 void add_rows(const VectorStep& step, const Shape& domain, const Tile& tile, const float* from,
               float* sums) {
+  if (step.tensor.shape.rows() == 1 && tile.columns > 1) {
+    float* const to = sums + tile.first_column;
+    return write_row(to, tile.columns, [&](int64_t j) HWY_ATTR {
+      Floats sum = load(to + j);
+      for (int64_t r = 0; r < tile.rows; ++r) sum = sum + load(from + r * tile.columns + j);
+      return sum;
+    });
+  }
   RowCursor row(domain, tile.first_row);
   for (int64_t r = 0; r < tile.rows; ++r, row.next(), from += tile.columns) {
     float* const to = sums + row.offset(step.strides) + tile.first_column;

@@ -1,9 +1,10 @@
-#include "backend/cpu/simd/vectors.h"
+#include "backend/cpu/simd/register_tile.h"
 
 namespace headway::cpu::HEADWAY_ISA {
 
 Kernels kernels() {
-  return {multiply, attend, attend_backward, cross_entropy, largest_sum, run_tiles};
+  return {multiply,      pack_panels, multiply_packed, attend,        attend_backward,
+          cross_entropy, largest_sum, run_tiles,       multiply_idly, read_idly};
 }
 
 }  // namespace headway::cpu::HEADWAY_ISA

@@ -8,11 +8,6 @@ HWY_BEFORE_NAMESPACE();
 namespace headway::cpu::HEADWAY_ISA {
 namespace {
 
-// The size of each of the fewest even blocks of at most `most`.
-int64_t block_size(int64_t count, int64_t most, int64_t unit) {
-  return round_up(ceil_div(count, ceil_div(count, most)), unit);
-}
-
 // Packs a [rows, depth], whose rows are adjacent in memory, as strips [depth, kTileRows]. Copies
 // are whole vectors; what one spills is overwritten by the next, or lands between two strips.
 void pack_strips(const Matrix& a, int64_t rows, int64_t depth, int64_t strip_stride,
@@ -50,6 +45,23 @@ void multiply_few_rows(const Product& p) {
   }
 }
 
+// One row by kPanels packed panels. Each is a stream from memory, and two chains of sums.
+template <int kPanels>
+HWY_INLINE void multiply_row(const float* row, const float* panels, int64_t depth, float* c,
+                             int64_t columns) {
+  Floats sums[2 * kPanels];  // NOLINT(modernize-avoid-c-arrays): see register_tile.cpp
+  for (Floats& sum : sums) sum = splat(0);
+  for (int64_t k = 0; k < depth; ++k) {
+#pragma GCC unroll 8
+    for (int i = 0; i < 2 * kPanels; ++i) {
+      const float* const from = panels + (i / 2 * depth + k) * kTileColumns + i % 2 * kLanes;
+      sums[i] = hn::MulAdd(splat(row[k]), load(from), sums[i]);
+    }
+  }
+#pragma GCC unroll 8
+  for (int i = 0; i < 2 * kPanels; ++i) store_first(sums[i], c + i * kLanes, columns - i * kLanes);
+}
+
 // All rows of `p`, whose right operand is the packed block.
 void multiply_block(const Product& p, const float* panels, float* strips) {
   const bool pack_left = p.a.column_stride != 1;
@@ -75,16 +87,25 @@ void multiply(const Product& product, float* scratch) {
       block_size(product.k, std::min(kMostDepth, kPackedRightFloats / columns), 1);
   for (int64_t j = 0; j < product.n; j += columns) {
     for (int64_t k = 0; k < product.k; k += depth) {
-      const Product block{product.a.from(0, k),
-                          product.b.from(k, j),
-                          product.c + j,
-                          product.c_stride,
-                          product.m,
-                          std::min(columns, product.n - j),
-                          std::min(depth, product.k - k),
-                          product.accumulate || k > 0};
+      const Product block = product.block(k, depth, j, columns);
       pack_panels(block.b, block.k, block.n, scratch);
       multiply_block(block, scratch, scratch + kPackedRightFloats);
+    }
+  }
+}
+
+void multiply_packed(const Product& p, float* /*unused*/) {
+  constexpr int kPanels = 4;
+  for (int64_t j = 0; j < p.n; j += kPanels * kTileColumns) {
+    const float* const panels = p.b.data + j * p.k;
+    const int64_t columns = std::min(kPanels * kTileColumns, p.n - j);
+    if (p.m == 1 && columns > (kPanels - 1) * kTileColumns) {
+      multiply_row<kPanels>(p.a.data, panels, p.k, p.c + j, columns);
+      continue;
+    }
+    for (int64_t i = 0; i < p.m; i += kTileRows) {
+      multiply_strip({p.a.from(i, 0), panels, p.k * kTileColumns, p.c + i * p.c_stride + j,
+                      p.c_stride, std::min(kTileRows, p.m - i), columns, p.k});
     }
   }
 }

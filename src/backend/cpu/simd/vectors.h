@@ -29,11 +29,14 @@ constexpr int64_t kLanes = hn::MaxLanes(kFloats);
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 void multiply(const Product& product, float* scratch);
+void multiply_packed(const Product& p, float* unused);
 void attend(const AttentionHead& head, float* scratch);
 void attend_backward(const AttentionHead& head, float* scratch);
 void cross_entropy(const LossRows& rows);
 int32_t largest_sum(const float* a, const float* b, int64_t count);
 void run_tiles(const VectorProgram& program, const TileRun& run);
+double multiply_idly(int64_t rounds);
+float read_idly(const float* data, int64_t count);
 
 HWY_INLINE Floats splat(float value) { return hn::Set(kFloats, value); }
 HWY_INLINE Floats load(const float* from) { return hn::LoadU(kFloats, from); }

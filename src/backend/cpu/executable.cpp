@@ -1,0 +1,184 @@
+#include "backend/cpu/executable.h"
+
+#include "backend/cpu/buffer.h"
+#include "support/machine.h"
+
+namespace headway::cpu {
+namespace {
+
+// The weights of a product, if the plan leaves them alone and wants them packed in advance.
+std::optional<WeightShape> steady_weights(const Plan& plan, const Instruction& instruction) {
+  if (!plan.steady_weights || instruction.op != Op::linear) return std::nullopt;
+  const Operand& weights = instruction.inputs[1];
+  const std::string& name = plan.buffers[weights.buffer].name;
+  const auto input = std::ranges::find(plan.graph.inputs(), name, &Input::name);
+  if (input == plan.graph.inputs().end() || input->shape.dims != weights.shape.dims ||
+      weights.shape[1] != 1 || std::ranges::count(plan.graph.updates(), name, &NamedNode::name) > 0)
+    return std::nullopt;
+  return WeightShape{instruction.inputs[0].shape.width(), instruction.outputs[0].shape.width(),
+                     instruction.attributes.transposed};
+}
+
+Task prepare(const Plan& plan, const Instruction& instruction, const Teams& teams) {
+  const bool packed = steady_weights(plan, instruction).has_value();
+  const Team& team = packed ? teams.exact : teams.products;
+  if (instruction.is_region()) return prepare_region(instruction, team);
+  switch (instruction.op) {
+    case Op::linear:
+    case Op::outer:
+    case Op::scores:
+    case Op::mix:
+    case Op::spread: return prepare_product(instruction, team, packed);
+    case Op::attention:
+    case Op::attention_gradient: return prepare_attention(instruction, team);
+    case Op::head_loss:
+    case Op::head_gradient: return prepare_head(instruction, team);
+    case Op::join:
+    case Op::scan: return prepare_sequence(instruction, team);
+    case Op::nearest:
+    case Op::hash_pairs:
+    case Op::first_alike:
+    case Op::route: return prepare_choice(instruction, teams.exact);
+    case Op::expert_linear:
+    case Op::expert_outer: return prepare_experts(instruction, team);
+    default: return prepare_indexing(instruction, team);
+  }
+}
+
+// A plan's tasks, and the layout of its working memory: the arena, the scratch that a task's
+// threads share, then each thread's own.
+struct Prepared {
+  Prepared(const Plan& plan, const Teams& teams)
+      : arena(plan.arena_bytes / int64_t{sizeof(float)}), threads(teams.exact.threads) {
+    for (const Instruction& instruction : plan.instructions) {
+      tasks.push_back(prepare(plan, instruction, teams));
+      shared = std::max(shared, round_up(tasks.back().shared_scratch, kSlack));
+      own = std::max(own, round_up(tasks.back().thread_scratch, kSlack) + kSlack);
+    }
+  }
+
+  [[nodiscard]] int64_t floats() const { return arena + shared + threads * own; }
+
+  std::vector<Task> tasks;
+  int64_t arena;
+  int64_t threads;
+  int64_t shared = 0;
+  int64_t own = 0;
+};
+
+class CpuExecutable final : public Executable {
+ public:
+  CpuExecutable(const Plan& plan, Bindings bindings, const Teams& teams,
+                std::shared_ptr<Memory> working)
+      : prepared_(plan, teams),
+        team_(teams.exact),
+        bindings_(std::move(bindings)),
+        working_(std::move(working)) {
+    if (working_->size() < prepared_.floats()) working_->reset(prepared_.floats());
+    for (const Instruction& instruction : plan.instructions) {
+      if (const auto shape = steady_weights(plan, instruction))
+        packed_.push_back(
+            {&named(plan.buffers[instruction.inputs[1].buffer].name), *shape, places_.size() + 1});
+      first_operands_.push_back(places_.size());
+      for (const auto* operands : {&instruction.inputs, &instruction.outputs}) {
+        for (const Operand& operand : *operands) places_.push_back(place_of(plan, operand));
+        first_operands_.push_back(places_.size());
+      }
+    }
+    pointers_.resize(places_.size());
+    for (const NamedNode& update : plan.graph.updates()) updated_.push_back(&named(update.name));
+  }
+
+  void run() override {
+    run_tasks([] {});
+  }
+
+  std::vector<double> time_instructions() override {
+    std::vector<double> seconds;
+    seconds.reserve(prepared_.tasks.size());
+    Stopwatch clock;
+    run_tasks([&] { seconds.push_back(clock.lap()); });
+    return seconds;
+  }
+
+ private:
+  struct Place {
+    float* fixed = nullptr;
+    int64_t offset = -1;  // in the arena
+  };
+
+  struct PackedOperand {
+    CpuBuffer* buffer;
+    WeightShape shape;
+    size_t place;
+  };
+
+  template <typename AfterEach>
+  void run_tasks(const AfterEach& after_each) {
+    float* const arena = working_->data();
+    if (arena != resolved_arena_) {  // a larger plan has been loaded since
+      std::ranges::transform(places_, pointers_.begin(), [&](const Place& place) {
+        return place.offset < 0 ? place.fixed : arena + place.offset;
+      });
+      resolved_arena_ = arena;
+    }
+    for (const auto& [buffer, shape, place] : packed_)
+      pointers_[place] = buffer->packed(shape, team_);
+    const FlushDenormals flush;
+    const std::span<float* const> pointers = pointers_;
+    float* const shared = arena + prepared_.arena;
+    const size_t* first = first_operands_.data();
+    for (const Task& task : prepared_.tasks) {
+      task.run({.inputs = pointers.subspan(first[0], first[1] - first[0]),
+                .outputs = pointers.subspan(first[1], first[2] - first[1]),
+                .shared = shared,
+                .own = shared + prepared_.shared,
+                .own_floats = prepared_.own});
+      first += 3;
+      after_each();
+    }
+    for (CpuBuffer* const buffer : updated_) buffer->changed();
+  }
+
+  [[nodiscard]] CpuBuffer& named(const std::string& name) const {
+    return dynamic_cast<CpuBuffer&>(*bindings_.at(name));
+  }
+
+  [[nodiscard]] Place place_of(const Plan& plan, const Operand& operand) const {
+    if (operand.buffer == kNoBuffer) return {};
+    const PlanBuffer& buffer = plan.buffers[operand.buffer];
+    if (buffer.name.empty()) return {.offset = buffer.offset / int64_t{sizeof(float)}};
+    return {.fixed = named(buffer.name).data()};
+  }
+
+  Prepared prepared_;
+  Team team_;
+  Bindings bindings_;
+  std::shared_ptr<Memory> working_;
+  std::vector<Place> places_;
+  std::vector<float*> pointers_;
+  std::vector<PackedOperand> packed_;
+  std::vector<CpuBuffer*> updated_;
+  std::vector<size_t> first_operands_;  // three for each task: inputs, outputs, end
+  float* resolved_arena_ = nullptr;
+};
+
+}  // namespace
+
+int64_t working_floats(const Plan& plan, const Teams& teams) {
+  std::map<std::pair<int, bool>, int64_t> packed;
+  for (const Instruction& instruction : plan.instructions) {
+    if (const auto weights = steady_weights(plan, instruction))
+      packed[{instruction.inputs[1].buffer, weights->transposed}] = weights->packed_floats();
+  }
+  int64_t floats = Prepared(plan, teams).floats();
+  for (const auto& [weights, size] : packed) floats += size;
+  return floats;
+}
+
+std::unique_ptr<Executable> make_executable(const Plan& plan, const Bindings& bindings,
+                                            const Teams& teams, std::shared_ptr<Memory> working) {
+  return std::make_unique<CpuExecutable>(plan, bindings, teams, std::move(working));
+}
+
+}  // namespace headway::cpu
