@@ -84,9 +84,32 @@ TEST_F(Cli, WithNoSettingsItChoosesAndPrintsThem) {
   const Outcome outcome = run("headway train text.txt --out m --steps 2");
   EXPECT_EQ(outcome.status, 0);
   EXPECT_THAT(outcome.err,
-              AllOf(HasSubstr("bpe, vocabulary"), HasSubstr("primer-ez, width"),
-                    HasSubstr("AdamW, lr"), Not(HasSubstr("\r")), Not(HasSubstr("LOG"))));
+              AllOf(HasSubstr("bpe, vocabulary"), HasSubstr("fast, width"), HasSubstr("Muon, lr"),
+                    Not(HasSubstr("\r")), Not(HasSubstr("LOG"))));
   EXPECT_THAT(outcome.out, HasSubstr("bits per byte"));
+}
+
+TEST_F(Cli, ADryRunShowsThePlanAndWritesNothing) {
+  const json plan =
+      json_of("headway train text.txt --out m --time 1h --dry-run --set heads=3 --lr 0.5");
+  EXPECT_EQ(plan["settings"]["width"].get<int>() % 3, 0);
+  EXPECT_EQ(plan["training"]["lr"], 0.5);
+  EXPECT_FALSE(fs::exists(path("m")));
+  EXPECT_THAT(run("headway train text.txt --dry-run --arch gpt2").out,
+              HasSubstr("Would train gpt2"));
+}
+
+TEST_F(Cli, BenchProfilesAStepAndTimesGenerating) {
+  const std::string bench = "headway bench --set width=16 --steps 2 --vocab 50 --context 8 ";
+  const json kernels = json_of(bench + "--accumulate 2 --profile")["profile"]["kernels"];
+  double shares = 0;
+  for (const json& kernel : kernels) shares += kernel["share"].get<double>();
+  EXPECT_NEAR(shares, 1, 1e-9);
+  EXPECT_THAT(run(bench + "--profile").out,
+              AllOf(HasSubstr("head_gradient"), HasSubstr("Of peak")));
+  // Four matrices of attention, two twice as large, and the head.
+  EXPECT_EQ(json_of(bench + "--generate", {"token_seconds", "read_seconds"})["weight_bytes"],
+            4 * (8 * 16 * 16 + 50 * 16));
 }
 
 TEST_F(Cli, PipesFoldersAndFilesGiveTheSameModel) {
@@ -127,6 +150,9 @@ TEST_F(Cli, BadUsageExitsWithTwoAndNamesTheCause) {
       {"train text.txt --out m --optimizer sgd", "adamw"},
       {"train text.txt --out m --tokenizer letters", "bpe, bytes, chars"},
       {"train text.txt --out m --set heads=5 --set width=64", "5 heads"},
+      {"train text.txt --out m --precision half", "float32 or bfloat16"},
+      {"train text.txt --out m --precision bfloat16 --device reference", "no bfloat16"},
+      {"train text.txt --out m --epochs -1", "epochs"},
       {"eval absent text.txt", "absent"},
       {"generate . --top-p 2", "top-p"},
       {"generate .", "no config.json"},

@@ -112,7 +112,28 @@ TEST(Step, SparseAdagradEqualsTheDenseOne) {
                 SmallRun(make_cpu_backend(), 1,
                          "extends vanilla\nembedding = param([vocab, width], sparse = true)");
               }),
-              HasSubstr("exactly one 'lookup'"));
+              HasSubstr("through 'lookup' alone"));
+}
+
+TEST(Step, TheDefaultRecipeFollowsTheReference) {
+  const std::string text =
+      "extends fast\nsamples = 8\nbigram_rows = 53\nrepeats = 9\nfn linear(x, outputs, std = 0) = "
+      "matmul(x, param([channels(x), outputs], std = 0.2, optimizer = \"muon\"))";
+  for (const int parts : {1, 2}) {
+    expect_close(SmallRun(make_cpu_backend({3}), parts, text).weights_after(3),
+                 SmallRun(make_reference_backend(), parts, text).weights_after(3), 1e-4);
+  }
+}
+
+TEST(Step, ASparseTableMayBeLookedUpTwice) {
+  const auto weights = [](const std::string& sparse) {
+    return SmallRun(make_reference_backend(), 2,
+                    "extends vanilla\nfn embed(ids) = lookup(own, ids) + lookup(own, 3)\nown = "
+                    "param([vocab, width], std = 1, optimizer = \"adagrad\", sparse = " +
+                        sparse + ")")
+        .weights_after(3);
+  };
+  expect_close(weights("true"), weights("false"), 1e-9);
 }
 
 TEST(Step, ALossThatIsNotFiniteLeavesTheWeightsAlone) {
@@ -155,6 +176,9 @@ TEST(Schedule, WarmsUpThenDecays) {
   EXPECT_NEAR(rate_of(linear, 325), 0.2 + 1.8 * 0.75, 1e-12);
   EXPECT_NEAR(rate_of(cosine, 400), 0.2 + 1.8 * 0.75, 1e-12);
   EXPECT_NEAR(rate_of(cosine, 999), 0.2, 1e-4);
+  const Schedule trapezoid{2, "trapezoid", 0, 0};
+  EXPECT_EQ(rate_of(trapezoid, 499), 2);
+  EXPECT_NEAR(rate_of(trapezoid, 750), 1, 1e-12);
   EXPECT_NEAR(rate_of(root, 399), 1, 1e-12);
   EXPECT_EQ(rate_of({2, "linear", 0, 0}, 0), 2);
 }

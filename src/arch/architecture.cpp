@@ -160,8 +160,9 @@ void apply_setting(Architecture& architecture, std::string_view assignment) {
   }
   std::string given(assignment.substr(equals + 1));
   const Definition* const old = architecture.find(name);
-  const bool is_text = name == kOptimizerSetting || (old != nullptr && !old->is_function &&
-                                                     old->body.kind == Expression::Kind::text);
+  const bool is_text =
+      name == kOptimizerSetting || name == "train.schedule" ||
+      (old != nullptr && !old->is_function && old->body.kind == Expression::Kind::text);
   if (is_text && given.find('"') == std::string::npos) given = '"' + given + '"';
   const Expression value = parse_value(name, given, label);
   define(architecture, {.name = name, .place = value.place, .body = value});

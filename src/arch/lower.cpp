@@ -76,7 +76,7 @@ Settings settings_of(const Architecture& architecture, const Sizes& sizes) {
   for (const auto& [name, value] : evaluator.known_values()) {
     if (const auto* const number = std::get_if<double>(&value)) settings.numbers[name] = *number;
     if (const auto* const text = std::get_if<std::string>(&value)) settings.texts[name] = *text;
-    const bool is_text = name == kOptimizerSetting;
+    const bool is_text = name == kOptimizerSetting || name == "train.schedule";
     if (is_training_setting(name) &&
         !(is_text ? settings.texts.contains(name) : settings.numbers.contains(name))) {
       refuse_at(architecture.find(name)->place,

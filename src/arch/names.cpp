@@ -13,8 +13,10 @@ using Form = Expression::Kind;
 using Names = std::vector<std::string>;
 
 const Names& training_settings() {
-  static const Names names = {"train.lr",           "train.beta1", "train.beta2",
-                              "train.weight_decay", "train.clip",  kOptimizerSetting};
+  static const Names names = {
+      "train.lr",       "train.beta1",        "train.beta2",           "train.weight_decay",
+      "train.clip",     "train.warmup_share", "train.muon_iterations", "train.schedule",
+      kOptimizerSetting};
   return names;
 }
 

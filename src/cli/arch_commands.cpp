@@ -6,9 +6,8 @@
 #include "compile/hoisting.h"
 #include "decode/probe.h"
 #include "support/fail.h"
-#include "support/words.h"
-#include "train/benchmark.h"
 #include "train/defaults.h"
+#include "train/step.h"
 
 namespace headway::cli {
 
@@ -88,36 +87,6 @@ int run_arch_check(const ShapeFlags& flags, const Common& common) {
         fmt::format("{} is ok: {} parameters, causal by proof and by probe, and cached decoding "
                     "matches a full pass.\n",
                     architecture.name, parameters));
-  }
-  return 0;
-}
-
-int run_bench(const BenchFlags& flags, const Common& common) {
-  const ShapeFlags& shape = flags.shape;
-  const Sizes sizes{shape.vocab, shape.context,
-                    flags.batch.value_or(default_batch(shape.context, flags.micro_batches))};
-  const std::shared_ptr<Backend> backend = common.backend();
-  const Architecture architecture = with_optimizer(shape.load(), flags.optimizer);
-  const Optimizer optimizer = choose_recipe(architecture, sizes, {}).optimizer;
-  const Benchmark result =
-      benchmark_step(architecture, {sizes, flags.micro_batches, optimizer}, flags.steps, backend);
-  if (common.json) {
-    print_json({{"compile_seconds", result.compile_seconds},
-                {"step_seconds", result.step_seconds},
-                {"tokens_per_second", result.tokens_per_second},
-                {"gflops", result.gflops},
-                {"parameters", result.parameters},
-                {"planned_memory_bytes", result.planned_bytes},
-                {"peak_memory_bytes", result.peak_bytes},
-                {"device", backend->description()}});
-  } else {
-    print_result(fmt::format(
-        "{}, {} parameters, batch {}, context {}, on {}\n"
-        "compile {:.3f} s, step {:.1f} ms, {} tokens/s, {:.1f} GFLOP/s, peak memory {}\n",
-        shape.architecture, format_count(static_cast<double>(result.parameters)), sizes.batch,
-        sizes.context, backend->description(), result.compile_seconds, 1000 * result.step_seconds,
-        format_count(result.tokens_per_second), result.gflops,
-        format_bytes(static_cast<double>(result.peak_bytes))));
   }
   return 0;
 }

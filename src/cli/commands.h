@@ -57,8 +57,11 @@ struct BenchFlags {
   ShapeFlags shape;
   std::optional<int64_t> batch;
   int64_t micro_batches = 1;
-  int64_t steps = 20;
+  std::optional<int64_t> steps;
   std::optional<std::string> optimizer;
+  std::optional<Precision> precision;
+  bool profile = false;
+  bool generate = false;
 };
 
 struct ReportFlags {
@@ -67,6 +70,7 @@ struct ReportFlags {
 };
 
 int run_train(const TrainOptions& options, const Common& common);
+int run_dry(const TrainOptions& options, const Common& common);
 int run_compare(const CompareOptions& options, const Common& common);
 int run_report(const ReportFlags& flags, const Common& common);
 int run_eval(const EvalFlags& flags, const Common& common);

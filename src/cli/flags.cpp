@@ -68,7 +68,16 @@ void add_settings(CLI::App& app, std::vector<std::string>& settings) {
 }
 
 void add_optimizer(CLI::App& app, std::optional<std::string>& name) {
-  add_text(app, "--optimizer", name, "NAME", "adamw, adafactor, lamb or adagrad [adamw]");
+  add_text(app, "--optimizer", name, "NAME",
+           "adamw, muon, adafactor, lamb, adagrad or rowwise [the architecture's]");
+}
+
+void add_precision(CLI::App& app, std::optional<Precision>& precision) {
+  app.add_option_function<std::string>(
+         "--precision",
+         [&precision](const std::string& name) { precision = parse_precision(name); },
+         "Of the products in training: float32 or bfloat16 [the faster]")
+      ->type_name("NAME");
 }
 
 template <typename Folder>
@@ -96,7 +105,7 @@ CLI::App& add_command(CLI::App& parent, const std::string& name, const std::stri
 void add_train_flags(CLI::App& app, TrainOptions& o, std::vector<std::string>* entrants = nullptr) {
   const bool race = entrants != nullptr;
   app.add_option("FILE", o.files, "Text files or folders; - reads standard input")->type_name("");
-  add_text(app, "--out", o.out, "DIR", "The folder to write")->required();
+  add_text(app, "--out", o.out, "DIR", "The folder to write")->required(race);
   app.add_flag("--resume", o.resume, "Start, continue, or do nothing if the run has finished");
   app.add_flag("--overwrite", o.overwrite, "Replace what an earlier run left in --out");
   add_text(app, "--from", o.from, "MODEL", "Start from this model's weights and tokenizer")
@@ -113,6 +122,9 @@ void add_train_flags(CLI::App& app, TrainOptions& o, std::vector<std::string>* e
       [&o](double seconds) { o.seconds = seconds; });
   add_integer(app, "--steps", o.steps, 1, kLargestCount,
               "Train for this many steps instead; repeats bit for bit");
+  add_real(app, "--epochs", o.epochs,
+           "Also end after reading the text this often; 0 for no limit [chosen]")
+      ->group(race ? "" : "Options");
 
   app.option_defaults()->group("Text");
   add_list(app, "--valid", o.valid_files, "FILE",
@@ -120,8 +132,7 @@ void add_train_flags(CLI::App& app, TrainOptions& o, std::vector<std::string>* e
   add_text_flags(app, o.text_fields, o.cache_folder);
   add_text(app, "--tokenizer", o.tokenizer, "KIND",
            "bpe, bytes, chars, words, or a tokenizer file [bpe]");
-  add_integer(app, "--vocab", o.vocab, 1, kLargestSize,
-              "The most tokens to learn [by the text's size]");
+  add_integer(app, "--vocab", o.vocab, 1, kLargestSize, "The most tokens to learn [chosen]");
 
   app.option_defaults()->group("Model");
   if (race) {
@@ -129,28 +140,30 @@ void add_train_flags(CLI::App& app, TrainOptions& o, std::vector<std::string>* e
              "An entrant, with any settings of its own; the first is the baseline");
   } else {
     add_text(app, "--arch", o.architecture, "NAME|FILE",
-             "The architecture [primer-ez, sized for the budget]");
+             "The architecture [fast, sized for the budget]");
   }
   add_settings(app, o.settings);
-  add_integer(app, "--context", o.context, 1, kLargestSize, "Tokens in a sequence [128]");
+  add_integer(app, "--context", o.context, 1, kLargestSize, "Tokens in a sequence [chosen]");
 
   app.option_defaults()->group("Optimisation");
-  add_integer(app, "--batch", o.batch, 1, kLargestSize, "Sequences in a step [about 1,024 tokens]");
+  add_integer(app, "--batch", o.batch, 1, kLargestSize, "Sequences in a step [chosen]");
   add_integer(app, "--accumulate", o.micro_batches, 1, kLargestSize,
               "Split each batch into N parts, to save memory [1]");
+  add_precision(app, o.precision);
   add_optimizer(app, o.optimizer);
   add_list(app, "--group", o.groups, "PATTERN=NAME[:X]",
            "The optimiser, and the factor on --lr, of the parameters that match; repeatable");
   add_real(app, "--lr", o.rate, "The peak learning rate [the architecture's]");
-  add_text(app, "--schedule", o.decay, "NAME", "linear, cosine, inverse-root or primer [linear]");
+  add_text(app, "--schedule", o.decay, "NAME",
+           "linear, trapezoid, cosine, inverse-root or primer [the architecture's]");
   add_integer(app, "--warmup", o.warmup_steps, 0, kLargestCount,
-              "Warm-up steps [5% of the budget]");
+              "Warm-up steps [the architecture's share of the budget]");
   add_real(app, "--final-lr-share", o.final_rate_share,
            "Where the decay ends, as a share of --lr [0]");
-  add_real(app, "--beta1", o.beta1, "The first beta of AdamW and LAMB [0.9]");
-  add_real(app, "--beta2", o.beta2, "The second [0.99; LAMB 0.999]");
-  add_real(app, "--weight-decay", o.weight_decay, "Of matrices and tables [0.1]");
-  add_real(app, "--clip", o.clip, "The largest gradient norm; 0 for no limit [1]");
+  add_real(app, "--beta1", o.beta1, "The first beta, and Muon's momentum [the optimiser's]");
+  add_real(app, "--beta2", o.beta2, "The second beta [the optimiser's]");
+  add_real(app, "--weight-decay", o.weight_decay, "Of matrices and tables [the architecture's]");
+  add_real(app, "--clip", o.clip, "The largest gradient norm; 0 for no limit [the optimiser's]");
   add_integer(app, "--passage", o.passage, 0, kLargestSize,
               "Windows that a row reads in order; 0 for its whole share [1; with a memory, 8]");
   add_seed(app, o.seed, "For the weights, the data order and dropout [1]");
@@ -244,6 +257,12 @@ void add_bench_flags(CLI::App& app, BenchFlags& flags) {
               "Split each batch into N parts [1]");
   add_optimizer(app, flags.optimizer);
   add_integer(app, "--steps", flags.steps, 1, kLargestSize, "Steps to time [20]");
+  add_precision(app, flags.precision);
+  CLI::Option* const profile = app.add_flag(
+      "--profile", flags.profile, "Show each kernel's share and its distance from the peak");
+  app.add_flag("--generate", flags.generate,
+               "Time generating a token instead, against reading the weights")
+      ->excludes(profile);
 }
 
 // CLI11 would only say that a subcommand is required.
@@ -284,10 +303,15 @@ int run_command_line(int count, const char* const* arguments) {
     });
   };
 
-  add_train_flags(command(app, "train", "Train a language model on text",
-                          "headway train book.txt --out model --time 5m",
-                          [&] { return run_train(train, common); }),
-                  train);
+  bool dry_run = false;
+  CLI::App& trainer = command(app, "train", "Train a language model on text",
+                              "headway train book.txt --out model --time 5m", [&] {
+                                return dry_run ? run_dry(train, common) : run_train(train, common);
+                              });
+  CLI::Option* const dry =
+      trainer.add_flag("--dry-run", dry_run, "Show the plan, and train nothing");
+  add_train_flags(trainer, train);
+  dry->excludes("--resume");
   add_eval_flags(command(app, "eval", "Score a model on text", "headway eval model test.txt",
                          [&] { return run_eval(eval, common); }),
                  eval);

@@ -44,9 +44,10 @@ int run_eval(const EvalFlags& flags, const Common& common) {
   const ScannedText scanned = scan_text(open_text(flags.files, format, cache.folder()));
   if (const std::string note = record_mismatch(model, scanned); !note.empty())
     print_note("note", note);
-  const TokenFile text = encode_text(scanned, model.tokenizer, cache);
-
   Workspace workspace(common.backend());
+  const TokenFile text =
+      encode_text(scanned, model.tokenizer, cache, workspace.backend().parallelism());
+
   const ScoringPlans plans =
       plan_scoring(model, workspace, flags.batch.value_or(default_batch(model.context, 1)));
   workspace.check_memory({&plans.prepare, &plans.score});

@@ -47,7 +47,36 @@ std::string summary_text(const TrainResult& result, const fs::path& out) {
 
 }  // namespace
 
+int run_dry(const TrainOptions& options, const Common& common) {
+  ConsoleObserver observer;
+  const TrainPlan plan = plan_training(options, common.backend(), observer);
+  const Model& model = plan.model;
+  const Settings settings = settings_of(model.architecture, model.sizes(1));
+  if (!common.json) {
+    std::vector<std::string> values;
+    for (const auto& [name, value] : settings.numbers) {
+      if (!name.starts_with("train.")) values.push_back(fmt::format("{}={:g}", name, value));
+    }
+    print_result(fmt::format("Would train {} for {}, with {}.\n", model.architecture.name,
+                             describe_budget(plan.recipe), join(values)));
+    return 0;
+  }
+  nlohmann::ordered_json values = settings.numbers;
+  values.update(nlohmann::ordered_json(settings.texts));
+  print_json({{"architecture", model.architecture.name},
+              {"settings", values},
+              {"vocab", model.tokenizer.size()},
+              {"context", model.context},
+              {"parameters", plan.parameters},
+              {"planned_memory_bytes", plan.memory_bytes},
+              {"text_tokens", plan.text_tokens},
+              {"expected_tokens", plan.expected_tokens > 0 ? plan.expected_tokens : NAN},
+              {"training", nlohmann::ordered_json::parse(to_json(plan.recipe))}});
+  return 0;
+}
+
 int run_train(const TrainOptions& options, const Common& common) {
+  if (options.out.empty()) refuse("--out is required; see --help");
   ConsoleObserver observer;
   const TrainResult result = train(options, common.backend(), observer);
   const RunState& state = result.state;
@@ -61,6 +90,10 @@ int run_train(const TrainOptions& options, const Common& common) {
     print_note("early stop",
                "the text is used up and validation is getting worse; more text or more dropout "
                "would help");
+  } else if (state.stop_reason == "epochs" && !options.epochs) {
+    print_note("early stop",
+               "reading this text more often would not help, but more text would; --epochs 0 lifts "
+               "the limit");
   }
   if (state.finished && state.best_step == 0)
     print_note("note",

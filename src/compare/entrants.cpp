@@ -78,7 +78,8 @@ bool apply_flag(const std::string& setting, TrainOptions& options) {
   if (key == "optimizer") options.optimizer = value;
   if (key == "schedule") options.decay = value;
   if (key == "tokenizer") options.tokenizer = value;
-  return key == "optimizer" || key == "schedule" || key == "tokenizer";
+  if (key == "precision") options.precision = parse_precision(value);
+  return key == "precision" || key == "optimizer" || key == "schedule" || key == "tokenizer";
 }
 
 Draft parse_entrant(const std::string& text, const TrainOptions& shared) {
@@ -199,6 +200,8 @@ Texts settings_to_share(const Draft& draft, const Draft& leader, const TrainOpti
     share(kOptimizerSetting, recipe.optimizer.name,
           choose_recipe(draft.architecture, kNominalSizes, {}).optimizer.name);
   share("train.lr", recipe.schedule.peak, mine.schedule.peak);
+  share("train.schedule", '"' + recipe.schedule.decay + '"', '"' + mine.schedule.decay + '"');
+  share("train.warmup_share", recipe.schedule.warmup_share, mine.schedule.warmup_share);
   share("train.beta1", recipe.optimizer.beta1, mine.optimizer.beta1);
   share("train.beta2", recipe.optimizer.beta2, mine.optimizer.beta2);
   share("train.weight_decay", recipe.optimizer.weight_decay, mine.optimizer.weight_decay);

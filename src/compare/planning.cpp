@@ -3,8 +3,7 @@
 #include <algorithm>
 
 #include "compare/entrants.h"
-#include "decode/decoder.h"
-#include "model/weights.h"
+#include "decode/timing.h"
 #include "support/fail.h"
 #include "support/machine.h"
 #include "support/words.h"
@@ -14,23 +13,6 @@
 namespace headway {
 namespace {
 
-// The median of a few passes over the context, on untrained weights.
-double time_decoding(const Model& model, const std::shared_ptr<Backend>& backend) {
-  Workspace workspace(backend);
-  Decoder decoder(model.architecture, model.sizes(1), workspace);
-  initialise(workspace, parameters_of(decoder.graph()), 0);
-  const int64_t tokens = std::min<int64_t>(model.context, 128);
-  std::array<double, 3> times{};
-  decoder.feed(std::array{0});
-  for (double& time : times) {
-    const Stopwatch clock;
-    for (TokenId token = 0; token < tokens; ++token) decoder.feed(std::array{token});
-    time = clock.seconds() / static_cast<double>(tokens);
-  }
-  std::ranges::sort(times);
-  return times[1];
-}
-
 std::map<std::string, std::string> facts_of(const Model& model, const Recipe& recipe) {
   std::map<std::string, std::string> facts = {
       {"tokenizer", fmt::format("{} {}", model.tokenizer.kind(), model.tokenizer.size())},
@@ -38,12 +20,13 @@ std::map<std::string, std::string> facts_of(const Model& model, const Recipe& re
       {"batch", std::to_string(recipe.batch)},
       {"accumulate", std::to_string(recipe.micro_batches)},
       {"passage", std::to_string(recipe.passage)},
+      {"precision", to_string(recipe.precision)},
       {"optimizer", recipe.optimizer.name},
       {"betas", fmt::format("{} {}", recipe.optimizer.beta1, recipe.optimizer.beta2)},
       {"weight_decay", fmt::format("{}", recipe.optimizer.weight_decay)},
       {"clip", fmt::format("{}", recipe.optimizer.clip)},
       {"schedule", fmt::format("{} to {}", recipe.schedule.decay, recipe.schedule.final_share)}};
-  if (recipe.schedule.warmup_steps) facts["warmup"] = std::to_string(*recipe.schedule.warmup_steps);
+  facts["warmup"] = describe_warmup(recipe.schedule);
   const auto settings = settings_of(model.architecture, model.sizes(1)).numbers;
   for (const char* name : {"width", "heads", "depth", "hidden", "dropout"}) {
     if (settings.contains(name)) facts[name] = fmt::format("{}", settings.at(name));
@@ -71,6 +54,7 @@ Race terms_of(const CompareOptions& options) {
     refuse("a race starts every entrant from scratch; leave out --from");
   if (!options.changes.empty() && !options.ablate) refuse("--change goes with --ablate");
   if (!options.sizes.empty() && !options.scaling) refuse("--size goes with --scaling");
+  if (options.train.epochs) refuse("a race runs each budget in full; leave out --epochs");
   Race race;
   race.seeds = options.seeds;
   race.first_crossing = options.protocol == "first-crossing";
@@ -105,8 +89,9 @@ const RaceText::Encoded& RaceText::encoded(const Entrant& entrant) {
   TrainOptions options;
   options.tokenizer = entrant.tokenizer;
   if (entrant.vocab > 0) options.vocab = entrant.vocab;
-  Tokenizer tokenizer = choose_tokenizer(options, text_, cache_, observer_);
-  Corpus corpus = encode_corpus(text_, tokenizer, cache_);
+  Tokenizer tokenizer =
+      choose_tokenizer(options, default_vocabulary(text_.train.bytes), text_, cache_, observer_);
+  Corpus corpus = encode_corpus(text_, tokenizer, cache_, available_threads());
   describe_data(text_, corpus, tokenizer, observer_);
   std::optional<TokenFile> test =
       test_ ? std::optional(encode_text(*test_, tokenizer, cache_)) : std::nullopt;
@@ -151,6 +136,7 @@ PlannedRace plan_race(const CompareOptions& options, const std::shared_ptr<Backe
     own.passage = own.passage.value_or(passage);
     own.patience = own.patience.value_or(0);
     Recipe& recipe = entrant.recipe = choose_recipe(model.architecture, model.sizes(1), own);
+    recipe.precision = choose_precision(own.precision, *backend);
     recipe.files = absolute_paths(own.files);
     recipe.valid_files = absolute_paths(own.valid_files);
     recipe.expect_records = !race.text_fields.empty();
@@ -160,11 +146,13 @@ PlannedRace plan_race(const CompareOptions& options, const std::shared_ptr<Backe
     entrant.text = to_string(model.architecture);
     entrant.facts = facts_of(model, recipe);
     const Benchmark trial = benchmark_step(
-        model.architecture, {model.sizes(recipe.batch), recipe.micro_batches, recipe.optimizer}, 1,
+        model.architecture,
+        {model.sizes(recipe.batch), recipe.micro_batches, recipe.optimizer, 0, recipe.precision}, 1,
         backend);
     entrant.parameters = trial.parameters;
     entrant.step_seconds = trial.step_seconds;
-    entrant.decode_seconds = time_decoding(model, backend);
+    entrant.decode_seconds =
+        time_decoding(model.architecture, model.sizes(1), 3, backend).token_seconds;
     race.entrants.push_back(entrant);
   }
   return {std::move(race), std::move(text)};

@@ -97,6 +97,11 @@ std::string processor_name() {
   return "an unnamed processor";
 }
 
+double median_of(std::vector<double> values) {
+  std::ranges::sort(values);
+  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
 int64_t peak_memory() { return proc_bytes("/proc/self/status", "VmHWM:").value_or(0); }
 
 }  // namespace headway

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdint>
 #include <string>
+#include <vector>
 
 namespace headway {
 
@@ -16,6 +17,9 @@ int64_t available_memory();
 int64_t peak_memory();
 
 std::string processor_name();
+
+// Of some timings, of which there is at least one.
+double median_of(std::vector<double> values);
 
 // Reads the monotonic clock, which stands still while the machine sleeps.
 class Stopwatch {

@@ -9,7 +9,7 @@
 namespace headway {
 
 Benchmark benchmark_step(const Architecture& architecture, const StepSettings& settings,
-                         int64_t steps, const std::shared_ptr<Backend>& backend) {
+                         int64_t steps, const std::shared_ptr<Backend>& backend, bool profile) {
   constexpr int64_t kWarmupSteps = 2;
   Benchmark result;
   Stopwatch clock;
@@ -35,12 +35,12 @@ Benchmark benchmark_step(const Architecture& architecture, const StepSettings& s
     stepper.run(step, 1e-3, fill);
     if (step >= kWarmupSteps) times.push_back(clock.lap());
   }
-  std::ranges::sort(times);
   result.parameters = count_elements(plans.parameters);
-  result.step_seconds = (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2;
+  result.step_seconds = median_of(times);
   result.tokens_per_second = static_cast<double>(sizes.batch * sizes.context) / result.step_seconds;
   result.gflops = plans.flops() / result.step_seconds / 1e9;
   result.peak_bytes = peak_memory();
+  if (profile) result.profile = profile_step(plans, stepper, steps, *backend);
   return result;
 }
 

@@ -1,7 +1,7 @@
 // Timing training steps on random tokens.
 #pragma once
 
-#include "train/step.h"
+#include "train/profile.h"
 
 namespace headway {
 
@@ -13,10 +13,12 @@ struct Benchmark {
   double gflops = 0;  // of matrix products, counting attention's masked half as PyTorch's users do
   int64_t planned_bytes = 0;
   int64_t peak_bytes = 0;  // of the whole process
+  Profile profile{};       // if it was asked for
 };
 
 // A few more steps come first, untimed.
 Benchmark benchmark_step(const Architecture& architecture, const StepSettings& settings,
-                         int64_t steps, const std::shared_ptr<Backend>& backend);
+                         int64_t steps, const std::shared_ptr<Backend>& backend,
+                         bool profile = false);
 
 }  // namespace headway

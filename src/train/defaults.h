@@ -6,7 +6,8 @@
 
 namespace headway {
 
-constexpr const char* kDefaultArchitecture = "primer-ez";
+constexpr const char* kDefaultArchitecture = "fast";
+constexpr double kDefaultSeconds = 300;
 constexpr int64_t kDefaultContext = 128;
 constexpr int64_t kDefaultVocabulary = 4096;
 // For a model with a memory. Longer passages would leave a short run with few parts of the text.
@@ -17,10 +18,6 @@ int64_t default_vocabulary(int64_t text_bytes);
 
 // About the same number of tokens whatever the context, and a multiple of `micro_batches`.
 int64_t default_batch(int64_t context, int64_t micro_batches);
-
-// Settings for the default architecture that suit the budget and the size of the text.
-std::vector<std::string> default_size(const TrainOptions& options, int64_t train_tokens,
-                                      int64_t context, int threads);
 
 // The architecture is told of --optimizer, as its rates may depend on it.
 Architecture with_optimizer(Architecture architecture, const std::optional<std::string>& name);

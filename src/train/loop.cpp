@@ -13,16 +13,27 @@ namespace {
 
 constexpr int64_t kStepsPerMetric = 10;
 
+// Such that validating costs about a tenth of training. A sampled softmax makes it dearer.
+int64_t validation_gap(const RunSetup& setup, const RunPlans& plans) {
+  const Graph& scoring = plans.scoring.score.graph;
+  const double scored =
+      count_flops(scoring) / static_cast<double>(scoring[scoring.output(kLossOutput)].shape.size());
+  const double trained =
+      plans.step.flops() / static_cast<double>(setup.recipe.batch * setup.model.context);
+  return std::max<int64_t>(std::llround(9 * scored / std::max(trained, 1.0)), 3) *
+         std::min(kValidationSampleTokens, setup.corpus.valid.size());
+}
+
 }  // namespace
 
-TrainingLoop::Plans TrainingLoop::compile(const RunSetup& setup, const Workspace& workspace) {
+RunPlans plan_run(const RunSetup& setup, const Workspace& workspace) {
   const Recipe& recipe = setup.recipe;
   const Model& model = setup.model;
-  Plans plans{
-      plan_step(model.architecture,
-                {model.sizes(recipe.batch), recipe.micro_batches, recipe.optimizer, recipe.seed},
-                workspace),
-      plan_scoring(model, workspace, recipe.batch / recipe.micro_batches)};
+  RunPlans plans{plan_step(model.architecture,
+                           {model.sizes(recipe.batch), recipe.micro_batches, recipe.optimizer,
+                            recipe.seed, recipe.precision},
+                           workspace),
+                 plan_scoring(model, workspace, recipe.batch / recipe.micro_batches)};
   for (const Input& parameter : plans.scoring.parameters) {
     if (std::ranges::count(plans.step.parameters, parameter.name, &Input::name) == 0) {
       refuse("the parameter {} exists only when 'training' is false, so it would never be trained",
@@ -44,7 +55,8 @@ TrainingLoop::TrainingLoop(const RunSetup& setup, RunState state, Workspace& wor
       workspace_(workspace),
       folder_(folder),
       observer_(observer),
-      plans_(compile(setup, workspace)),
+      plans_(plan_run(setup, workspace)),
+      validation_gap_(validation_gap(setup, plans_)),
       stepper_(plans_.step, workspace),
       scorer_(setup.model, workspace, plans_.scoring),
       fill_([&setup](int64_t first, Batch& batch) {
@@ -73,14 +85,24 @@ std::vector<Input> TrainingLoop::checkpoint_tensors() const {
   return tensors;
 }
 
+int64_t TrainingLoop::most_steps() const {
+  const double steps = std::ceil(recipe_.epochs * static_cast<double>(setup_.corpus.train.size()) /
+                                 static_cast<double>(step_tokens()));
+  const auto for_epochs = static_cast<int64_t>(std::min(steps, 1e18));
+  return for_epochs > 0 && recipe_.steps > 0 ? std::min(for_epochs, recipe_.steps)
+                                             : std::max(for_epochs, recipe_.steps);
+}
+
 double TrainingLoop::progress() const {
-  return recipe_.steps > 0 ? static_cast<double>(state_.step) / static_cast<double>(recipe_.steps)
-                           : state_.times.train / recipe_.seconds;
+  const auto steps = static_cast<double>(most_steps());
+  return std::max(steps > 0 ? static_cast<double>(state_.step) / steps : 0,
+                  recipe_.steps > 0 ? 0 : state_.times.train / recipe_.seconds);
 }
 
 bool TrainingLoop::budget_spent() const {
-  if (recipe_.steps > 0) return state_.step >= recipe_.steps;
-  return state_.step > 0 && state_.times.train + step_seconds_ / 2 >= recipe_.seconds;
+  if (most_steps() > 0 && state_.step >= most_steps()) return true;
+  return recipe_.steps == 0 && state_.step > 0 &&
+         state_.times.train + step_seconds_ / 2 >= recipe_.seconds;
 }
 
 // Each tenth of the budget, each epoch and each thousand steps, but never so often that validation
@@ -97,16 +119,16 @@ bool TrainingLoop::validation_due() const {
   }
   const int64_t steps = state_.step - std::max<int64_t>(state_.validated_step, 0);
   const int64_t tokens = steps * step_tokens();
-  if (steps < 20 || tokens < 3 * std::min(kValidationSampleTokens, setup_.corpus.valid.size()))
-    return false;
+  if (steps < 20 || tokens < validation_gap_) return false;
   return steps >= 1000 || tokens >= setup_.corpus.train.size() ||
          progress() >= state_.validated_progress + 0.1 - 1e-9;
 }
 
 void TrainingLoop::take_step() {
   const double start = progress();
-  const double length = recipe_.steps > 0 ? 1 / static_cast<double>(recipe_.steps)
-                                          : std::max(step_seconds_, 1e-6) / recipe_.seconds;
+  const double length =
+      std::max(most_steps() > 0 ? 1 / static_cast<double>(most_steps()) : 0,
+               recipe_.steps > 0 ? 0 : std::max(step_seconds_, 1e-6) / recipe_.seconds);
   const double rate = rate_at(recipe_.schedule, state_.step, start, start + length);
   const StepResult result = stepper_.run(state_.step, rate, fill_);
   if (!std::isfinite(result.loss)) stop_diverged("the loss", state_.step + 1);
@@ -121,9 +143,9 @@ void TrainingLoop::take_step() {
   latest_loss_ = result.loss;
   ++state_.step;
   if (state_.step % kStepsPerMetric == 0) log_step(result, rate);
-  const double left = recipe_.steps > 0
-                          ? static_cast<double>(recipe_.steps - state_.step) * step_seconds_
-                          : std::max(recipe_.seconds - state_.times.train, 0.0);
+  const double left = std::min(
+      most_steps() > 0 ? static_cast<double>(most_steps() - state_.step) * step_seconds_ : HUGE_VAL,
+      recipe_.steps > 0 ? HUGE_VAL : std::max(recipe_.seconds - state_.times.train, 0.0));
   observer_.stepped({state_.step, std::min(progress(), 1.0), state_.smoothed_loss,
                      static_cast<double>(step_tokens()) / step_seconds_, left, state_.times.train});
 }
@@ -222,7 +244,8 @@ void TrainingLoop::finish() {
 RunState TrainingLoop::run() {
   while (state_.stop_reason.empty()) {
     if (budget_spent()) {
-      state_.stop_reason = "budget";
+      const bool by_epochs = state_.step == most_steps() && state_.step != recipe_.steps;
+      state_.stop_reason = by_epochs ? "epochs" : "budget";
       if (state_.validated_step != state_.step) validate();
     } else if (observer_.interrupted()) {
       save_checkpoint();

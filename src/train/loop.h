@@ -9,14 +9,23 @@
 
 namespace headway {
 
+struct RunPlans {
+  StepPlans step;
+  ScoringPlans scoring;
+  int64_t bytes = 0;
+};
+
+// Refuses a model that will not fit, and allocates nothing.
+RunPlans plan_run(const RunSetup& setup, const Workspace& workspace);
+
 class TrainingLoop {
  public:
-  // Compiles the model, and refuses it before any allocation if it will not fit. Keeps references.
+  // Compiles the model. Keeps references.
   TrainingLoop(const RunSetup& setup, RunState state, Workspace& workspace, RunFolder& folder,
                TrainObserver& observer);
 
   [[nodiscard]] const std::vector<Input>& parameters() const { return plans_.step.parameters; }
-  [[nodiscard]] int64_t bytes() const { return plans_.bytes; }
+  [[nodiscard]] const RunPlans& plans() const { return plans_; }
 
   // Call one of these first: to save the weights now in the workspace as step 0, or to load the
   // checkpoint.
@@ -26,16 +35,10 @@ class TrainingLoop {
   RunState run();
 
  private:
-  struct Plans {
-    StepPlans step;
-    ScoringPlans scoring;
-    int64_t bytes = 0;
-  };
-
-  static Plans compile(const RunSetup& setup, const Workspace& workspace);
-
   // Books the time since the last call to one part of the clock.
   void charge(double& part) { part += clock_.lap(); }
+  // The steps that the run may take, for its budget or its epochs; 0 if only time limits it.
+  [[nodiscard]] int64_t most_steps() const;
   [[nodiscard]] double progress() const;
   [[nodiscard]] bool budget_spent() const;
   [[nodiscard]] bool validation_due() const;
@@ -57,7 +60,8 @@ class TrainingLoop {
   Workspace& workspace_;
   RunFolder& folder_;
   TrainObserver& observer_;
-  Plans plans_;
+  RunPlans plans_;
+  int64_t validation_gap_;  // the fewest tokens to train on between two validations
   Stepper stepper_;
   Scorer scorer_;
   Stepper::Fill fill_;

@@ -9,6 +9,7 @@
 
 #include "graph/ops.h"
 #include "support/fail.h"
+#include "train/muon.h"
 
 namespace headway {
 namespace {
@@ -19,6 +20,8 @@ constexpr const char* kRate = "@rate";
 constexpr const char* kMeanCorrection = "@mean_correction";
 constexpr const char* kSquareCorrection = "@square_correction";
 constexpr const char* kNewShare = "@new_share";
+
+constexpr double kAdamShareUnderMuon = 0.2;  // of the learning rate
 
 Tensor root(Tensor x) { return apply(Op::sqrt, x); }
 Tensor length_of(Tensor x) { return root(sum_all(x * x)); }
@@ -34,6 +37,7 @@ struct Slot {
   const Input& parameter;
   Tensor gradient;
   Tensor rows;
+  Tensor token_share;  // of one token in the gradient
 
   [[nodiscard]] Graph& graph() const { return *gradient.graph; }
   [[nodiscard]] Tensor scalar(const char* name) const {
@@ -43,6 +47,11 @@ struct Slot {
   [[nodiscard]] Tensor weight() const { return read(parameter); }
   [[nodiscard]] double decay() const {
     return parameter.rank > 1 && parameter.decays ? settings.weight_decay : 0;
+  }
+
+  // A parameter's own factor scales its steps, but not its decay.
+  [[nodiscard]] Tensor decayed() const {
+    return decay() > 0 ? weight() * (1 - scalar(kRate) * decay()) : weight();
   }
 
   [[nodiscard]] Tensor read(const Input& input) const {
@@ -57,7 +66,7 @@ struct Slot {
   // The new value of a state: `kept` of the old one, plus `added`.
   [[nodiscard]] Tensor average(std::string_view prefix, Term kept, Tensor added) const {
     Input state = state_like(parameter, prefix);
-    if (!rows) state.shape = added.shape();
+    state.shape = rows ? state.shape.with(kChannel, added.shape()) : added.shape();
     const Tensor value = read(state) * kept + added;
     write(state, value);
     return value;
@@ -73,15 +82,33 @@ struct Slot {
 Tensor adamw(const Slot& slot) {
   const auto [mean, square] = slot.moments();
   const Tensor spread = root(square) * root(slot.scalar(kSquareCorrection)) + slot.settings.epsilon;
-  // A parameter's own factor scales its steps, but not its decay.
-  const Tensor kept =
-      slot.decay() > 0 ? slot.weight() * (1 - slot.scalar(kRate) * slot.decay()) : slot.weight();
-  return mean / spread * -(slot.rate() * slot.scalar(kMeanCorrection)) + kept;
+  return mean / spread * -(slot.rate() * slot.scalar(kMeanCorrection)) + slot.decayed();
 }
 
 Tensor adagrad(const Slot& slot) {
   const Tensor total = slot.average("adagrad/square/", 1, slot.gradient * slot.gradient);
   return slot.weight() - slot.gradient / (root(total) + 1e-10) * slot.rate();
+}
+
+// Adagrad with one sum for each row, which forgets a little whenever that row is used. It moves a
+// third of the memory that AdamW does.
+Tensor rowwise(const Slot& slot) {
+  const Tensor gradient = slot.gradient;
+  const Tensor square = mean_to(gradient * gradient, gradient.shape().with(kChannel, 1));
+  const Tensor total = slot.average("rowwise/square/", slot.settings.beta2, square);
+  // A gradient far smaller than one token's should not earn a whole step.
+  const Tensor least = slot.token_share * 0.1;
+  return gradient * (-slot.rate() / (root(total) + least)) + slot.decayed();
+}
+
+Tensor muon(const Slot& slot) {
+  const double momentum = slot.settings.beta1;
+  const Tensor mean = slot.average("muon/mean/", momentum, slot.gradient * (1 - momentum));
+  const Tensor direction = orthogonalise(slot.gradient * (1 - momentum) + mean * momentum,
+                                         slot.settings.muon_iterations);
+  const Shape& shape = slot.parameter.shape;
+  const double widening = static_cast<double>(shape[3]) / static_cast<double>(shape[2]);
+  return direction * (slot.rate() * -std::sqrt(std::max(widening, 1.0))) + slot.decayed();
 }
 
 // As NVIDIA's Transformer-XL has it, with no bias correction.
@@ -129,15 +156,19 @@ struct Rule {
   double rate;
 };
 
-constexpr std::array<Rule, 4> kRules = {{{"adamw", "AdamW", adamw, true, true, 1e-3},
-                                         {"adafactor", "Adafactor", adafactor, false, false, 1e-2},
-                                         {"lamb", "LAMB", lamb, false, true, 1e-2},
-                                         {"adagrad", "Adagrad", adagrad, true, false, 1e-2}}};
+constexpr std::array<Rule, 6> kRules = {
+    {{"adamw", "AdamW", adamw, true, true, 1e-3},
+     {"adafactor", "Adafactor", adafactor, false, false, 1e-2},
+     {"lamb", "LAMB", lamb, false, true, 1e-2},
+     {"adagrad", "Adagrad", adagrad, true, false, 1e-2},
+     {"muon", "Muon", muon, false, true, 2e-2},
+     {"rowwise", "Row-wise Adagrad", rowwise, true, false, 1e-2}}};
 
 const Rule& rule_named(std::string_view name) {
   const auto* const found = std::ranges::find(kRules, name, &Rule::name);
   if (found == kRules.end())
-    refuse("'{}' is not an optimizer; choose adamw, adafactor, lamb or adagrad", name);
+    refuse("'{}' is not an optimizer; choose adamw, muon, adafactor, lamb, adagrad or rowwise",
+           name);
   return *found;
 }
 
@@ -170,6 +201,8 @@ void apply_group(const std::string& group, std::vector<Input>& parameters) {
 
 Optimizer default_optimizer(const std::string& name) {
   rule_named(name);
+  if (name == "muon")
+    return {.name = name, .beta1 = 0.95, .beta2 = 0.95, .weight_decay = 0.01, .clip = 0};
   if (name == "lamb") return {.name = name, .beta2 = 0.999, .weight_decay = 0, .clip = 0.25};
   return {.name = name, .clip = name == "adafactor" ? 0.0 : 1.0};
 }
@@ -188,12 +221,18 @@ std::string describe(const Optimizer& optimizer, double rate) {
   return text;
 }
 
-std::vector<Input> assign_optimizers(const Optimizer& optimizer, std::vector<Input> parameters) {
+std::vector<Input> assign_optimizers(const Optimizer& optimizer, std::vector<Input> parameters,
+                                     const std::set<std::string>& hidden) {
   for (const std::string& group : optimizer.groups) apply_group(group, parameters);
   for (Input& parameter : parameters) {
+    if (parameter.optimizer.empty() && optimizer.name == "muon" &&
+        !hidden.contains(parameter.name)) {
+      parameter.optimizer = "adamw";
+      parameter.rate *= kAdamShareUnderMuon;
+    }
     if (parameter.optimizer.empty()) parameter.optimizer = optimizer.name;
     if (!rule_named(parameter.optimizer).by_element && parameter.sparse) {
-      refuse("{} is sparse, but {} works on whole tensors; use adagrad or adamw for it",
+      refuse("{} is sparse, but {} works on whole tensors; use adagrad, rowwise or adamw for it",
              parameter.name, parameter.optimizer);
     }
   }
@@ -210,13 +249,14 @@ Update add_optimizer_update(const Optimizer& optimizer, std::vector<ParameterGra
   Graph& graph = *loss.graph;
   Tensor squares = graph.constant(0);
   for (ParameterGradient& gradient : gradients) {
-    const Tensor part = gradient.sum;
     if (gradient.rows) {
-      // Each use of a row gets the sum over all its uses, and so writes the same new value.
+      // The first use of a row gets the sum over all its uses. The others update nothing.
       const Tensor first = first_alike(gradient.rows);
-      gradient.sum = gather(scatter(part, first, part.shape()), first);
+      const Tensor place = iota(graph, kHead, first.shape()[kHead]);
+      gradient.sum = scatter(gradient.sum, first, gradient.sum.shape());
+      gradient.rows = select(equal(first, place), gradient.rows, -1);
     }
-    squares = squares + sum_all(part * gradient.sum);
+    squares = squares + sum_all(gradient.sum * gradient.sum);
   }
   const Tensor norm = root(squares) / count;
   const Tensor finite = less(apply(Op::abs, norm + loss), HUGE_VAL);
@@ -224,7 +264,7 @@ Update add_optimizer_update(const Optimizer& optimizer, std::vector<ParameterGra
       (optimizer.clip > 0 ? minimum(optimizer.clip / (norm + 1e-6), 1) : graph.constant(1)) / count;
 
   for (const auto& [parameter, sum, rows] : gradients) {
-    const Slot slot{optimizer, parameter, sum * scale, rows};
+    const Slot slot{optimizer, parameter, sum * scale, rows, scale};
     slot.write(parameter,
                select(finite, rule_named(parameter.optimizer).moved(slot), slot.weight()));
   }

@@ -1,6 +1,7 @@
 // Optimisers are graphs, so they are fused like everything else and run on every back end.
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -10,14 +11,15 @@ namespace headway {
 
 struct Optimizer {
   std::string name = "adamw";  // for the parameters that have none of their own
-  double beta1 = 0.9;          // of AdamW and LAMB
-  double beta2 = 0.99;
-  double epsilon = 1e-8;      // of AdamW
-  double weight_decay = 0.1;  // of matrices and tables, under AdamW and LAMB
-  double clip = 1;            // the largest norm of the whole gradient; 0 for no limit
+  double beta1 = 0.9;          // of AdamW and LAMB, and Muon's momentum
+  double beta2 = 0.99;         // also what the row-wise sums keep
+  double epsilon = 1e-8;       // of AdamW
+  double weight_decay = 0.1;   // of matrices and tables, except under Adafactor and Adagrad
+  double clip = 1;             // the largest norm of the whole gradient; 0 for no limit
   // Each is PATTERN=NAME or PATTERN=NAME:FACTOR: the optimiser of the parameters whose names match,
   // and their factor on the learning rate. The last match holds.
   std::vector<std::string> groups{};
+  int64_t muon_iterations = 5;
 
   bool operator==(const Optimizer&) const = default;
 };
@@ -27,8 +29,10 @@ Optimizer default_optimizer(const std::string& name);
 double default_rate(const std::string& name);
 std::string describe(const Optimizer& optimizer, double rate);
 
-// `parameters`, with each one's optimiser and rate settled.
-std::vector<Input> assign_optimizers(const Optimizer& optimizer, std::vector<Input> parameters);
+// `parameters`, with each one's optimiser and rate settled. Muon takes the `hidden` matrices, and
+// leaves the rest to AdamW.
+std::vector<Input> assign_optimizers(const Optimizer& optimizer, std::vector<Input> parameters,
+                                     const std::set<std::string>& hidden);
 
 struct ParameterGradient {
   Input parameter;

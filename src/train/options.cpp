@@ -49,6 +49,15 @@ void for_each_field(AnyRecipe& recipe, const Visit& visit) {
   visit("patience", recipe.patience);
 }
 
+// The same for the fields that a stored run may lack. Their defaults say what such a run did.
+template <typename AnyRecipe, typename Visit>
+void for_each_later_field(AnyRecipe& recipe, const Visit& visit) {
+  visit("muon_iterations", recipe.optimizer.muon_iterations);
+  visit("warmup_share", recipe.schedule.warmup_share);
+  visit("epochs", recipe.epochs);
+  visit("excerpt", recipe.excerpt);
+}
+
 }  // namespace
 
 Recipe with_options(Recipe recipe, const TrainOptions& options) {
@@ -63,6 +72,8 @@ Recipe with_options(Recipe recipe, const TrainOptions& options) {
   take(recipe.batch, options.batch);
   take(recipe.micro_batches, options.micro_batches);
   take(recipe.seed, options.seed);
+  take(recipe.precision, options.precision);
+  take(recipe.epochs, options.epochs);
   take(recipe.passage, options.passage);
   take(recipe.optimizer.name, options.optimizer);
   if (!options.groups.empty()) recipe.optimizer.groups = options.groups;
@@ -78,10 +89,14 @@ Recipe with_options(Recipe recipe, const TrainOptions& options) {
   take(recipe.patience, options.patience);
 
   const std::string& decay = recipe.schedule.decay;
-  if (decay != "linear" && decay != "cosine" && decay != "inverse-root" && decay != "primer")
-    refuse("'{}' is not a schedule; choose linear, cosine, inverse-root or primer", decay);
+  if (decay != "linear" && decay != "trapezoid" && decay != "cosine" && decay != "inverse-root" &&
+      decay != "primer")
+    refuse("'{}' is not a schedule; choose linear, trapezoid, cosine, inverse-root or primer",
+           decay);
   constexpr double kHuge = 1e38;
   check_range("the learning rate", recipe.schedule.peak, 0, kHuge);
+  check_range("the number of epochs", recipe.epochs, 0, kHuge);
+  check_range("the share of warm-up", recipe.schedule.warmup_share, 0, 1);
   check_range("beta1", recipe.optimizer.beta1, 0, 1);
   check_range("beta2", recipe.optimizer.beta2, 0, 1);
   check_range("the weight decay", recipe.optimizer.weight_decay, 0, kHuge);
@@ -93,13 +108,33 @@ Recipe with_options(Recipe recipe, const TrainOptions& options) {
   return recipe;
 }
 
+std::string to_string(Precision precision) {
+  return precision == Precision::bfloat16 ? "bfloat16" : "float32";
+}
+
+Precision parse_precision(const std::string& name) {
+  if (name != "float32" && name != "bfloat16")
+    refuse("'{}' is not a precision; choose float32 or bfloat16", name);
+  return name == "bfloat16" ? Precision::bfloat16 : Precision::float32;
+}
+
+Precision choose_precision(std::optional<Precision> wanted, const Backend& backend) {
+  if (wanted && !backend.has_precision(*wanted)) {
+    refuse("this device ({}) has no {} products; leave out --precision", backend.description(),
+           to_string(*wanted));
+  }
+  return wanted.value_or(backend.fastest_precision());
+}
+
 std::string describe_budget(const Recipe& recipe) {
   return recipe.steps > 0 ? fmt::format("{} steps", recipe.steps) : format_duration(recipe.seconds);
 }
 
 std::string to_json(const Recipe& recipe) {
-  json stored = {{"warmup", nullptr}};
-  for_each_field(recipe, [&](const char* key, const auto& field) { stored[key] = field; });
+  json stored = {{"warmup", nullptr}, {"precision", to_string(recipe.precision)}};
+  const auto store = [&](const char* key, const auto& field) { stored[key] = field; };
+  for_each_field(recipe, store);
+  for_each_later_field(recipe, store);
   if (recipe.schedule.warmup_steps) stored["warmup"] = *recipe.schedule.warmup_steps;
   return stored.dump(-1, ' ', false, json::error_handler_t::replace);
 }
@@ -109,6 +144,9 @@ Recipe parse_recipe(const std::string& json_text) {
   try {
     const json stored = json::parse(json_text);
     for_each_field(recipe, [&](const char* key, auto& field) { stored.at(key).get_to(field); });
+    for_each_later_field(recipe,
+                         [&](const char* key, auto& field) { field = stored.value(key, field); });
+    recipe.precision = parse_precision(stored.value("precision", "float32"));
     if (!stored.at("warmup").is_null()) recipe.schedule.warmup_steps = stored.at("warmup");
   } catch (const json::exception& error) {
     refuse("the model's training settings cannot be read: {}", error.what());

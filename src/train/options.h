@@ -35,6 +35,8 @@ struct TrainOptions {
   std::optional<int64_t> micro_batches;
   std::optional<uint64_t> seed;
   std::optional<int64_t> passage;
+  std::optional<Precision> precision;
+  std::optional<double> epochs;
   std::optional<std::string> optimizer;
   std::vector<std::string> groups;
   std::optional<double> rate;
@@ -62,6 +64,9 @@ struct Recipe {
 
   int64_t steps = 0;  // exactly one of these two is the budget
   double seconds = 0;
+  double epochs = 0;   // if not 0, the run also ends after reading the text this often
+  double excerpt = 1;  // the share of the text that is read at all
+  Precision precision = Precision::float32;
   int64_t batch = 0;
   int64_t micro_batches = 1;
   uint64_t seed = 1;
@@ -77,6 +82,11 @@ struct Recipe {
 
 // `recipe` with every option that was given put in. Throws on a value out of range.
 Recipe with_options(Recipe recipe, const TrainOptions& options);
+
+std::string to_string(Precision precision);
+Precision parse_precision(const std::string& name);
+// The one that was asked for, which the device must have, or else its fastest.
+Precision choose_precision(std::optional<Precision> wanted, const Backend& backend);
 
 // Such as "30.0s" or "500 steps".
 std::string describe_budget(const Recipe& recipe);

@@ -9,14 +9,14 @@ namespace headway {
 
 struct Schedule {
   double peak = 0;
-  std::string decay = "linear";           // or "cosine", "inverse-root" or "primer"
-  double final_share = 0;                 // of the peak, where cosine and linear decay end
-  std::optional<int64_t> warmup_steps{};  // absent: the first kWarmupShare of the budget
+  std::string decay = "linear";           // or "trapezoid", "cosine", "inverse-root" or "primer"
+  double final_share = 0;                 // of the peak, where the first three end
+  std::optional<int64_t> warmup_steps{};  // absent: the first `warmup_share` of the budget
+  double warmup_share = 0.05;
 
   bool operator==(const Schedule&) const = default;
 };
 
-constexpr double kWarmupShare = 0.05;
 // Primer's schedule has no ramp: the rate is flat for this long, then falls as the inverse root.
 constexpr int64_t kPrimerFlatSteps = 10'000;
 

@@ -4,9 +4,11 @@
 
 #include "support/fail.h"
 #include "support/words.h"
+#include "text/excerpt.h"
 #include "text/overlap.h"
 #include "text/tokenizer_training.h"
 #include "train/defaults.h"
+#include "train/sizing.h"
 
 namespace headway {
 namespace {
@@ -15,18 +17,24 @@ using Paths = std::vector<std::string>;
 
 std::string count_of(int64_t count) { return format_count(static_cast<double>(count)); }
 
-// The default architecture is sized for the run, unless the user has begun to size it.
-std::vector<std::string> automatic_settings(const TrainOptions& options, int64_t tokens,
-                                            int64_t context, int threads) {
-  std::vector<std::string> settings = default_size(options, tokens, context, threads);
-  const bool sized = std::ranges::any_of(options.settings, [](const std::string& setting) {
-    return setting.starts_with("width") || setting.starts_with("heads");
-  });
-  if (sized)
-    std::erase_if(settings, [](const std::string& s) {
-      return s.starts_with("width") || s.starts_with("heads");
-    });
-  return settings;
+ScannedText scan_excerpt(const Text& text, double share, const fs::path& scratch_folder) {
+  try {
+    const Text excerpt = take_excerpt(text, share, scratch_folder);
+    if (!excerpt.sources.empty()) return scan_text(excerpt);
+  } catch (const InputError&) {
+    // Only reading from the start finds the file and the line to blame.
+  }
+  return scan_text(text);
+}
+
+void describe_sizing(const Sizing& sizing, const Capacity& capacity, const Corpus& corpus,
+                     TrainObserver& observer) {
+  observer.note(
+      "sizing",
+      fmt::format(
+          "for about {} tokens, or {:.2g} times the text{}", format_count(sizing.tokens),
+          sizing.tokens / static_cast<double>(corpus.train.size()),
+          sizing.options.steps ? "" : fmt::format(", at {:.0f} GFLOP/s", capacity.flops / 1e9)));
 }
 
 // Whether the validation text is known not to be one that `parent` was trained on.
@@ -52,16 +60,20 @@ std::string record_mismatch(const Model& model, const ScannedText& text) {
 }
 
 SplitText read_text_files(const Paths& files, const Paths& valid_files, const TextFormat& format,
-                          const Cache& cache, const fs::path& out) {
+                          const Cache& cache, const fs::path& out,
+                          const std::function<double(double)>& excerpt) {
   if (files.empty()) refuse("no text to train on; name a file, a folder, or - for standard input");
   if (std::ranges::count(files, "-") + std::ranges::count(valid_files, "-") > 1)
     refuse("standard input can be read only once");
-  const auto scan = [&](const Paths& paths) {
-    return scan_text(open_text(paths, format, cache.folder(), out));
+  const auto open = [&](const Paths& paths) {
+    return open_text(paths, format, cache.folder(), out);
   };
-  ScannedText train = scan(files);
-  return split_text(std::move(train),
-                    valid_files.empty() ? std::nullopt : std::optional(scan(valid_files)));
+  const Text text = open(files);
+  const double share = excerpt ? excerpt(estimate_bytes(text)) : 1;
+  ScannedText train = share < 1 ? scan_excerpt(text, share, cache.folder()) : scan_text(text);
+  return split_text(std::move(train), valid_files.empty()
+                                          ? std::nullopt
+                                          : std::optional(scan_text(open(valid_files))));
 }
 
 Paths absolute_paths(Paths paths) {
@@ -88,8 +100,8 @@ bool is_tokenizer_kind(const std::string& name) {
   return name == "bpe" || name == "bytes" || name == "chars" || name == "words";
 }
 
-Tokenizer choose_tokenizer(const TrainOptions& options, const SplitText& text, const Cache& cache,
-                           TrainObserver& observer) {
+Tokenizer choose_tokenizer(const TrainOptions& options, int64_t usual_vocab, const SplitText& text,
+                           const Cache& cache, TrainObserver& observer) {
   const std::string kind = options.tokenizer.empty() ? "bpe" : options.tokenizer;
   if (kind == "bytes" || !is_tokenizer_kind(kind)) {
     if (kind != "bytes" && !fs::exists(kind))
@@ -104,8 +116,7 @@ Tokenizer choose_tokenizer(const TrainOptions& options, const SplitText& text, c
     return tokenizer;
   }
   const int64_t fewest = kind == "bpe" ? kSmallestSubwordVocabulary : kByteVocabulary;
-  const int64_t wanted =
-      options.vocab.value_or(kind == "bpe" ? default_vocabulary(text.train.bytes) : 16384);
+  const int64_t wanted = options.vocab.value_or(kind == "bpe" ? usual_vocab : 16384);
   if (wanted < fewest) {
     refuse("--vocab {} is too small: with a token for every byte, the minimum for {} is {}", wanted,
            kind, fewest);
@@ -155,7 +166,10 @@ void describe_data(const SplitText& text, const Corpus& corpus, const Tokenizer&
                   corpus.overlap > 0.1 ? "; validation will flatter the model" : ""));
 }
 
-RunSetup set_up_new_run(const TrainOptions& options, int threads, TrainObserver& observer) {
+RunSetup set_up_new_run(const TrainOptions& given, const Backend& backend,
+                        TrainObserver& observer) {
+  TrainOptions options = given;
+  options.precision = choose_precision(options.precision, backend);
   const std::optional<StoredModel> parent =
       options.from.empty() ? std::nullopt : std::optional(open_model(options.from));
   if (parent && (!options.tokenizer.empty() || options.vocab)) {
@@ -166,8 +180,11 @@ RunSetup set_up_new_run(const TrainOptions& options, int threads, TrainObserver&
       parent && !chosen ? parent->model.architecture
                         : load_architecture(chosen ? options.architecture : kDefaultArchitecture),
       options.optimizer);
+  const bool sized = !parent && base.name == kDefaultArchitecture;
   // Faults in the architecture and the flags should not wait until the text has been read.
-  choose_recipe(with_settings(base, options.settings),
+  const TrainOptions trial =
+      sized ? size_run(base, options, {}, {1, 1, kDefaultVocabulary}).options : options;
+  choose_recipe(with_settings(base, trial.settings),
                 {kDefaultVocabulary, options.context.value_or(kDefaultContext)}, options);
   for (const std::string& warning : base.warnings) observer.note("warning", warning);
 
@@ -175,13 +192,31 @@ RunSetup set_up_new_run(const TrainOptions& options, int threads, TrainObserver&
   const TextFormat format{
       parent && options.text_fields.empty() ? parent->model.text_fields : options.text_fields,
       !options.text_fields.empty()};
-  const SplitText text =
-      read_text_files(options.files, options.valid_files, format, cache, options.out);
+  double share = 1;
+  const SplitText text = read_text_files(
+      options.files, options.valid_files, format, cache, options.out,
+      [&](double bytes) { return share = excerpt_share(options, backend.parallelism(), bytes); });
+  if (share < 1) {
+    observer.note(
+        "excerpt",
+        fmt::format("this budget cannot read all the text, so it takes about {:.2g}% of it",
+                    100 * share));
+  }
+  const Capacity capacity = sized ? measure_capacity(backend, options) : Capacity{};
+  const int64_t vocab = sized ? size_vocabulary(options, capacity, text.train.bytes)
+                              : default_vocabulary(text.train.bytes);
   Tokenizer tokenizer =
-      parent ? parent->model.tokenizer : choose_tokenizer(options, text, cache, observer);
-  const Corpus corpus = encode_corpus(text, tokenizer, cache);
+      parent ? parent->model.tokenizer : choose_tokenizer(options, vocab, text, cache, observer);
+  const Corpus corpus = encode_corpus(text, tokenizer, cache, backend.parallelism());
   describe_data(text, corpus, tokenizer, observer);
 
+  Sizing sizing;
+  if (sized) {
+    sizing = size_run(base, options, capacity,
+                      {corpus.train.size(), text.train.bytes, tokenizer.size()});
+    describe_sizing(sizing, capacity, corpus, observer);
+    options = sizing.options;
+  }
   const int64_t context = parent ? options.context.value_or(parent->model.context)
                                  : choose_context(options, corpus.train.size(), observer);
   // An inherited context is not shrunk unasked, as the weights may depend on it.
@@ -191,8 +226,6 @@ RunSetup set_up_new_run(const TrainOptions& options, int threads, TrainObserver&
         "give a smaller --context",
         corpus.train.size(), context);
   }
-  if (!parent && !chosen)
-    base = with_settings(base, automatic_settings(options, corpus.train.size(), context, threads));
   Model model{with_optimizer(with_settings(base, options.settings), options.optimizer),
               std::move(tokenizer), context, text.train.records > 0, format.fields};
   Recipe recipe = choose_recipe(model.architecture, model.sizes(1), options);
@@ -201,13 +234,14 @@ RunSetup set_up_new_run(const TrainOptions& options, int threads, TrainObserver&
   recipe.expect_records = format.expect_records;
   recipe.data_fingerprint = text.fingerprint();
   recipe.holdout = text.holdout;
+  recipe.excerpt = share;
   if (parent) {
     recipe.from = fs::absolute(options.from).string();
     recipe.from_competes = is_unseen_by(*parent, text, observer);
     if (const std::string note = record_mismatch(parent->model, text.train); !note.empty())
       observer.note("note", note);
   }
-  return {std::move(model), recipe, corpus, options.checkpoint_seconds};
+  return {std::move(model), recipe, corpus, options.checkpoint_seconds, sizing.tokens};
 }
 
 SplitText read_same_text(const TrainOptions& options, const StoredModel& stored,
@@ -216,9 +250,10 @@ SplitText read_same_text(const TrainOptions& options, const StoredModel& stored,
   const TextFormat format = options.text_fields.empty()
                                 ? TextFormat{stored.model.text_fields, recipe.expect_records}
                                 : TextFormat{options.text_fields, true};
-  SplitText text = read_text_files(files_again(options.files, recipe.files),
-                                   files_again(options.valid_files, recipe.valid_files), format,
-                                   cache, options.out);
+  SplitText text =
+      read_text_files(files_again(options.files, recipe.files),
+                      files_again(options.valid_files, recipe.valid_files), format, cache,
+                      options.out, [&](double /*bytes*/) { return recipe.excerpt; });
   text.holdout = recipe.holdout;
   if (text.fingerprint() != recipe.data_fingerprint) {
     refuse(
@@ -245,13 +280,21 @@ void note_ignored_options(const TrainOptions& options, const StoredModel& stored
   }
 }
 
+std::string describe_warmup(const Schedule& schedule) {
+  return schedule.warmup_steps ? fmt::format("{} steps", *schedule.warmup_steps)
+                               : fmt::format("{:.3g}% of the budget", 100 * schedule.warmup_share);
+}
+
 void describe_recipe(const Recipe& recipe, int64_t context, TrainObserver& observer) {
   const Schedule& schedule = recipe.schedule;
   observer.note(
       "budget",
-      fmt::format("{}; batch {}{}, context {}, seed {}", describe_budget(recipe), recipe.batch,
-                  recipe.micro_batches > 1 ? fmt::format(" in {} parts", recipe.micro_batches) : "",
-                  context, recipe.seed));
+      fmt::format(
+          "{}{}; batch {}{}, context {}, seed {}", describe_budget(recipe),
+          recipe.epochs > 0 ? fmt::format(", or {:.3g} epochs if that is less", recipe.epochs) : "",
+          recipe.batch,
+          recipe.micro_batches > 1 ? fmt::format(" in {} parts", recipe.micro_batches) : "",
+          context, recipe.seed));
   observer.note("optimizer", describe(recipe.optimizer, schedule.peak));
   if (recipe.passage != 1) {
     observer.note("order",
@@ -263,12 +306,8 @@ void describe_recipe(const Recipe& recipe, int64_t context, TrainObserver& obser
     return observer.note("schedule", fmt::format("flat for {} steps, then inverse-root decay",
                                                  schedule.warmup_steps.value_or(kPrimerFlatSteps)));
   }
-  observer.note(
-      "schedule",
-      fmt::format("warm-up for {}, then {} decay",
-                  schedule.warmup_steps ? fmt::format("{} steps", *schedule.warmup_steps)
-                                        : fmt::format("{:.0f}% of the budget", 100 * kWarmupShare),
-                  schedule.decay));
+  observer.note("schedule", fmt::format("warm-up for {}, then {} decay", describe_warmup(schedule),
+                                        schedule.decay));
 }
 
 }  // namespace headway

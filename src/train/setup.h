@@ -11,11 +11,14 @@ struct RunSetup {
   Recipe recipe;
   Corpus corpus;
   double checkpoint_seconds = 0;
+  double expected_tokens = 0;  // if the run was sized automatically
 };
 
+// `excerpt` is given the estimated length of the training text, and gives the share of it to read.
 SplitText read_text_files(const std::vector<std::string>& files,
                           const std::vector<std::string>& valid_files, const TextFormat& format,
-                          const Cache& cache, const fs::path& out);
+                          const Cache& cache, const fs::path& out,
+                          const std::function<double(double)>& excerpt = {});
 std::vector<std::string> absolute_paths(std::vector<std::string> paths);
 bool any_is_piped(const std::vector<std::string>& paths);
 // The files to resume on: those that are given, or else the stored ones.
@@ -24,13 +27,15 @@ std::vector<std::string> files_again(const std::vector<std::string>& given,
 // A note if the model learned from records and the text is plain, or the reverse; else empty.
 std::string record_mismatch(const Model& model, const ScannedText& text);
 bool is_tokenizer_kind(const std::string& name);  // or else it names a file
-Tokenizer choose_tokenizer(const TrainOptions& options, const SplitText& text, const Cache& cache,
-                           TrainObserver& observer);
+// `usual_vocab` is for subwords, if the options give no size.
+Tokenizer choose_tokenizer(const TrainOptions& options, int64_t usual_vocab, const SplitText& text,
+                           const Cache& cache, TrainObserver& observer);
 int64_t choose_context(const TrainOptions& options, int64_t train_tokens, TrainObserver& observer);
 void describe_data(const SplitText& text, const Corpus& corpus, const Tokenizer& tokenizer,
                    TrainObserver& observer);
 
-RunSetup set_up_new_run(const TrainOptions& options, int threads, TrainObserver& observer);
+RunSetup set_up_new_run(const TrainOptions& options, const Backend& backend,
+                        TrainObserver& observer);
 
 // The text of a stored run, from the options or else from where it was. Throws if it has changed.
 SplitText read_same_text(const TrainOptions& options, const StoredModel& stored,
@@ -40,6 +45,8 @@ SplitText read_same_text(const TrainOptions& options, const StoredModel& stored,
 void note_ignored_options(const TrainOptions& options, const StoredModel& stored,
                           TrainObserver& observer);
 
+// Such as "100 steps" or "5% of the budget".
+std::string describe_warmup(const Schedule& schedule);
 void describe_recipe(const Recipe& recipe, int64_t context, TrainObserver& observer);
 
 }  // namespace headway

@@ -6,6 +6,7 @@
 #include "graph/noise.h"
 #include "graph/ops.h"
 #include "support/fail.h"
+#include "train/muon.h"
 
 namespace headway {
 namespace {
@@ -60,13 +61,28 @@ class Totals {
   std::map<NodeId, Tensor> sums_;
 };
 
-ParameterGradient total_gradient(const Input& parameter, Tensor gradient, Totals& totals) {
-  if (!parameter.sparse) return {parameter, totals.sum(gradient)};
+// The gradient of a sparse table as a list of rows, and the list of their indices.
+std::pair<Tensor, Tensor> rows_of(const Input& parameter, Tensor gradient) {
+  if (gradient.op() == Op::add) {
+    const auto first = rows_of(parameter, gradient.operand(0));
+    const auto second = rows_of(parameter, gradient.operand(1));
+    return {concatenate(first.first, second.first, kHead),
+            concatenate(first.second, second.second, kHead)};
+  }
   if (gradient.op() != Op::scatter) {
-    refuse("{} is sparse, so exactly one 'lookup' and nothing else must use it; remove 'sparse'",
+    refuse("{} is sparse, so training must use it through 'lookup' alone; remove 'sparse'",
            parameter.name);
   }
-  return {parameter, totals.rows(gradient.operand(0)), totals.rows(gradient.operand(1))};
+  const auto listed = [](Tensor x) {
+    return reshape(x, {{1, 1, x.shape().rows(), x.shape().width()}});
+  };
+  return {listed(gradient.operand(0)), listed(gradient.operand(1))};
+}
+
+ParameterGradient total_gradient(const Input& parameter, Tensor gradient, Totals& totals) {
+  if (!parameter.sparse) return {parameter, totals.sum(gradient)};
+  const auto [values, indices] = rows_of(parameter, gradient);
+  return {parameter, totals.rows(values), totals.rows(indices)};
 }
 
 // Takes the updates out of `graph`: those of memories, and those of parameters.
@@ -99,11 +115,10 @@ Sizes micro_batch_sizes(const StepSettings& settings) {
 }
 
 // Adds the backward pass and the update of every parameter. Gives the mean loss and the norm.
-std::pair<Tensor, Tensor> add_learning(Tensor per_token, const std::vector<Input>& parameters,
+std::pair<Tensor, Tensor> add_learning(Tensor per_token, std::vector<Input> learned,
                                        const Optimizer& optimizer, const Assignments& own_updates,
                                        Totals& totals) {
   Graph& graph = *per_token.graph;
-  std::vector<Input> learned = assign_optimizers(optimizer, parameters);
   std::erase_if(learned, [](const Input& parameter) { return parameter.rate == 0; });
   std::vector<Tensor> weights;
   weights.reserve(learned.size());
@@ -153,6 +168,8 @@ StepPlans plan_step(const Architecture& architecture, const StepSettings& settin
   StepPlans plans{settings, parameters_of(lowered)};
   if (plans.parameters.empty())
     refuse("{} has no parameters to train; add a 'param'", architecture.name);
+  const std::vector<Input> assigned =
+      assign_optimizers(settings.optimizer, plans.parameters, hidden_matrices(lowered));
   Graph graph = workspace.tune(std::move(lowered));
   const Tensor per_token = graph.tensor(graph.output(kLossOutput));
   std::vector<NamedNode> gauges = graph.outputs();
@@ -163,7 +180,7 @@ StepPlans plan_step(const Architecture& architecture, const StepSettings& settin
 
   Totals totals(settings.micro_batches);
   const auto [loss, norm] =
-      add_learning(per_token, plans.parameters, settings.optimizer, own_updates, totals);
+      add_learning(per_token, assigned, settings.optimizer, own_updates, totals);
   graph.set_output(kLossOutput, loss);
   graph.set_output(kNormOutput, norm);
   if (settings.micro_batches > 1) {
@@ -176,6 +193,8 @@ StepPlans plan_step(const Architecture& architecture, const StepSettings& settin
   assign(graph, totals.after_part);
   for (const NamedNode& gauge : gauges) graph.set_output(gauge.name, graph.tensor(gauge.node));
   (settings.micro_batches > 1 ? plans.accumulate.emplace() : plans.update) = make_plan(graph);
+  plans.update.precision = settings.precision;
+  if (plans.accumulate) plans.accumulate->precision = settings.precision;
   return plans;
 }
 
@@ -202,6 +221,13 @@ StepResult Stepper::run(int64_t step, double rate, const Fill& fill) {
   set_optimizer_inputs(update_, settings_.optimizer, step, rate);
   update_.run();
   return {update_.scalar(kLossOutput), update_.scalar(kNormOutput)};
+}
+
+std::vector<std::vector<double>> Stepper::time_instructions() {
+  std::vector<std::vector<double>> seconds;
+  if (accumulate_) seconds.push_back(accumulate_->executable->time_instructions());
+  seconds.push_back(update_.executable->time_instructions());
+  return seconds;
 }
 
 Gauges Stepper::gauges() const {

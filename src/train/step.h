@@ -16,6 +16,7 @@ struct StepSettings {
   int64_t micro_batches = 1;
   Optimizer optimizer{};
   uint64_t seed = 0;
+  Precision precision = Precision::float32;
 };
 
 // With one micro-batch, a single plan does everything, and gradients take the memory that
@@ -52,6 +53,8 @@ class Stepper {
 
   // A result that is not finite has left the parameters as they were.
   StepResult run(int64_t step, double rate, const Fill& fill);
+  // Runs the plans again, on the latest batch, and gives the seconds of each one's instructions.
+  std::vector<std::vector<double>> time_instructions();
   // Of the latest micro-batch.
   [[nodiscard]] Gauges gauges() const;
 

@@ -32,15 +32,31 @@ void inherit_weights(const fs::path& parent, Workspace& workspace,
                                     fresh.size(), fresh[0])));
 }
 
-std::string describe_model(const Model& model, int64_t parameters) {
+std::string describe_model(const Model& model, std::vector<Input> parameters) {
   const std::map<std::string, double> settings =
       settings_of(model.architecture, model.sizes(1)).numbers;
   std::vector<std::string> parts = {model.architecture.name};
   for (const char* name : {"width", "heads", "depth", "hidden", "dropout"}) {
     if (settings.contains(name)) parts.push_back(fmt::format("{} {}", name, settings.at(name)));
   }
-  return fmt::format("{}; {} parameters", join(parts),
-                     format_count(static_cast<double>(parameters)));
+  const auto count = [&] { return format_count(static_cast<double>(count_elements(parameters))); };
+  const std::string all = count();
+  std::erase_if(parameters, [](const Input& parameter) { return !parameter.sparse; });
+  return fmt::format(
+      "{}; {} parameters{}", join(parts), all,
+      parameters.empty() ? "" : fmt::format(", {} of them in sparse tables", count()));
+}
+
+void describe_run(const RunSetup& setup, const RunPlans& plans, const Backend& backend,
+                  TrainObserver& observer) {
+  observer.note("model", describe_model(setup.model, plans.step.parameters));
+  describe_recipe(setup.recipe, setup.model.context, observer);
+  const Precision precision = setup.recipe.precision;
+  observer.note(
+      "device",
+      fmt::format("{}, {}; {} of memory", backend.description(),
+                  to_string(backend.has_precision(precision) ? precision : Precision::float32),
+                  format_bytes(static_cast<double>(plans.bytes))));
 }
 
 TrainResult result_of(const Model& model, const Recipe& recipe, const RunState& state) {
@@ -65,10 +81,7 @@ TrainResult run(const RunSetup& setup, const std::optional<RunState>& saved, Sto
   state.times.prepare += clock.lap();
   Workspace workspace(backend);
   TrainingLoop loop(setup, std::move(state), workspace, folder, observer);
-  observer.note("model", describe_model(setup.model, count_elements(loop.parameters())));
-  describe_recipe(setup.recipe, setup.model.context, observer);
-  observer.note("device", fmt::format("{}; {} of memory", backend->description(),
-                                      format_bytes(static_cast<double>(loop.bytes()))));
+  describe_run(setup, loop.plans(), *backend, observer);
   if (saved) {
     loop.restore();
   } else {
@@ -102,7 +115,7 @@ TrainResult train(const TrainOptions& options, const std::shared_ptr<Backend>& b
           "--from and --out are the same folder, and a failed run would lose the model; choose a "
           "new --out");
     }
-    const RunSetup setup = set_up_new_run(options, backend->parallelism(), observer);
+    const RunSetup setup = set_up_new_run(options, *backend, observer);
     return run(setup, std::nullopt, clock, folder, backend, observer);
   }
 
@@ -112,13 +125,26 @@ TrainResult train(const TrainOptions& options, const std::shared_ptr<Backend>& b
   const Recipe recipe = parse_recipe(stored.training);
   note_ignored_options(options, stored, observer);
   const Cache cache(options.cache_folder);
-  const RunSetup setup{
-      stored.model, recipe,
-      encode_corpus(read_same_text(options, stored, cache), stored.model.tokenizer, cache),
-      options.checkpoint_seconds};
+  const RunSetup setup{stored.model, recipe,
+                       encode_corpus(read_same_text(options, stored, cache), stored.model.tokenizer,
+                                     cache, backend->parallelism()),
+                       options.checkpoint_seconds};
   observer.note("resume", fmt::format("from step {}, after {} of training", state.step,
                                       format_duration(state.times.train)));
   return run(setup, state, clock, folder, backend, observer);
+}
+
+TrainPlan plan_training(const TrainOptions& options, const std::shared_ptr<Backend>& backend,
+                        TrainObserver& observer) {
+  RunSetup setup = set_up_new_run(options, *backend, observer);
+  const RunPlans plans = plan_run(setup, Workspace(backend));
+  describe_run(setup, plans, *backend, observer);
+  return {std::move(setup.model),
+          setup.recipe,
+          count_elements(plans.step.parameters),
+          plans.bytes,
+          setup.corpus.train.size(),
+          setup.expected_tokens};
 }
 
 TrainResult train(const RunSetup& setup, const fs::path& out,

@@ -52,6 +52,19 @@ struct TrainResult {
 TrainResult train(const TrainOptions& options, const std::shared_ptr<Backend>& backend,
                   TrainObserver& observer);
 
+struct TrainPlan {
+  Model model;
+  Recipe recipe;
+  int64_t parameters = 0;
+  int64_t memory_bytes = 0;
+  int64_t text_tokens = 0;
+  double expected_tokens = 0;  // if the run was sized automatically
+};
+
+// What a new run would do. It prepares the text in the cache, and writes nothing else.
+TrainPlan plan_training(const TrainOptions& options, const std::shared_ptr<Backend>& backend,
+                        TrainObserver& observer);
+
 struct RunSetup;
 
 // Starts, continues or just reports a run that is already settled.

@@ -12,6 +12,7 @@
 #include "model/weights.h"
 #include "support/numbers.h"
 #include "train/defaults.h"
+#include "train/muon.h"
 #include "train/step.h"
 
 namespace headway {
@@ -74,7 +75,8 @@ void dump(const fs::path& folder, const Architecture& architecture) {
                    folder / "inference.safetensors");
 
   nlohmann::json run = {{"batch", kSizes.batch}, {"rate", kRate}, {"clip", optimizer.clip}};
-  for (const Input& parameter : assign_optimizers(optimizer, plans.parameters))
+  const auto hidden = hidden_matrices(lower(architecture, kSizes, Mode::training));
+  for (const Input& parameter : assign_optimizers(optimizer, plans.parameters, hidden))
     run["parameters"][parameter.name] =
         nlohmann::json::array({parameter.optimizer, parameter.rate});
   Stepper stepper(plans, workspace);

@@ -69,6 +69,32 @@ class Gpt2(Model):
         return self.norm("final", x) @ self.weights["embedding"].T
 
 
+class Fast(Model):
+    """With the whole softmax, and 211 rows of pairs."""
+
+    def __call__(self, tokens):
+        def normalise(x):
+            return functional.rms_norm(x, x.shape[-1:], eps=self.epsilon)
+
+        previous = functional.pad(tokens, (1, -1))
+        rows = (tokens + round(211 * 0.618034) * previous + 1) % 223 % 211
+        x = self.weights["embedding"][tokens] + self.weights["bigram_table"][rows]
+        steps = torch.arange(tokens.shape[1], dtype=x.dtype)
+        slopes = 0.5 / 16 ** (torch.arange(HEADS, dtype=x.dtype) / HEADS)
+        distance = steps[:, None] - steps
+        alibi = (-slopes[:, None, None] * distance).masked_fill(distance < 0, -math.inf)
+        for number in range(2 * DEPTH):
+            block = f"blocks.{number}"
+            y = self.convolve(block, normalise(x))
+            if number % 2 == 0:
+                q, k, v = (self.dense(f"{block}.{part}", y) for part in "qkv")
+                x = x + self.dense(f"{block}.out", attend(q, k, v, attn_mask=alibi))
+            else:
+                x = x + self.dense(f"{block}.down", self.dense(f"{block}.up", y).relu() ** 2)
+        head = self.weights["head"]
+        return normalise(x) @ head.T - (torch.arange(len(head), dtype=x.dtype) + 3).log()
+
+
 class Vanilla(Model):
     activate = staticmethod(functional.relu)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import oracles
 import pytest
 import torch
-from optimizers import Adafactor, Lamb
+from optimizers import Adafactor, Lamb, Muon, Rowwise
 from safetensors.torch import load_file
 from torch.nn import functional
 
@@ -26,6 +26,7 @@ def squared(oracle):
 # The preset, its settings, and the oracle. Whatever is random in training is turned off.
 CASES = {
     "gpt2": ("gpt2", "", oracles.Gpt2),
+    "fast": ("fast", "bigram_rows=211", oracles.Fast),
     "primer-ez": ("primer-ez", "", oracles.PrimerEz),
     "primer": ("primer", "", oracles.Primer),
     "swiglu, rotary": ("swiglu", "positions=rotary", oracles.Rotary),
@@ -81,7 +82,13 @@ class Case:
         if kind == "adamw":
             # The factor scales the step, but not the decay. N-Grammer's norms have none.
             decay = 0.1 / factor if weight.dim() > 1 and not name.startswith("ngram") else 0
-            return torch.optim.AdamW([weight], rate, (0.9, 0.99), 1e-8, decay)
+            betas = (0.9, 0.95 if self.name == "fast" else 0.99)
+            return torch.optim.AdamW([weight], rate, betas, 1e-8, decay)
+        if kind == "rowwise":
+            decay = 0.05 * self.run["rate"] if name == "head" else 0
+            return Rowwise(weight, rate, decay, sparse=name != "head")
+        if kind == "muon":
+            return Muon(weight, rate)
         return {"adagrad": torch.optim.Adagrad, "lamb": Lamb, "adafactor": Adafactor}[kind](
             [weight] if kind == "adagrad" else weight, rate
         )
@@ -143,6 +150,7 @@ def test_ten_steps(case):
         loss.backward()
         norm = torch.nn.utils.clip_grad_norm_(learned.values(), case.run["clip"])
         for optimizer, weight in zip(optimizers, learned.values(), strict=True):
+            optimizer.token = min(case.run["clip"] / norm.item(), 1) / len(step["tokens"])
             optimizer.step()
             weight.grad = None
         model.weights.update(model.updates)

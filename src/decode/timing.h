@@ -1,0 +1,17 @@
+// Timing the decoder, on untrained weights.
+#pragma once
+
+#include "decode/decoder.h"
+
+namespace headway {
+
+struct DecodingTime {
+  double token_seconds = 0;  // the mean over a pass, and the median over the passes
+  int64_t weight_bytes = 0;  // of the matrices that every token reads
+};
+
+// Each pass feeds tokens one by one to an empty context, until it is full or has 512.
+DecodingTime time_decoding(const Architecture& architecture, const Sizes& sizes, int64_t passes,
+                           const std::shared_ptr<Backend>& backend);
+
+}  // namespace headway

@@ -1,0 +1,203 @@
+// The automatic choice of a size, and of how much text to read.
+#include "train/sizing.h"
+
+#include <gtest/gtest.h>
+#include <zlib.h>
+
+#include <set>
+#include <sstream>
+
+#include "helpers/training.h"
+#include "support/fail.h"
+#include "text/corpus.h"
+#include "text/excerpt.h"
+#include "train/defaults.h"
+
+namespace headway::testing {
+namespace {
+
+constexpr Capacity kLaptop{2e11, 4, 16'000'000'000};
+
+struct Choice {
+  std::map<std::string, double> settings;
+  TrainOptions options;
+  double epochs = 0;
+
+  [[nodiscard]] double size() const {
+    return settings.at("depth") * settings.at("width") * settings.at("width");
+  }
+};
+
+Choice choice_for(const TrainOptions& options, int64_t bytes, const Capacity& capacity = kLaptop) {
+  const Architecture base = load_architecture(kDefaultArchitecture);
+  const TextSize text{bytes / 4, bytes, size_vocabulary(options, capacity, bytes)};
+  const Sizing sizing = size_run(base, options, capacity, text);
+  return {settings_of(with_settings(base, sizing.options.settings), {text.vocab, 8}).numbers,
+          sizing.options, sizing.tokens / static_cast<double>(text.tokens)};
+}
+
+TrainOptions lasting(double seconds) {
+  TrainOptions options;
+  options.seconds = seconds;
+  return options;
+}
+
+TEST(Sizing, GrowsWithTheBudgetAsFarAsTheTextAllows) {
+  for (const int64_t bytes : {50'000LL, 50'000'000LL, 50'000'000'000LL}) {
+    double last = 0;
+    for (const double seconds : {10.0, 600.0, 259'200.0}) {
+      const Choice choice = choice_for(lasting(seconds), bytes);
+      EXPECT_GE(choice.size(), last);
+      EXPECT_LE(choice.size(), std::max(static_cast<double>(bytes) / 50, 64.0 * 64));
+      EXPECT_LE(choice.epochs, 24);
+      if (choice.epochs <= 1 || choice.epochs > 3) {
+        EXPECT_EQ(choice.settings.at("dropout") > 0, choice.epochs > 3) << bytes << " " << seconds;
+      }
+      last = choice.size();
+    }
+  }
+  EXPECT_GE(choice_for(lasting(259'200), 50'000'000'000).settings.at("width"), 384);
+}
+
+TEST(Sizing, FollowsTheMachineOnlyUnderABudgetOfTime) {
+  constexpr Capacity kServer{2e13, 64, kLaptop.free_bytes};
+  constexpr int64_t kBytes = 5'000'000'000;
+  EXPECT_GT(choice_for(lasting(600), kBytes, kServer).size(),
+            choice_for(lasting(600), kBytes).size());
+  EXPECT_LT(choice_for(lasting(86'400), kBytes, {2e13, 64, 500'000'000}).size(),
+            choice_for(lasting(86'400), kBytes, kServer).size());
+  TrainOptions steps;
+  steps.steps = 20'000;
+  EXPECT_EQ(choice_for(steps, kBytes, kServer).settings, choice_for(steps, kBytes).settings);
+  EXPECT_EQ(choice_for(steps, kBytes, kServer).options.batch,
+            choice_for(steps, kBytes).options.batch);
+}
+
+TEST(Sizing, AFlagOverridesItsPartAndTheRestAdapts) {
+  TrainOptions options = lasting(600);
+  const Choice automatic = choice_for(options, 5'000'000);
+  options.settings = {"width = 512"};
+  options.context = 40;
+  options.micro_batches = 7;
+  const Choice wide = choice_for(options, 5'000'000);
+  EXPECT_EQ(wide.settings.at("width"), 512);
+  EXPECT_EQ(wide.options.context, 40);
+  EXPECT_EQ(wide.options.batch.value_or(1) % 7, 0);
+  EXPECT_LT(wide.settings.at("dropout"), automatic.settings.at("dropout")) << "it reads less";
+}
+
+TEST(Sizing, OnlyAFarLongerTextIsCut) {
+  EXPECT_EQ(excerpt_share(lasting(1), 2, 1e8), 1);
+  EXPECT_EQ(excerpt_share(lasting(86'400), 2, 1e10), 1);
+  EXPECT_NEAR(excerpt_share(lasting(10), 2, 64e8), 0.01, 1e-9);
+}
+
+using Sized = TrainingTest;
+
+TEST_F(Sized, ALimitOnEpochsEndsARunAndItsSchedule) {
+  TrainOptions options = tiny();
+  options.steps.reset();
+  options.seconds = 1e12;
+  options.epochs = 0.1;
+  const TrainResult result = run(options);
+  EXPECT_EQ(result.state.stop_reason, "epochs");
+  EXPECT_NEAR(static_cast<double>(result.tokens), 1800, 150);
+  options = tiny("by steps");
+  options.steps = result.state.step;
+  run(options);
+  EXPECT_TRUE(weights_of("model") == weights_of("by steps"));
+}
+
+TEST_F(Sized, TheDefaultLearnsAndResumesBitForBit) {
+  TrainOptions options = tiny();
+  options.architecture = options.tokenizer = "";
+  options.settings = {"width=16", "samples=64", "repeats=4"};
+  options.steps = 120;
+  const double loss = run(options).state.best.loss();
+  EXPECT_LT(loss, 3);
+  options.out = path("resumed");
+  run(options, 50);
+  options.resume = true;
+  EXPECT_EQ(run(options).state.best.loss(), loss);
+  EXPECT_TRUE(weights_of("model") == weights_of("resumed"));
+  EXPECT_THAT(last_.notes, Not(HasSubstr("ignores")));
+}
+
+class Excerpt : public FolderTest {
+ protected:
+  static constexpr int kLines = 100'000;
+
+  static std::string numbered(const char* format) {
+    std::string text;
+    for (int line = 0; line < kLines; ++line) text += fmt::format(fmt::runtime(format), line);
+    return text;
+  }
+
+  std::string read(const std::vector<std::string>& files, double share) const {
+    std::string all;
+    read_text(take_excerpt(open_text(files, {}, path("")), share, path("")),
+              [&](const Piece& piece) { all += piece.text; });
+    return all;
+  }
+
+  // Fails unless every line is whole.
+  std::set<int> lines_of(const std::vector<std::string>& files) const {
+    std::set<int> numbers;
+    std::istringstream text(read(files, 0.1));
+    for (std::string line; std::getline(text, line);) {
+      const int number = std::stoi(line);
+      EXPECT_EQ(line, fmt::format("{:06} is the número of this line", number));
+      EXPECT_TRUE(numbers.insert(number).second);
+    }
+    return numbers;
+  }
+};
+
+TEST_F(Excerpt, IsWholeLinesFromAllOverTheText) {
+  const std::string plain = numbered("{:06} is the número of this line\r\n");
+  std::vector<std::string> shards;
+  for (size_t at = 0; at < plain.size(); at += plain.size() / 200)
+    shards.push_back(
+        write(std::to_string(at), "\xEF\xBB\xBF" + plain.substr(at, plain.size() / 200)));
+  for (const std::vector<std::string>& files :
+       {{write("a.txt", plain)},
+        {write("a.jsonl", numbered("{{\"text\": \"{:06} is the número of this line\\n\"}}\n"))},
+        shards}) {
+    const std::set<int> lines = lines_of(files);
+    EXPECT_NEAR(static_cast<double>(lines.size()), 0.1 * kLines, 0.02 * kLines);
+    EXPECT_GT(*lines.rbegin(), 0.8 * kLines);
+  }
+}
+
+TEST_F(Excerpt, ComesFromTheStartOfACompressedFile) {
+  const std::string text = numbered("{:06} is the número of this line\n");
+  gzFile file = gzopen(path("a.gz").c_str(), "wb");
+  gzwrite(file, text.data(), static_cast<unsigned>(text.size()));
+  gzclose(file);
+  fs::resize_file(path("a.gz"), fs::file_size(path("a.gz")) - 100);
+  EXPECT_GT(lines_of({path("a.gz")}).size(), 1000) << "it never reaches the broken end";
+}
+
+TEST_F(Excerpt, CutsAnEndlessLineBetweenCharactersButNeverARecord) {
+  std::string line;
+  while (line.size() < 1'000'000) line += "日本語";
+  EXPECT_NEAR(static_cast<double>(read({write("a.txt", line)}, 0.25).size()), 250'000, 70'000);
+  const std::string record = R"({"text": ")" + line + "\"}\n";
+  EXPECT_EQ(read({write("a.jsonl", record + record + record)}, 0.01), line);
+}
+
+TEST_F(Excerpt, EncodingIsTheSameOnAnyNumberOfThreads) {
+  const ScannedText text =
+      scan_text(open_text({write("a.txt", sample_text(1'700'000))}, {}, path("")));
+  const Tokenizer tokenizer = fit_tokenizer(split_text(text, {}), "bpe", 400, Cache(path("one")));
+  const TokenFile one = encode_text(text, tokenizer, Cache(path("one")), 1);
+  const TokenFile three = encode_text(text, tokenizer, Cache(path("three")), 3);
+  ASSERT_EQ(one.size(), three.size());
+  std::string decoded;
+  for (int64_t i = 0; i < one.size(); ++i)
+    decoded += one[i] == three[i] ? tokenizer.piece(one[i]) : "?";
+  EXPECT_TRUE(decoded == read_file(path("a.txt")));
+}
+
+}  // namespace
+}  // namespace headway::testing
