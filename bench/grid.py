@@ -26,7 +26,7 @@ def neighbours(plan: dict[str, Any], quick: bool) -> list[str]:
     if quick:
         flags += [f"--vocab {plan['vocab'] * 2}", f"--vocab {plan['vocab'] * 2 // 3}"]
         flags += [f"--lr {plan['training']['lr'] * factor:.2g}" for factor in (0.5, 2)]
-    if plan["training"]["epochs"]:
+    if quick and plan["training"]["epochs"]:
         flags += [f"--epochs {plan['training']['epochs'] * factor:g}" for factor in (0.5, 2)]
     return flags
 

@@ -29,9 +29,9 @@ PRESETS = {
     "switch, 32 experts": "switch --set experts=32",
 }
 READ_WITH_TORCH = """
-import sys, timeit, torch
+import statistics, sys, timeit, torch
 torch.set_num_threads(int(sys.argv[2]))
-print(min(timeit.repeat(torch.ones(int(sys.argv[1]) // 4).sum, number=1, repeat=50)))
+print(statistics.median(timeit.repeat(torch.ones(int(sys.argv[1]) // 4).sum, number=1, repeat=50)))
 """
 
 

@@ -99,9 +99,8 @@ TEST(SampledSoftmax, IsAtRestWhereTheWholeSoftmaxIs) {
   const std::vector<double> truth = random_values("truth", kVocab, -1.5, 1.5);
   std::vector<int32_t> targets(kVocab);
   std::iota(targets.begin(), targets.end(), 0);
-  std::vector<float> chances;
-  for (const int32_t id : targets)
-    chances.push_back(static_cast<float>(std::exp(truth[id] - 0.1 * id)));
+  std::vector<float> chances(kVocab);
+  for (const int32_t id : targets) chances[id] = static_cast<float>(std::exp(truth[id] - 0.1 * id));
   program.write(kTargetsInput, targets);
   program.write("chance", chances);
   const auto largest_mean_gradient = [&](const std::vector<float>& weights) {

@@ -48,8 +48,8 @@ TEST(Sizing, GrowsWithTheBudgetAsFarAsTheTextAllows) {
     for (const double seconds : {10.0, 600.0, 259'200.0}) {
       const Choice choice = choice_for(lasting(seconds), bytes);
       EXPECT_GE(choice.size(), last);
-      EXPECT_LE(choice.size(), std::max(static_cast<double>(bytes) / 50, 64.0 * 64));
-      EXPECT_LE(choice.epochs, 24);
+      EXPECT_LE(choice.size(), std::max(static_cast<double>(bytes) / 50, 2e4));
+      EXPECT_LE(choice.epochs, 32);
       if (choice.epochs <= 1 || choice.epochs > 3) {
         EXPECT_EQ(choice.settings.at("dropout") > 0, choice.epochs > 3) << bytes << " " << seconds;
       }

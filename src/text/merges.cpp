@@ -1,5 +1,6 @@
 #include "text/merges.h"
 
+#include <algorithm>
 #include <queue>
 #include <unordered_map>
 
@@ -16,7 +17,8 @@ class Merger {
   explicit Merger(std::span<const CountedText> words) {
     for (const CountedText& word : words) {
       int32_t previous = kNowhere;
-      for (std::string_view rest = word.text; const size_t length = character_length(rest);) {
+      for (std::string_view rest = word.text; !rest.empty();) {
+        const size_t length = std::max<size_t>(character_length(rest), 1);
         const auto at = static_cast<int32_t>(places_.size());
         places_.push_back(
             {symbol_of(std::string(rest.substr(0, length))), previous, kNowhere, word.count});

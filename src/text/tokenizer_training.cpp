@@ -128,6 +128,7 @@ Tokenizer train_subwords(const std::vector<std::string>& sample, int64_t vocab, 
   if (subwords.empty()) return Tokenizer::of_characters({});
 
   std::vector<std::pair<int64_t, SubwordToken>> counted;
+  counted.reserve(subwords.size() + kByteVocabulary + 1);
   for (const auto& [text, count] : subwords)
     counted.push_back({count, {text, Type::text, -static_cast<float>(counted.size())}});
   for (int byte = 0; byte < 256; ++byte)

@@ -34,8 +34,7 @@ int64_t choose_context(const TrainOptions& options, int64_t train_tokens, TrainO
 void describe_data(const SplitText& text, const Corpus& corpus, const Tokenizer& tokenizer,
                    TrainObserver& observer);
 
-RunSetup set_up_new_run(const TrainOptions& options, const Backend& backend,
-                        TrainObserver& observer);
+RunSetup set_up_new_run(const TrainOptions& given, const Backend& backend, TrainObserver& observer);
 
 // The text of a stored run, from the options or else from where it was. Throws if it has changed.
 SplitText read_same_text(const TrainOptions& options, const StoredModel& stored,

@@ -17,7 +17,7 @@ struct Rung {
   int depth;
 };
 
-// Each has about twice the matrices' weights of the last.
+// Each has about twice the weights of the last.
 constexpr std::array<Rung, 13> kRungs = {{{64, 1},
                                           {96, 1},
                                           {96, 2},
@@ -32,7 +32,7 @@ constexpr std::array<Rung, 13> kRungs = {{{64, 1},
                                           {768, 12},
                                           {1024, 16}}};
 
-constexpr double kMostEpochs = 24;
+constexpr double kMostEpochs = 32;
 constexpr double kUsualBytesPerToken = 4;
 
 // y at x, along straight lines between points on logarithmic axes, and level beyond the ends.
@@ -131,14 +131,18 @@ Trial try_rung(const Rung& rung, const Architecture& architecture, const TrainOp
 bool suits(const Trial& trial, const Capacity& capacity, const TextSize& text) {
   // A small model's tables do much of its work, so it pays to stay small for longer.
   constexpr std::array<std::array<double, 2>, 2> kTokensPerWeight = {{{1e5, 120}, {1e7, 20}}};
-  constexpr double kWeightsPerTextToken = 0.5;
+  // But once the text is read this often, more weights gain more than more reading does.
+  constexpr double kEnoughEpochs = 4;
+  constexpr double kLeastTokensPerWeight = 4;
   const TrainOptions& options = trial.sizing.options;
   const double step_tokens = static_cast<double>(*options.batch * *options.context) /
                              static_cast<double>(options.micro_batches.value_or(1));
   const double bytes = trial.weights * (16 + 12 * step_tokens / trial.width);
   const auto text_tokens = static_cast<double>(text.tokens);
-  return trial.epochs * text_tokens >= trial.weights * along(kTokensPerWeight, trial.weights) &&
-         trial.weights <= kWeightsPerTextToken * text_tokens &&
+  const double needed = trial.epochs >= kEnoughEpochs ? kLeastTokensPerWeight
+                                                      : along(kTokensPerWeight, trial.weights);
+  return trial.epochs * text_tokens >= needed * trial.weights &&
+         trial.weights <= std::max(1200 * std::sqrt(text_tokens), text_tokens / 2) &&
          bytes <= static_cast<double>(capacity.free_bytes) / 2;
 }
 

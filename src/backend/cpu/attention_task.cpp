@@ -4,7 +4,7 @@ namespace headway::cpu {
 namespace {
 
 // The operands of attention, in the order of graph/primitives/tuned.cpp.
-enum Input : size_t { kQueries, kKeys, kValues, kFirst, kLast, kBias };
+enum AttentionInput : size_t { kQueries, kKeys, kValues, kFirst, kLast, kBias };
 
 class AttentionTask {
  public:

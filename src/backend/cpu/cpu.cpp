@@ -3,7 +3,6 @@
 #include <hwy/targets.h>
 
 #include <algorithm>
-#include <cmath>
 #include <cstdlib>
 #include <numeric>
 
@@ -47,7 +46,7 @@ std::vector<std::pair<std::string, Kernels>> usable_kernels() {
   return usable;
 }
 
-constexpr int kTrials = 12;  // of a measurement, of which the best counts
+constexpr int kTrials = 12;  // of each measurement
 
 class CpuBackend final : public Backend {
  public:
@@ -93,16 +92,16 @@ class CpuBackend final : public Backend {
   [[nodiscard]] double measure_reading(int64_t bytes) const override {
     const Memory memory(bytes / int64_t{sizeof(float)});
     std::fill_n(memory.data(), memory.size(), 1.0F);  // untouched pages would all be the same one
-    double best = HUGE_VAL;
-    for (int trial = 0; trial < kTrials; ++trial) {
+    std::vector<double> times(kTrials);
+    for (double& time : times) {
       const Stopwatch clock;
       in_parallel(team_.threads, team_.threads, [&](int part) {
         const Range own = share_of(memory.size(), part, team_.threads, kSlack);
         team_.kernels.read_idly(memory.data() + own.begin, own.size());
       });
-      best = std::min(best, clock.seconds());
+      time = clock.seconds();
     }
-    return best;
+    return median_of(times);
   }
 
   std::shared_ptr<Buffer> allocate(int64_t elements, DType type) override {

@@ -8,24 +8,34 @@ namespace {
 class HeadTask {
  public:
   HeadTask(const Instruction& instruction, const Team& team)
-      : team_(team),
+      : whole_team_(team),
+        team_(team),
         attributes_(instruction.attributes),
         backward_(instruction.op == Op::head_gradient),
         rows_(instruction.inputs[0].shape.rows()),
         width_(instruction.inputs[0].shape.width()),
         classes_(instruction.inputs[1].shape.size() / width_),
         stride_(round_up(classes_, 2 * kColumnUnit) + kColumnUnit),
-        // Enough rows to pay for packing the weights again, and few enough to stay in the last
-        // cache.
-        longest_chunk_(
-            std::min(rows_, std::clamp<int64_t>((int64_t{4} << 20) / classes_, 96, 512))) {}
+        parts_(classes_ * width_ > kMostPartialSums
+                   ? 1
+                   : useful_threads(team.threads, rows_ / kLeastChunk,
+                                    static_cast<double>(rows_ * classes_))),
+        // Enough rows to pay for packing the weights again, and few enough to stay in a cache: the
+        // thread's own, or else the last.
+        longest_chunk_(std::min(
+            rows_, std::clamp<int64_t>(
+                       (classes_ * width_ > kMostPartialSums ? 1 << 22 : 1 << 17) / classes_,
+                       kLeastChunk, 512))) {
+    if (parts_ > 1) team_.threads = 1;
+  }
 
-  [[nodiscard]] int64_t shared_scratch() const {
-    return longest_chunk_ * (stride_ + 2 * width_) + rows_;
+  [[nodiscard]] int64_t shared_scratch() const { return parts_ * chunk_floats() + rows_; }
+  [[nodiscard]] int64_t thread_scratch() const {
+    return kProductScratch + (parts_ > 1 ? classes_ * (width_ + 1) : 0);
   }
 
   void operator()(const Frame& frame) const {
-    int32_t* const scored = as_integers(frame.shared + longest_chunk_ * (stride_ + 2 * width_));
+    int32_t* const scored = as_integers(frame.shared + parts_ * chunk_floats());
     int64_t count = 0;
     for (int32_t row = 0; row < rows_; ++row) {
       if (as_integers(frame.inputs[2])[row] >= 0) scored[count++] = row;
@@ -35,15 +45,48 @@ class HeadTask {
       const bool all_written = i < 2 || i == 4 ? count == rows_ : count > 0;
       if (!all_written && frame.output(i) != nullptr) std::fill_n(frame.output(i), sizes[i], 0.0F);
     }
-    const int64_t chunks = ceil_div(count, longest_chunk_);
-    for (int64_t chunk = 0; chunk < chunks; ++chunk) {
-      const Range own = share_of(count, chunk, chunks);
-      run_chunk(frame, {scored + own.begin, scored + own.end}, chunk > 0);
-    }
+    const Rows rows(scored, count);
+    if (parts_ == 1) return run_rows(frame, rows);
+    run_apart(frame, rows);
   }
 
  private:
   using Rows = std::span<const int32_t>;
+
+  static constexpr int64_t kLeastChunk = 96;
+
+  [[nodiscard]] int64_t chunk_floats() const { return longest_chunk_ * (stride_ + 2 * width_); }
+
+  // With small weights, each thread takes its rows all the way and keeps its own sums, so that no
+  // logit crosses between caches.
+  void run_apart(const Frame& frame, Rows rows) const {
+    const auto parts = static_cast<int>(std::clamp<int64_t>(std::ssize(rows), 1, parts_));
+    const std::array offsets = {kProductScratch, kProductScratch + classes_ * width_};
+    in_parallel(whole_team_.threads, parts, [&](int part) {
+      std::array<float*, 5> outputs{};
+      std::ranges::copy(frame.outputs, outputs.begin());
+      for (const size_t i : {0, 1}) {
+        if (part > 0 && outputs[2 + i] != nullptr)
+          outputs[2 + i] = frame.scratch(part) + offsets[i];
+      }
+      const Range own = share_of(std::ssize(rows), part, parts);
+      run_rows({frame.inputs, outputs, frame.shared + part * chunk_floats(), frame.scratch(part)},
+               rows.subspan(own.begin, own.size()));
+    });
+    for (const size_t i : {0, 1}) {
+      const auto size = static_cast<size_t>(i == 0 ? classes_ * width_ : classes_);
+      if (frame.output(2 + i) != nullptr)
+        add_parts(whole_team_, frame, parts, offsets[i], {frame.output(2 + i), size});
+    }
+  }
+
+  void run_rows(const Frame& frame, Rows rows) const {
+    const int64_t chunks = ceil_div(std::ssize(rows), longest_chunk_);
+    for (int64_t chunk = 0; chunk < chunks; ++chunk) {
+      const Range own = share_of(std::ssize(rows), chunk, chunks);
+      run_chunk(frame, rows.subspan(own.begin, own.size()), chunk > 0);
+    }
+  }
 
   void run_chunk(const Frame& frame, Rows chosen, bool accumulate) const {
     const int64_t rows = std::ssize(chosen);
@@ -103,13 +146,15 @@ class HeadTask {
     });
   }
 
-  Team team_;
+  Team whole_team_;
+  Team team_;  // that works on one chunk
   Attributes attributes_;
   bool backward_;
   int64_t rows_;
   int64_t width_;
   int64_t classes_;
   int64_t stride_;
+  int parts_;
   int64_t longest_chunk_;
 };
 
@@ -117,7 +162,7 @@ class HeadTask {
 
 Task prepare_head(const Instruction& instruction, const Team& team) {
   const HeadTask task(instruction, team);
-  return {task, kProductScratch, task.shared_scratch()};
+  return {task, task.thread_scratch(), task.shared_scratch()};
 }
 
 }  // namespace headway::cpu

@@ -11,6 +11,11 @@ double cycles_of(int64_t m, int64_t n, int64_t k) {
   return static_cast<double>(std::max<int64_t>(m, 4)) * static_cast<double>(n * k) / 16;
 }
 
+// Fewer than the arithmetic alone would be worth, as the operands have to cross between caches.
+int threads_for(const Team& team, int64_t m, int64_t n, int64_t k) {
+  return useful_threads(team.threads, team.threads, cycles_of(m, n, k) / 6);
+}
+
 // How many of `parts` to cut the rows into. Each thread packs its own operands, so the best grid is
 // even and close to square. Cutting rows wins a tie: neighbouring regions cut them the same way.
 int row_parts(const Product& product, int parts) {
@@ -42,11 +47,38 @@ Product product_at(const ProductLayout& layout, const Frame& frame, int64_t item
           layout.k};
 }
 
+// A small matrix's gradient. Each thread sums over the tokens that are already in its own cache.
+Task prepare_split_sum(const ProductLayout& layout, const Team& team) {
+  const int parts = threads_for(team, layout.m, layout.n, layout.k);
+  const auto run = [=](const Frame& frame) {
+    in_parallel(team.threads, parts, [&](int part) {
+      const Range terms = share_of(layout.k, part, parts);
+      Product own = product_at(layout, frame, 0).block(terms.begin, terms.size(), 0, layout.n);
+      own.accumulate = false;
+      if (part > 0) own.c = frame.scratch(part) + kProductScratch;
+      team.kernels.multiply(own, frame.scratch(part));
+    });
+    add_parts(team, frame, parts, kProductScratch,
+              {frame.outputs[0], static_cast<size_t>(layout.m * layout.n)});
+  };
+  return {run, kProductScratch + layout.m * layout.n};
+}
+
 }  // namespace
 
+void add_parts(const Team& team, const Frame& frame, int parts, int64_t offset,
+               std::span<float> total) {
+  split_copying(team, std::ssize(total), (parts - 1) * std::ssize(total), [&](Range own) {
+    for (int part = 1; part < parts; ++part) {
+      const float* const from = frame.scratch(part) + offset;
+#pragma omp simd
+      for (int64_t i = own.begin; i < own.end; ++i) total[i] += from[i];
+    }
+  });
+}
+
 void multiply_in_parallel(const Team& team, const Product& product, const Frame& frame) {
-  const int parts =
-      useful_threads(team.threads, team.threads, cycles_of(product.m, product.n, product.k));
+  const int parts = threads_for(team, product.m, product.n, product.k);
   const int down = row_parts(product, parts);
   in_parallel(team.threads, parts, [&](int part) {
     const Range rows = share_of(product.m, part % down, down, kRowUnit / 2);
@@ -71,6 +103,10 @@ Task prepare_product(const Instruction& instruction, const Team& team, bool pack
     }};
   }
   const int64_t items = layout.batches * layout.heads;
+  if (instruction.op == Op::outer && items == 1 &&
+      team.threads * std::max(layout.m, layout.n) <= layout.k &&
+      layout.m * layout.n <= kMostPartialSums)
+    return prepare_split_sum(layout, team);
   const int parts = useful_threads(
       team.threads, items, static_cast<double>(items) * cycles_of(layout.m, layout.n, layout.k));
   const auto run = [=](const Frame& frame) {

@@ -62,6 +62,13 @@ struct Table {
 // An index out of range gives zeros.
 void gather_rows(const Team& team, const Table& table, std::span<const int32_t> indices, float* to);
 
+// The largest result of which it pays for each thread to keep a partial sum.
+constexpr int64_t kMostPartialSums = int64_t{1} << 18;
+
+// Adds to `total` what each part after the first has left at `offset` in its scratch.
+void add_parts(const Team& team, const Frame& frame, int parts, int64_t offset,
+               std::span<float> total);
+
 // One matrix product, on all threads that it can use. Each needs kProductScratch.
 void multiply_in_parallel(const Team& team, const Product& product, const Frame& frame);
 

@@ -300,11 +300,11 @@ void attend_once(const AttentionHead& head, float* weights) {
       hwy::Prefetch(row + kKeysAhead * k.row_stride + j);
     for (int64_t j = 0; j < head.value_width; j += 16) hwy::Prefetch(v.from(key, j).data);
     Floats sum = splat(0);
-    for (int64_t j = 0; j < head.key_width; j += kLanes) {
-      const int64_t left = head.key_width - j;
-      sum = hn::MulAdd(first_lanes(load(head.q + j), left, 0), first_lanes(load(row + j), left, 0),
-                       sum);
-    }
+    int64_t j = 0;
+    for (; j + kLanes <= head.key_width; j += kLanes)
+      sum = hn::MulAdd(load(head.q + j), load(row + j), sum);
+    if (j < head.key_width)
+      sum = sum + first_lanes(load(head.q + j) * load(row + j), head.key_width - j, 0);
     weights[key] = sum_of_lanes(sum);
   }
   softmax(head, tile, weights, 0);
