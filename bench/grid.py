@@ -22,8 +22,9 @@ def excerpt(text: bytes, size: int | None) -> bytes:
 
 def neighbours(plan: dict[str, Any], quick: bool) -> list[str]:
     width, depth = (int(plan["settings"][name]) for name in ("width", "depth"))
-    flags = [f"--set width={width + 32}", f"--set width={width - 32}", f"--set depth={depth + 1}"]
+    flags = [f"--set width={width + 32}", f"--set width={width - 32}"]
     if quick:
+        flags += [f"--set depth={depth + 1}"]
         flags += [f"--vocab {plan['vocab'] * 2}", f"--vocab {plan['vocab'] * 2 // 3}"]
         flags += [f"--lr {plan['training']['lr'] * factor:.2g}" for factor in (0.5, 2)]
     if quick and plan["training"]["epochs"]:

@@ -12,8 +12,9 @@ from entrants import fastest, json_of, precisions_of, print_table, script, start
 BASELINE = {"depth": 2, "heads": 3, "width": 96, "context": 128, "batch": 8, "vocab": 8192}
 BASELINE_RATE = 0.004
 BASELINE_SECONDS = 300
-BUDGETS = (2, 3, 4.5, 7, 25)
+BUDGETS = (3, 5, 8, 25)
 SEEDS = (1, 2, 3)
+CLOCKS = ("train_seconds", "total_seconds")
 
 
 class Race:
@@ -73,10 +74,10 @@ def race_quality(options: argparse.Namespace) -> None:
 
     def row(name: str, runs: list[dict[str, float]]) -> list[str]:
         def mean(key: str) -> float:
-            return statistics.mean(run.get(key, float("nan")) for run in runs)
+            return statistics.mean(run[key] for run in runs)
 
         scores = ", ".join(f"{run['bits_per_byte']:.4f}" for run in runs)
-        times = [f"{mean(key):.1f}" for key in ("train_seconds", "total_seconds")]
+        times = [f"{mean(key):.1f}" if key in runs[0] else "" for key in CLOCKS]
         return [name, *times, f"{mean('steps'):.0f}", f"{mean('bits_per_byte'):.4f} ({scores})"]
 
     print_table(
@@ -85,7 +86,7 @@ def race_quality(options: argparse.Namespace) -> None:
         + [row("Headway", list(runs)) for runs in zip(*ladders, strict=True)],
     )
     target = statistics.mean(peer["bits_per_byte"] for peer in peers)
-    for clock in ("train_seconds", "total_seconds"):
+    for clock in CLOCKS:
         times = [seconds_to_reach(target, runs, clock) for runs in ladders]
         gain = BASELINE_SECONDS / statistics.mean(times)
         print(f"{clock} to {target:.4f}: {[round(t, 1) for t in times]}, {gain:.0f} times sooner")

@@ -29,9 +29,9 @@ PRESETS = {
     "switch, 32 experts": "switch --set experts=32",
 }
 READ_WITH_TORCH = """
-import statistics, sys, timeit, torch
+import sys, timeit, torch
 torch.set_num_threads(int(sys.argv[2]))
-print(statistics.median(timeit.repeat(torch.ones(int(sys.argv[1]) // 4).sum, number=1, repeat=50)))
+print(timeit.timeit(torch.ones(int(sys.argv[1]) // 4).sum, number=256) / 256)
 """
 
 

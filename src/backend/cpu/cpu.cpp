@@ -46,8 +46,6 @@ std::vector<std::pair<std::string, Kernels>> usable_kernels() {
   return usable;
 }
 
-constexpr int kTrials = 12;  // of each measurement
-
 class CpuBackend final : public Backend {
  public:
   CpuBackend(std::string instruction_set, const Team& team)
@@ -77,6 +75,7 @@ class CpuBackend final : public Backend {
   [[nodiscard]] double measure_flops(Precision precision) const override {
     const auto multiply = teams(precision).products.kernels.multiply_idly;
     // Each thread has its own clock, so that one which is put aside for a moment holds up no other.
+    constexpr int kTrials = 12;
     const int threads = std::min(team_.threads, available_threads());
     std::vector<double> rates(threads);
     in_parallel(team_.threads, threads, [&](int part) {
@@ -92,16 +91,17 @@ class CpuBackend final : public Backend {
   [[nodiscard]] double measure_reading(int64_t bytes) const override {
     const Memory memory(bytes / int64_t{sizeof(float)});
     std::fill_n(memory.data(), memory.size(), 1.0F);  // untouched pages would all be the same one
-    std::vector<double> times(kTrials);
-    for (double& time : times) {
-      const Stopwatch clock;
+    // Many times, as what a shared machine's memory delivers changes from moment to moment.
+    constexpr int kReadings = 256;
+    const Stopwatch clock;
+    int readings = 0;
+    for (; readings < kReadings && clock.seconds() < 1; ++readings) {
       in_parallel(team_.threads, team_.threads, [&](int part) {
         const Range own = share_of(memory.size(), part, team_.threads, kSlack);
         team_.kernels.read_idly(memory.data() + own.begin, own.size());
       });
-      time = clock.seconds();
     }
-    return median_of(times);
+    return clock.seconds() / readings;
   }
 
   std::shared_ptr<Buffer> allocate(int64_t elements, DType type) override {

@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 #include "support/fail.h"
 #include "support/numbers.h"
@@ -19,38 +20,47 @@ constexpr int64_t kHugePage = 2 << 20;
   fail("could not get {} of memory", format_bytes(static_cast<double>(bytes)));
 }
 
+// Zeros, in huge pages. They spare the TLB, which strided rows would otherwise exhaust.
+std::shared_ptr<char> map_pages(int64_t bytes) {
+  const int64_t mapped = bytes + kHugePage;
+  void* const mapping =
+      ::mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapping == MAP_FAILED) out_of_memory(bytes);
+  const auto address = reinterpret_cast<intptr_t>(mapping);
+  char* const start = static_cast<char*>(mapping) + (round_up(address, kHugePage) - address);
+  ::madvise(start, bytes, MADV_HUGEPAGE);
+  return {start, [mapping, mapped](char* /*start*/) { ::munmap(mapping, mapped); }};
+}
+
+// A part of a few huge pages, which go back to the system when all their parts have.
+std::shared_ptr<char> share_pages(int64_t bytes) {
+  constexpr int64_t kSharedBytes = 8 * kHugePage;
+  thread_local std::weak_ptr<char> latest;
+  thread_local int64_t used = 0;
+  std::shared_ptr<char> pages = latest.lock();
+  if (!pages || used + bytes > kSharedBytes) {
+    latest = pages = map_pages(kSharedBytes);
+    used = 0;
+  }
+  return {pages, pages.get() + std::exchange(used, used + bytes)};
+}
+
 }  // namespace
 
 void Memory::reset(int64_t floats) {
-  release();
-  const int64_t bytes = round_up((floats + kSlack) * int64_t{sizeof(float)}, kCacheLine);
-  if (bytes < kHugePage) {
-    data_ = static_cast<float*>(std::aligned_alloc(kCacheLine, bytes));
-    if (data_ == nullptr) out_of_memory(bytes);
-    std::memset(data_, 0, bytes);
-  } else {
-    // Huge pages spare the TLB, which a product's strided rows would otherwise exhaust.
-    void* const mapping = ::mmap(nullptr, bytes + kHugePage, PROT_READ | PROT_WRITE,
-                                 MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (mapping == MAP_FAILED) out_of_memory(bytes);
-    mapping_ = mapping;
-    mapped_bytes_ = bytes + kHugePage;
-    const auto address = reinterpret_cast<intptr_t>(mapping);
-    data_ = static_cast<float*>(mapping) +
-            (round_up(address, kHugePage) - address) / int64_t{sizeof(float)};
-    ::madvise(data_, bytes, MADV_HUGEPAGE);
-  }
-  size_ = floats;
-}
-
-void Memory::release() {
-  if (mapping_ != nullptr) {
-    ::munmap(mapping_, mapped_bytes_);
-  } else {
-    std::free(data_);
-  }
-  mapping_ = data_ = nullptr;
+  owner_.reset();
+  data_ = nullptr;
   size_ = 0;
+  const int64_t bytes = round_up((floats + kSlack) * int64_t{sizeof(float)}, kCacheLine);
+  if (bytes >= kHugePage / 8) {
+    owner_ = bytes < kHugePage ? share_pages(bytes) : map_pages(bytes);
+  } else {
+    owner_ = {std::aligned_alloc(kCacheLine, bytes), std::free};
+    if (!owner_) out_of_memory(bytes);
+    std::memset(owner_.get(), 0, bytes);
+  }
+  data_ = static_cast<float*>(owner_.get());
+  size_ = floats;
 }
 
 }  // namespace headway::cpu

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 
 namespace headway::cpu {
 
@@ -13,7 +14,6 @@ class Memory {
   explicit Memory(int64_t floats) { reset(floats); }
   Memory(const Memory&) = delete;
   Memory& operator=(const Memory&) = delete;
-  ~Memory() { release(); }
 
   // Discards the contents.
   void reset(int64_t floats);
@@ -21,12 +21,9 @@ class Memory {
   [[nodiscard]] int64_t size() const { return size_; }
 
  private:
-  void release();
-
+  std::shared_ptr<void> owner_;  // of this memory, and perhaps of others' too
   float* data_ = nullptr;
   int64_t size_ = 0;
-  void* mapping_ = nullptr;  // set if the memory came straight from the system
-  int64_t mapped_bytes_ = 0;
 };
 
 }  // namespace headway::cpu

@@ -49,12 +49,14 @@ void multiply_few_rows(const Product& p) {
 template <int kPanels>
 HWY_INLINE void multiply_row(const float* row, const float* panels, int64_t depth, float* c,
                              int64_t columns) {
+  constexpr int64_t kFloatsAhead = 256;
   Floats sums[2 * kPanels];  // NOLINT(modernize-avoid-c-arrays): see register_tile.cpp
   for (Floats& sum : sums) sum = splat(0);
   for (int64_t k = 0; k < depth; ++k) {
 #pragma GCC unroll 8
     for (int i = 0; i < 2 * kPanels; ++i) {
       const float* const from = panels + (i / 2 * depth + k) * kTileColumns + i % 2 * kLanes;
+      if (i % 2 * kLanes % 16 == 0) hwy::Prefetch(from + kFloatsAhead);
       sums[i] = hn::MulAdd(splat(row[k]), load(from), sums[i]);
     }
   }
