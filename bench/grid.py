@@ -10,7 +10,6 @@ from typing import Any
 from entrants import json_of, print_table
 
 SIZES = {"50 KB": 50_000, "1 MB": 1_000_000, "49 MB": None}
-BUDGETS = (20, 180)
 QUICK_SECONDS = 25  # a run no longer than this gets more neighbours
 
 
@@ -32,7 +31,7 @@ def neighbours(plan: dict[str, Any], quick: bool) -> list[str]:
     return flags
 
 
-def check_sizing(options: argparse.Namespace) -> None:
+def check_sizing(seconds: int, options: argparse.Namespace) -> None:
     text = gzip.decompress((options.books / "train.txt.gz").read_bytes())
     heads = ["Text", "Budget, s", "Used, s", "Automatic", "Behind the best", "Neighbours"]
     with tempfile.TemporaryDirectory() as folder:
@@ -42,19 +41,18 @@ def check_sizing(options: argparse.Namespace) -> None:
         rows = []
         for name, size in SIZES.items():
             path.write_bytes(excerpt(text, size))
-            for seconds in BUDGETS:
-                command = [*train, "--time", seconds]
-                plan = json_of(*command, "--dry-run")
-                run = json_of(*command)
-                scores = {
-                    flags: json_of(*command, *flags.split())["valid_bits_per_byte"]
-                    for flags in neighbours(plan, run["train_seconds"] < QUICK_SECONDS)
-                }
-                ours = run["valid_bits_per_byte"]
-                rows.append(
-                    [name, seconds, f"{run['train_seconds']:.0f}", f"{ours:.4f}"]
-                    + [f"{ours / min(ours, *scores.values()) - 1:.1%}"]
-                    + ["; ".join(f"{flags}: {score:.4f}" for flags, score in scores.items())]
-                )
-                print(rows[-1], file=sys.stderr)
+            command = [*train, "--time", seconds]
+            plan = json_of(*command, "--dry-run")
+            run = json_of(*command)
+            scores = {
+                flags: json_of(*command, *flags.split())["valid_bits_per_byte"]
+                for flags in neighbours(plan, run["train_seconds"] < QUICK_SECONDS)
+            }
+            ours = run["valid_bits_per_byte"]
+            rows.append(
+                [name, seconds, f"{run['train_seconds']:.0f}", f"{ours:.4f}"]
+                + [f"{ours / min(ours, *scores.values()) - 1:.1%}"]
+                + ["; ".join(f"{flags}: {score:.4f}" for flags, score in scores.items())]
+            )
+            print(rows[-1], file=sys.stderr)
     print_table(heads, rows)

@@ -19,7 +19,8 @@ ON_BOOKS: dict[str, Part] = {
     "default": steps.race_default,
     "first-token": steps.time_first_token,
     "quality": quality.race_quality,
-    "grid": grid.check_sizing,
+    "grid-20s": partial(grid.check_sizing, 20),
+    "grid-3m": partial(grid.check_sizing, 180),
 }
 
 
