@@ -45,23 +45,21 @@ void multiply_few_rows(const Product& p) {
   }
 }
 
-// One row by kPanels packed panels. Each is a stream from memory, and two chains of sums.
-template <int kPanels>
-HWY_INLINE void multiply_row(const float* row, const float* panels, int64_t depth, float* c,
+// One row by a packed panel. Panel after panel, that is one stream from memory; several at once
+// would lie a power of two apart, and measured slower.
+HWY_INLINE void multiply_row(const float* row, const float* panel, int64_t depth, float* c,
                              int64_t columns) {
-  constexpr int64_t kFloatsAhead = 256;
-  Floats sums[2 * kPanels];  // NOLINT(modernize-avoid-c-arrays): see register_tile.cpp
-  for (Floats& sum : sums) sum = splat(0);
-  for (int64_t k = 0; k < depth; ++k) {
-#pragma GCC unroll 8
-    for (int i = 0; i < 2 * kPanels; ++i) {
-      const float* const from = panels + (i / 2 * depth + k) * kTileColumns + i % 2 * kLanes;
-      if (i % 2 * kLanes % 16 == 0) hwy::Prefetch(from + kFloatsAhead);
-      sums[i] = hn::MulAdd(splat(row[k]), load(from), sums[i]);
-    }
+  constexpr int64_t kFloatsAhead = 1024;
+  Floats left = splat(0);
+  Floats right = left;
+  for (int64_t k = 0; k < depth; ++k, panel += kTileColumns) {
+    for (int64_t line = 0; line < kTileColumns; line += 16)
+      hwy::Prefetch(panel + kFloatsAhead + line);
+    left = hn::MulAdd(splat(row[k]), load(panel), left);
+    right = hn::MulAdd(splat(row[k]), load(panel + kLanes), right);
   }
-#pragma GCC unroll 8
-  for (int i = 0; i < 2 * kPanels; ++i) store_first(sums[i], c + i * kLanes, columns - i * kLanes);
+  store_first(left, c, columns);
+  store_first(right, c + kLanes, columns - kLanes);
 }
 
 // All rows of `p`, whose right operand is the packed block.
@@ -97,12 +95,11 @@ void multiply(const Product& product, float* scratch) {
 }
 
 void multiply_packed(const Product& p, float* /*unused*/) {
-  constexpr int kPanels = 4;
-  for (int64_t j = 0; j < p.n; j += kPanels * kTileColumns) {
+  for (int64_t j = 0; j < p.n; j += kTileColumns) {
     const float* const panels = p.b.data + j * p.k;
-    const int64_t columns = std::min(kPanels * kTileColumns, p.n - j);
-    if (p.m == 1 && columns > (kPanels - 1) * kTileColumns) {
-      multiply_row<kPanels>(p.a.data, panels, p.k, p.c + j, columns);
+    const int64_t columns = std::min(kTileColumns, p.n - j);
+    if (p.m == 1) {
+      multiply_row(p.a.data, panels, p.k, p.c + j, columns);
       continue;
     }
     for (int64_t i = 0; i < p.m; i += kTileRows) {
