@@ -4,6 +4,7 @@
 
 #include "support/fail.h"
 #include "support/files.h"
+#include "support/words.h"
 
 namespace headway {
 namespace {
@@ -30,9 +31,7 @@ std::string float_field(uint64_t field, float value) {
 std::string spelling_of(const SubwordToken& token) {
   if (token.type == SubwordToken::Type::byte)
     return fmt::format("<0x{:02X}>", static_cast<uint8_t>(token.text[0]));
-  std::string spelt;
-  for (const char c : token.text) spelt += c == ' ' ? "\u2581" : std::string(1, c);
-  return spelt;
+  return replace_all(token.text, " ", "\u2581");
 }
 
 }  // namespace

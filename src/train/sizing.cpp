@@ -117,8 +117,9 @@ Trial try_rung(const Rung& rung, const Architecture& architecture, const TrainOp
       given.seconds.value_or(kDefaultSeconds) * capacity.flops / work_of(graph, settings, context);
   if (given.steps) {
     const auto steps = static_cast<double>(*given.steps);
-    tokens = steps * static_cast<double>(context * batch_for(steps * 1024));
-    options.batch = batch_for(steps * 1024);
+    const int64_t batch = batch_for(steps * 1024);
+    tokens = steps * static_cast<double>(context * batch);
+    options.batch = batch;
   } else {
     options.batch = batch_for(tokens);
   }

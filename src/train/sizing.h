@@ -1,5 +1,5 @@
-// The default architecture's size and recipe for a budget and a text. docs/sizing.md has the runs
-// that the rule was fitted to.
+// The default architecture's size and recipe for a budget and a text. docs/sizing.md has the rule,
+// and how close it comes to the best.
 #pragma once
 
 #include "arch/architecture.h"

@@ -21,7 +21,7 @@ std::optional<WeightShape> steady_weights(const Plan& plan, const Instruction& i
 
 Task prepare(const Plan& plan, const Instruction& instruction, const Teams& teams) {
   const bool packed = steady_weights(plan, instruction).has_value();
-  const Team& team = packed ? teams.exact : teams.products;
+  const Team& team = teams.products;
   if (instruction.is_region()) return prepare_region(instruction, team);
   switch (instruction.op) {
     case Op::linear:
