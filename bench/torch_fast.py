@@ -1,7 +1,7 @@
 """The preset `fast` and its optimisers in PyTorch, without dropout, for timing a step.
 
 It takes every short cut that Headway does. The tables' rows are gathered outside autograd and only
-they are updated, the softmax is sampled, and Muon treats matrices of one shape as a batch.
+they are updated, and the softmax is sampled. The blocks have AdamW, as they do below width 128.
 """
 
 import argparse
@@ -13,7 +13,6 @@ from torch.nn import functional
 
 TAPS = 3
 SAMPLES = 512
-MUON_ITERATIONS = 3
 
 
 class ConvolvedNorm(nn.Module):
@@ -67,18 +66,6 @@ class Body(nn.Module):
         return functional.cross_entropy(logits, bands)
 
 
-def orthogonalise(x: Tensor) -> Tensor:
-    if x.shape[-2] > x.shape[-1]:
-        return orthogonalise(x.mT).mT
-    x = x / (x.norm(dim=(-2, -1), keepdim=True) + 1e-20)
-    for _ in range(MUON_ITERATIONS):
-        gram = x @ x.mT
-        x = torch.baddbmm(
-            x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445
-        )
-    return x
-
-
 class Table:
     """Under row-wise Adagrad."""
 
@@ -99,19 +86,14 @@ class Trainer:
     def __init__(self, shape: argparse.Namespace) -> None:
         self.body = Body(shape)
         self.forward = torch.compile(self.body) if shape.compiled else self.body
-        self.orthogonalise = torch.compile(orthogonalise) if shape.compiled else orthogonalise
         self.autocast = torch.autocast("cpu", enabled=shape.precision == "bfloat16")
         sizes = (shape.vocab, shape.bigram_rows, shape.vocab)
         self.tables = [Table(rows, shape.width) for rows in sizes]
         self.weights = [*self.body.parameters(), *(table.weight for table in self.tables)]
 
-        named = dict(self.body.named_parameters())
-        taps = [named.pop(name) for name in list(named) if name.endswith("taps")]
-        self.adamw = torch.optim.AdamW(taps, betas=(0.9, 0.95), weight_decay=0, fused=True)
-        self.matrices: dict[torch.Size, list[Tensor]] = {}
-        for weight in named.values():
-            self.matrices.setdefault(weight.shape[-2:], []).append(weight)
-        self.momenta: dict[torch.Size, Tensor] = {}
+        self.adamw = torch.optim.AdamW(
+            self.body.parameters(), betas=(0.9, 0.95), weight_decay=0.05, fused=True
+        )
 
         single = float(SAMPLES)
         for _ in range(4):
@@ -134,19 +116,9 @@ class Trainer:
         with self.autocast:
             loss = self.forward(rows, self.offsets[ids[2]], self.band_of[targets.flatten()])
         loss.backward()
+        nn.utils.clip_grad_norm_([*self.body.parameters(), *rows], 1.0, foreach=True)
         with torch.no_grad():
             for table, each, used in zip(self.tables, ids, rows, strict=True):
                 table.update(each, used.grad, rate)
-            self.update_matrices(rate)
         self.adamw.step()
         self.body.zero_grad()
-
-    def update_matrices(self, rate: float) -> None:
-        for shape, weights in self.matrices.items():
-            gradient = torch.cat([weight.grad.view(-1, *shape) for weight in weights])
-            momentum = self.momenta.setdefault(shape, gradient).lerp_(gradient, 0.1)
-            with self.autocast:
-                directions = self.orthogonalise(gradient.lerp(momentum, 0.9))
-            parts = directions.split([weight.numel() // shape.numel() for weight in weights])
-            for weight, direction in zip(weights, parts, strict=True):
-                weight.mul_(1 - 0.05 * rate).sub_(direction.reshape(weight.shape), alpha=rate)

@@ -83,9 +83,8 @@ TEST_F(Cli, ShowPrintsAFileThatChecks) {
 TEST_F(Cli, WithNoSettingsItChoosesAndPrintsThem) {
   const Outcome outcome = run("headway train text.txt --out m --steps 2");
   EXPECT_EQ(outcome.status, 0);
-  EXPECT_THAT(outcome.err,
-              AllOf(HasSubstr("bpe, vocabulary"), HasSubstr("fast, width"), HasSubstr("Muon, lr"),
-                    Not(HasSubstr("\r")), Not(HasSubstr("LOG"))));
+  EXPECT_THAT(outcome.err, AllOf(HasSubstr("bpe, vocabulary"), HasSubstr("fast, width"),
+                                 HasSubstr(", lr "), Not(HasSubstr("\r")), Not(HasSubstr("LOG"))));
   EXPECT_THAT(outcome.out, HasSubstr("bits per byte"));
 }
 

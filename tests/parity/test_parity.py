@@ -26,7 +26,7 @@ def squared(oracle):
 # The preset, its settings, and the oracle. Whatever is random in training is turned off.
 CASES = {
     "gpt2": ("gpt2", "", oracles.Gpt2),
-    "fast": ("fast", "bigram_rows=211", oracles.Fast),
+    "fast": ("fast", "bigram_rows=211 train.optimizer=muon", oracles.Fast),
     "primer-ez": ("primer-ez", "", oracles.PrimerEz),
     "primer": ("primer", "", oracles.Primer),
     "swiglu, rotary": ("swiglu", "positions=rotary", oracles.Rotary),
