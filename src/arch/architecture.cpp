@@ -143,12 +143,40 @@ Architecture parse_architecture(std::string_view text, const std::string& name) 
   return architecture;
 }
 
+std::string setting_name(std::string_view assignment) {
+  std::string name(assignment.substr(0, assignment.find('=')));
+  std::erase(name, ' ');
+  return name;
+}
+
+bool sets(const std::vector<std::string>& assignments, std::string_view name) {
+  return std::ranges::count(assignments, name, setting_name) > 0;
+}
+
+Architecture with_definitions(Architecture architecture, std::string_view text) {
+  for (Definition& definition : parse_file(text, architecture.name).definitions)
+    define(architecture, std::move(definition));
+  check_names(architecture);
+  return architecture;
+}
+
+std::vector<Definition> definitions_of(const std::string& library) {
+  return parse_file(preset_texts().at(library), library).definitions;
+}
+
+Architecture with_library(Architecture architecture, const std::string& library) {
+  for (Definition& definition : definitions_of(library)) {
+    if (architecture.find(definition.name) == nullptr)
+      architecture.definitions.push_back(std::move(definition));
+  }
+  return architecture;
+}
+
 void apply_setting(Architecture& architecture, std::string_view assignment) {
   const std::string label = fmt::format("--set {}", assignment);
   const size_t equals = assignment.find('=');
   if (equals == std::string_view::npos) refuse("{}: expected name=value, as in width=256", label);
-  std::string name(assignment.substr(0, equals));
-  std::erase(name, ' ');
+  const std::string name = setting_name(assignment);
   if (architecture.find(name) == nullptr && !is_training_setting(name)) {
     std::vector<std::string> names;
     for (const Definition& definition : architecture.definitions) names.push_back(definition.name);
@@ -160,9 +188,8 @@ void apply_setting(Architecture& architecture, std::string_view assignment) {
   }
   std::string given(assignment.substr(equals + 1));
   const Definition* const old = architecture.find(name);
-  const bool is_text =
-      name == kOptimizerSetting || name == "train.schedule" ||
-      (old != nullptr && !old->is_function && old->body.kind == Expression::Kind::text);
+  const bool is_text = is_training_text(name) || (old != nullptr && !old->is_function &&
+                                                  old->body.kind == Expression::Kind::text);
   if (is_text && given.find('"') == std::string::npos) given = '"' + given + '"';
   const Expression value = parse_value(name, given, label);
   define(architecture, {.name = name, .place = value.place, .body = value});

@@ -33,6 +33,18 @@ Architecture load_architecture(const std::string& name_or_path);
 // `name` stands for the file in errors, and paths after `extends` are relative to it.
 Architecture parse_architecture(std::string_view text, const std::string& name);
 
+// The name in "name=value", and whether any of several has that name.
+std::string setting_name(std::string_view assignment);
+bool sets(const std::vector<std::string>& assignments, std::string_view name);
+
+// With the definitions in `text` added, or in place of those of the same names.
+Architecture with_definitions(Architecture architecture, std::string_view text);
+
+// Of a preset that is not a model.
+std::vector<Definition> definitions_of(const std::string& library);
+// With those of them that it lacks.
+Architecture with_library(Architecture architecture, const std::string& library);
+
 // Replaces a definition, given "name=value". Where the old value is a text, the quotes are
 // optional.
 void apply_setting(Architecture& architecture, std::string_view assignment);

@@ -7,6 +7,7 @@
 #include <numbers>
 #include <sstream>
 
+#include "arch/branches.h"
 #include "graph/ops.h"
 #include "graph/primitive.h"
 #include "support/fail.h"
@@ -82,7 +83,12 @@ std::vector<Builtin> make_builtins() {
        }},
       {"concat", {{"x"}, {"y"}}, [](Call c) { return concatenate(c.tensor(0), c.tensor(1), kChannel); }},
       {"split_heads", {{"x"}, {"heads"}}, [](Call c) { return split_heads(c.tensor(0), c.integer(1, 1)); }},
-      {"merge_heads", {{"x"}}, [](Call c) { return merge_heads(c.tensor(0)); }},
+      {"merge_heads", {{"x"}}, [](Call c) { return join_heads(c.tensor(0), c.context.branches()); }},
+      {"fit", {{"x"}, {"like"}, {"exactly", 0}},
+       [](Call c) { return fit(c.tensor(0), c.tensor(1).shape(), c.number(2) != 0); }},
+      // The evaluator runs this one, as `value` must not be evaluated first.
+      {"branch", {{"count"}, {"value"}},
+       [](Call) -> Value { refuse("branch takes a count and an expression, in that order"); }},
       {"cross_entropy", {{"logits"}, {"targets"}, {"z_loss", 0}},
        [](Call c) { return cross_entropy(c.tensor(0), c.tensor(1), c.number(2)); }},
       {"replace_target", {{"logits"}, {"targets"}, {"own"}},

@@ -28,6 +28,8 @@ class BuildContext {
   [[nodiscard]] virtual Mode mode() const = 0;
   // The number of the block being built, if any is.
   [[nodiscard]] virtual std::optional<int> layer() const = 0;
+  // How many heads the innermost `branch` runs as, or 1.
+  [[nodiscard]] virtual int64_t branches() const = 0;
   // A new parameter, named after the bindings that lead to it and then `suffix`.
   virtual Tensor parameter(const std::vector<int64_t>& dims, Input settings,
                            const std::string& suffix) = 0;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "arch/branches.h"
 #include "support/fail.h"
 #include "support/words.h"
 
@@ -49,10 +50,20 @@ Function as_function(const Value& value, const std::string& name) {
   return *function;
 }
 
+bool holds_activation(const Value& value) {
+  const auto* const tensor = std::get_if<Tensor>(&value);
+  return tensor != nullptr && is_activation(*tensor);
+}
+
+void record(Trace::Values& seen, const Value& value) {
+  (holds_activation(value) ? seen.activations : seen.others) = true;
+}
+
 }  // namespace
 
-Evaluator::Evaluator(const Architecture& architecture, const Sizes& sizes, Mode mode, Graph& graph)
-    : architecture_(architecture), sizes_(sizes), mode_(mode), graph_(graph) {
+Evaluator::Evaluator(const Architecture& architecture, const Sizes& sizes, Mode mode, Graph& graph,
+                     Trace* trace)
+    : architecture_(architecture), sizes_(sizes), mode_(mode), graph_(graph), trace_(trace) {
   for (const Definition& definition : architecture.definitions)
     definitions_[definition.name] = &definition;
 }
@@ -69,8 +80,10 @@ Value Evaluator::value_of(const Definition& definition) {
   const auto layer = std::exchange(layer_, std::nullopt);
   const auto call_sites = std::exchange(call_sites_, {});
   const auto calls = std::exchange(calls_, {});
+  const int64_t branches = std::exchange(branches_, 1);
   Locals locals;
   Value value = evaluate(definition.body, locals);
+  branches_ = branches;
   calls_ = calls;
   scope_ = scope;
   layer_ = layer;
@@ -99,6 +112,7 @@ Value Evaluator::evaluate(const Expression& e, Locals& locals) {
           kMostNodes, kMostSteps);
     }
     Value value = evaluate_unguarded(e, locals);
+    if (trace_ != nullptr) record(trace_->values[&e], value);
     --depth_;
     return value;
   } catch (const PlacedError&) {
@@ -154,6 +168,13 @@ Value Evaluator::evaluate_block(const Expression& block, Locals locals) {
 
 Value Evaluator::evaluate_call(const Expression& e, Locals& locals) {
   const Function function = as_function(look_up(e.text, locals), e.text);
+  if (function.builtin != nullptr && function.builtin->name == "branch" && e.children.size() == 2 &&
+      std::ranges::count(e.children, Form::binding, &Expression::kind) == 0)
+    return evaluate_branches(e, locals);
+  if (trace_ != nullptr && function.defined != nullptr) {
+    trace_->callees[&e].insert(function.defined);
+    trace_->functions[function.defined].call_sites.insert(&e);
+  }
   Arguments arguments;
   for (const Expression& child : e.children) {
     arguments.emplace_back(child.kind == Form::binding ? child.text : "", evaluate(child, locals));
@@ -163,6 +184,22 @@ Value Evaluator::evaluate_call(const Expression& e, Locals& locals) {
   Value value = call(function, arguments);
   call_sites_.pop_back();
   return value;
+}
+
+Value Evaluator::evaluate_branches(const Expression& e, Locals locals) {
+  const int64_t count = as_integer(evaluate(e.children[0], locals), "the 'count' of branch", 1);
+  if (count > kMostBranches) refuse("there are at most {} branches, not {}", kMostBranches, count);
+  int64_t heads = 0;
+  for (auto& [name, value] : locals) {
+    if (!holds_activation(value) || count_uses(e.children[1], name) == 0) continue;
+    value = fan_out(std::get<Tensor>(value), count);
+    heads = std::max(heads, std::get<Tensor>(value).shape()[kHead]);
+  }
+  if (heads == 0) refuse("a branch must use one of its function's own tensors");
+  const int64_t outer = std::exchange(branches_, heads);
+  const Tensor each = as_tensor(evaluate(e.children[1], locals), graph_, "a branch");
+  branches_ = outer;
+  return count == 1 ? each : join_heads(each, heads / count);
 }
 
 Pattern Evaluator::evaluate_pattern(const Expression& e) {
@@ -224,8 +261,23 @@ Value Evaluator::call(const Function& function, const Arguments& arguments) {
   if (!calls_.insert(&definition).second) {
     refuse("'{}' calls itself; to repeat something, use a layer pattern", definition.name);
   }
-  Value value = evaluate(definition.body, locals);
+  Value value = evaluate_body(definition, locals);
   calls_.erase(&definition);
+  return value;
+}
+
+Value Evaluator::evaluate_body(const Definition& function, Locals& locals) {
+  if (trace_ == nullptr) return evaluate(function.body, locals);
+  Trace::Use& use = trace_->functions[&function];
+  use.within_block = use.within_block || layer_.has_value();
+  use.arguments.resize(function.parameters.size());
+  for (size_t i = 0; i < use.arguments.size(); ++i)
+    record(use.arguments[i], locals.at(function.parameters[i].text));
+  const int outer = std::exchange(height_, 0);
+  Value value = evaluate(function.body, locals);
+  record(use.result, value);
+  use.height = std::max(use.height, height_);
+  height_ = std::max(outer, use.height + 1);
   return value;
 }
 
@@ -249,6 +301,8 @@ Value Evaluator::stack(Value x, const Pattern& blocks) {
   for (size_t i = 0; i < blocks.size(); ++i) {
     layer_ = static_cast<int>(i);
     scope_.push_back(std::to_string(i));
+    if (trace_ != nullptr && blocks[i].defined != nullptr)
+      trace_->functions[blocks[i].defined].is_block = true;
     x = call(blocks[i], {{"", x}});
     scope_.pop_back();
   }

@@ -8,6 +8,7 @@
 
 #include "arch/builtins.h"
 #include "arch/names.h"
+#include "arch/trace.h"
 
 namespace headway {
 
@@ -16,7 +17,9 @@ constexpr NodeId kMostNodes = 200'000;
 
 class Evaluator final : public BuildContext {
  public:
-  Evaluator(const Architecture& architecture, const Sizes& sizes, Mode mode, Graph& graph);
+  // Adds what it meets to `trace`, if there is one.
+  Evaluator(const Architecture& architecture, const Sizes& sizes, Mode mode, Graph& graph,
+            Trace* trace = nullptr);
 
   // A definition is evaluated once, when first needed, so layers can share its value.
   Value value_of(const Definition& definition);
@@ -26,6 +29,7 @@ class Evaluator final : public BuildContext {
   [[nodiscard]] const Sizes& sizes() const override { return sizes_; }
   [[nodiscard]] Mode mode() const override { return mode_; }
   [[nodiscard]] std::optional<int> layer() const override { return layer_; }
+  [[nodiscard]] int64_t branches() const override { return branches_; }
   Tensor parameter(const std::vector<int64_t>& dims, Input settings,
                    const std::string& suffix) override;
   Effects& effects() override { return effects_; }
@@ -40,15 +44,18 @@ class Evaluator final : public BuildContext {
   Value evaluate_unguarded(const Expression& e, Locals& locals);
   Value evaluate_block(const Expression& block, Locals locals);
   Value evaluate_call(const Expression& e, Locals& locals);
+  Value evaluate_branches(const Expression& e, Locals locals);
   Pattern evaluate_pattern(const Expression& e);
   Value look_up(const std::string& name, const Locals& locals);
   Value call(const Function& function, const Arguments& arguments);
+  Value evaluate_body(const Definition& function, Locals& locals);
   [[nodiscard]] std::string blame(const Place& place) const;
 
   const Architecture& architecture_;
   Sizes sizes_;
   Mode mode_;
   Graph& graph_;
+  Trace* trace_;
   std::map<std::string, const Definition*> definitions_;
   std::map<std::string, Value> values_;
   std::set<const Definition*> unfinished_;  // values being evaluated
@@ -58,6 +65,8 @@ class Evaluator final : public BuildContext {
   std::map<std::string, int> parameter_counts_;
   std::set<std::string> parameter_names_;
   std::optional<int> layer_;
+  int64_t branches_ = 1;
+  int height_ = 0;  // for the trace: of the calls made so far by the function being run
   Effects effects_;
   int64_t noise_streams_ = 0;
   int depth_ = 0;

@@ -65,6 +65,26 @@ Graph lower(const Architecture& architecture, const Sizes& sizes, Mode mode) {
   return prune(graph);
 }
 
+Trace trace_evaluation(const Architecture& architecture, const Sizes& sizes) {
+  Trace trace;
+  for (const Mode mode : {Mode::training, Mode::inference}) {
+    Graph graph;
+    Evaluator evaluator(architecture, sizes, mode, graph, &trace);
+    for (const Definition& definition : architecture.definitions) {
+      if (definition.name == "logits" || (definition.name == "loss" && mode == Mode::training))
+        evaluator.value_of(definition);
+    }
+    const auto layers = evaluator.known_values().find("layers");
+    if (mode != Mode::training || layers == evaluator.known_values().end()) continue;
+    if (const auto* const blocks = std::get_if<Pattern>(&layers->second)) {
+      for (const Function& block : *blocks)
+        trace.layers.push_back(block.defined != nullptr ? block.defined->name
+                                                        : block.builtin->name);
+    }
+  }
+  return trace;
+}
+
 Settings settings_of(const Architecture& architecture, const Sizes& sizes) {
   Graph graph;
   Evaluator evaluator(architecture, sizes, Mode::training, graph);
@@ -76,7 +96,7 @@ Settings settings_of(const Architecture& architecture, const Sizes& sizes) {
   for (const auto& [name, value] : evaluator.known_values()) {
     if (const auto* const number = std::get_if<double>(&value)) settings.numbers[name] = *number;
     if (const auto* const text = std::get_if<std::string>(&value)) settings.texts[name] = *text;
-    const bool is_text = name == kOptimizerSetting || name == "train.schedule";
+    const bool is_text = is_training_text(name);
     if (is_training_setting(name) &&
         !(is_text ? settings.texts.contains(name) : settings.numbers.contains(name))) {
       refuse_at(architecture.find(name)->place,

@@ -85,8 +85,19 @@ std::set<std::string> names_in_use(const Architecture& architecture) {
   return used;
 }
 
+int count_uses(const Expression& expression, std::string_view name) {
+  const bool names = expression.kind == Form::name || expression.kind == Form::call;
+  int uses = names && expression.text == name ? 1 : 0;
+  for (const Expression& child : expression.children) uses += count_uses(child, name);
+  return uses;
+}
+
 bool is_training_setting(std::string_view name) {
   return std::ranges::count(training_settings(), name) > 0;
+}
+
+bool is_training_text(std::string_view name) {
+  return name == kOptimizerSetting || name == "train.schedule";
 }
 
 bool is_entry_point(std::string_view name) {

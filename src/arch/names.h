@@ -14,8 +14,14 @@ void check_names(const Architecture& architecture);
 // Every name that some definition mentions.
 std::set<std::string> names_in_use(const Architecture& architecture);
 
+// How often `expression` mentions or calls `name`.
+int count_uses(const Expression& expression, std::string_view name);
+
 // Such as train.lr.
 bool is_training_setting(std::string_view name);
+
+// Whether it is a training setting whose value is a text.
+bool is_training_text(std::string_view name);
 
 // Whether Headway itself reads the definition.
 bool is_entry_point(std::string_view name);

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "arch/builtins.h"
+#include "graph/causality.h"
 #include "graph/ops.h"
 #include "support/fail.h"
 
@@ -37,26 +38,50 @@ Tensor in_time(Tensor x) {
   return x;
 }
 
-// Each tap is a parameter of its own, so that an optimiser scales it on its own.
-Value dconv(Call call) {
-  const Tensor x = in_time(call.tensor(0));
+int64_t taps_of(Call call) {
   const int64_t taps = call.integer(1, 1);
   if (taps > kWidestConvolution)
     refuse("a convolution has at most {} taps, not {}", kWidestConvolution, taps);
+  return taps;
+}
+
+// The sum over the taps of weigh(shifted x, weights). Each tap is a parameter of its own, so that
+// an optimiser scales it on its own, and each head has its own part of it.
+template <typename InitialOf, typename Weigh>
+Tensor convolve(Call call, std::vector<int64_t> dims, const InitialOf& initial_of,
+                const Weigh& weigh) {
+  const Tensor x = call.tensor(0);
+  if (x.shape()[kHead] > 1) dims.insert(dims.begin(), x.shape()[kHead]);
+  Tensor sum = call.context.graph().constant(0);
+  for (int64_t tap = 0; tap < taps_of(call); ++tap) {
+    const Tensor weights =
+        call.context.parameter(dims, {.initial = initial_of(tap)}, fmt::format("tap{}", tap));
+    sum = sum + weigh(shift(x, tap), weights);
+  }
+  return sum;
+}
+
+Value conv(Call call) {
+  const int64_t inputs = in_time(call.tensor(0)).shape().width();
+  const double deviation = 1 / std::sqrt(static_cast<double>(inputs * taps_of(call)));
+  return convolve(
+      call, {inputs, call.integer(2, 1)},
+      [&](int64_t) {
+        return Initial{0, deviation};
+      },
+      [](Tensor x, Tensor weights) { return linear(x, weights); });
+}
+
+Value dconv(Call call) {
+  const int64_t width = in_time(call.tensor(0)).shape().width();
+  const auto taps = static_cast<double>(taps_of(call));
   const double deviation = call.number(2);
   if (deviation < 0 || std::isinf(deviation))
     refuse("{} must be finite and 0 or more", call.what(2));
-  std::vector<int64_t> dims = {x.shape().width()};
-  if (x.shape()[kHead] > 1) dims.insert(dims.begin(), x.shape()[kHead]);
-  Tensor sum = call.context.graph().constant(0);
-  for (int64_t tap = 0; tap < taps; ++tap) {
-    const Initial initial = deviation > 0
-                                ? Initial{0, deviation, true}
-                                : Initial{tap == 0 ? 0.5 : 0.5 / static_cast<double>(taps)};
-    sum = sum + shift(x, tap) *
-                    call.context.parameter(dims, {.initial = initial}, fmt::format("tap{}", tap));
-  }
-  return sum;
+  const auto initial_of = [&](int64_t tap) {
+    return deviation > 0 ? Initial{0, deviation, true} : Initial{tap == 0 ? 0.5 : 0.5 / taps};
+  };
+  return convolve(call, {width}, initial_of, [](Tensor x, Tensor weights) { return x * weights; });
 }
 
 Value attend(Call call) {
@@ -81,6 +106,26 @@ Value mask_later_keys(Call call) {
   const Tensor x = call.tensor(0);
   const auto [first, last] = visible_keys(call.context, x.shape().width(), call.integer(2, 0));
   return mask(x, first, last, call.number(1));
+}
+
+bool has_keys(Tensor x) { return x.shape().roles[kChannel] == Role::key_time; }
+
+Value as_keys(Call call) {
+  const Tensor x = call.tensor(0);
+  if (has_keys(x)) return x;
+  const int64_t keys = call.context.sizes().context;
+  return broadcast(x.shape().width() == 1 ? x : window(x, kChannel, 0, keys),
+                   Shape{}.with(kChannel, keys, Role::key_time));
+}
+
+Value triangle(Call call) {
+  Graph& graph = call.context.graph();
+  const Tensor x = call.tensor(0);
+  const int64_t width = x.shape().width();
+  if (!has_keys(x)) return select(less(position(call.context), iota(graph, kChannel, width)), 0, x);
+  if (later_keys_are_zero(graph, x.id)) return x;
+  const auto [first, last] = visible_keys(call.context, width, 0);
+  return mask(x, first, last, 0);
 }
 
 // The state holds every lane of the whole batch, so that it does not depend on how that is split.
@@ -144,6 +189,9 @@ std::vector<Builtin> sequence_builtins() {
       {"distances", {{"count"}}, distances},
       {"shift", {{"x"}, {"steps"}}, [](Call c) { return shift(in_time(c.tensor(0)), c.integer(1, kAnyInteger)); }},
       {"dconv", {{"x"}, {"taps"}, {"std", 0}}, dconv},
+      {"conv", {{"x"}, {"taps"}, {"outputs"}}, conv},
+      {"as_keys", {{"x"}}, as_keys},
+      {"triangle", {{"x"}}, triangle},
       {"scan", {{"gate"}, {"x"}}, [](Call c) { return in_time(scan(c.tensor(0), c.tensor(1))); }},
       {"scores", {{"q"}, {"k"}}, [](Call c) { return scores(c.tensor(0), c.tensor(1)); }},
       {"mask", {{"scores"}, {"fill", -kInfinity}, {"window", 0}}, mask_later_keys},

@@ -43,7 +43,13 @@ Value param(Call call) {
   if (input.rate < 0 || std::isinf(input.rate))
     refuse("{} must be finite and 0 or more, not {}", call.what(4), input.rate);
   if (!std::holds_alternative<double>(call.arguments[5])) input.optimizer = call.text(5);
-  return call.context.parameter(dims_of(call.arguments[0]), input, "");
+  std::vector<int64_t> dims = dims_of(call.arguments[0]);
+  if (const int64_t branches = call.context.branches(); branches > 1) {
+    input.decays = input.decays && dims.size() > 1;
+    if (dims.size() < 3) dims.insert(dims.begin(), 1);
+    dims[0] *= branches;
+  }
+  return call.context.parameter(dims, input, "");
 }
 
 Value uniform(Call call) {

@@ -46,9 +46,9 @@ class Backend {
   // A plan that asks for a precision which the device lacks runs in float32.
   [[nodiscard]] virtual bool has_precision(Precision precision) const = 0;
   [[nodiscard]] virtual Precision fastest_precision() const = 0;
-  // These two take some milliseconds. The most operations in a second, with nothing to read:
+  // The most operations in a second with nothing to read, which takes some milliseconds,
   [[nodiscard]] virtual double measure_flops(Precision precision) const = 0;
-  // and the least seconds to read so many bytes, over and over.
+  // and the mean seconds to read so many bytes, over and over for up to a second.
   [[nodiscard]] virtual double measure_reading(int64_t bytes) const = 0;
 
   virtual std::shared_ptr<Buffer> allocate(int64_t elements, DType type) = 0;

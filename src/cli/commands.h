@@ -20,6 +20,7 @@ struct Common {
   bool json = false;
   std::string device = "auto";
   int threads = 0;
+  bool inline_composites = false;  // only `bench` has this one
 
   [[nodiscard]] std::shared_ptr<Backend> backend() const;
 };

@@ -249,7 +249,7 @@ void add_shape_flags(CLI::App& app, const std::string& architecture_flag, ShapeF
   add_integer(app, "--context", flags.context, 1, kLargestSize, "Tokens in a sequence [128]");
 }
 
-void add_bench_flags(CLI::App& app, BenchFlags& flags) {
+void add_bench_flags(CLI::App& app, BenchFlags& flags, Common& common) {
   add_shape_flags(app, "--arch", flags.shape);
   add_integer(app, "--batch", flags.batch, 1, kLargestSize,
               "Sequences in a step [about 1,024 tokens]");
@@ -258,6 +258,8 @@ void add_bench_flags(CLI::App& app, BenchFlags& flags) {
   add_optimizer(app, flags.optimizer);
   add_integer(app, "--steps", flags.steps, 1, kLargestSize, "Steps to time [20]");
   add_precision(app, flags.precision);
+  app.add_flag("--inline", common.inline_composites,
+               "Run attention and the head as plain primitives, as a mutant might");
   CLI::Option* const profile = app.add_flag(
       "--profile", flags.profile, "Show each kernel's share and its distance from the peak");
   app.add_flag("--generate", flags.generate,
@@ -276,7 +278,8 @@ void check_command(CLI::App& app, std::string_view typed) {
 }  // namespace
 
 std::shared_ptr<Backend> Common::backend() const {
-  if (device == "auto" || device == "cpu") return make_cpu_backend({.threads = threads});
+  if (device == "auto" || device == "cpu")
+    return make_cpu_backend({.threads = threads, .tuned_kernels = !inline_composites});
   if (device == "reference") return make_reference_backend();
   if (device == "cuda") refuse("this build of Headway has no CUDA back end; use --device cpu");
   refuse("--device is auto, cpu, cuda or reference, not '{}'", device);
@@ -330,7 +333,7 @@ int run_command_line(int count, const char* const* arguments) {
   add_bench_flags(command(app, "bench", "Time a training step",
                           "headway bench --arch gpt2 --set width=256 --context 256 --batch 8",
                           [&] { return run_bench(bench, common); }),
-                  bench);
+                  bench, common);
   CLI::App& arch =
       *app.add_subcommand("arch", "List, show and check architectures")->require_subcommand(1);
   command(arch, "list", "List the presets", "headway arch list",

@@ -34,20 +34,9 @@ Texts split_settings(std::string_view text) {
   return parts;
 }
 
-std::string key_of(const std::string& setting) {
-  std::string key = setting.substr(0, setting.find('='));
-  std::erase(key, ' ');
-  return key;
-}
-
-bool sets(const Texts& settings, std::string_view key) {
-  return std::ranges::any_of(settings,
-                             [&](const std::string& setting) { return key_of(setting) == key; });
-}
-
 // False if the setting is not one of train's flags.
 bool apply_flag(const std::string& setting, TrainOptions& options) {
-  std::string key = key_of(setting);
+  std::string key = setting_name(setting);
   std::ranges::replace(key, '-', '_');
   const std::string value = setting.substr(std::min(setting.find('='), setting.size() - 1) + 1);
   const auto number = [&]<typename Number>(std::optional<Number>& field, int lowest) {
@@ -89,8 +78,8 @@ Draft parse_entrant(const std::string& text, const TrainOptions& shared) {
   draft.options = shared;
   draft.architecture = load_architecture(text.substr(0, colon));
   for (const std::string& setting : shared.settings) {
-    if (draft.architecture.find(key_of(setting)) != nullptr ||
-        key_of(setting).starts_with("train."))
+    if (draft.architecture.find(setting_name(setting)) != nullptr ||
+        setting_name(setting).starts_with("train."))
       apply_setting(draft.architecture, setting);
   }
   for (const std::string& setting :
@@ -136,7 +125,7 @@ void add_ablations(std::vector<Draft>& drafts, const Texts& changes) {
       (side == 0 ? draft.entrant.inserted : draft.entrant.removed) = change;
       draft.architecture = transplant(side == 0 ? plain : full, side == 0 ? full : plain, change);
       std::erase_if(draft.own,
-                    [&](const std::string& setting) { return key_of(setting) == change; });
+                    [&](const std::string& setting) { return setting_name(setting) == change; });
       if (sets(drafts[1 - side].own, change) || sets(drafts[side].own, change))
         draft.own.push_back(change + "=" + to_string(draft.architecture.find(change)->body));
       drafts.push_back(std::move(draft));
@@ -184,8 +173,9 @@ Texts settings_to_share(const Draft& draft, const Draft& leader, const TrainOpti
     return settings;
   // The leader's own recipe is its alone, but its own size decides its default one.
   Texts shape = leader.own;
-  std::erase_if(shape,
-                [](const std::string& setting) { return key_of(setting).starts_with("train."); });
+  std::erase_if(shape, [](const std::string& setting) {
+    return setting_name(setting).starts_with("train.");
+  });
   const Recipe recipe =
       choose_recipe(with_optimizer(with_settings(leader.architecture, shape), shared.optimizer),
                     kNominalSizes, {});
@@ -229,7 +219,7 @@ std::vector<Draft> parse_entrants(const CompareOptions& options) {
   // A setting may be for some entrants only, but one that none has is a mistake, and this says so.
   for (const std::string& setting : options.train.settings) {
     const auto has_it = [&](const Draft& draft) {
-      return draft.architecture.find(key_of(setting)) != nullptr;
+      return draft.architecture.find(setting_name(setting)) != nullptr;
     };
     if (std::ranges::none_of(drafts, has_it)) with_settings(drafts[0].architecture, {setting});
   }

@@ -35,15 +35,25 @@ std::string_view advice(const Node& node, bool unmasked) {
   return "it combines values from all steps; use shift, or a masked mix";
 }
 
-}  // namespace
-
-void check_causal(const Graph& graph, NodeId node) {
-  std::vector<Reach> reaches(node + 1);
-  for (NodeId id = 0; id <= node; ++id) {
+std::vector<Reach> reaches_up_to(const Graph& graph, NodeId last) {
+  std::vector<Reach> reaches(last + 1);
+  for (NodeId id = 0; id <= last; ++id) {
     std::vector<Reach> operands;
     for (const NodeId operand : graph[id].operands) operands.push_back(reaches[operand]);
     reaches[id] = reach_of(graph, graph[id], operands);
   }
+  return reaches;
+}
+
+}  // namespace
+
+bool later_keys_are_zero(const Graph& graph, NodeId node) {
+  const Reach reach = reaches_up_to(graph, node).back();
+  return reach.edge && reach.fill == 0;
+}
+
+void check_causal(const Graph& graph, NodeId node) {
+  const std::vector<Reach> reaches = reaches_up_to(graph, node);
   if (reaches[node].lead_of_whole_row() <= 0) return;
 
   const NodeId leak = find_leak(graph, reaches, node);

@@ -33,6 +33,30 @@ uint64_t hash_operation(const Node& node) {
   return hash;
 }
 
+// Of each node with all that lies behind it. `numbers` stands for the names of the inputs.
+std::vector<uint64_t> hash_nodes(const Graph& graph, const std::vector<uint64_t>& numbers) {
+  std::vector<uint64_t> hashes(graph.size());
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    std::vector<uint64_t> parts;
+    for (const NodeId operand : node.operands) parts.push_back(hashes[operand]);
+    if (primitive(node.op).commutative) std::ranges::sort(parts);
+    hashes[id] = node.op == Op::input ? hash_shape(numbers[id], node.shape) : hash_operation(node);
+    if (node.op == Op::input) {
+      const Input& input = graph.input_of(id);
+      parts = {std::bit_cast<uint64_t>(input.initial.mean),
+               std::bit_cast<uint64_t>(input.initial.deviation),
+               uint64_t{input.initial.truncated},
+               std::bit_cast<uint64_t>(input.rate),
+               hash64(input.kind == InputKind::data ? input.name : input.optimizer),
+               uint64_t{input.sparse},
+               uint64_t{input.decays}};
+    }
+    for (const uint64_t part : parts) hashes[id] = fold_in(hashes[id], part);
+  }
+  return hashes;
+}
+
 }  // namespace
 
 std::optional<double> Tensor::constant() const {
@@ -191,30 +215,27 @@ int64_t count_elements(const std::vector<Input>& inputs) {
 }
 
 uint64_t structural_hash(const Graph& graph) {
-  // After pruning, an input's number is its place among the live inputs, which has no name in it.
-  const Graph pruned = prune(graph);
-  std::vector<uint64_t> hashes(pruned.size());
-  for (NodeId id = 0; id < pruned.size(); ++id) {
-    const Node& node = pruned[id];
-    std::vector<uint64_t> parts;
-    for (const NodeId operand : node.operands) parts.push_back(hashes[operand]);
-    if (primitive(node.op).commutative) std::ranges::sort(parts);
-    if (node.op == Op::input) {
-      const Input& input = pruned.input_of(id);
-      parts = {std::bit_cast<uint64_t>(input.initial.mean),
-               std::bit_cast<uint64_t>(input.initial.deviation),
-               uint64_t{input.initial.truncated},
-               std::bit_cast<uint64_t>(input.rate),
-               hash64(input.optimizer),
-               uint64_t{input.sparse},
-               uint64_t{input.decays}};
-    }
-    hashes[id] = hash_operation(node);
-    for (const uint64_t part : parts) hashes[id] = fold_in(hashes[id], part);
+  std::vector<NodeId> roots;
+  for (const NamedNode& output : graph.outputs()) roots.push_back(output.node);
+  for (const NamedNode& update : graph.updates()) roots.push_back(update.node);
+  // Parameters that look alike are told apart by the order in which a walk from the outputs meets
+  // them, which depends neither on names nor on the order of the program's lines.
+  std::vector<uint64_t> met(graph.size());
+  const std::vector<uint64_t> looks = hash_nodes(graph, met);
+  uint64_t count = 0;
+  for (std::vector<NodeId> waiting = roots; !waiting.empty();) {
+    const NodeId id = waiting.back();
+    waiting.pop_back();
+    if (met[id] != 0) continue;
+    met[id] = ++count;
+    std::vector<NodeId> operands = graph[id].operands;
+    if (primitive(graph[id].op).commutative)
+      std::ranges::stable_sort(operands, {}, [&](NodeId x) { return looks[x]; });
+    waiting.insert(waiting.end(), operands.begin(), operands.end());
   }
+  const std::vector<uint64_t> hashes = hash_nodes(graph, met);
   uint64_t hash = 0;
-  for (const NamedNode& output : pruned.outputs()) hash = fold_in(hash, hashes[output.node]);
-  for (const NamedNode& update : pruned.updates()) hash = fold_in(hash, hashes[update.node]);
+  for (const NodeId root : roots) hash = fold_in(hash, hashes[root]);
   return hash;
 }
 

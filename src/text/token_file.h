@@ -22,15 +22,25 @@ class TokenFile {
 
   [[nodiscard]] int64_t size() const { return size_; }
 
+  // The `count` tokens from number `first` on.
+  [[nodiscard]] TokenFile part(int64_t first, int64_t count) const {
+    TokenFile cut = *this;
+    cut.first_ += first;
+    cut.size_ = count;
+    return cut;
+  }
+  [[nodiscard]] std::string_view stored() const { return file_->bytes(); }  // the whole file
+
   TokenId operator[](int64_t i) const {
     TokenId id = 0;  // the checksum follows the last, so there is always this much to read
-    std::memcpy(&id, file_->bytes().data() + i * width_, sizeof id);
+    std::memcpy(&id, file_->bytes().data() + (first_ + i) * width_, sizeof id);
     return width_ == 2 ? id & 0xFFFF : id;
   }
 
  private:
   std::shared_ptr<MappedFile> file_;
   int64_t width_ = 0;
+  int64_t first_ = 0;
   int64_t size_ = 0;
 };
 

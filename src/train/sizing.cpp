@@ -51,13 +51,6 @@ int64_t nearest_power_of_two(double x) {
   return int64_t{1} << std::lround(std::log2(std::max(x, 1.0)));
 }
 
-bool user_sets(const TrainOptions& options, std::string_view name) {
-  return std::ranges::any_of(options.settings, [&](std::string setting) {
-    std::erase(setting, ' ');
-    return setting.substr(0, setting.find('=')) == name;
-  });
-}
-
 // A rung with the user's settings on top, and what it could do within the budget.
 struct Trial {
   Sizing sizing;
@@ -84,7 +77,7 @@ Trial try_rung(const Rung& rung, const Architecture& architecture, const TrainOp
   Trial trial{{given}};
   TrainOptions& options = trial.sizing.options;
   options.settings = {fmt::format("depth={}", rung.depth), fmt::format("width={}", rung.width)};
-  if (user_sets(given, "heads") && !user_sets(given, "width")) {
+  if (sets(given.settings, "heads") && !sets(given.settings, "width")) {
     options.settings.back() = fmt::format("width=2*heads*ceil({}/heads)", rung.width / 2);
     options.settings.insert(options.settings.begin(), "heads=1");  // or each would define the other
   }

@@ -48,9 +48,10 @@ std::vector<std::pair<std::string, Kernels>> usable_kernels() {
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(std::string instruction_set, const Team& team)
+  CpuBackend(std::string instruction_set, const Team& team, bool tuned)
       : instruction_set_(std::move(instruction_set)),
         team_(team),
+        tuned_(tuned),
         rounded_(instruction_set_ == "avx512" ? with_bfloat16(team.kernels) : std::nullopt) {}
 
   [[nodiscard]] std::string description() const override {
@@ -58,7 +59,7 @@ class CpuBackend final : public Backend {
                        team_.threads == 1 ? "" : "s");
   }
   [[nodiscard]] int parallelism() const override { return team_.threads; }
-  [[nodiscard]] bool has_tuned_kernels() const override { return true; }
+  [[nodiscard]] bool has_tuned_kernels() const override { return tuned_; }
   [[nodiscard]] int64_t free_bytes() const override { return available_memory(); }
 
   [[nodiscard]] int64_t working_bytes(const Plan& plan) const override {
@@ -120,6 +121,7 @@ class CpuBackend final : public Backend {
 
   std::string instruction_set_;
   Team team_;
+  bool tuned_;
   std::optional<Kernels> rounded_;
   std::shared_ptr<Memory> working_ = std::make_shared<Memory>(0);
 };
@@ -140,7 +142,8 @@ std::shared_ptr<Backend> make_cpu_backend(const CpuOptions& options) {
   const int threads = options.threads > 0 ? options.threads : available_threads();
   for (const auto& [name, kernels] : cpu::usable_kernels()) {
     if (wanted.empty() || wanted == name) {
-      return std::make_shared<cpu::CpuBackend>(name, cpu::Team{kernels, threads});
+      return std::make_shared<cpu::CpuBackend>(name, cpu::Team{kernels, threads},
+                                               options.tuned_kernels);
     }
   }
   refuse("the instruction set '{}' is not available here; this machine has {}", wanted,

@@ -13,6 +13,7 @@ struct CpuOptions {
   int threads = 0;  // 0: all that the process may use
   // Empty: the environment's HEADWAY_ISA, or else the best that this machine has.
   std::string instruction_set{};
+  bool tuned_kernels = true;  // or else composites run as the primitives that define them
 };
 
 // Those that this build and this machine both have, best first.

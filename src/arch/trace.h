@@ -1,0 +1,39 @@
+// What each part of an architecture turns out to be when it is evaluated.
+#pragma once
+
+#include <map>
+#include <set>
+#include <vector>
+
+#include "arch/lower.h"
+
+namespace headway {
+
+// An activation is a tensor with a value for each row of the batch.
+struct Trace {
+  struct Values {
+    bool activations = false;
+    bool others = false;
+
+    [[nodiscard]] bool only_activations() const { return activations && !others; }
+  };
+
+  struct Use {
+    Values result;
+    std::vector<Values> arguments;
+    std::set<const Expression*> call_sites;
+    bool is_block = false;
+    bool within_block = false;
+    int height = 0;  // the longest chain of calls below it
+  };
+
+  std::map<const Expression*, Values> values;  // of the expressions that were evaluated at all
+  std::map<const Expression*, std::set<const Definition*>> callees;
+  std::map<const Definition*, Use> functions;
+  std::vector<std::string> layers;  // the blocks of the pattern of that name
+};
+
+// Over training and inference. It points into `architecture`.
+Trace trace_evaluation(const Architecture& architecture, const Sizes& sizes);
+
+}  // namespace headway
