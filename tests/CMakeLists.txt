@@ -8,7 +8,7 @@ add_executable(headway_tests ${sources})
 target_include_directories(headway_tests PRIVATE .)
 target_link_libraries(headway_tests PRIVATE
   headway_report GTest::gmock_main rapidcheck ${json}
-  PkgConfig::sentencepiece PkgConfig::zstd ZLIB::ZLIB)
+  PkgConfig::sentencepiece PkgConfig::zstd SQLite::SQLite3 ZLIB::ZLIB)
 target_compile_definitions(headway_tests PRIVATE
   HEADWAY_PROGRAM="$<TARGET_FILE:headway>" HEADWAY_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 # The tests spend their time in the library, so optimising them would only slow the build.

@@ -13,21 +13,6 @@
 namespace headway::testing {
 namespace {
 
-NamedValues inputs_for(const Graph& graph, int64_t vocab) {
-  NamedValues values;
-  for (const Input& input : graph.inputs()) {
-    const double spread = std::max(input.initial.deviation, 0.1);
-    values[input.name] =
-        input.type == DType::int32
-            ? random_values(input.name, input.shape.size(), 0, static_cast<double>(vocab) - 0.5)
-            : random_values(input.name, input.shape.size(), input.initial.mean - spread,
-                            input.initial.mean + spread);
-    for (double& value : values[input.name])
-      value = input.type == DType::int32 ? std::floor(value) : value;
-  }
-  return values;
-}
-
 void expect_every_path_agrees(const Architecture& architecture, const Sizes& sizes,
                               double tolerance) {
   Graph graph = lower(architecture, sizes, Mode::training);

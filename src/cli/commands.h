@@ -8,6 +8,7 @@
 
 #include "compare/compare.h"
 #include "decode/generate.h"
+#include "search/search.h"
 
 namespace headway::cli {
 
@@ -70,9 +71,18 @@ struct ReportFlags {
   std::string out;
 };
 
+// Of the hidden command that a search starts its workers with.
+struct WorkerFlags {
+  std::string folder;
+  int64_t most_bytes = 0;
+};
+
 int run_train(const TrainOptions& options, const Common& common);
 int run_dry(const TrainOptions& options, const Common& common);
 int run_compare(const CompareOptions& options, const Common& common);
+int run_search(const search::SearchOptions& options, const Common& common);
+int run_worker(const WorkerFlags& flags, const Common& common);
+int run_search_report(const fs::path& folder, const fs::path& page, const Common& common);
 int run_report(const ReportFlags& flags, const Common& common);
 int run_eval(const EvalFlags& flags, const Common& common);
 int run_generate(GenerateFlags flags, const Common& common);

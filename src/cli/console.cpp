@@ -15,7 +15,7 @@
 namespace headway::cli {
 namespace {
 
-bool bar_is_drawn = false;
+size_t lines_drawn = 0;
 
 bool is_terminal() {
   static const bool terminal = [] {
@@ -25,14 +25,17 @@ bool is_terminal() {
   return terminal;
 }
 
-int terminal_columns() {
+winsize terminal_size() {
   winsize size{};
-  return ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+  const bool known = ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0;
+  return known ? size : winsize{24, 80, 0, 0};
 }
 
 // Replaces the bar, if one is drawn. A failure here must never end a run.
 void write_status(const std::string& text) {
-  std::fputs(((std::exchange(bar_is_drawn, false) ? "\r\x1B[K" : "") + text).c_str(), stderr);
+  std::string erasure;
+  for (; lines_drawn > 0; --lines_drawn) erasure += lines_drawn > 1 ? "\r\x1B[K\x1B[A" : "\r\x1B[K";
+  std::fputs((erasure + text).c_str(), stderr);
 }
 
 }  // namespace
@@ -58,17 +61,22 @@ ProgressBar::~ProgressBar() { write_status(""); }
 
 bool ProgressBar::due() const { return since_shown_.seconds() >= (is_terminal() ? 0.1 : 10); }
 
-void ProgressBar::show(double done, std::string_view detail) {
+void ProgressBar::show(double done, std::string_view detail,
+                       const std::vector<std::string>& below) {
   since_shown_.lap();
   const std::string text = fmt::format("{:3.0f}%  {}", 100 * done, detail);
   if (!is_terminal()) return print_note("progress", text);
-  const int columns = terminal_columns() - 1;
+  const winsize size = terminal_size();
+  const int columns = size.ws_col - 1;
   const int cells = std::clamp(columns - static_cast<int>(text.size()) - 3, 0, 30);
   const int filled = static_cast<int>(std::lround(done * cells));
   const std::string bar =
       cells < 5 ? "" : fmt::format("[{:<{}}] ", std::string(filled, '#'), cells);
-  write_status((bar + text).substr(0, columns));
-  bar_is_drawn = true;
+  std::string lines = (bar + text).substr(0, columns);
+  const size_t extra = std::min<size_t>(below.size(), std::max(size.ws_row - 2, 0));
+  for (size_t i = 0; i < extra; ++i) lines += "\n" + below[i].substr(0, columns);
+  write_status(lines);
+  lines_drawn = 1 + extra;
 }
 
 }  // namespace headway::cli

@@ -4,6 +4,7 @@
 #include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "support/machine.h"
 
@@ -26,7 +27,8 @@ class ProgressBar {
 
   // Whether it is time to `show` again.
   [[nodiscard]] bool due() const;
-  void show(double done, std::string_view detail);
+  // Only a terminal shows the lines `below`.
+  void show(double done, std::string_view detail, const std::vector<std::string>& below = {});
 
  private:
   Stopwatch since_shown_;

@@ -59,6 +59,13 @@ void add_list(CLI::App& app, const std::string& name, std::vector<std::string>& 
       ->trigger_on_parse();
 }
 
+void add_duration(CLI::App& app, const std::string& name, const std::string& help,
+                  const std::function<void(double)>& set) {
+  app.add_option_function<std::string>(
+         name, [set](const std::string& text) { set(parse_duration(text)); }, help)
+      ->type_name("TIME");
+}
+
 void add_seed(CLI::App& app, std::optional<uint64_t>& seed, const std::string& help) {
   add_integer(app, "--seed", seed, 0, std::numeric_limits<int64_t>::max(), help);
 }
@@ -110,14 +117,8 @@ void add_train_flags(CLI::App& app, TrainOptions& o, std::vector<std::string>* e
   app.add_flag("--overwrite", o.overwrite, "Replace what an earlier run left in --out");
   add_text(app, "--from", o.from, "MODEL", "Start from this model's weights and tokenizer")
       ->group(race ? "" : "Options");
-  const auto add_duration = [&](const std::string& name, const std::string& help,
-                                const std::function<void(double)>& set) {
-    app.add_option_function<std::string>(
-           name, [set](const std::string& text) { set(parse_duration(text)); }, help)
-        ->type_name("TIME");
-  };
   add_duration(
-      "--time",
+      app, "--time",
       race ? "The full budget of each run [30s]" : "Train for this long, such as 90s or 1h30m [5m]",
       [&o](double seconds) { o.seconds = seconds; });
   add_integer(app, "--steps", o.steps, 1, kLargestCount,
@@ -174,7 +175,7 @@ void add_train_flags(CLI::App& app, TrainOptions& o, std::vector<std::string>* e
   add_integer(
       app, "--patience", o.patience, 0, kLargestCount,
       fmt::format("Worse validations before an early stop; 0 for never [{}]", race ? 0 : 3));
-  add_duration("--checkpoint-every", "The longest time between checkpoints, up to 5m [2m]",
+  add_duration(app, "--checkpoint-every", "The longest time between checkpoints, up to 5m [2m]",
                [&o](double seconds) {
                  if (seconds > 300)
                    refuse("checkpoints are at most 5m apart; lower --checkpoint-every");
@@ -205,8 +206,50 @@ void add_compare_flags(CLI::App& app, CompareOptions& o) {
            "A size for --scaling; repeatable [half, once and twice the width]");
 }
 
+// Those of `train` that a search has no use for are hidden, and refused if they would mislead.
+void add_search_flags(CLI::App& app, search::SearchOptions& o, bool par) {
+  add_train_flags(app, o.train);
+  for (const char* name :
+       {"--from", "--steps", "--epochs", "--valid-every", "--patience", "--checkpoint-every"})
+    app.get_option(name)->group("");
+  app.get_option("--out")->required();
+  app.get_option("--resume")->description("Start or continue; with a longer --time, extend");
+  app.get_option("--time")->description("Of the whole search, confirmation included [30m]");
+  app.get_option("--threads")->description("Workers, each of one thread [one for each core]");
+  app.get_option("--arch")->description(par ? "The seed [transformer-xl]"
+                                            : "The seed [fast, sized for the proxy]");
+  app.option_defaults()->group("Search");
+  add_duration(app, "--proxy", "Of one run; races have twice that [chosen]",
+               [&o](double seconds) { o.proxy_seconds = seconds; });
+  add_integer(app, "--seeds", o.seeds, 2, 100,
+              "Runs of each entrant of a race, at each budget [3]");
+  if (par) {
+    app.preparse_callback([&o](size_t /*arguments*/) { o.method = "par"; });
+    app.add_option_function<double>(
+           "--latency-penalty", [&o](double penalty) { o.penalties.push_back(penalty); },
+           "A supernet whose loss rises by X for the seed's latency; repeatable [0, 0.1 and 0.3]")
+        ->type_name("X")
+        ->trigger_on_parse();
+    return;
+  }
+  add_text(app, "--method", o.method, "NAME", "evolution, or random as a control [evolution]")
+      ->check(CLI::IsMember({"evolution", "random"}));
+  app.add_flag("--random-start", o.random_start,
+               "A control: begin with random programs, not the seed");
+  add_integer(app, "--population", o.population, 1, 100'000, "[chosen; Primer's is 100]");
+  add_integer(app, "--tournament", o.tournament, 1, 100'000,
+              "Members drawn to choose a parent [10]");
+  add_integer(app, "--hurdles", o.hurdles, 0, 10,
+              "Each stops the worse half [chosen; Primer's are 4]");
+  add_integer(app, "--min-parameters", o.fewest_parameters, 1, kLargestCount,
+              "A smaller candidate is widened [0.8 of the seed's, without sparse tables]");
+  add_integer(app, "--max-parameters", o.most_parameters, 1, kLargestCount,
+              "A larger one is narrowed [1.25 of the seed's]");
+}
+
 void add_report_flags(CLI::App& app, ReportFlags& flags) {
-  add_text(app, "DIR", flags.folder, "", "The --out folder of compare or train")->required();
+  add_text(app, "DIR", flags.folder, "", "The --out folder of compare, search or train")
+      ->required();
   add_text(app, "--out", flags.out, "FILE", "The page to write [DIR/report.html]");
 }
 
@@ -270,8 +313,10 @@ void add_bench_flags(CLI::App& app, BenchFlags& flags, Common& common) {
 // CLI11 would only say that a subcommand is required.
 void check_command(CLI::App& app, std::string_view typed) {
   std::vector<std::string> names;
-  for (const CLI::App* command : app.get_subcommands(nullptr)) names.push_back(command->get_name());
-  if (typed.starts_with('-') || std::ranges::count(names, typed) > 0) return;
+  for (const CLI::App* command : app.get_subcommands(nullptr)) {
+    if (typed.starts_with('-') || typed == command->get_name()) return;
+    if (!command->get_group().empty()) names.push_back(command->get_name());
+  }
   refuse("'{}' is not a command; the commands are {}", typed, join(names));
 }
 
@@ -293,6 +338,8 @@ int run_command_line(int count, const char* const* arguments) {
   Common common;
   TrainOptions train;
   CompareOptions race;
+  search::SearchOptions search;
+  WorkerFlags worker;
   ReportFlags report;
   EvalFlags eval;
   GenerateFlags generate;
@@ -327,8 +374,23 @@ int run_command_line(int count, const char* const* arguments) {
               "headway compare book.txt --arch vanilla --arch primer-ez --time 30s --out race",
               [&] { return run_compare(race, common); }),
       race);
-  add_report_flags(command(app, "report", "Draw a race or a training run", "headway report race",
-                           [&] { return run_report(report, common); }),
+  CLI::App& searches =
+      *app.add_subcommand("search", "Search for a better architecture")->require_subcommand(1);
+  const auto run_a_search = [&] { return run_search(search, common); };
+  add_search_flags(command(searches, "evolve", "Evolve the seed's functions, as Primer did",
+                           "headway search evolve book.txt --time 1h --out found", run_a_search),
+                   search, false);
+  add_search_flags(command(searches, "par", "Learn a layer pattern with PAR's supernet",
+                           "headway search par book.txt --time 20m --out found", run_a_search),
+                   search, true);
+  CLI::App& serving =
+      command(searches, "worker", "", "", [&] { return run_worker(worker, common); });
+  serving.group("");
+  add_text(serving, "--folder", worker.folder, "DIR", "")->required();
+  add_integer(serving, "--memory", worker.most_bytes, 0, std::numeric_limits<int64_t>::max(), "")
+      ->required();
+  add_report_flags(command(app, "report", "Draw a race, a search or a training run",
+                           "headway report race", [&] { return run_report(report, common); }),
                    report);
   add_bench_flags(command(app, "bench", "Time a training step",
                           "headway bench --arch gpt2 --set width=256 --context 256 --batch 8",
@@ -348,7 +410,9 @@ int run_command_line(int count, const char* const* arguments) {
       "ARCH", shape);
 
   if (count > 1) check_command(app, arguments[1]);
-  if (count > 2 && std::string_view(arguments[1]) == "arch") check_command(arch, arguments[2]);
+  for (CLI::App* const family : {&arch, &searches}) {
+    if (count > 2 && arguments[1] == family->get_name()) check_command(*family, arguments[2]);
+  }
   try {
     app.parse(count, arguments);
   } catch (const CLI::Success& request) {

@@ -45,6 +45,7 @@ int run_report(const ReportFlags& flags, const Common& common) {
   const fs::path page = flags.out.empty() ? folder / kReportFile : fs::path(flags.out);
   if (!flags.out.empty() && page.extension() != ".html" && page.extension() != ".htm")
     refuse("--out names the page to write, so it must end in .html");
+  if (fs::exists(folder / search::kJournalFile)) return run_search_report(folder, page, common);
   if (fs::exists(folder / kRaceFile)) {
     const Race race = load_race(folder);
     const Analysis analysis = analyse(race);
@@ -57,8 +58,10 @@ int run_report(const ReportFlags& flags, const Common& common) {
     return 0;
   }
   if (!fs::exists(folder / kConfigFile)) {
-    refuse("{} holds neither a race nor a model; give the --out folder of 'compare' or 'train'",
-           flags.folder);
+    refuse(
+        "{} holds no race, search or model; give the --out folder of 'compare', 'search' or "
+        "'train'",
+        flags.folder);
   }
   write_file(page, run_page(folder));
   if (common.json) {

@@ -13,32 +13,6 @@
 namespace headway {
 namespace {
 
-std::map<std::string, std::string> facts_of(const Model& model, const Recipe& recipe) {
-  std::map<std::string, std::string> facts = {
-      {"tokenizer", fmt::format("{} {}", model.tokenizer.kind(), model.tokenizer.size())},
-      {"context", std::to_string(model.context)},
-      {"batch", std::to_string(recipe.batch)},
-      {"accumulate", std::to_string(recipe.micro_batches)},
-      {"passage", std::to_string(recipe.passage)},
-      {"precision", to_string(recipe.precision)},
-      {"optimizer", recipe.optimizer.name},
-      {"betas", fmt::format("{} {}", recipe.optimizer.beta1, recipe.optimizer.beta2)},
-      {"weight_decay", fmt::format("{}", recipe.optimizer.weight_decay)},
-      {"clip", fmt::format("{}", recipe.optimizer.clip)},
-      {"schedule", fmt::format("{} to {}", recipe.schedule.decay, recipe.schedule.final_share)}};
-  facts["warmup"] = describe_warmup(recipe.schedule);
-  const auto settings = settings_of(model.architecture, model.sizes(1)).numbers;
-  for (const char* name : {"width", "heads", "depth", "hidden", "dropout"}) {
-    if (settings.contains(name)) facts[name] = fmt::format("{}", settings.at(name));
-  }
-  // A memory lets a model see beyond the window that it is scored on.
-  const Graph graph = lower(model.architecture, model.sizes(1), Mode::inference);
-  for (const Input& input : graph.inputs()) {
-    if (input.name.starts_with(kMemoryPrefix)) facts["memory"] = std::to_string(input.shape[kTime]);
-  }
-  return facts;
-}
-
 void match_to_baseline(Model& model, int64_t wanted, const std::string& label, Race& race) {
   const bool adjustable = match_parameters(model.architecture, model.sizes(1), wanted);
   const auto count = static_cast<double>(dense_parameters(model.architecture, model.sizes(1)));
@@ -104,6 +78,32 @@ Model RaceText::model_of(const Entrant& entrant, Architecture architecture) {
           text_.train.records > 0, text_.train.text.format.fields};
 }
 
+std::map<std::string, std::string> facts_of(const Model& model, const Recipe& recipe) {
+  std::map<std::string, std::string> facts = {
+      {"tokenizer", fmt::format("{} {}", model.tokenizer.kind(), model.tokenizer.size())},
+      {"context", std::to_string(model.context)},
+      {"batch", std::to_string(recipe.batch)},
+      {"accumulate", std::to_string(recipe.micro_batches)},
+      {"passage", std::to_string(recipe.passage)},
+      {"precision", to_string(recipe.precision)},
+      {"optimizer", recipe.optimizer.name},
+      {"betas", fmt::format("{} {}", recipe.optimizer.beta1, recipe.optimizer.beta2)},
+      {"weight_decay", fmt::format("{}", recipe.optimizer.weight_decay)},
+      {"clip", fmt::format("{}", recipe.optimizer.clip)},
+      {"schedule", fmt::format("{} to {}", recipe.schedule.decay, recipe.schedule.final_share)}};
+  facts["warmup"] = describe_warmup(recipe.schedule);
+  const auto settings = settings_of(model.architecture, model.sizes(1)).numbers;
+  for (const char* name : {"width", "heads", "depth", "hidden", "dropout"}) {
+    if (settings.contains(name)) facts[name] = fmt::format("{}", settings.at(name));
+  }
+  // A memory lets a model see beyond the window that it is scored on.
+  const Graph graph = lower(model.architecture, model.sizes(1), Mode::inference);
+  for (const Input& input : graph.inputs()) {
+    if (input.name.starts_with(kMemoryPrefix)) facts["memory"] = std::to_string(input.shape[kTime]);
+  }
+  return facts;
+}
+
 std::string describe_hardware(const Backend& backend) {
   return fmt::format("{}; {}", processor_name(), backend.description());
 }
@@ -122,6 +122,7 @@ PlannedRace plan_race(const CompareOptions& options, const std::shared_ptr<Backe
         passage,
         choose_recipe(candidate.architecture, {kDefaultVocabulary, kDefaultContext}, {}).passage);
   std::vector<int64_t> dense;
+  std::vector<Decodable> decodable;
   for (auto& [entrant, architecture, own] : candidates) {
     const bool is_file = fs::exists(own.tokenizer) && !is_tokenizer_kind(own.tokenizer);
     entrant.tokenizer = is_file ? fs::absolute(own.tokenizer).string() : own.tokenizer;
@@ -151,10 +152,11 @@ PlannedRace plan_race(const CompareOptions& options, const std::shared_ptr<Backe
         backend);
     entrant.parameters = trial.parameters;
     entrant.step_seconds = trial.step_seconds;
-    entrant.decode_seconds =
-        time_decoding(model.architecture, model.sizes(1), 3, backend).token_seconds;
     race.entrants.push_back(entrant);
+    decodable.push_back({model.architecture, model.sizes(1)});
   }
+  const std::vector<double> latencies = time_decoding_in_turns(decodable, backend);
+  for (size_t i = 0; i < latencies.size(); ++i) race.entrants[i].decode_seconds = latencies[i];
   return {std::move(race), std::move(text)};
 }
 

@@ -40,6 +40,9 @@ struct PlannedRace {
   RaceText text;
 };
 
+// What a fair race would hold equal.
+std::map<std::string, std::string> facts_of(const Model& model, const Recipe& recipe);
+
 // A race resumes only where this is the same.
 std::string describe_hardware(const Backend& backend);
 

@@ -14,4 +14,13 @@ struct DecodingTime {
 DecodingTime time_decoding(const Architecture& architecture, const Sizes& sizes, int64_t passes,
                            const std::shared_ptr<Backend>& backend);
 
+struct Decodable {
+  Architecture architecture;
+  Sizes sizes;
+};
+
+// The seconds for a token of each. They take turns, so that a slow moment favours none.
+std::vector<double> time_decoding_in_turns(const std::vector<Decodable>& models,
+                                           const std::shared_ptr<Backend>& backend);
+
 }  // namespace headway

@@ -105,11 +105,12 @@ std::string section(const std::string& title, double height, const std::string& 
 }  // namespace
 
 std::string line_chart(const std::string& title, const std::string& x_label,
-                       const std::string& y_label, const std::vector<Series>& series) {
+                       const std::string& y_label, const std::vector<Series>& series,
+                       bool logarithmic_x) {
   constexpr double kLeft = 44;
   constexpr double kTop = 22;
   constexpr double kBottom = 280;
-  Axis x(true, kLeft, kWidth - 12);
+  Axis x(logarithmic_x, kLeft, kWidth - 12);
   Axis y(false, kBottom, kTop);
   for (const Series& one : series) {
     for (const auto& [across, up] : one.points) {
@@ -128,10 +129,14 @@ std::string line_chart(const std::string& title, const std::string& x_label,
     std::string path;
     for (const auto& [across, up] : series[i].points) {
       if (!x.can_show(across) || !y.can_show(up)) continue;
-      path += fmt::format("{:.1f},{:.1f} ", x(across), y(up));
-      if (series[i].points.size() <= 20)
+      if (series[i].joined) path += fmt::format("{:.1f},{:.1f} ", x(across), y(up));
+      if (series[i].points.size() <= 20) {
         svg += dot(x(across), y(up), i,
                    fmt::format("{}: {:.4f} at {:.4g}", series[i].name, up, across));
+      } else if (!series[i].joined) {
+        svg += fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="1.5" fill="{}" opacity=".5"/>)",
+                           x(across), y(up), colour(i));
+      }
     }
     // Colours repeat after ten series, and dashes tell those apart.
     svg += fmt::format(

@@ -9,11 +9,13 @@ namespace headway::html {
 struct Series {
   std::string name;
   std::vector<std::pair<double, double>> points{};
+  bool joined = true;  // or else the points stand alone
 };
 
-// With a logarithmic x axis. Series i has colour i, here and in `range_chart`.
+// Series i has colour i, here and in `range_chart`.
 std::string line_chart(const std::string& title, const std::string& x_label,
-                       const std::string& y_label, const std::vector<Series>& series);
+                       const std::string& y_label, const std::vector<Series>& series,
+                       bool logarithmic_x = true);
 
 struct RangeRow {
   std::string name;

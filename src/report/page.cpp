@@ -1,5 +1,7 @@
 #include "report/page.h"
 
+#include <sstream>
+
 #include "support/fail.h"
 #include "support/unicode.h"
 
@@ -23,6 +25,7 @@ th { color: var(--soft); font-weight: 500 }
 .charts { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(26rem, 100%), 1fr)); gap: 0 2rem }
 svg { width: 100%; max-width: 36rem; font-size: 12px } svg text { fill: var(--soft) } .grid { stroke: var(--rule) }
 .key span { margin-right: 1rem; display: inline-block } summary { cursor: pointer } pre { font-size: 13px }
+ins, del { text-decoration: none } ins { color: var(--c3) } del { color: var(--c5) }
 )";
 
 }  // namespace
@@ -64,6 +67,16 @@ std::string table(const Table& table) {
   }
   return fmt::format("<h2>{}</h2>\n<div class=\"scroll\"><table>\n{}</table></div>\n{}",
                      escape(table.title), rows, paragraph(table.caption, "soft"));
+}
+
+std::string difference(const std::string& code) {
+  std::string lines;
+  std::istringstream stream(code);
+  for (std::string line; std::getline(stream, line);) {
+    const char* const kind = line.starts_with('+') ? "ins" : line.starts_with('-') ? "del" : "span";
+    lines += fmt::format("<{0}>{1}</{0}>\n", kind, escape(line));
+  }
+  return "<pre>" + lines + "</pre>\n";
 }
 
 std::string folded_code(const std::string& summary, const std::string& code) {

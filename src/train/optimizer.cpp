@@ -189,7 +189,7 @@ void apply_group(const std::string& group, std::vector<Input>& parameters) {
     if (::fnmatch(group.substr(0, equals).c_str(), parameter.name.c_str(), 0) != 0) continue;
     matched = true;
     parameter.optimizer = group.substr(equals + 1, colon - equals - 1);
-    if (parameter.rate > 0) parameter.rate = factor;
+    parameter.rate = factor;
   }
   if (!matched) {
     refuse("--group {}: no parameter matches; they have names such as {}, and * matches any text",
@@ -223,7 +223,11 @@ std::string describe(const Optimizer& optimizer, double rate) {
 
 std::vector<Input> assign_optimizers(const Optimizer& optimizer, std::vector<Input> parameters,
                                      const std::set<std::string>& hidden) {
+  const std::vector<Input> declared = parameters;
   for (const std::string& group : optimizer.groups) apply_group(group, parameters);
+  for (size_t i = 0; i < declared.size(); ++i) {
+    if (declared[i].rate == 0) parameters[i].rate = 0;  // what the architecture froze stays so
+  }
   for (Input& parameter : parameters) {
     if (parameter.optimizer.empty() && optimizer.name == "muon" &&
         !hidden.contains(parameter.name)) {

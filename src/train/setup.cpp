@@ -49,6 +49,20 @@ bool is_unseen_by(const StoredModel& parent, const SplitText& text, TrainObserve
   return false;
 }
 
+SplitText read_text_again(const TrainOptions& options, const StoredModel& stored,
+                          const Cache& cache) {
+  const Recipe recipe = parse_recipe(stored.training);
+  const TextFormat format = options.text_fields.empty()
+                                ? TextFormat{stored.model.text_fields, recipe.expect_records}
+                                : TextFormat{options.text_fields, true};
+  SplitText text =
+      read_text_files(files_again(options.files, recipe.files),
+                      files_again(options.valid_files, recipe.valid_files), format, cache,
+                      options.out, [&](double /*bytes*/) { return recipe.excerpt; });
+  text.holdout = recipe.holdout;
+  return text;
+}
+
 }  // namespace
 
 std::string record_mismatch(const Model& model, const ScannedText& text) {
@@ -244,18 +258,15 @@ RunSetup set_up_new_run(const TrainOptions& given, const Backend& backend,
   return {std::move(model), recipe, corpus, options.checkpoint_seconds, sizing.tokens};
 }
 
+bool has_same_text(const TrainOptions& options, const StoredModel& stored, const Cache& cache) {
+  return read_text_again(options, stored, cache).fingerprint() ==
+         parse_recipe(stored.training).data_fingerprint;
+}
+
 SplitText read_same_text(const TrainOptions& options, const StoredModel& stored,
                          const Cache& cache) {
-  const Recipe recipe = parse_recipe(stored.training);
-  const TextFormat format = options.text_fields.empty()
-                                ? TextFormat{stored.model.text_fields, recipe.expect_records}
-                                : TextFormat{options.text_fields, true};
-  SplitText text =
-      read_text_files(files_again(options.files, recipe.files),
-                      files_again(options.valid_files, recipe.valid_files), format, cache,
-                      options.out, [&](double /*bytes*/) { return recipe.excerpt; });
-  text.holdout = recipe.holdout;
-  if (text.fingerprint() != recipe.data_fingerprint) {
+  SplitText text = read_text_again(options, stored, cache);
+  if (text.fingerprint() != parse_recipe(stored.training).data_fingerprint) {
     refuse(
         "the text has changed since the run in {0} began, so it cannot be resumed; to train that "
         "model on this text, use --from {0} with a new --out",

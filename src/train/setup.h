@@ -39,6 +39,7 @@ RunSetup set_up_new_run(const TrainOptions& given, const Backend& backend, Train
 // The text of a stored run, from the options or else from where it was. Throws if it has changed.
 SplitText read_same_text(const TrainOptions& options, const StoredModel& stored,
                          const Cache& cache);
+bool has_same_text(const TrainOptions& options, const StoredModel& stored, const Cache& cache);
 
 // Says so if the options ask for anything that the stored run does not do.
 void note_ignored_options(const TrainOptions& options, const StoredModel& stored,

@@ -81,6 +81,21 @@ std::vector<double> Example::evaluate(Tensor tensor) const {
   return evaluate_reference(with_output(graph, "@value", tensor.id), values).at("@value");
 }
 
+NamedValues inputs_for(const Graph& graph, int64_t vocab) {
+  NamedValues values;
+  for (const Input& input : graph.inputs()) {
+    const double spread = std::max(input.initial.deviation, 0.1);
+    values[input.name] =
+        input.type == DType::int32
+            ? random_values(input.name, input.shape.size(), 0, static_cast<double>(vocab) - 0.5)
+            : random_values(input.name, input.shape.size(), input.initial.mean - spread,
+                            input.initial.mean + spread);
+    for (double& value : values[input.name])
+      value = input.type == DType::int32 ? std::floor(value) : value;
+  }
+  return values;
+}
+
 NamedValues run_on(const std::shared_ptr<Backend>& backend, const Graph& graph,
                    const NamedValues& inputs) {
   Workspace workspace(backend);

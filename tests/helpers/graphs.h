@@ -37,6 +37,9 @@ Shape matrix(int64_t rows, int64_t columns, int64_t groups = 1);
 std::vector<double> random_values(const std::string& name, int64_t count, double lowest,
                                   double highest);
 
+// For a lowered model: tokens, and weights near those that it would start with.
+NamedValues inputs_for(const Graph& graph, int64_t vocab);
+
 // The outputs and updates after one run.
 NamedValues run_on(const std::shared_ptr<Backend>& backend, const Graph& graph,
                    const NamedValues& inputs);

@@ -1,0 +1,89 @@
+// The commands that run a search, work for one, and draw one.
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/signals.h"
+#include "report/search_report.h"
+#include "search/worker.h"
+
+namespace headway::cli {
+namespace {
+
+class SearchView final : public search::SearchObserver {
+ public:
+  void note(std::string_view topic, const std::string& text) override { print_note(topic, text); }
+  void started() override { defer_interrupts(); }
+  bool interrupted() override { return interrupt_requested(); }
+
+  void advanced(const search::Search& search) override {
+    if (bar_.due()) {
+      bar_.show(std::min(search.seconds / search.terms.seconds, 1.0), search_headline(search),
+                search_details(search));
+    }
+  }
+
+ private:
+  ProgressBar bar_;
+};
+
+Common on_one_thread(Common common) {
+  common.threads = 1;
+  return common;
+}
+
+// They share four fifths of the memory with any other workers on this machine.
+std::unique_ptr<search::Workers> local_workers(const fs::path& folder, const Common& common,
+                                               const Cluster& cluster) {
+  const int count = cluster.size() > 1   ? 1
+                    : common.threads > 0 ? common.threads
+                                         : available_threads();
+  const int64_t memory = available_memory() / 5 * 4 / count / cluster.ranks_on_this_machine();
+  return search::make_local_workers(
+      {"/proc/self/exe", "search", "worker", "--folder", fs::absolute(folder).string(), "--memory",
+       std::to_string(memory), "--device", common.device},
+      count);
+}
+
+void print_search(const SearchReport& report, const fs::path& page, const Common& common) {
+  print_result(common.json ? search_json(report) : search_text(report));
+  print_note("report", page.string());
+}
+
+}  // namespace
+
+int run_search(const search::SearchOptions& options, const Common& common) {
+  const fs::path& out = options.train.out;
+  Cluster cluster;
+  std::unique_ptr<search::Workers> workers = local_workers(out, common, cluster);
+  if (cluster.rank() > 0) {
+    search::lend_worker(cluster, *workers);
+    return 0;
+  }
+  if (cluster.size() > 1) workers = search::make_cluster_workers(cluster, std::move(workers));
+  SearchView view;
+  const SearchReport report =
+      report_of(out, search::run_search(options, *on_one_thread(common).backend(), *workers, view));
+  write_search_files(report);
+  if (report.search.finished || common.json) print_search(report, out / kReportFile, common);
+  if (report.search.finished) return 0;
+  print_note("interrupted", "continue with the same command and --resume");
+  return kExitInterrupted;
+}
+
+int run_worker(const WorkerFlags& flags, const Common& common) {
+  search::serve_trials(flags.folder, flags.most_bytes,
+                       [&] { return on_one_thread(common).backend(); });
+  return 0;
+}
+
+int run_search_report(const fs::path& folder, const fs::path& page, const Common& common) {
+  const SearchReport report = report_of(folder, search::load_search(folder));
+  if (page == folder / kReportFile) {
+    write_search_files(report);
+  } else {
+    write_file(page, search_page(report));
+  }
+  print_search(report, page, common);
+  return 0;
+}
+
+}  // namespace headway::cli

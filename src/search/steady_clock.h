@@ -1,0 +1,35 @@
+// A clock that a machine's changing speed does not move.
+//
+// Between a model's steps it times the step of a tiny fixed model, the yardstick. Whatever slows
+// the machine slows both, so the median of their ratio is what the model's step costs.
+#pragma once
+
+#include "train/step.h"
+
+namespace headway::search {
+
+class SteadyClock {
+ public:
+  SteadyClock(const std::shared_ptr<Backend>& backend, Precision precision);
+
+  // Forgets the last model. `usual` is the yardstick's step at the speed that the clock should
+  // keep to, or 0 for the speed of this run.
+  void restart(double usual);
+  // Give it each step's time by the wall, straight after the step.
+  void add_step(double seconds);
+
+  [[nodiscard]] double step_seconds() const { return step_seconds_; }
+  [[nodiscard]] double yardstick() const;
+
+ private:
+  Workspace workspace_;
+  StepPlans plans_;
+  Stepper stepper_;
+  double usual_ = 0;
+  double credit_ = 0;  // seconds that the yardstick may use
+  double step_seconds_ = 0;
+  std::vector<double> ratios_;
+  std::vector<double> yardsticks_;
+};
+
+}  // namespace headway::search

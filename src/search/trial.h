@@ -1,0 +1,58 @@
+// One short training run, as a worker is asked for it and as it answers.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace headway::search {
+
+// Beyond any score; JSON has no infinity.
+constexpr double kNoBar = 1e30;
+
+struct Hurdle {
+  double share = 0;  // of the budget
+  double bar = kNoBar;
+};
+
+struct Trial {
+  std::string architecture{};  // its whole text
+  uint64_t seed = 0;
+  double rate = 0;
+  double seconds = 0;         // by the steady clock
+  double yardstick = 0;       // see SteadyClock
+  double deadline = 0;        // seconds by the wall, after which the worker is killed
+  int64_t scored_tokens = 0;  // at the end; a hurdle scores fewer
+  bool unseen = false;        // score on the half of the validation text that is kept for races
+  std::vector<Hurdle> hurdles{};
+  bool supernet = false;
+};
+
+// Of attention, feed-forward and nothing.
+using BlockShares = std::array<double, 3>;
+
+struct Snapshot {
+  double done = 0;  // the share of the budget
+  std::vector<BlockShares> blocks{};
+};
+
+struct Outcome {
+  std::string failure{};         // empty if there was none
+  std::vector<double> scores{};  // bits per byte at each hurdle that it reached, and at the end
+  double loss = 0;
+  int64_t steps = 0;
+  double step_seconds = 0;   // by the steady clock
+  double yardstick = 0;      // what it took in this run
+  double token_seconds = 0;  // to score one
+  double busy_seconds = 0;   // in steps and scoring, by the wall
+  std::vector<Snapshot> history{};
+  bool ended = true;  // or else this is news of a supernet on its way
+};
+
+// A failure's kind is what stands before its colon.
+inline std::string kind_of_failure(const Outcome& outcome) {
+  return outcome.failure.substr(0, outcome.failure.find(':'));
+}
+
+}  // namespace headway::search

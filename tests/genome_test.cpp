@@ -1,0 +1,204 @@
+// The search space: seeds, mutations, hashes, and the way back to a readable file.
+#include <fmt/core.h>
+#include <gtest/gtest.h>
+
+#include "helpers/architectures.h"
+#include "search/mutation.h"
+#include "search/stored.h"
+#include "search/tidy.h"
+#include "search/undo.h"
+
+namespace headway::testing {
+namespace {
+
+using search::Genome;
+using search::Space;
+
+constexpr Sizes kSpaceSizes{64, 16};
+
+Architecture narrow(const std::string& preset) {
+  return sized(preset, {"width=32", "heads=2", "depth=2"});
+}
+
+Space vanilla_space() { return search::make_space(narrow("vanilla"), kSpaceSizes); }
+
+search::Subprogram& subprogram(Genome& genome, const std::string& name) {
+  return *std::ranges::find(genome.subprograms, name, &search::Subprogram::name);
+}
+
+Genome with_last_line(Genome genome, const std::string& name, const std::string& form) {
+  search::Subprogram& program = subprogram(genome, name);
+  const std::string result = program.instructions.back().name;
+  program.instructions.push_back(
+      {new_name(program, genome.stem), form, {result, program.arguments[0]}});
+  return genome;
+}
+
+// Draws the search's own mutations until one gives the graph of `goal`.
+Genome mutated_into(const Space& space, const Genome& parent, const Architecture& goal,
+                    const std::string& hint) {
+  search::Dice dice(1);
+  for (int draw = 0; draw < 100'000; ++draw) {
+    Genome child = parent;
+    // The hint only saves compiling the others.
+    if (mutate(space, child, dice).find(hint) == std::string::npos) continue;
+    try {
+      if (express(space, child).hash == search::hash_of(goal, kSpaceSizes)) return child;
+    } catch (const InputError&) {
+      continue;
+    }
+  }
+  ADD_FAILURE() << "no mutation gave " << hint;
+  return parent;
+}
+
+class EachSeed : public ::testing::TestWithParam<std::string> {};
+
+TEST_P(EachSeed, HasAGenomeWithTheSameGraph) {
+  const Architecture architecture = narrow(GetParam());
+  const Space space = search::make_space(architecture, kSpaceSizes);
+  EXPECT_GE(space.seed.subprograms.size(), 5);
+  EXPECT_GE(space.seed.dimensions.size(), 6);
+  EXPECT_EQ(express(space, space.seed).hash, search::hash_of(architecture, kSpaceSizes));
+  EXPECT_EQ(search::from_stored<Genome>(search::to_stored(space.seed)), space.seed);
+}
+
+INSTANTIATE_TEST_SUITE_P(Presets, EachSeed, every_preset(), test_name);
+
+TEST(Genome, MutationsAloneLeadFromVanillaToSquaredReluAndMdha) {
+  const Space space = vanilla_space();
+  const Genome squared = mutated_into(
+      space, space.seed, with_settings(space.original, {"squared_relu=true"}), "square(");
+  mutated_into(space, space.seed, with_settings(space.original, {"mdha=true"}), "project: insert");
+  const Genome both = mutated_into(space, squared, narrow("primer-ez"), "project: insert");
+
+  const std::string file = search::file_for(tidy(space, both), {"Found."});
+  EXPECT_EQ(file,
+            "# Found.\n\nlanguage 1\nextends vanilla\n\nwidth = 32\nheads = 2\ndepth = 2\n"
+            "fn activate(x) = square(max(x, 0))\n"
+            "fn project(x, std) = dconv(linear(x, attention_width, std), 3)\n");
+  EXPECT_THAT(
+      search::difference(space.base, tidy(space, both)),
+      AllOf(HasSubstr("- fn activate(x) = if"), HasSubstr("+ fn activate(x) = square(max")));
+  EXPECT_EQ(search::from_patch(space.seed, search::to_patch(space.seed, both)), both);
+}
+
+TEST(Genome, EveryPrimitiveWorksOnActivationsAndOnAttentionScores) {
+  Space space = vanilla_space();
+  space.most_parameters *= 100;
+  ASSERT_EQ(search::primitive_forms().size(), 39);
+  std::set<uint64_t> hashes;
+  for (const std::string& form : search::primitive_forms()) {
+    for (const char* name : {"f", "softmax"}) {
+      for (const int64_t branches : {1, 2}) {
+        Genome genome = with_last_line(space.seed, name, form);
+        subprogram(genome, name).instructions.back().constant = 1;
+        subprogram(genome, name).instructions.back().branches = branches;
+        uint64_t hash = 0;
+        EXPECT_NO_THROW(hash = express(space, genome).hash)
+            << form << " in " << name << " x" << branches;
+        if (branches == 1 && name == std::string("f")) hashes.insert(hash);
+      }
+    }
+  }
+  EXPECT_EQ(hashes.size(), 39);
+}
+
+TEST(Genome, AllSevenKindsOfMutationOccurAndAChildAlwaysDiffers) {
+  const Space space = vanilla_space();
+  const uint64_t own = express(space, space.seed).hash;
+  search::Dice dice(2);
+  std::string made;
+  for (int i = 0; i < 200; ++i) {
+    const std::optional<search::Child> child = make_child(space, space.seed, dice);
+    if (!child) continue;
+    EXPECT_NE(child->phenotype.hash, own) << child->mutation;
+    made += child->mutation + "\n";
+  }
+  for (const char* kind :
+       {": insert", ": delete", ", insert", ": change", ": swap", "becomes", "layers ="})
+    EXPECT_THAT(made, HasSubstr(kind));
+}
+
+TEST(Genome, DeadInstructionsAreKeptAndChangeNothing) {
+  const Space space = vanilla_space();
+  Genome genome = space.seed;
+  auto& lines = subprogram(genome, "activate").instructions;
+  lines.insert(lines.begin(), {"dead", "conv($1, 31, $d)", {"x", "x"}});
+  EXPECT_EQ(express(space, genome).hash, express(space, space.seed).hash);
+  lines.back().inputs[0] = "dead";
+  EXPECT_THAT(to_text(genome), HasSubstr("dead = conv(x, 31, "));
+}
+
+TEST(Genome, ALargerOrSmallerProgramIsResizedOrRefused) {
+  Space space = vanilla_space();
+  for (const size_t blocks : {2, 8}) {
+    Genome genome = space.seed;
+    genome.layers.resize(blocks, "f");
+    const search::Phenotype resized = express(space, genome);
+    EXPECT_GE(resized.parameters, space.fewest_parameters);
+    EXPECT_LE(resized.parameters, space.most_parameters);
+    EXPECT_EQ(settings_of(resized.architecture, kSpaceSizes).numbers.at("width") < 32, blocks == 8);
+  }
+  space.most_parameters = 10;
+  EXPECT_THAT(refusal_of([&] { express(space, space.seed); }), HasSubstr("no width gives"));
+}
+
+TEST(Genome, AMutantThatSeesTheFutureIsRefused) {
+  const Space space = vanilla_space();
+  Genome genome = space.seed;
+  for (search::Instruction& line : subprogram(genome, "attention").instructions) {
+    if (line.form.starts_with("mask(")) line.form = "$1";
+  }
+  EXPECT_THAT(refusal_of([&] { express(space, genome); }), HasSubstr("future"));
+}
+
+TEST(Genome, EachSingleMutationCanBeUndone) {
+  const Space space = vanilla_space();
+  const uint64_t own = express(space, space.seed).hash;
+  search::Dice dice(3);
+  for (int i = 0; i < 100; ++i) {
+    Genome genome = space.seed;
+    const std::string mutation = mutate(space, genome, dice);
+    const bool twofold = mutation.find(", insert") != std::string::npos ||
+                         mutation.find("swap") != std::string::npos;
+    if (genome.subprograms == space.seed.subprograms || twofold ||
+        to_text(genome) == to_text(space.seed))
+      continue;
+    // By its instruction, and not by restoring the whole subprogram, which comes first.
+    const std::vector<search::Undoing> undoings = undo_each(space.seed, genome);
+    EXPECT_TRUE(std::any_of(undoings.begin() + 1, undoings.end(), [&](const search::Undoing& one) {
+      return to_text(one.genome) == to_text(space.seed);
+    })) << mutation;
+    EXPECT_EQ(express(space, undoings[0].genome).hash, own);
+  }
+}
+
+TEST(Genome, AFileWithoutBlocksIsRefusedAndOneWithClashingNamesIsNot) {
+  const Architecture flat =
+      parse_architecture("logits = lookup(param([vocab, vocab]), tokens)", "flat");
+  EXPECT_THAT(refusal_of([&] { search::make_space(flat, kSpaceSizes); }),
+              HasSubstr("cannot be evolved"));
+
+  const Architecture own = parse_architecture(R"(
+t1 = 3
+fn block(x) {
+  x = x + shift(x, 1) * t1
+  x = tanh(matmul(x, param([8, 8], std = 0.1)))
+  report("size", x)
+  x
+}
+layers = block*2
+logits = matmul(stack(lookup(param([vocab, 8], std = 1), tokens), layers), param([8, vocab])))",
+                                              "own.arch");
+  const Space space = search::make_space(own, kSpaceSizes);
+  const Genome genome = with_last_line(space.seed, "block", "learned_scale($1)");
+  const std::string file = search::file_for(tidy(space, genome), {});
+  EXPECT_THAT(file, AllOf(HasSubstr("fn learned_scale"), Not(HasSubstr("fn recip")),
+                          Not(HasSubstr("extends"))));
+  EXPECT_EQ(search::hash_of(parse_architecture(file, "best"), kSpaceSizes),
+            express(space, genome).hash);
+}
+
+}  // namespace
+}  // namespace headway::testing

@@ -1,0 +1,120 @@
+// Random mutants on every path. `./dev mutants` runs many more of them.
+#include <fmt/core.h>
+#include <gtest/gtest.h>
+
+#include "compile/recognise.h"
+#include "decode/decoder.h"
+#include "decode/probe.h"
+#include "helpers/architectures.h"
+#include "helpers/graphs.h"
+#include "search/mutation.h"
+#include "search/tidy.h"
+#include "train/benchmark.h"
+
+namespace headway::testing {
+namespace {
+
+constexpr Sizes kMutantSizes{23, 12, 2};
+
+// The largest difference in any tensor, as a share of that tensor's largest value or of 1.
+double distance(const NamedValues& actual, const NamedValues& expected) {
+  double worst = 0;
+  for (const auto& [name, values] : expected) {
+    double largest = 1;
+    for (const double value : values) largest = std::max(largest, std::abs(value));
+    for (size_t i = 0; i < values.size(); ++i) {
+      const double difference = std::abs(actual.at(name)[i] - values[i]) / largest;
+      worst = std::isnan(difference) ? HUGE_VAL : std::max(worst, difference);
+    }
+  }
+  return worst;
+}
+
+// A mutant may overflow, divide by almost nothing or take the sign of a rounding error. It is then
+// no test of the kernels, and shows it by changing when its weights move in their last digit.
+bool magnifies_rounding(const Graph& graph, const NamedValues& inputs) {
+  const NamedValues plain = run_on(make_cpu_backend({1}), graph, inputs);
+  for (int trial = 0; trial < 4; ++trial) {
+    NamedValues nudged = inputs;
+    for (const Input& weights : parameters_of(graph)) {
+      const std::vector<double> noise =
+          random_values(weights.name + std::to_string(trial), weights.shape.size(), -3e-7, 3e-7);
+      for (size_t i = 0; i < noise.size(); ++i) nudged.at(weights.name)[i] *= 1 + noise[i];
+    }
+    if (distance(run_on(make_cpu_backend({1}), graph, nudged), plain) > 5e-5) return true;
+  }
+  return false;
+}
+
+// False if it is too sensitive to check.
+bool check_in_full(const search::Space& space, const search::Genome& genome) {
+  const search::Phenotype phenotype = express(space, genome);
+  const Architecture& architecture = phenotype.architecture;
+  const Architecture reparsed = parse_architecture(to_string(architecture), "printed");
+  EXPECT_EQ(search::hash_of(reparsed, space.sizes), phenotype.hash);
+  const Architecture tidied = parse_architecture(search::file_for(tidy(space, genome), {}), "best");
+  EXPECT_EQ(search::hash_of(tidied, space.sizes), phenotype.hash);
+
+  const Graph graph = lower(architecture, kMutantSizes, Mode::training);
+  const NamedValues inputs = inputs_for(graph, kMutantSizes.vocab);
+  if (magnifies_rounding(with_gradients(graph, kLossOutput), inputs)) return false;
+  expect_cpu_matches_reference(graph, inputs, kLossOutput, 5e-4);
+  for (const auto& backend : {make_reference_backend(), make_cpu_backend({1})}) {
+    const Probe probe =
+        probe_architecture(architecture, kMutantSizes.vocab, kMutantSizes.context, backend);
+    EXPECT_EQ(probe.from_later_tokens, 0);
+    EXPECT_EQ(probe.from_other_rows, 0);
+    EXPECT_LT(probe.from_caching, 1e-3) << backend->description();
+  }
+  return true;
+}
+
+TEST(Mutants, RunOrAreRefusedAndAgreeOnEveryPath) {
+  const char* const asked = std::getenv("HEADWAY_MUTANTS");
+  const int count = asked != nullptr ? std::stoi(asked) : 200;
+  std::vector<search::Space> spaces;
+  for (const char* seed :
+       {"vanilla", "fast", "vanilla", "primer", "vanilla", "par", "gpt2", "switch"}) {
+    Architecture architecture = sized(seed, {"width=16", "heads=2", "depth=1"});
+    if (architecture.find("bigram_rows") != nullptr) apply_setting(architecture, "bigram_rows=53");
+    search::Space& space = spaces.emplace_back(search::make_space(architecture, {23, 12}));
+    space.most_parameters *= 4;
+  }
+  int refused = 0;
+  int checked = 0;
+  int sensitive = 0;
+  for (int number = 0; number < count && !HasFailure(); ++number) {
+    search::Dice dice(number);
+    const search::Space& space = spaces[dice.below(spaces.size())];
+    // The last mutation of a line that has already come some way.
+    search::Genome genome = space.seed;
+    for (int earlier = dice.below(8); earlier > 0; --earlier) {
+      if (const auto child = make_child(space, genome, dice)) genome = child->genome;
+    }
+    if (const auto child = dice.chance(0.05) ? make_random(space, dice) : std::nullopt)
+      genome = child->genome;
+    mutate(space, genome, dice);
+    SCOPED_TRACE(fmt::format("mutant {} of {}:\n{}", number, space.original.name, to_text(genome)));
+    Architecture architecture;
+    try {
+      architecture = express(space, genome).architecture;
+    } catch (const InputError&) {
+      ++refused;
+      continue;
+    }
+    // What the search accepts must train and decode.
+    const auto backend = make_cpu_backend({1});
+    ASSERT_NO_THROW(benchmark_step(architecture, {kMutantSizes}, 1, backend));
+    Workspace workspace(backend);
+    ASSERT_NO_THROW(Decoder(architecture, space.sizes, workspace).feed(std::array{1}));
+    if (100 * checked >= 3 * (number + 1) + 300) continue;
+    ASSERT_NO_THROW(++(check_in_full(space, genome) ? checked : sensitive));
+  }
+  fmt::print("{} mutants: {} refused, {} checked in full, {} too sensitive to rounding to check\n",
+             count, refused, checked, sensitive);
+  EXPECT_LT(refused, count / 2);
+  EXPECT_GE(100 * checked, 3 * count);
+}
+
+}  // namespace
+}  // namespace headway::testing
