@@ -45,7 +45,7 @@ class RealWorker : public TrainingTest {
     return {.architecture = to_string(architecture),
             .seed = 1,
             .rate = 0.01,
-            .seconds = 60,
+            .seconds = 200,
             .yardstick = 1,
             .deadline = 600,
             .scored_tokens = 500};
@@ -72,7 +72,7 @@ TEST_F(RealWorker, OutlivesACandidateThatDivergesOrIsTooLarge) {
     return outcome_of(*workers_, trial_of(with_definitions(plain_, definitions))).failure;
   };
   EXPECT_THAT(failure_of("fn activate(x) = log(x)"), HasSubstr("diverged"));
-  EXPECT_THAT(failure_of("hidden = 1000000"), HasSubstr("of memory, and a worker has 100 MB"));
+  EXPECT_THAT(failure_of("hidden = 1000000"), HasSubstr("of memory, and a worker has"));
   EXPECT_THAT(failure_of("fn activate(x) = shift(x, -1)"), HasSubstr("refused"));
   EXPECT_EQ(failure_of(""), "");
 }
@@ -82,7 +82,7 @@ TEST_F(RealWorker, ASupernetIsFrozenAtFirstAndThenShunsWhatCostsMost) {
     search::Trial trial = trial_of(search::supernet_of(plain_, seed_.model.sizes(1),
                                                        dear == 's' ? 50 : 0, dear == 'f' ? 50 : 0));
     trial.supernet = true;
-    trial.seconds = 300;
+    trial.seconds = 1000;
     const search::Outcome outcome = outcome_of(*workers_, trial);
     ASSERT_GT(outcome.history.size(), 5) << outcome.failure;
     EXPECT_EQ(outcome.history[1].blocks, outcome.history[0].blocks);

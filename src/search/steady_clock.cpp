@@ -6,21 +6,30 @@
 namespace headway::search {
 namespace {
 
-constexpr double kYardstickShare = 0.025;
-constexpr size_t kFewestSamples = 4;
+constexpr double kYardstickShare = 0.03;
+constexpr size_t kFewestSamples = 3;
 
-StepPlans plan_yardstick(const Workspace& workspace, Precision precision) {
-  return plan_step(with_settings(load_architecture("gpt2"), {"width=32", "heads=1", "depth=1"}),
-                   {.sizes = {128, 32, 1}, .precision = precision}, workspace);
+StepPlans plan_yardstick(const RunSetup& seed, const Workspace& workspace) {
+  const Recipe& recipe = seed.recipe;
+  const int64_t rows = std::max<int64_t>(recipe.batch / recipe.micro_batches / 4, 1);
+  StepPlans plans = plan_step(seed.model.architecture,
+                              {seed.model.sizes(rows), 1, recipe.optimizer, 0, recipe.precision}, workspace);
+  workspace.check_memory(plans.all());
+  return plans;
 }
 
 }  // namespace
 
-SteadyClock::SteadyClock(const std::shared_ptr<Backend>& backend, Precision precision)
+SteadyClock::SteadyClock(const RunSetup& seed, const std::shared_ptr<Backend>& backend)
     : workspace_(backend),
-      plans_(plan_yardstick(workspace_, precision)),
-      stepper_(plans_, workspace_) {
+      plans_(plan_yardstick(seed, workspace_)),
+      bytes_(workspace_.bytes_needed(plans_.all())),
+      stepper_(plans_, workspace_),
+      fill_([text = seed.corpus.train, sizes = plans_.settings.sizes](int64_t first, Batch& batch) {
+        fill_batch(text, {sizes.context, sizes.batch}, first, batch);
+      }) {
   initialise(workspace_, plans_.parameters, 0);
+  stepper_.run(0, 0, fill_);
 }
 
 void SteadyClock::restart(double usual) {
@@ -38,13 +47,10 @@ void SteadyClock::add_step(double seconds) {
   }
   credit_ += kYardstickShare * seconds;
   if (credit_ < 0 && ratios_.size() >= kFewestSamples) return;
-  // The first of the two fills the caches, which a large model would have emptied more.
-  Stopwatch watch;
-  double yardstick = 0;
-  for (int turn = 0; turn < 2; ++turn) {
-    stepper_.run(0, 0, [](int64_t /*first*/, Batch& /*batch*/) {});
-    credit_ -= yardstick = watch.lap();
-  }
+  const Stopwatch watch;
+  stepper_.run(0, 0, fill_);
+  const double yardstick = watch.seconds();
+  credit_ -= yardstick;
   yardsticks_.push_back(yardstick);
   ratios_.push_back(seconds / yardstick);
   if (ratios_.size() < 256 || ratios_.size() % 64 == 0)

@@ -1,16 +1,21 @@
 // A clock that a machine's changing speed does not move.
 //
-// Between a model's steps it times the step of a tiny fixed model, the yardstick. Whatever slows
-// the machine slows both, so the median of their ratio is what the model's step costs.
+// Now and then, straight after a model's step, it times a yardstick: the seed's step on a part of a
+// batch. Whatever slows the machine slows both, so the median of their ratio is what the model's
+// step costs. Any other yardstick would have another mix of work, and be slowed by another amount.
 #pragma once
 
+#include "train/setup.h"
 #include "train/step.h"
 
 namespace headway::search {
 
 class SteadyClock {
  public:
-  SteadyClock(const std::shared_ptr<Backend>& backend, Precision precision);
+  SteadyClock(const RunSetup& seed, const std::shared_ptr<Backend>& backend);
+
+  // Of the memory that the yardstick holds.
+  [[nodiscard]] int64_t bytes() const { return bytes_; }
 
   // Forgets the last model. `usual` is the yardstick's step at the speed that the clock should
   // keep to, or 0 for the speed of this run.
@@ -24,7 +29,9 @@ class SteadyClock {
  private:
   Workspace workspace_;
   StepPlans plans_;
+  int64_t bytes_;
   Stepper stepper_;
+  Stepper::Fill fill_;
   double usual_ = 0;
   double credit_ = 0;  // seconds that the yardstick may use
   double step_seconds_ = 0;

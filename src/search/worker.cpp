@@ -34,13 +34,14 @@ void serve_trials(const fs::path& folder, int64_t most_bytes,
   Channel channel(File::standard_input());
   const auto answer = [&](const Outcome& outcome) { channel.send(to_stored(outcome)); };
   const RunSetup seed = open_seed(folder);
-  SteadyClock clock(make_backend(), seed.recipe.precision);
+  std::optional<SteadyClock> clock;
 
   const auto attempt = [&](const Trial& trial) {
     std::optional<Learner> learner;
     std::string failure;
     try {
-      learner.emplace(seed, trial, make_backend(), most_bytes, clock);
+      if (!clock) clock.emplace(seed, make_backend());
+      learner.emplace(seed, trial, make_backend(), most_bytes - clock->bytes(), *clock);
       trial.supernet ? learner->train_supernet(answer) : learner->train();
     } catch (const Diverged& error) {
       failure = std::string("diverged: ") + error.what();
