@@ -92,6 +92,19 @@ def race_presets(options: argparse.Namespace) -> None:
     print_table(["Preset", "Step, as a multiple of vanilla's (quartiles)"], rows)
 
 
+def race_inlined(options: argparse.Namespace) -> None:
+    """What a mutant pays for leaving the tuned kernels, on a worker's one thread."""
+    shape = {"width": 128, "context": 128, "steps": 10, "threads": 1}
+    rows = []
+    for precision in precisions_of(options.headway):
+        flags = ["--arch", "vanilla", "--precision", precision]
+        tuned = headway("tuned", options.headway, flags, shape)
+        inlined = headway("inlined", options.headway, [*flags, "--inline"], shape)
+        take_turns("inlined", [tuned, inlined], options.rounds)
+        rows.append([precision, time_ratio(inlined, tuned)])
+    print_table(["Precision", "Inlined step, as a multiple of the tuned (quartiles)"], rows)
+
+
 def race_generating(options: argparse.Namespace) -> None:
     """Against reading as many bytes as the weights have, by Headway or PyTorch if faster."""
     shape = SHAPES["medium"] | {"batch": 1, "steps": 1, "threads": options.threads}

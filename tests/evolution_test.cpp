@@ -40,7 +40,7 @@ class PretendWorkers final : public search::Workers {
           bar)
         break;
     }
-    replies_.push_back({worker, outcome});
+    replies_.push_back({worker, broken ? search::Outcome{"died: Killed"} : outcome});
   }
 
   std::optional<search::Reply> wait(double /*seconds*/) override {
@@ -50,6 +50,7 @@ class PretendWorkers final : public search::Workers {
   }
 
   Truth truth;
+  bool broken = false;
   std::vector<Trial> trials;
 
  private:
@@ -72,6 +73,7 @@ class Evolving : public TrainingTest {
                      .seed = "vanilla",
                      .seconds = 600,
                      .proxy_seconds = 1,
+                     .confirmation_runs = 200,
                      .rate = 0.01,
                      .population = 8,
                      .tournament = 4,
@@ -127,7 +129,8 @@ TEST_F(Evolving, AGainIsFoundConfirmedOnNewSeedsAndPruned) {
   EXPECT_FALSE(findings.pruned.empty());
   EXPECT_TRUE(has_taps(parse_architecture(findings.file, "best"))) << findings.file;
   // One line is all that it takes.
-  EXPECT_EQ(findings.difference.find("\n+"), findings.difference.rfind("\n+")) << findings.difference;
+  EXPECT_EQ(findings.difference.find("\n+"), findings.difference.rfind("\n+"))
+      << findings.difference;
   EXPECT_TRUE(
       std::ranges::none_of(workers_.trials, [](const Trial& trial) { return trial.seed == 1; }));
   EXPECT_TRUE(workers_.trials.back().unseen);
@@ -175,6 +178,18 @@ TEST_F(Evolving, AFailureIsRecordedAndNeverRanksOrBreeds) {
   EXPECT_TRUE(std::ranges::none_of(finishers(record_), failed));
   for (const search::Candidate& candidate : record_.candidates)
     EXPECT_TRUE(candidate.parent < 0 || !failed(candidate.parent));
+}
+
+TEST_F(Evolving, ARaceThatTheMachineSpoilsIsNotRecordedAndCanBeResumed) {
+  workers_.truth = taps_help;
+  evolve_until(40);
+  workers_.broken = true;
+  EXPECT_THAT([&] { confirm(runner_, space_); },
+              ::testing::ThrowsMessage<Error>(HasSubstr("--resume")));
+  EXPECT_THAT([&] { evolve_until(1000); }, ::testing::ThrowsMessage<Error>(HasSubstr("in a row")));
+  workers_.broken = false;
+  while (runner_.busy_workers() > 0) runner_.wait();
+  EXPECT_EQ(confirm(runner_, space_).verdict, "faster");
 }
 
 TEST_F(Evolving, TheControlsInheritNothingOrStartFromNothing) {

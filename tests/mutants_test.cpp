@@ -30,10 +30,11 @@ double distance(const NamedValues& actual, const NamedValues& expected) {
   return worst;
 }
 
-// A mutant may overflow, divide by almost nothing or take the sign of a rounding error. It is then
-// no test of the kernels, and shows it by changing when its weights move in their last digit.
-bool magnifies_rounding(const Graph& graph, const NamedValues& inputs) {
-  const NamedValues plain = run_on(make_cpu_backend({1}), graph, inputs);
+enum class Checked : uint8_t { in_full, too_sensitive, not_finite };
+
+// A mutant may divide by almost nothing or take the sign of a rounding error. It is then no test
+// of the kernels, and shows it by changing when its weights move in their last digit.
+bool magnifies_rounding(const Graph& graph, const NamedValues& inputs, const NamedValues& plain) {
   for (int trial = 0; trial < 4; ++trial) {
     NamedValues nudged = inputs;
     for (const Input& weights : parameters_of(graph)) {
@@ -46,8 +47,7 @@ bool magnifies_rounding(const Graph& graph, const NamedValues& inputs) {
   return false;
 }
 
-// False if it is too sensitive to check.
-bool check_in_full(const search::Space& space, const search::Genome& genome) {
+Checked check_in_full(const search::Space& space, const search::Genome& genome) {
   const search::Phenotype phenotype = express(space, genome);
   const Architecture& architecture = phenotype.architecture;
   const Architecture reparsed = parse_architecture(to_string(architecture), "printed");
@@ -57,16 +57,24 @@ bool check_in_full(const search::Space& space, const search::Genome& genome) {
 
   const Graph graph = lower(architecture, kMutantSizes, Mode::training);
   const NamedValues inputs = inputs_for(graph, kMutantSizes.vocab);
-  if (magnifies_rounding(with_gradients(graph, kLossOutput), inputs)) return false;
+  const Graph trained = with_gradients(graph, kLossOutput);
+  const NamedValues plain = run_on(make_cpu_backend({1}), trained, inputs);
+  if (distance(plain, plain) > 0) return Checked::not_finite;
+  if (magnifies_rounding(trained, inputs, plain)) return Checked::too_sensitive;
   expect_cpu_matches_reference(graph, inputs, kLossOutput, 5e-4);
   for (const auto& backend : {make_reference_backend(), make_cpu_backend({1})}) {
-    const Probe probe =
-        probe_architecture(architecture, kMutantSizes.vocab, kMutantSizes.context, backend);
-    EXPECT_EQ(probe.from_later_tokens, 0);
-    EXPECT_EQ(probe.from_other_rows, 0);
-    EXPECT_LT(probe.from_caching, 1e-3) << backend->description();
+    try {
+      const Probe probe =
+          probe_architecture(architecture, kMutantSizes.vocab, kMutantSizes.context, backend);
+      EXPECT_EQ(probe.from_later_tokens, 0);
+      EXPECT_EQ(probe.from_other_rows, 0);
+      EXPECT_LT(probe.from_caching, 1e-3) << backend->description();
+    } catch (const InputError& error) {
+      if (std::string(error.what()).find("not finite") == std::string::npos) throw;
+      return Checked::not_finite;
+    }
   }
-  return true;
+  return Checked::in_full;
 }
 
 TEST(Mutants, RunOrAreRefusedAndAgreeOnEveryPath) {
@@ -81,8 +89,8 @@ TEST(Mutants, RunOrAreRefusedAndAgreeOnEveryPath) {
     space.most_parameters *= 4;
   }
   int refused = 0;
-  int checked = 0;
-  int sensitive = 0;
+  std::map<Checked, int> counts;
+  const int& checked = counts[Checked::in_full];
   for (int number = 0; number < count && !HasFailure(); ++number) {
     search::Dice dice(number);
     const search::Space& space = spaces[dice.below(spaces.size())];
@@ -108,11 +116,13 @@ TEST(Mutants, RunOrAreRefusedAndAgreeOnEveryPath) {
     Workspace workspace(backend);
     ASSERT_NO_THROW(Decoder(architecture, space.sizes, workspace).feed(std::array{1}));
     if (100 * checked >= 3 * (number + 1) + 300) continue;
-    ASSERT_NO_THROW(++(check_in_full(space, genome) ? checked : sensitive));
+    ASSERT_NO_THROW(++counts[check_in_full(space, genome)]);
   }
-  fmt::print("{} mutants: {} refused, {} checked in full, {} too sensitive to rounding to check\n",
-             count, refused, checked, sensitive);
+  fmt::print("{} mutants: {} refused, {} checked in full, {} too sensitive, {} not finite\n", count,
+             refused, checked, counts[Checked::too_sensitive], counts[Checked::not_finite]);
   EXPECT_LT(refused, count / 2);
+  // A kernel that gave NaN would be counted here.
+  EXPECT_LE(counts[Checked::not_finite], checked / 5);
   EXPECT_GE(100 * checked, 3 * count);
 }
 

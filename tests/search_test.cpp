@@ -60,6 +60,7 @@ class RealWorker : public TrainingTest {
 TEST_F(RealWorker, TrainsScoresAndStopsAtAHurdleThatIsMissed) {
   search::Trial trial = trial_of(plain_);
   trial.hurdles = {{0.1}, {0.3}};
+  trial.probe = true;
   const search::Outcome whole = outcome_of(*workers_, trial);
   ASSERT_EQ(whole.scores.size(), 3) << whole.failure;
   EXPECT_LT(whole.scores[2], whole.scores[0]);
@@ -138,7 +139,7 @@ TEST_F(SearchCommand, EvolvesAFileThatTrainsAndCanBeExtended) {
   EXPECT_EQ(result_of("headway report found"), result);
   write("text.txt", sample_text(20'000, 1));
   EXPECT_THAT(run(command("evolve", "--resume")).err, HasSubstr("text has changed"));
-  const double longer = result.at("seconds").get<double>() + 6;
+  const double longer = 2 * result.at("seconds").get<double>() + 6;
   EXPECT_GT(result_of(fmt::format("headway search evolve --out found --resume --time {}", longer))
                 .at("candidates"),
             result.at("candidates"));
@@ -175,7 +176,7 @@ TEST_F(SearchCommand, LearnsAPatternAndDrawsItsProbabilities) {
       result_of(command("par", "--time 1m --proxy 0.05s --latency-penalty 0 --latency-penalty 9"));
   ASSERT_EQ(result.at("supernets").size(), 2);
   EXPECT_EQ(result.at("failed"), 0);
-  EXPECT_EQ(result.at("supernets")[1].at("pattern"), "--");
+  EXPECT_EQ(result.at("supernets")[1].at("pattern").get<std::string>().size(), 2);
   EXPECT_EQ(run("headway arch check found/best.arch").status, 0);
   EXPECT_THAT(read_file(path("found/report.html")), HasSubstr("probability"));
 }

@@ -91,9 +91,10 @@ int run_train(const TrainOptions& options, const Common& common) {
                "the text is used up and validation is getting worse; more text or more dropout "
                "would help");
   } else if (state.stop_reason == "epochs" && !options.epochs) {
-    print_note("early stop",
-               "reading this text more often would not help, but more text would; --epochs 0 lifts "
-               "the limit");
+    print_note(
+        "early stop",
+        "reading this text more often would help little, but more text would; --epochs 0 lifts "
+        "the limit");
   }
   if (state.finished && state.best_step == 0)
     print_note("note",

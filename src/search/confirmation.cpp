@@ -22,31 +22,44 @@ constexpr int kFinalSeed = 2000;
 constexpr int kSeedsForAScore = 2;
 // An edit is kept if the score is worse by more than this share without it.
 constexpr double kLeastHelp = 0.001;
+constexpr double kPrunedShare = 0.95;
 
 struct Effort {
   int play_off = 0;
   int finalists = 1;
   int prunings = 0;
-  double runs = 0;  // of the proxy's length, for all of it
+  double runs = 0;  // of the proxy's length, for all but the pruning
 };
 
 // It follows from the terms alone, so that a resumed search asks for the same runs.
-Effort effort_for(const Terms& terms, int workers) {
-  const double affordable =
-      kConfirmationShare * terms.seconds * workers / cost_of(terms, terms.proxy_seconds);
+Effort effort_for(const Terms& terms) {
+  const double affordable = terms.confirmation_runs;
   Effort effort{.runs = race_cost(2, terms.seeds)};
-  for (const int finalists : {3, 2}) {
-    if (effort.runs + race_cost(finalists + 1, terms.seeds) > 0.65 * affordable) continue;
-    effort.finalists = finalists;
-    effort.runs += race_cost(finalists + 1, terms.seeds);
-    break;
+  for (const int finalists : {2, 3}) {
+    const double both = race_cost(finalists + 1, terms.seeds) + race_cost(3, terms.seeds);
+    if (both <= 0.7 * affordable) effort = {.finalists = finalists, .runs = both};
   }
   const double scores = std::max(affordable - effort.runs, 0.0) / kSeedsForAScore;
   effort.play_off = static_cast<int>(std::min(scores / 3, 100.0));
-  effort.prunings = static_cast<int>(std::min(2 * scores / 3, 50.0));
-  effort.runs += kSeedsForAScore * (effort.play_off + effort.prunings);
+  effort.prunings = static_cast<int>(std::min(2 * scores / 3, 100.0));
+  effort.runs += kSeedsForAScore * effort.play_off;
   return effort;
 }
+
+// A round of pruning scores as many undoings as keep the workers busy, and takes at most one.
+int undoings_in_a_round(int workers) { return std::max(workers / kSeedsForAScore, 1); }
+
+int pruning_rounds(const Effort& effort, int workers) {
+  constexpr int kFewestRounds = 12;
+  return std::max(effort.prunings / undoings_in_a_round(workers),
+                  std::min(effort.prunings, kFewestRounds));
+}
+
+struct Finalist {
+  int candidate = 0;
+  Genome genome;
+  std::vector<std::string> undone{};
+};
 
 class Confirmation {
  public:
@@ -54,38 +67,38 @@ class Confirmation {
       : runner_(runner),
         search_(runner.search),
         space_(space),
-        effort_(effort_for(search_.terms, runner.workers())) {}
+        effort_(effort_for(search_.terms)) {}
 
   Findings run() {
-    const std::vector<int> finalists = play_off();
+    std::vector<int> finalists = play_off();
+    // An extended search gives its earlier winner a place.
+    if (const int earlier = search_.findings.winner;
+        earlier > 0 && std::ranges::count(finalists, earlier) == 0)
+      finalists.push_back(earlier);
     if (finalists.empty()) return the_seed("No candidate did better than the seed.");
-    std::optional<Findings> chosen;
-    int winner = finalists[0];
-    if (finalists.size() > 1) {
+    std::vector<Finalist> rivals;
+    rivals.reserve(finalists.size());
+    for (const int one : finalists) rivals.push_back({one, genome_of(one)});
+    if (rivals.size() > 1) {
       runner_.enter("racing the finalists");
-      std::vector<Genome> genomes;
-      genomes.reserve(finalists.size());
-      for (const int finalist : finalists) genomes.push_back(genome_of(finalist));
-      chosen = race(finalists, genomes, kFinalistsSeed, kFinalistsFolder);
+      const std::optional<Findings> chosen = race(rivals, kFinalistsSeed, kFinalistsFolder);
       if (!chosen) return the_seed("No finalist did better than the seed on unseen text.");
-      winner = chosen->winner;
+      rivals = {{chosen->winner, genome_of(chosen->winner)}};
     }
     runner_.enter("pruning the winner");
-    std::vector<std::string> pruned;
-    const Genome genome = prune(genome_of(winner), pruned);
-    std::optional<Findings> final;
-    if (express(space_, genome).hash != express(space_, space_.seed).hash) {
-      runner_.enter("confirming the winner");
-      final = race({winner}, {genome}, kFinalSeed, kFinalFolder);
-    }
-    if (final) final->pruned = pruned;
-    // The first race had to choose as well as to measure, so the second has the say.
-    for (std::optional<Findings> findings : {final, chosen}) {
-      if (!findings || findings->verdict != "faster") continue;
-      findings->races = races_;
-      return *findings;
-    }
-    return the_seed("The best candidate was not clearly faster than the seed on unseen text.");
+    Finalist pruned = prune(rivals[0]);
+    if (pruned.undone.empty() || effort_.finalists == 1) rivals.clear();
+    if (express(space_, pruned.genome).hash != express(space_, space_.seed).hash)
+      rivals.insert(rivals.begin(), std::move(pruned));
+    if (rivals.empty()) return the_seed("None of the best candidate's edits helped on new seeds.");
+
+    // The first race had to choose, so only this one measures.
+    runner_.enter("confirming the winner");
+    const std::optional<Findings> findings = race(rivals, kFinalSeed, kFinalFolder);
+    return findings && findings->verdict == "faster"
+               ? *findings
+               : the_seed(
+                     "The best candidate was not clearly faster than the seed on unseen text.");
   }
 
  private:
@@ -135,46 +148,59 @@ class Confirmation {
     return best;
   }
 
-  // Undoes one edit after another, and leaves undone those that are not missed.
-  Genome prune(Genome genome, std::vector<std::string>& pruned) {
-    if (effort_.prunings < 2) return genome;
-    double best = scores_of({genome}, kPruningSeed)[0];
-    std::set<std::string> tried;
-    std::set<uint64_t> worse;
-    for (int left = effort_.prunings - 1; left > 0;) {
-      const std::vector<Undoing> undoings = undo_each(space_.seed, genome);
+  // The next few undoings that give a graph which is new. Silent edits are undone on the way.
+  std::vector<Undoing> next_undoings(Genome& genome, std::set<std::string>& tried,
+                                     std::set<uint64_t>& scored) const {
+    const uint64_t own = express(space_, genome).hash;
+    std::vector<Undoing> round;
+    while (std::ssize(round) < undoings_in_a_round(runner_.workers())) {
+      const std::vector<Undoing> all = undo_each(space_.seed, genome);
       const auto next = std::ranges::find_if(
-          undoings, [&](const Undoing& undoing) { return tried.insert(undoing.edit).second; });
-      if (next == undoings.end()) break;
-      uint64_t hash = 0;
+          all, [&](const Undoing& one) { return tried.insert(one.edit).second; });
+      if (next == all.end()) break;
       try {
-        hash = express(space_, next->genome).hash;
+        const uint64_t hash = express(space_, next->genome).hash;
+        if (hash == own) genome = next->genome;
+        if (hash != own && scored.insert(hash).second) round.push_back(*next);
       } catch (const InputError&) {
         continue;
       }
-      if (worse.contains(hash)) continue;
-      if (hash != express(space_, genome).hash) {
-        --left;
-        const double score = scores_of({next->genome}, kPruningSeed)[0];
-        if (score > best * (1 + kLeastHelp)) {
-          worse.insert(hash);
-          continue;
-        }
-        best = std::min(best, score);
-        pruned.push_back(next->edit);
-      }
-      genome = next->genome;
     }
-    return genome;
+    return round;
+  }
+
+  // Undoes one edit after another, and leaves undone those that are not missed.
+  Finalist prune(Finalist winner) {
+    const int rounds = pruning_rounds(effort_, runner_.workers());
+    double best = rounds < 2 ? HUGE_VAL : scores_of({winner.genome}, kPruningSeed)[0];
+    std::set<std::string> tried;
+    std::set<uint64_t> scored;
+    for (int round = 1; round < rounds && std::isfinite(best); ++round) {
+      const std::vector<Undoing> undoings = next_undoings(winner.genome, tried, scored);
+      if (undoings.empty()) break;
+      std::vector<Genome> genomes(undoings.size());
+      std::ranges::transform(undoings, genomes.begin(), &Undoing::genome);
+      const std::vector<double> scores = scores_of(genomes, kPruningSeed);
+      const double bar = best * (1 + kLeastHelp);
+      const size_t least = std::ranges::min_element(scores) - scores.begin();
+      if (scores[least] > bar) continue;
+      best = std::min(best, scores[least]);
+      winner.genome = genomes[least];
+      winner.undone.push_back(undoings[least].edit);
+      for (size_t i = 0; i < scores.size(); ++i) {
+        if (scores[i] <= bar) tried.erase(undoings[i].edit);
+      }
+    }
+    return winner;
   }
 
   // The findings for the fastest, if it was at all faster than the seed.
-  std::optional<Findings> race(const std::vector<int>& candidates,
-                               const std::vector<Genome>& genomes, int first_seed,
+  std::optional<Findings> race(const std::vector<Finalist>& finalists, int first_seed,
                                const char* folder) {
     std::vector<Rival> rivals = {{search_.terms.seed, space_.original}};
-    for (size_t i = 0; i < genomes.size(); ++i)
-      rivals.push_back({fmt::format("candidate {}", candidates[i]), tidy(space_, genomes[i])});
+    for (const auto& [candidate, genome, undone] : finalists)
+      rivals.push_back({fmt::format("candidate {}{}", candidate, undone.empty() ? "" : ", pruned"),
+                        tidy(space_, genome)});
     Race held = race_of(runner_, rivals, search_.terms.seeds, first_seed);
     const std::vector<Standing> standings = run_race(runner_, held, folder).standings;
     races_.emplace_back(folder);
@@ -184,13 +210,21 @@ class Confirmation {
       if (standings[i].speedup.value > standings[fastest].speedup.value) fastest = i;
     }
     if (fastest == 0) return std::nullopt;
+    // A pruned winner is the one to read, unless it has lost much of the gain.
+    if (const Speedup& first = standings[1].speedup;
+        !finalists[0].undone.empty() && first.verdict == "faster" &&
+        (first.value >= kPrunedShare * standings[fastest].speedup.value ||
+         standings[fastest].speedup.verdict != "faster"))
+      fastest = 1;
     const Speedup& speedup = standings[fastest].speedup;
     Findings findings = findings_for(
         runner_, rivals[fastest].architecture, standings[fastest].rate,
         fmt::format(
             "Evolved from {}, whose quality it reaches {:.2f} times as soon ({:.2f} to {:.2f}).",
             search_.terms.seed, speedup.value, speedup.low, speedup.high));
-    findings.winner = candidates[fastest - 1];
+    findings.winner = finalists[fastest - 1].candidate;
+    findings.pruned = finalists[fastest - 1].undone;
+    findings.races = races_;
     findings.difference = difference(space_.base, rivals[fastest].architecture);
     take_verdict(speedup, findings);
     return findings;
@@ -205,14 +239,18 @@ class Confirmation {
 
 }  // namespace
 
+double confirmation_runs(const Terms& terms, double worker_seconds) {
+  return kConfirmationShare * worker_seconds / cost_of(terms, terms.proxy_seconds);
+}
+
 double confirmation_seconds(const Terms& terms, int workers) {
-  // However many the workers, the prunings and the stages of a race follow one another.
-  constexpr int kRaceStages = 7;
-  const Effort effort = effort_for(terms, workers);
-  const int stages = effort.prunings + kRaceStages * (effort.finalists > 1 ? 2 : 1);
-  const double shared = effort.runs - kSeedsForAScore * effort.prunings;
-  return cost_of(terms, terms.proxy_seconds) *
-         std::max({effort.runs / workers, shared / workers + effort.prunings, 1.0 * stages});
+  // However many the workers, the stages of a race follow one another.
+  constexpr double kRaceStages = 7;
+  const Effort effort = effort_for(terms);
+  const double racing =
+      std::max(effort.runs / workers, kRaceStages * (effort.finalists > 1 ? 2 : 1));
+  const double pruning = pruning_rounds(effort, workers) * (workers == 1 ? kSeedsForAScore : 1);
+  return cost_of(terms, terms.proxy_seconds) * (racing + pruning);
 }
 
 Findings confirm(Runner& runner, const Space& space) { return Confirmation(runner, space).run(); }

@@ -13,7 +13,7 @@ namespace {
 constexpr size_t kScoresForBar = 100;
 constexpr int kMostRandomMutations = 6;
 constexpr int kMostAttempts = 2000;
-constexpr size_t kMostDeathsInARow = 20;
+constexpr size_t kMostFaultsInARow = 20;
 
 struct Proposal {
   Candidate candidate;
@@ -33,8 +33,10 @@ class Evolution {
       record(runner_.wait());
     }
     if (const std::string& failure = search_.candidates[0].outcome.failure; !failure.empty())
-      fail("the seed {} cannot be trained ({}); start again with --overwrite", search_.terms.seed,
-           failure);
+      fail(
+          "the seed {} cannot be trained ({}); mend the cause and --resume, or start again with "
+          "--overwrite",
+          search_.terms.seed, failure);
     // The next mutant is made while the workers are busy.
     std::optional<Proposal> next = propose();
     for (;;) {
@@ -126,6 +128,7 @@ class Evolution {
     Trial trial = runner_.trial(proposal.architecture, 0, search_.terms.proxy_seconds);
     for (const double share : hurdle_shares(search_.terms.hurdles))
       trial.hurdles.push_back({share, bar_at(trial.hurdles.size())});
+    trial.probe = true;
     running_[runner_.start(trial)] = proposal.candidate;
   }
 
@@ -133,10 +136,10 @@ class Evolution {
     Candidate& candidate = search_.candidates.emplace_back(running_[reply.worker]);
     candidate.outcome = reply.outcome;
     candidate.seconds = search_.seconds;
-    deaths_ = kind_of_failure(reply.outcome) == "died" ? deaths_ + 1 : 0;
-    if (deaths_ == kMostDeathsInARow)
-      fail("{} workers in a row have ended, the last so ({}); mend the cause, then --resume",
-           deaths_, reply.outcome.failure);
+    faults_ = is_settled(reply.outcome) ? 0 : faults_ + 1;
+    if (faults_ == kMostFaultsInARow)
+      fail("{} candidates in a row have failed, the last so ({}); mend the cause, then --resume",
+           faults_, reply.outcome.failure);
   }
 
   Runner& runner_;
@@ -144,7 +147,7 @@ class Evolution {
   const Space& space_;
   std::set<std::string> hashes_;
   std::vector<Candidate> running_;  // by worker
-  size_t deaths_ = 0;
+  size_t faults_ = 0;
 };
 
 }  // namespace

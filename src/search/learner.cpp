@@ -160,7 +160,7 @@ void Learner::train() {
   score(scorer, trial_.scored_tokens);
 
   // Lowering has proved it causal. Trained weights test that proof where a leak would have paid.
-  if (trial_.unseen || trial_.yardstick == 0) return;
+  if (!trial_.probe) return;
   const Probe probe =
       probe_causality(lower(model_.architecture, model_.sizes(2), Mode::inference), workspace_);
   if (probe.from_later_tokens > 0 || probe.from_other_rows > 0)

@@ -17,8 +17,8 @@ namespace {
 // A supernet's step costs about two of the seed's, and it gets as many as a race's longest run.
 constexpr double kSupernetProxies = 4;
 constexpr int kPatternSeed = 1000;
-// A pattern is no worse than the seed if it is as fast, or surely within this of it.
-constexpr double kLeastSpeedup = 0.9;
+// A pattern counts as no worse than the seed's only if its whole interval is above this.
+constexpr double kLeastSpeedup = 0.85;
 
 Architecture with_pattern(const Architecture& seed, const std::string& letters) {
   std::vector<std::string> blocks;
@@ -124,8 +124,7 @@ Findings search_patterns(Runner& runner) {
   };
   for (size_t i = 1; i < rivals.size(); ++i) {
     const Speedup& speedup = standings[i].speedup;
-    const bool no_worse =
-        speedup.verdict != "slower" && (speedup.value >= 1 || speedup.low >= kLeastSpeedup);
+    const bool no_worse = speedup.verdict != "slower" && speedup.low >= kLeastSpeedup;
     if ((speedup.verdict == "faster" || (no_worse && latency(i) < 1)) &&
         (best == 0 || speedup.value > standings[best].speedup.value))
       best = i;

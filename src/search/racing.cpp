@@ -26,6 +26,8 @@ void make_runs(Runner& runner, Race& race, const std::vector<Job>& jobs, bool un
   const std::vector<Outcome> outcomes = runner.run_all(trials);
   for (size_t i = 0; i < jobs.size(); ++i) {
     const Outcome& outcome = outcomes[i];
+    if (!is_settled(outcome))
+      fail("a run of a race failed twice ({}); mend the cause, then --resume", outcome.failure);
     Run& run = race.runs.emplace_back(Run{.job = jobs[i], .diverged = !outcome.failure.empty()});
     if (run.diverged) continue;
     const auto steps = static_cast<double>(outcome.steps);

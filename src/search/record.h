@@ -20,12 +20,13 @@ constexpr const char* kFinalistsFolder = "finalists";
 constexpr const char* kFinalFolder = "final";
 
 struct Terms {
-  std::string method{};       // "evolution", "random" or "par"
-  std::string seed{};         // the architecture's name
-  std::string train_flags{};  // that give a run the same vocabulary, context and batch
-  double seconds = 0;         // of the whole search
-  double proxy_seconds = 0;   // of a candidate's run; a race has twice that
-  int seeds = 3;              // of a race
+  std::string method{};          // "evolution", "random" or "par"
+  std::string seed{};            // the architecture's name
+  std::string train_flags{};     // that give a run the same vocabulary, context and batch
+  double seconds = 0;            // of the whole search
+  double proxy_seconds = 0;      // of a candidate's run; a race has twice that
+  double confirmation_runs = 0;  // of that length, that confirming may take
+  int seeds = 3;                 // of a race
   double rate = 0;
 
   bool random_start = false;

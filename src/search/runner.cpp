@@ -97,13 +97,11 @@ std::vector<Outcome> Runner::run_all(const std::vector<Trial>& trials,
       if (news) news(i, outcome);
       continue;
     }
-    // The machine may be to blame for these, and one lost run would spoil a race.
-    const std::string kind = kind_of_failure(outcome);
-    const bool again = (kind == "died" || kind == "hung") && outcomes[i].failure.empty();
+    const bool again = !is_settled(outcome) && outcomes[i].failure.empty();
     outcomes[i] = outcome;
     if (again) waiting.push_back(i);
     fill_workers();
-    if (!again) journal_.add_run(trials[i], outcome);
+    if (is_settled(outcome)) journal_.add_run(trials[i], outcome);
     save();
   }
   return outcomes;

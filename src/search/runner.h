@@ -32,7 +32,7 @@ class Runner {
   // The next reply, of which one must be due.
   Reply wait();
 
-  // Those that the journal has are not made again.
+  // Those that the journal has are not made again. One whose outcome is not settled is tried twice.
   std::vector<Outcome> run_all(const std::vector<Trial>& trials,
                                const std::function<void(size_t, const Outcome&)>& news = {});
 

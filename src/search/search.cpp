@@ -120,6 +120,15 @@ void reopen(Search& search, const SearchOptions& options, int workers, TrainObse
              format_duration(search.seconds + terms.proxy_seconds / par_proxy(terms, 1, workers)));
     }
     terms.proxy_seconds = proxy;
+  } else {
+    const double left = *train.seconds - search.seconds;
+    terms.confirmation_runs =
+        std::max(terms.confirmation_runs, confirmation_runs(terms, left * workers));
+    const double least = 1.25 * confirmation_seconds(terms, workers);
+    if (search.explored && left < least) {
+      refuse("that leaves no time to evolve before confirming again; give a --time over {}",
+             format_duration(search.seconds + least));
+    }
   }
   terms.seconds = *train.seconds;
   search.explored = search.finished = false;

@@ -240,7 +240,7 @@ Genome genome_of(const Architecture& architecture, const Sizes& sizes, bool unwr
   Genome genome;
   genome.constants = {0, 0.125};
   genome.layers = trace.layers;
-  genome.stem = "t";
+  genome.stem = 't';
   const std::string text = to_string(architecture);
   while (std::regex_search(text, std::regex("\\b" + genome.stem + "[0-9]+\\s*[=,)(]")))
     genome.stem += "_";

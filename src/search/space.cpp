@@ -18,7 +18,8 @@ Architecture resized(const Space& space, Architecture architecture) {
   const int direction = excess();
   if (direction == 0) return architecture;
   std::map<std::string, double> settings = settings_of(architecture, space.sizes).numbers;
-  // Heads of even width, in rows that suit the vector units unless that leaves too few to choose from.
+  // Heads of even width, in rows that suit the vector units unless that leaves too few to choose
+  // from.
   const int64_t width = std::llround(settings["width"]);
   const int64_t unit =
       std::lcm(width < 64 ? 4 : 8, 2 * std::max<int64_t>(std::llround(settings["heads"]), 1));

@@ -12,8 +12,9 @@ constexpr size_t kFewestSamples = 3;
 StepPlans plan_yardstick(const RunSetup& seed, const Workspace& workspace) {
   const Recipe& recipe = seed.recipe;
   const int64_t rows = std::max<int64_t>(recipe.batch / recipe.micro_batches / 4, 1);
-  StepPlans plans = plan_step(seed.model.architecture,
-                              {seed.model.sizes(rows), 1, recipe.optimizer, 0, recipe.precision}, workspace);
+  StepPlans plans =
+      plan_step(seed.model.architecture,
+                {seed.model.sizes(rows), 1, recipe.optimizer, 0, recipe.precision}, workspace);
   workspace.check_memory(plans.all());
   return plans;
 }

@@ -8,7 +8,7 @@ namespace headway::search {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Hurdle, share, bar)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Trial, architecture, seed, rate, seconds, yardstick, deadline,
-                                   scored_tokens, unseen, hurdles, supernet)
+                                   scored_tokens, unseen, hurdles, probe, supernet)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Snapshot, done, blocks)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Outcome, failure, scores, loss, steps, step_seconds, yardstick,
                                    token_seconds, busy_seconds, history, ended)
@@ -17,9 +17,10 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Instruction, name, form, inputs, constant, di
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Subprogram, name, parameters, arguments, arity, is_block,
                                    instructions, names_made)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Genome, subprograms, constants, dimensions, layers, heads, stem)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Terms, method, seed, train_flags, seconds, proxy_seconds, seeds,
-                                   rate, random_start, tunes_rate, population, tournament, hurdles,
-                                   fewest_parameters, most_parameters, penalties, attention_latency,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Terms, method, seed, train_flags, seconds, proxy_seconds,
+                                   confirmation_runs, seeds, rate, random_start, tunes_rate,
+                                   population, tournament, hurdles, fewest_parameters,
+                                   most_parameters, penalties, attention_latency,
                                    feed_forward_latency, yardstick, step_seconds, token_seconds)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Supernet, penalty, outcome)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Findings, file, difference, summary, winner, speedup, low, high,

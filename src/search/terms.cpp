@@ -123,6 +123,7 @@ void calibrate(Runner& runner, const SearchOptions& options) {
             : std::max(terms.proxy_seconds, std::min({kFewestUsefulSteps * terms.step_seconds,
                                                       all / 150, terms.seconds / 50}));
   }
+  terms.confirmation_runs = confirmation_runs(terms, all);
   const double run = cost_of(terms, terms.proxy_seconds);
   const double needed = par ? par_cost(terms) * run / workers
                             : confirmation_seconds(terms, workers) + 10 * run / workers;

@@ -26,6 +26,7 @@ struct Trial {
   int64_t scored_tokens = 0;  // at the end; a hurdle scores fewer
   bool unseen = false;        // score on the half of the validation text that is kept for races
   std::vector<Hurdle> hurdles{};
+  bool probe = false;  // at the end, test for leaks with the trained weights
   bool supernet = false;
 };
 
@@ -53,6 +54,11 @@ struct Outcome {
 // A failure's kind is what stands before its colon.
 inline std::string kind_of_failure(const Outcome& outcome) {
   return outcome.failure.substr(0, outcome.failure.find(':'));
+}
+
+// Whether it would come out the same again. Any other failure may be the machine's fault.
+inline bool is_settled(const Outcome& outcome) {
+  return outcome.failure.empty() || kind_of_failure(outcome) == "diverged";
 }
 
 }  // namespace headway::search
