@@ -33,16 +33,21 @@ double distance(const NamedValues& actual, const NamedValues& expected) {
 enum class Checked : uint8_t { in_full, too_sensitive, not_finite };
 
 // A mutant may divide by almost nothing or take the sign of a rounding error. It is then no test
-// of the kernels, and shows it by changing when its weights move in their last digit.
-bool magnifies_rounding(const Graph& graph, const NamedValues& inputs, const NamedValues& plain) {
-  for (int trial = 0; trial < 4; ++trial) {
-    NamedValues nudged = inputs;
-    for (const Input& weights : parameters_of(graph)) {
-      const std::vector<double> noise =
-          random_values(weights.name + std::to_string(trial), weights.shape.size(), -3e-7, 3e-7);
-      for (size_t i = 0; i < noise.size(); ++i) nudged.at(weights.name)[i] *= 1 + noise[i];
+// of the kernels, and shows it by changing when its weights move in their last digit. A sum that
+// is exact in one order may not be in another, so each instruction set is asked.
+bool magnifies_rounding(const Graph& graph, const NamedValues& inputs) {
+  for (const std::string& instruction_set : cpu_instruction_sets()) {
+    const auto backend = make_cpu_backend({1, instruction_set});
+    const NamedValues plain = run_on(backend, graph, inputs);
+    for (int trial = 0; trial < 4; ++trial) {
+      NamedValues nudged = inputs;
+      for (const Input& weights : parameters_of(graph)) {
+        const std::vector<double> noise =
+            random_values(weights.name + std::to_string(trial), weights.shape.size(), -3e-7, 3e-7);
+        for (size_t i = 0; i < noise.size(); ++i) nudged.at(weights.name)[i] *= 1 + noise[i];
+      }
+      if (distance(run_on(backend, graph, nudged), plain) > 5e-5) return true;
     }
-    if (distance(run_on(make_cpu_backend({1}), graph, nudged), plain) > 5e-5) return true;
   }
   return false;
 }
@@ -60,7 +65,7 @@ Checked check_in_full(const search::Space& space, const search::Genome& genome) 
   const Graph trained = with_gradients(graph, kLossOutput);
   const NamedValues plain = run_on(make_cpu_backend({1}), trained, inputs);
   if (distance(plain, plain) > 0) return Checked::not_finite;
-  if (magnifies_rounding(trained, inputs, plain)) return Checked::too_sensitive;
+  if (magnifies_rounding(trained, inputs)) return Checked::too_sensitive;
   expect_cpu_matches_reference(graph, inputs, kLossOutput, 5e-4);
   for (const auto& backend : {make_reference_backend(), make_cpu_backend({1})}) {
     try {
@@ -77,9 +82,13 @@ Checked check_in_full(const search::Space& space, const search::Genome& genome) 
   return Checked::in_full;
 }
 
-TEST(Mutants, RunOrAreRefusedAndAgreeOnEveryPath) {
+// In two halves, which can run side by side.
+class Mutants : public ::testing::TestWithParam<int> {};
+INSTANTIATE_TEST_SUITE_P(Half, Mutants, ::testing::Values(0, 1));
+
+TEST_P(Mutants, RunOrAreRefusedAndAgreeOnEveryPath) {
   const char* const asked = std::getenv("HEADWAY_MUTANTS");
-  const int count = asked != nullptr ? std::stoi(asked) : 200;
+  const int count = asked != nullptr ? std::stoi(asked) / 2 : 100;
   std::vector<search::Space> spaces;
   for (const char* seed :
        {"vanilla", "fast", "vanilla", "primer", "vanilla", "par", "gpt2", "switch"}) {
@@ -92,7 +101,7 @@ TEST(Mutants, RunOrAreRefusedAndAgreeOnEveryPath) {
   std::map<Checked, int> counts;
   const int& checked = counts[Checked::in_full];
   for (int number = 0; number < count && !HasFailure(); ++number) {
-    search::Dice dice(number);
+    search::Dice dice(2 * number + GetParam());
     const search::Space& space = spaces[dice.below(spaces.size())];
     // The last mutation of a line that has already come some way.
     search::Genome genome = space.seed;

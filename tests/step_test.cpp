@@ -136,6 +136,17 @@ TEST(Step, ASparseTableMayBeLookedUpTwice) {
   expect_close(weights("true"), weights("false"), 1e-9);
 }
 
+TEST(Step, ASparseTableMayGetNoGradient) {
+  const auto weights = [](const std::string& sparse) {
+    return SmallRun(make_reference_backend(), 1,
+                    "extends vanilla\nfn embed(ids) = sign(lookup(param([vocab, width], std = 1, "
+                    "optimizer = \"adagrad\", sparse = " +
+                        sparse + "), ids))")
+        .weights_after(2);
+  };
+  expect_close(weights("true"), weights("false"), 1e-9);
+}
+
 TEST(Step, ALossThatIsNotFiniteLeavesTheWeightsAlone) {
   SmallRun run(make_cpu_backend({2}), 1);
   run.step(0, 1e30);

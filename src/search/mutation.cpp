@@ -79,7 +79,7 @@ class Editor {
     const std::optional<size_t> first = target();
     const std::optional<size_t> second = target();
     if (!first || !second) return "nothing";
-    const std::string swapped = fmt::format("swap {} and {}", line(*first), line(*second));
+    std::string swapped = fmt::format("swap {} and {}", line(*first), line(*second));
     Instruction& a = program_.instructions[*first];
     Instruction& b = program_.instructions[*second];
     std::swap(a, b);
@@ -128,7 +128,7 @@ class Editor {
         holes.push_back(fmt::format("${}", holes.size() + 1));
       if (callee.arity > 0) forms.push_back(fmt::format("{}({})", callee.name, join(holes)));
     }
-    const std::string form = dice_.pick(forms);
+    std::string form = dice_.pick(forms);
     if (form.find("fit(") == std::string::npos || dice_.chance(0.5)) return form;
     return "fit($1, $2)" + replace_all(form.substr(2), "fit($2, $1)", "$2");
   }

@@ -128,8 +128,13 @@ std::pair<Tensor, Tensor> add_learning(Tensor per_token, std::vector<Input> lear
   const Gradients found = differentiate(select(scored, per_token, 0), weights);
 
   std::vector<ParameterGradient> gradients;
-  for (size_t i = 0; i < learned.size(); ++i)
-    gradients.push_back(total_gradient(learned[i], found.of[i], totals));
+  for (size_t i = 0; i < learned.size(); ++i) {
+    // No gradient passes through a `sign`, say, and then a table has no rows to update.
+    const Tensor gradient = found.of[i];
+    if (learned[i].sparse && gradient.op() == Op::broadcast && gradient.operand(0).constant() == 0)
+      continue;
+    gradients.push_back(total_gradient(learned[i], gradient, totals));
+  }
   const Tensor loss = totals.sum(sum_all(found.loss));
   const Tensor count = maximum(totals.sum(sum_all(scored)), 1);
   const Update update = add_optimizer_update(optimizer, gradients, count, loss);
