@@ -71,6 +71,18 @@ struct ReportFlags {
   std::string out;
 };
 
+struct ScoreFlags {
+  std::string metric;  // "bleu", "chrf" or "brackets"
+  std::string output = "-";
+  std::vector<std::string> references;
+  std::string baseline;
+  std::optional<int> resamples;
+  std::optional<uint64_t> seed;
+  bool lower = false;
+  std::string segmentation = "13a";
+  std::string rules;
+};
+
 // Of the hidden command that a search starts its workers with.
 struct WorkerFlags {
   std::string folder;
@@ -86,6 +98,7 @@ int run_search_report(const fs::path& folder, const fs::path& page, const Common
 int run_report(const ReportFlags& flags, const Common& common);
 int run_eval(const EvalFlags& flags, const Common& common);
 int run_generate(GenerateFlags flags, const Common& common);
+int run_score(const ScoreFlags& flags, const Common& common);
 int run_bench(const BenchFlags& flags, const Common& common);
 int run_arch_list(const Common& common);
 int run_arch_show(const ShapeFlags& flags, const Common& common);

@@ -282,6 +282,28 @@ void add_generate_flags(CLI::App& app, GenerateFlags& flags) {
   add_seed(app, flags.seed, "The same seed gives the same text [random]");
 }
 
+void add_score_flags(CLI::App& app, ScoreFlags& flags) {
+  const std::string metric = app.get_name();
+  app.preparse_callback([&flags, metric](size_t /*arguments*/) { flags.metric = metric; });
+  for (const char* name : {"--device", "--threads"}) app.get_option(name)->group("");
+  add_text(app, "OUTPUT", flags.output, "", "The file to score [standard input]");
+  add_list(
+      app, "--reference", flags.references, "FILE",
+      metric == "brackets" ? "The right trees" : "The right answers, line by line; repeatable");
+  add_text(app, "--baseline", flags.baseline, "FILE",
+           "Another system's output, to test the difference by a paired bootstrap");
+  add_integer(app, "--resamples", flags.resamples, 100, 1'000'000,
+              "Give a bootstrap interval [none; with --baseline, 1000]");
+  add_seed(app, flags.seed, "For the bootstrap [1]");
+  if (metric == "brackets") {
+    add_text(app, "--rules", flags.rules, "FILE", "One of EVALB's parameter files [Collins's]");
+  } else {
+    app.add_flag("--lowercase", flags.lower, "Ignore case");
+  }
+  if (metric == "bleu")
+    add_text(app, "--tokenize", flags.segmentation, "NAME", "13a, intl, char or none [13a]");
+}
+
 void add_shape_flags(CLI::App& app, const std::string& architecture_flag, ShapeFlags& flags) {
   flags = {kDefaultArchitecture, {}, kDefaultVocabulary, kDefaultContext};
   add_text(app, architecture_flag, flags.architecture, "NAME|FILE",
@@ -343,6 +365,7 @@ int run_command_line(int count, const char* const* arguments) {
   ReportFlags report;
   EvalFlags eval;
   GenerateFlags generate;
+  ScoreFlags score;
   BenchFlags bench;
   ShapeFlags shape;
   int status = 0;
@@ -389,6 +412,18 @@ int run_command_line(int count, const char* const* arguments) {
   add_text(serving, "--folder", worker.folder, "DIR", "")->required();
   add_integer(serving, "--memory", worker.most_bytes, 0, std::numeric_limits<int64_t>::max(), "")
       ->required();
+  CLI::App& scores = *app.add_subcommand("score", "Score translations or trees against references")
+                          ->require_subcommand(1);
+  for (const auto& [name, help, example] :
+       {std::array{"bleu", "BLEU, as sacreBLEU gives it",
+                   "headway score bleu --reference test.de < output.de"},
+        {"chrf", "chrF, as sacreBLEU gives it",
+         "headway score chrf --reference test.de < output.de"},
+        {"brackets", "Labelled bracket F1, as EVALB gives it",
+         "headway score brackets --reference test.ptb < output.ptb"}}) {
+    add_score_flags(command(scores, name, help, example, [&] { return run_score(score, common); }),
+                    score);
+  }
   add_report_flags(command(app, "report", "Draw a race, a search or a training run",
                            "headway report race", [&] { return run_report(report, common); }),
                    report);
@@ -410,7 +445,7 @@ int run_command_line(int count, const char* const* arguments) {
       "ARCH", shape);
 
   if (count > 1) check_command(app, arguments[1]);
-  for (CLI::App* const family : {&arch, &searches}) {
+  for (CLI::App* const family : {&arch, &searches, &scores}) {
     if (count > 2 && arguments[1] == family->get_name()) check_command(*family, arguments[2]);
   }
   try {

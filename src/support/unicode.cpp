@@ -20,6 +20,27 @@ void append_character(uint32_t code, std::string& text) {
   text.append(bytes.begin(), bytes.begin() + length);
 }
 
+bool is_cased(char32_t code) {
+  const utf8proc_category_t category = utf8proc_category(static_cast<int32_t>(code));
+  return category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_LT;
+}
+
+bool is_case_ignorable(char32_t code) {
+  constexpr std::u32string_view kWithinWords =
+      U"'.:\u00B7\u0387\u055F\u05F4\u2018\u2019\u2024\u2027\uFE13\uFE52\uFE55\uFF07\uFF0E\uFF1A";
+  constexpr std::array kCategories = {UTF8PROC_CATEGORY_MN, UTF8PROC_CATEGORY_ME,
+                                      UTF8PROC_CATEGORY_CF, UTF8PROC_CATEGORY_LM,
+                                      UTF8PROC_CATEGORY_SK};
+  return kWithinWords.find(code) != std::u32string_view::npos ||
+         std::ranges::count(kCategories, utf8proc_category(static_cast<int32_t>(code))) > 0;
+}
+
+template <typename Iterator>
+bool leads_to_cased(Iterator first, Iterator last) {
+  first = std::find_if_not(first, last, is_case_ignorable);
+  return first != last && is_cased(*first);
+}
+
 }  // namespace
 
 size_t character_length(std::string_view text) {
@@ -52,6 +73,40 @@ size_t character_boundary(std::string_view text, size_t most) {
   size_t cut = most;
   while (cut > 0 && most - cut < 3 && is_continuation(text[cut])) --cut;
   return cut;
+}
+
+std::u32string code_points(std::string_view text) {
+  std::u32string codes;
+  while (!text.empty()) {
+    utf8proc_int32_t code = 0;
+    const auto length = utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()),
+                                         std::ssize(text.substr(0, 4)), &code);
+    codes += length > 0 ? static_cast<char32_t>(code) : U'\uFFFD';
+    text.remove_prefix(length > 0 ? length : 1);
+  }
+  return codes;
+}
+
+bool is_white_space(char32_t code) {
+  return (code >= 0x09 && code <= 0x0D) || (code >= 0x1C && code <= 0x1F) || code == 0x85 ||
+         major_category(code) == 'Z';
+}
+
+char major_category(char32_t code) { return *utf8proc_category_string(static_cast<int32_t>(code)); }
+
+std::u32string lower_case(std::u32string_view text) {
+  std::u32string lower;
+  for (const auto* at = text.begin(); at != text.end(); ++at) {
+    if (*at == U'\u0130') {
+      lower += U"i\u0307";
+    } else if (*at == U'\u03A3' && leads_to_cased(std::reverse_iterator(at), text.rend()) &&
+               !leads_to_cased(at + 1, text.end())) {
+      lower += U'\u03C2';
+    } else {
+      lower += static_cast<char32_t>(utf8proc_tolower(static_cast<int32_t>(*at)));
+    }
+  }
+  return lower;
 }
 
 CharacterKind character_kind(std::string_view text) {

@@ -19,6 +19,18 @@ bool starts_character(std::string_view text);
 // The greatest length, up to `most`, at which valid `text` can be cut between characters.
 size_t character_boundary(std::string_view text, size_t most);
 
+// Of valid `text`.
+std::u32string code_points(std::string_view text);
+
+// Unicode's White_Space and the four ASCII separators, as Python has it.
+bool is_white_space(char32_t code);
+
+// Unicode's major category: 'L', 'M', 'N', 'P', 'S', 'Z' or 'C'.
+char major_category(char32_t code);
+
+// By Unicode's full rules for no particular language, in which a final sigma has a form of its own.
+std::u32string lower_case(std::u32string_view text);
+
 enum class CharacterKind : uint8_t { letter, digit, other };  // a combining mark is a letter
 
 // Of the character that `text` starts with.

@@ -188,6 +188,19 @@ void read_text(const Text& text, const Take& take) {
   }
 }
 
+Lines read_lines(const std::string& path) {
+  std::error_code unknown;
+  if (fs::is_directory(path, unknown)) refuse("{} is a folder; name a file", path);
+  const fs::path scratch = fs::temp_directory_path(unknown);
+  const Source source = open_text({path}, {}, unknown ? "." : scratch).sources[0];
+  Lines read{source.name};
+  read_pieces(source, [&](std::string_view piece, int64_t line) {
+    read.lines.resize(line);
+    read.lines.back() += piece.substr(0, piece.find('\n'));
+  });
+  return read;
+}
+
 size_t first_piece_length(std::string_view text, size_t most) {
   const std::string_view start = text.substr(0, most);
   if (const size_t end = start.find('\n'); end != std::string_view::npos) return end + 1;

@@ -47,6 +47,14 @@ constexpr size_t kLongestPiece = 2048;
 // Memory use does not grow with the files or their lines, only with the largest record.
 void read_text(const Text& text, const std::function<void(const Piece&)>& take);
 
+// The lines of one file or pipe, without their ends. Only LF and CRLF end a line.
+struct Lines {
+  std::string file;
+  std::vector<std::string> lines{};
+};
+
+Lines read_lines(const std::string& path);
+
 // The length of the first piece of `text`, at most `most`: up to a line end, or else to the start
 // of a word, or else to the start of a character.
 size_t first_piece_length(std::string_view text, size_t most);

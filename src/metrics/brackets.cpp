@@ -1,0 +1,158 @@
+#include "metrics/brackets.h"
+
+#include <algorithm>
+#include <charconv>
+#include <iterator>
+#include <sstream>
+
+#include "support/fail.h"
+
+namespace headway::metrics {
+namespace {
+
+enum BracketCount : uint8_t {
+  kValid,
+  kErrors,
+  kSkipped,
+  kComplete,
+  kFound,
+  kWanted,
+  kRight,
+  kCrossing,
+  kWords,
+  kRightTags,
+  kBracketCounts
+};
+
+bool are_equal(const std::string& a, const std::string& b, const BracketRules::Pairs& pairs) {
+  return a == b || pairs.contains({a, b});
+}
+
+// Without deleted words and labels, the phrases that this leaves empty, and functions such as -SBJ.
+Tree as_scored(const Tree& tree, const BracketRules& rules) {
+  Tree scored;
+  std::vector<size_t> kept_before = {0};
+  for (const Leaf& leaf : tree.leaves) {
+    if (!rules.deleted.contains(leaf.tag)) scored.leaves.push_back(leaf);
+    kept_before.push_back(scored.leaves.size());
+  }
+  for (const auto& [label, begin, end] : tree.phrases) {
+    Phrase phrase{label.substr(0, label.find_first_of("-=", 1)), kept_before[begin],
+                  kept_before[end]};
+    if (phrase.begin < phrase.end && !rules.deleted.contains(phrase.label))
+      scored.phrases.push_back(std::move(phrase));
+  }
+  return scored;
+}
+
+bool cross(const Phrase& a, const Phrase& b) {
+  return a.begin < b.begin ? b.begin < a.end && a.end < b.end
+                           : b.begin < a.begin && a.begin < b.end && b.end < a.end;
+}
+
+int64_t count_right(std::vector<Phrase> found, const std::vector<Phrase>& wanted,
+                    const BracketRules& rules) {
+  int64_t right = 0;
+  for (const Phrase& phrase : wanted) {
+    const auto match = std::ranges::find_if(found, [&](const Phrase& other) {
+      return other.begin == phrase.begin && other.end == phrase.end &&
+             (!rules.labelled || are_equal(other.label, phrase.label, rules.equal_labels));
+    });
+    if (match == found.end()) continue;
+    found.erase(match);
+    ++right;
+  }
+  return right;
+}
+
+// False if `words` are no rule.
+bool add_rule(const std::vector<std::string>& words, BracketRules& rules) {
+  const std::string& name = words[0];
+  if (words.size() == 3 && (name == "EQ_LABEL" || name == "EQ_WORD")) {
+    (name == "EQ_LABEL" ? rules.equal_labels : rules.equal_words)
+        .insert({{words[1], words[2]}, {words[2], words[1]}});
+    return true;
+  }
+  if (words.size() != 2) return false;
+  const std::string& value = words[1];
+  if (name == "DELETE_LABEL" || name == "DELETE_LABEL_FOR_LENGTH") {
+    (name == "DELETE_LABEL" ? rules.deleted : rules.uncounted).insert(value);
+    return true;
+  }
+  int64_t number = 0;
+  const auto [end, error] = std::from_chars(value.data(), value.data() + value.size(), number);
+  if (error != std::errc() || end != value.data() + value.size() || number < 0) return false;
+  if (name == "LABELED") rules.labelled = number != 0;
+  if (name == "CUTOFF_LEN") rules.short_length = number;
+  return name == "LABELED" || name == "CUTOFF_LEN" || name == "DEBUG" || name == "MAX_ERROR";
+}
+
+}  // namespace
+
+BracketRules usual_bracket_rules() {
+  return {.deleted = {"TOP", "ROOT", "", "-NONE-", ",", ":", "``", "''", "."},
+          .uncounted = {"-NONE-"},
+          .equal_labels = {{"ADVP", "PRT"}, {"PRT", "ADVP"}}};
+}
+
+BracketRules parse_bracket_rules(const Lines& text) {
+  BracketRules rules;
+  for (size_t i = 0; i < text.lines.size(); ++i) {
+    std::istringstream line(text.lines[i]);
+    const std::vector<std::string> words(std::istream_iterator<std::string>{line}, {});
+    if (words.empty() || words[0].starts_with('#') || add_rule(words, rules)) continue;
+    refuse(
+        "{}:{}: this is not a rule; they are LABELED N, CUTOFF_LEN N, DELETE_LABEL A, "
+        "DELETE_LABEL_FOR_LENGTH A, EQ_LABEL A B and EQ_WORD A B",
+        text.file, i + 1);
+  }
+  return rules;
+}
+
+int64_t sentence_length(const Tree& tree, const BracketRules& rules) {
+  return std::ranges::count_if(
+      tree.leaves, [&](const Leaf& leaf) { return !rules.uncounted.contains(leaf.tag); });
+}
+
+Counts bracket_counts(const Tree& output, const Tree& reference, const BracketRules& rules) {
+  const Tree found = as_scored(output, rules);
+  const Tree wanted = as_scored(reference, rules);
+  const bool same_words = std::ranges::equal(
+      found.leaves, wanted.leaves,
+      [&](const Leaf& a, const Leaf& b) { return are_equal(a.word, b.word, rules.equal_words); });
+  Counts counts(kBracketCounts);
+  counts[found.leaves.empty() ? kSkipped : same_words ? kValid : kErrors] = 1;
+  if (counts[kValid] == 0) return counts;
+
+  counts[kFound] = std::ssize(found.phrases);
+  counts[kWanted] = std::ssize(wanted.phrases);
+  counts[kRight] = count_right(found.phrases, wanted.phrases, rules);
+  counts[kComplete] = counts[kRight] == std::max(counts[kFound], counts[kWanted]) ? 1 : 0;
+  counts[kCrossing] = std::ranges::count_if(found.phrases, [&](const Phrase& phrase) {
+    return std::ranges::any_of(wanted.phrases,
+                               [&](const Phrase& other) { return cross(phrase, other); });
+  });
+  counts[kWords] = std::ssize(wanted.leaves);
+  for (size_t i = 0; i < wanted.leaves.size(); ++i) {
+    if (are_equal(found.leaves[i].tag, wanted.leaves[i].tag, rules.equal_labels))
+      ++counts[kRightTags];
+  }
+  return counts;
+}
+
+Brackets brackets_of(const Counts& counts) {
+  const auto ratio = [](int64_t part, int64_t whole) {
+    return whole == 0 ? 0 : static_cast<double>(part) / static_cast<double>(whole);
+  };
+  return {.valid = counts[kValid],
+          .errors = counts[kErrors],
+          .skipped = counts[kSkipped],
+          .f1 = 100 * ratio(2 * counts[kRight], counts[kFound] + counts[kWanted]),
+          .precision = 100 * ratio(counts[kRight], counts[kFound]),
+          .recall = 100 * ratio(counts[kRight], counts[kWanted]),
+          .complete_match = 100 * ratio(counts[kComplete], counts[kValid]),
+          .crossing = ratio(counts[kCrossing], counts[kValid]),
+          .tagging_accuracy = 100 * ratio(counts[kRightTags], counts[kWords])};
+}
+
+}  // namespace headway::metrics
