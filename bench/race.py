@@ -15,7 +15,7 @@ Part = Callable[[argparse.Namespace], None]
 
 PARTS: dict[str, Part] = {name: partial(steps.race_shape, name) for name in SHAPES}
 PARTS |= {"presets": steps.race_presets, "inlined": steps.race_inlined}
-PARTS |= {"generate": steps.race_generating}
+PARTS |= {"translator": steps.race_translator, "generate": steps.race_generating}
 ON_BOOKS: dict[str, Part] = {
     "default": steps.race_default,
     "first-token": steps.time_first_token,

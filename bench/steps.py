@@ -81,6 +81,14 @@ def race_default(options: argparse.Namespace) -> None:
     race_step("default", "fast", shape | {"batch": plan["training"]["batch"], "steps": 60}, options)
 
 
+def race_translator(options: argparse.Namespace) -> None:
+    """The model that Multi30k gets, on a batch of its commonest length."""
+    shape = {"depth": 3, "heads": 4, "width": 128, "hidden": 256, "vocab": 4096}
+    race_step(
+        "translator", "transformer", shape | {"context": 16, "batch": 64, "steps": 8}, options
+    )
+
+
 def race_presets(options: argparse.Namespace) -> None:
     shape = SHAPES["small"] | {"steps": STEPS["small"], "threads": options.threads}
     entrants = [

@@ -54,8 +54,8 @@ class Gpt2(nn.Module):
 class Trainer:
     """AdamW with clipping, and no decay on gains and biases."""
 
-    def __init__(self, shape: argparse.Namespace, biased: bool = True) -> None:
-        self.model = Gpt2(shape, biased)
+    def __init__(self, shape: argparse.Namespace, model: nn.Module) -> None:
+        self.model = model
         self.forward = torch.compile(self.model) if shape.compiled else self.model
         self.autocast = torch.autocast("cpu", enabled=shape.precision == "bfloat16")
         self.weights = list(self.model.parameters())

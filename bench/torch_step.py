@@ -13,6 +13,7 @@ from pathlib import Path
 import torch
 import torch_fast
 import torch_gpt2
+from torch_translator import Translator
 
 WARMUP_STEPS = 3
 
@@ -22,20 +23,27 @@ def peak_memory() -> int:
     return int(status.split("VmHWM:")[1].split()[0]) * 1024
 
 
+def trainer_for(options: argparse.Namespace) -> torch_fast.Trainer | torch_gpt2.Trainer:
+    if options.arch == "fast":
+        return torch_fast.Trainer(options)
+    model = torch_gpt2.Gpt2(options, True) if options.arch == "gpt2" else Translator(options)
+    return torch_gpt2.Trainer(options, model)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("depth", "heads", "width", "context", "batch", "vocab", "steps", "threads"):
         parser.add_argument(f"--{name}", type=int, required=True)
     for name in ("hidden", "bigram_rows"):
-        parser.add_argument(f"--{name}", type=int, help="for `fast`")
-    parser.add_argument("--arch", choices=["gpt2", "fast"], required=True)
+        parser.add_argument(f"--{name}", type=int, help="for the presets that have it")
+    parser.add_argument("--arch", choices=["gpt2", "fast", "transformer"], required=True)
     parser.add_argument("--compiled", action="store_true")
     parser.add_argument("--precision", choices=["float32", "bfloat16"], default="float32")
     options = parser.parse_args()
 
     torch.set_flush_denormal(True)
     torch.set_num_threads(options.threads)
-    trainer = torch_fast.Trainer(options) if options.arch == "fast" else torch_gpt2.Trainer(options)
+    trainer = trainer_for(options)
 
     def timed_step() -> float:
         start = time.perf_counter()

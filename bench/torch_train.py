@@ -88,7 +88,7 @@ def main() -> None:
     torch.set_flush_denormal(True)
     torch.set_num_threads(options.threads)
     torch.manual_seed(options.seed)
-    trainer = torch_gpt2.Trainer(options, biased=False)
+    trainer = torch_gpt2.Trainer(options, torch_gpt2.Gpt2(options, biased=False))
     result = train(trainer, encode(options.tokenizer, options.text)[0], options)
     scored = score(trainer.model, *encode(options.tokenizer, options.scored), options.context)
     print(json.dumps(result | scored))

@@ -124,7 +124,11 @@ const std::map<std::string_view, Value (*)(BuildContext&)>& builtin_values() {
       {"pi", [](Context) { return Value(std::numbers::pi); }},
       {"inf", [](Context) { return Value(std::numeric_limits<double>::infinity()); }},
       {"vocab", [](Context c) { return Value(static_cast<double>(c.sizes().vocab)); }},
-      {"context", [](Context c) { return Value(static_cast<double>(c.sizes().context)); }},
+      {"context",
+       [](Context c) {
+         const Sizes& sizes = c.sizes();
+         return Value(static_cast<double>(sizes.longest > 0 ? sizes.longest : sizes.context));
+       }},
       {"end_of_document",
        [](Context c) { return Value(static_cast<double>(c.sizes().end_of_document)); }},
       {"training", [](Context c) { return Value(c.mode() == Mode::training ? 1.0 : 0.0); }},

@@ -15,6 +15,12 @@ struct Sizes {
   int64_t batch = 1;
   int64_t end_of_document = -1;  // its token, if the text has any
   int64_t micro_batches = 1;     // how many batches of this size make a step
+  // Pairs come in batches of many lengths. Then `context` is that of this batch's targets, and
+  // these are that of its sources and the model's own context. For both, 0 means `context`.
+  int64_t source = 0;
+  int64_t longest = 0;
+
+  [[nodiscard]] int64_t source_steps() const { return source > 0 ? source : context; }
 };
 
 enum class Mode : uint8_t { training, inference };
@@ -26,6 +32,9 @@ constexpr const char* kTargetsInput = "@targets";
 constexpr const char* kNoiseKeyInput = "@noise";
 // [B, 1, 1, 1]: how many tokens of its text each row has already read. 0 empties its memory.
 constexpr const char* kPastInput = "@past";
+// An encoder's tokens, [B, S, 1, 1], and how many of each row's are not padding, [B, 1, 1, 1].
+constexpr const char* kSourceInput = "@source";
+constexpr const char* kSourceLengthInput = "@source_length";
 // A scalar: which part of the step this is.
 constexpr const char* kMicroBatchInput = "@micro_batch";
 // Its outputs: [B, T, 1, vocab] and [B, T, 1, 1].
@@ -36,6 +45,7 @@ constexpr std::string_view kGaugePrefix = "@gauge/";
 constexpr std::string_view kMemoryPrefix = "memory/";
 
 inline bool has_memory(const Graph& graph) { return has_input(graph, kPastInput); }
+inline bool reads_source(const Graph& graph) { return has_input(graph, kSourceInput); }
 inline Tensor micro_batch(Graph& graph) {
   return graph.input({kMicroBatchInput, InputKind::data, {}, DType::int32});
 }

@@ -16,6 +16,7 @@ const Names& training_settings() {
   static const Names names = {
       "train.lr",       "train.beta1",        "train.beta2",           "train.weight_decay",
       "train.clip",     "train.warmup_share", "train.muon_iterations", "train.schedule",
+      "train.epsilon",  "train.warmup",       "train.batch_tokens",    "train.average",
       kOptimizerSetting};
   return names;
 }

@@ -23,6 +23,31 @@ Tensor past(BuildContext& context) {
   return context.graph().input({kPastInput, InputKind::data, per_row, DType::int32});
 }
 
+bool in_source(Tensor x) { return x.shape().roles[kTime] == Role::padded_time; }
+
+Tensor position_in(BuildContext& context, Tensor x) {
+  return in_source(x) ? iota(context.graph(), kTime, x.shape()[kTime], Role::padded_time)
+                      : position(context);
+}
+
+Value source_tokens(Call call) {
+  const Sizes& sizes = call.context.sizes();
+  return call.context.graph().input(
+      {kSourceInput, InputKind::data,
+       sequence_shape(sizes.batch, sizes.source_steps(), 1, Role::padded_time), DType::int32});
+}
+
+Tensor source_length(BuildContext& context) {
+  const Shape per_row = Shape{}.with(kBatch, context.sizes().batch, Role::batch);
+  return context.graph().input({kSourceLengthInput, InputKind::data, per_row, DType::int32});
+}
+
+// Every query sees all of the source but its padding.
+std::pair<Tensor, Tensor> visible_source(BuildContext& context, int64_t window) {
+  if (window > 0) refuse("attention to the source has no window; leave that out");
+  return {context.graph().constant(0), source_length(context) - 1};
+}
+
 // The first and the last of `keys` keys that each query sees, through a window of that many or
 // through none for 0. Keys beyond the context are a memory, which may not be full yet.
 std::pair<Tensor, Tensor> visible_keys(BuildContext& context, int64_t keys, int64_t window) {
@@ -36,6 +61,20 @@ Tensor in_time(Tensor x) {
   if (x.shape().roles[kTime] == Role::plain)
     refuse("{} has no time axis to move along", to_string(x.shape()));
   return x;
+}
+
+Value shifted(Call call) {
+  const Tensor x = in_time(call.tensor(0));
+  const int64_t steps = call.integer(1, kAnyInteger);
+  if (!in_source(x) || steps >= 0) return shift(x, steps);
+  return shift(select(less(position_in(call.context, x), source_length(call.context)), x, 0),
+               steps);
+}
+
+Value key_position(Call call) {
+  const Tensor keys = call.tensor(0);
+  return iota(call.context.graph(), kChannel,
+              in_source(keys) ? keys.shape()[kTime] : call.context.sizes().context, Role::key_time);
 }
 
 int64_t taps_of(Call call) {
@@ -87,8 +126,10 @@ Value dconv(Call call) {
 Value attend(Call call) {
   const Tensor keys = call.tensor(1);
   const int64_t count = keys.shape()[kTime];
-  auto [first, last] = visible_keys(call.context, count, call.integer(6, 0));
-  if (call.number(7) == 0) last = call.context.graph().constant(static_cast<double>(count - 1));
+  auto [first, last] = in_source(keys) ? visible_source(call.context, call.integer(6, 0))
+                                       : visible_keys(call.context, count, call.integer(6, 0));
+  if (call.number(7) == 0 && !in_source(keys))
+    last = call.context.graph().constant(static_cast<double>(count - 1));
   AttentionOperands operands{call.tensor(0), keys,           call.tensor(2), first,
                              last,           call.number(3), call.tensor(4), call.dropout(5)};
   if (call.tensor(8).constant() != 0.0 || call.tensor(9).constant() != 0.0) {
@@ -104,7 +145,10 @@ Value attend(Call call) {
 
 Value mask_later_keys(Call call) {
   const Tensor x = call.tensor(0);
-  const auto [first, last] = visible_keys(call.context, x.shape().width(), call.integer(2, 0));
+  const auto [first, last] =
+      in_source(x) || in_source(call.tensor(3))
+          ? visible_source(call.context, call.integer(2, 0))
+          : visible_keys(call.context, x.shape().width(), call.integer(2, 0));
   return mask(x, first, last, call.number(1));
 }
 
@@ -182,19 +226,19 @@ std::vector<Builtin> sequence_builtins() {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   // clang-format off
   return {
-      {"position", {}, [](Call c) { return position(c.context); }},
-      {"key_position", {}, [](Call c) {
-         return iota(c.context.graph(), kChannel, c.context.sizes().context, Role::key_time);
-       }},
+      {"source", {}, source_tokens},
+      {"in_source", {{"x"}}, [](Call c) { return in_source(c.tensor(0)) ? 1.0 : 0.0; }},
+      {"position", {{"of", 0}}, [](Call c) { return position_in(c.context, c.tensor(0)); }},
+      {"key_position", {{"of", 0}}, key_position},
       {"distances", {{"count"}}, distances},
-      {"shift", {{"x"}, {"steps"}}, [](Call c) { return shift(in_time(c.tensor(0)), c.integer(1, kAnyInteger)); }},
+      {"shift", {{"x"}, {"steps"}}, shifted},
       {"dconv", {{"x"}, {"taps"}, {"std", 0}}, dconv},
       {"conv", {{"x"}, {"taps"}, {"outputs"}}, conv},
       {"as_keys", {{"x"}}, as_keys},
       {"triangle", {{"x"}}, triangle},
       {"scan", {{"gate"}, {"x"}}, [](Call c) { return in_time(scan(c.tensor(0), c.tensor(1))); }},
       {"scores", {{"q"}, {"k"}}, [](Call c) { return scores(c.tensor(0), c.tensor(1)); }},
-      {"mask", {{"scores"}, {"fill", -kInfinity}, {"window", 0}}, mask_later_keys},
+      {"mask", {{"scores"}, {"fill", -kInfinity}, {"window", 0}, {"keys", 0}}, mask_later_keys},
       {"mix", {{"weights"}, {"v"}}, [](Call c) { return mix(c.tensor(0), c.tensor(1)); }},
       {"attention", {{"q"}, {"k"}, {"v"}, {"scale", 1}, {"bias", 0}, {"dropout", 0}, {"window", 0},
                      {"causal", 1}, {"distance_q", 0}, {"distance_k", 0}}, attend},

@@ -70,6 +70,10 @@ int run_arch_check(const ShapeFlags& flags, const Common& common) {
     refuse("{}: with random weights, a logit changes with {}", architecture.name,
            probe.from_other_rows > 0 ? "another row of the batch" : "a later token");
   }
+  if (probe.from_padding > 0) {
+    refuse("{}: a logit changes with the source's padding; give 'mask' the 'keys' of its scores",
+           architecture.name);
+  }
   if (probe.from_caching > kRoundingLimit) {
     refuse(
         "{}: cached decoding differs from a full pass by {:.2g} of the largest logit; the model "

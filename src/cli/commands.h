@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "compare/compare.h"
+#include "decode/beam.h"
 #include "decode/generate.h"
 #include "search/search.h"
 
@@ -71,6 +72,16 @@ struct ReportFlags {
   std::string out;
 };
 
+struct TranslateFlags {
+  std::string model;
+  std::string input = "-";
+  BeamOptions beam;
+  bool numbered = false;
+  int64_t batch = 32;
+  std::string prefix;
+  std::string prefix_file;
+};
+
 struct ScoreFlags {
   std::string metric;  // "bleu", "chrf" or "brackets"
   std::string output = "-";
@@ -81,6 +92,7 @@ struct ScoreFlags {
   bool lower = false;
   std::string segmentation = "13a";
   std::string rules;
+  bool reference_tags = false;
 };
 
 // Of the hidden command that a search starts its workers with.
@@ -98,6 +110,8 @@ int run_search_report(const fs::path& folder, const fs::path& page, const Common
 int run_report(const ReportFlags& flags, const Common& common);
 int run_eval(const EvalFlags& flags, const Common& common);
 int run_generate(GenerateFlags flags, const Common& common);
+// Also parses.
+int run_translate(const TranslateFlags& flags, ModelKind kind, const Common& common);
 int run_score(const ScoreFlags& flags, const Common& common);
 int run_bench(const BenchFlags& flags, const Common& common);
 int run_arch_list(const Common& common);

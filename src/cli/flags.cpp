@@ -183,6 +183,43 @@ void add_train_flags(CLI::App& app, TrainOptions& o, std::vector<std::string>* e
                });
 }
 
+// What `train` has, and a race or a search has not.
+void add_pair_flags(CLI::App& app, TrainOptions& o) {
+  add_integer(
+      app, "--average", o.average, 1, kMostAveraged,
+      "The model is the mean of the weights at the last N validations [the architecture's]");
+  app.option_defaults()->group("Translation and parsing, in place of FILE");
+  add_text(app, "--source", o.source, "FILE", "Sentences, one to a line");
+  add_text(app, "--target", o.target, "FILE", "Their translations, line by line");
+  add_text(app, "--valid-source", o.valid_source, "FILE", "The same for validation [held out]");
+  add_text(app, "--valid-target", o.valid_target, "FILE", "And their translations");
+  add_text(app, "--pairs", o.pairs, "FILE", "Both sides, as TSV or JSON Lines; so may --valid be");
+  add_text(app, "--trees", o.trees, "FILE", "Penn-style trees, to train a parser; so is --valid");
+  add_integer(app, "--batch-tokens", o.batch_tokens, 1, kLargestSize,
+              "Tokens in a step, on the longer side [the architecture's]");
+  add_text(app, "--normalize", o.normalize, "FORM",
+           "nfc, for all that the model reads, or none [none]")
+      ->check(CLI::IsMember({"nfc", "none"}));
+}
+
+void add_translate_flags(CLI::App& app, TranslateFlags& flags) {
+  add_text(app, "MODEL", flags.model, "", "A model's folder")->required();
+  add_text(app, "FILE", flags.input, "", "One sentence to a line [standard input]");
+  add_integer(app, "--beam", flags.beam.width, 1, 1024, "Hypotheses to keep; 1 is greedy [4]");
+  add_real(app, "--length-penalty", flags.beam.alpha, "More favours longer outputs [0.6]");
+  add_integer(app, "--n-best", flags.beam.best, 1, 1024,
+              "Print so many for each line: its number, a score and the text, between tabs")
+      ->each([&flags](const std::string& /*value*/) { flags.numbered = true; });
+  add_integer(app, "--batch", flags.batch, 1, 4096,
+              "Lines at once; does not change the result [32]");
+  if (app.get_name() == "parse") return;
+  CLI::Option* const same =
+      add_text(app, "--prefix", flags.prefix, "TEXT", "Start every output so");
+  add_text(app, "--prefix-file", flags.prefix_file, "FILE",
+           "The start of each output, line by line")
+      ->excludes(same);
+}
+
 void add_compare_flags(CLI::App& app, CompareOptions& o) {
   add_train_flags(app, o.train, &o.entrants);
   app.option_defaults()->group("Race");
@@ -297,6 +334,8 @@ void add_score_flags(CLI::App& app, ScoreFlags& flags) {
   add_seed(app, flags.seed, "For the bootstrap [1]");
   if (metric == "brackets") {
     add_text(app, "--rules", flags.rules, "FILE", "One of EVALB's parameter files [Collins's]");
+    app.add_flag("--reference-tags", flags.reference_tags,
+                 "Use the reference's tags, so that a wrong one leaves no sentence out");
   } else {
     app.add_flag("--lowercase", flags.lower, "Ignore case");
   }
@@ -365,6 +404,7 @@ int run_command_line(int count, const char* const* arguments) {
   ReportFlags report;
   EvalFlags eval;
   GenerateFlags generate;
+  TranslateFlags translate;
   ScoreFlags score;
   BenchFlags bench;
   ShapeFlags shape;
@@ -377,13 +417,14 @@ int run_command_line(int count, const char* const* arguments) {
   };
 
   bool dry_run = false;
-  CLI::App& trainer = command(app, "train", "Train a language model on text",
+  CLI::App& trainer = command(app, "train", "Train a language model, a translator or a parser",
                               "headway train book.txt --out model --time 5m", [&] {
                                 return dry_run ? run_dry(train, common) : run_train(train, common);
                               });
   CLI::Option* const dry =
       trainer.add_flag("--dry-run", dry_run, "Show the plan, and train nothing");
   add_train_flags(trainer, train);
+  add_pair_flags(trainer, train);
   dry->excludes("--resume");
   add_eval_flags(command(app, "eval", "Score a model on text", "headway eval model test.txt",
                          [&] { return run_eval(eval, common); }),
@@ -392,6 +433,15 @@ int run_command_line(int count, const char* const* arguments) {
                              "headway generate model --prompt \"Once upon a\" --tokens 100",
                              [&] { return run_generate(generate, common); }),
                      generate);
+  add_translate_flags(
+      command(app, "translate", "Translate sentences",
+              "headway translate model < test.en > output.de",
+              [&] { return run_translate(translate, ModelKind::translator, common); }),
+      translate);
+  add_translate_flags(command(app, "parse", "Parse sentences into trees",
+                              "headway parse model < words.txt > output.ptb",
+                              [&] { return run_translate(translate, ModelKind::parser, common); }),
+                      translate);
   add_compare_flags(
       command(app, "compare", "Race architectures to the same quality",
               "headway compare book.txt --arch vanilla --arch primer-ez --time 30s --out race",

@@ -17,7 +17,7 @@ namespace {
 
 StoredModel open_with_settings(const std::string& folder,
                                const std::vector<std::string>& settings) {
-  StoredModel stored = open_model(folder);
+  StoredModel stored = open_model(folder, ModelKind::language);
   if (settings.empty()) return stored;
   Model& model = stored.model;
   const auto weights_used = [&] {

@@ -14,8 +14,14 @@ void ConsoleObserver::stepped(const Progress& progress) {
 
 void ConsoleObserver::validated(int64_t step, const Score& score, bool is_best) {
   print_note(fmt::format("step {}", step),
-             fmt::format("validation loss {:.4f}, {:.4f} bits per byte{}", score.loss(),
-                         score.bits_per_byte(), is_best ? " (best)" : ""));
+             fmt::format("validation loss {:.4f}, {}{}", score.loss(),
+                         describe_quality(score, kind_), is_best ? " (best)" : ""));
+}
+
+std::string describe_quality(const Score& score, ModelKind kind) {
+  if (kind == ModelKind::language)
+    return fmt::format("{:.4f} bits per byte", score.bits_per_byte());
+  return fmt::format("{} {:.2f}", kind == ModelKind::parser ? "F1" : "BLEU", score.quality);
 }
 
 }  // namespace headway::cli

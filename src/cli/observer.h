@@ -10,13 +10,20 @@ namespace headway::cli {
 class ConsoleObserver final : public TrainObserver {
  public:
   void note(std::string_view topic, const std::string& text) override { print_note(topic, text); }
-  void started() override { defer_interrupts(); }
+  void started(ModelKind kind) override {
+    kind_ = kind;
+    defer_interrupts();
+  }
   bool interrupted() override { return interrupt_requested(); }
   void stepped(const Progress& progress) override;
   void validated(int64_t step, const Score& score, bool is_best) override;
 
  private:
   ProgressBar bar_;
+  ModelKind kind_ = ModelKind::language;
 };
+
+// Such as "1.2345 bits per byte" or "BLEU 31.20".
+std::string describe_quality(const Score& score, ModelKind kind);
 
 }  // namespace headway::cli

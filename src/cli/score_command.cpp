@@ -95,7 +95,8 @@ Scored score_brackets(const Lines& output, const Lines& reference,
   if (!tally.mistaken.empty()) {
     print_note("warning",
                fmt::format("{} of the trees in {} are left out, the first at line {}: their words "
-                           "or their punctuation's tags are not the reference's",
+                           "or their punctuation's tags are not the reference's. For the latter, "
+                           "give --reference-tags",
                            tally.mistaken.size(), output.file, tally.mistaken[0]));
   }
   if (all.valid == 0) refuse("no tree of {} has the words of its reference", output.file);
@@ -104,7 +105,9 @@ Scored score_brackets(const Lines& output, const Lines& reference,
   return {"F1",
           tally.all,
           [](const metrics::Counts& counts) { return metrics::brackets_of(counts).f1; },
-          "rules:" + (flags.rules.empty() ? "collins" : fs::path(flags.rules).filename().string()),
+          fmt::format("rules:{}|tags:{}",
+                      flags.rules.empty() ? "collins" : fs::path(flags.rules).filename().string(),
+                      rules.takes_tags ? "reference" : "own"),
           bracket_line("all", all) +
               bracket_line(fmt::format("up to {} words", rules.short_length), brief),
           figures};
@@ -156,9 +159,10 @@ int run_score(const ScoreFlags& flags, const Common& common) {
   check_inputs(flags);
   std::vector<Lines> references(flags.references.size());
   std::ranges::transform(flags.references, references.begin(), read_lines);
-  const metrics::BracketRules rules = flags.rules.empty()
-                                          ? metrics::usual_bracket_rules()
-                                          : metrics::parse_bracket_rules(read_lines(flags.rules));
+  metrics::BracketRules rules = flags.rules.empty()
+                                    ? metrics::usual_bracket_rules()
+                                    : metrics::parse_bracket_rules(read_lines(flags.rules));
+  rules.takes_tags = flags.reference_tags;
   const auto score_file = [&](const std::string& file) {
     const Lines output = read_lines(file);
     return flags.metric == "bleu"   ? score_bleu(output, references, flags)

@@ -11,7 +11,7 @@ namespace {
 class SearchView final : public search::SearchObserver {
  public:
   void note(std::string_view topic, const std::string& text) override { print_note(topic, text); }
-  void started() override { defer_interrupts(); }
+  void started(ModelKind /*kind*/) override { defer_interrupts(); }
   bool interrupted() override { return interrupt_requested(); }
 
   void advanced(const search::Search& search) override {

@@ -14,21 +14,24 @@ namespace {
 nlohmann::ordered_json summary_json(const TrainResult& result, const fs::path& out) {
   const RunState& state = result.state;
   // NaN, before any validation, is written as null.
-  return {{"steps", state.step},
-          {"tokens", result.tokens},
-          {"parameters", result.parameters},
-          {"train_seconds", state.times.train},
-          {"prepare_seconds", state.times.prepare},
-          {"valid_seconds", state.times.validate},
-          {"save_seconds", state.times.save},
-          {"total_seconds", state.times.total()},
-          {"valid_loss", state.best.loss()},
-          {"valid_bits_per_byte", state.best.bits_per_byte()},
-          {"best_step", std::max<int64_t>(state.best_step, 0)},
-          {"stop_reason", state.finished ? state.stop_reason : "interrupted"},
-          {"peak_memory_bytes", peak_memory()},
-          {"gauges", state.gauges},
-          {"out", out.string()}};
+  nlohmann::ordered_json summary = {
+      {"steps", state.step},
+      {"tokens", result.tokens},
+      {"parameters", result.parameters},
+      {"train_seconds", state.times.train},
+      {"prepare_seconds", state.times.prepare},
+      {"valid_seconds", state.times.validate},
+      {"save_seconds", state.times.save},
+      {"total_seconds", state.times.total()},
+      {"valid_loss", state.best.loss()},
+      {"valid_bits_per_byte", state.best.bits_per_byte()},
+      {"best_step", std::max<int64_t>(state.best_step, 0)},
+      {"stop_reason", state.finished ? state.stop_reason : "interrupted"},
+      {"peak_memory_bytes", peak_memory()},
+      {"gauges", state.gauges},
+      {"out", out.string()}};
+  if (result.kind != ModelKind::language) summary[quality_key(result.kind)] = state.best.quality;
+  return summary;
 }
 
 std::string summary_text(const TrainResult& result, const fs::path& out) {
@@ -37,12 +40,16 @@ std::string summary_text(const TrainResult& result, const fs::path& out) {
   return fmt::format(
       "Trained for {} steps, {} tokens, in {} (preparing {}, validating {}, saving {}; {} in "
       "all).\n"
-      "Validation loss {:.4f}, {:.4f} bits per byte, with the weights of step {}.\n"
-      "Try it: headway generate {}\n",
+      "Validation loss {:.4f}, {}, with the weights of step {}.\n"
+      "Try it: headway {} {}\n",
       state.step, format_count(static_cast<double>(result.tokens)), format_duration(times.train),
       format_duration(times.prepare), format_duration(times.validate), format_duration(times.save),
-      format_duration(times.total()), state.best.loss(), state.best.bits_per_byte(),
-      state.best_step, out.string());
+      format_duration(times.total()), state.best.loss(), describe_quality(state.best, result.kind),
+      state.best_step,
+      result.kind == ModelKind::language ? "generate"
+      : result.kind == ModelKind::parser ? "parse"
+                                         : "translate",
+      out.string());
 }
 
 }  // namespace
@@ -65,7 +72,7 @@ int run_dry(const TrainOptions& options, const Common& common) {
   values.update(nlohmann::ordered_json(settings.texts));
   print_json({{"architecture", model.architecture.name},
               {"settings", values},
-              {"vocab", model.tokenizer.size()},
+              {"vocab", model.vocab()},
               {"context", model.context},
               {"parameters", plan.parameters},
               {"planned_memory_bytes", plan.memory_bytes},
@@ -82,10 +89,13 @@ int run_train(const TrainOptions& options, const Common& common) {
   const RunState& state = result.state;
   if (!state.finished) {
     print_note("interrupted",
-               fmt::format("saved at step {}; continue with{}", state.step,
-                           any_is_piped(options.files) || any_is_piped(options.valid_files)
-                               ? " the same command and --resume"
-                               : ": headway train --resume --out " + options.out.string()));
+               fmt::format(
+                   "saved at step {}; continue with{}", state.step,
+                   any_is_piped(options.files) || any_is_piped(options.valid_files) ||
+                           any_is_piped({options.source, options.target, options.pairs,
+                                         options.trees, options.valid_source, options.valid_target})
+                       ? " the same command and --resume"
+                       : ": headway train --resume --out " + options.out.string()));
   } else if (state.stop_reason == "early") {
     print_note("early stop",
                "the text is used up and validation is getting worse; more text or more dropout "

@@ -20,7 +20,7 @@ class RunWatcher final : public TrainObserver {
   RunWatcher(TrainObserver& outer, double seconds_done, double own_seconds, double seconds_left)
       : outer_(outer), done_(seconds_done), own_(own_seconds), left_(seconds_left) {}
 
-  void started() override { outer_.started(); }
+  void started(ModelKind kind) override { outer_.started(kind); }
   bool interrupted() override { return outer_.interrupted(); }
 
   void stepped(const Progress& progress) override {

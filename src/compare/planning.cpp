@@ -117,10 +117,11 @@ PlannedRace plan_race(const CompareOptions& options, const std::shared_ptr<Backe
   race.hardware = describe_hardware(*backend);
 
   int64_t passage = 1;  // one order for all, so the longest that any needs
-  for (const Candidate& candidate : candidates)
-    passage = std::max(
-        passage,
-        choose_recipe(candidate.architecture, {kDefaultVocabulary, kDefaultContext}, {}).passage);
+  for (const Candidate& candidate : candidates) {
+    constexpr Sizes kUsual{kDefaultVocabulary, kDefaultContext};
+    check_architecture_suits(candidate.architecture, kUsual, ModelKind::language);
+    passage = std::max(passage, choose_recipe(candidate.architecture, kUsual, {}).passage);
+  }
   std::vector<int64_t> dense;
   std::vector<Decodable> decodable;
   for (auto& [entrant, architecture, own] : candidates) {

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "decode/decoder.h"
+#include "decode/pair_decoder.h"
 #include "model/weights.h"
 #include "support/fail.h"
 #include "support/numbers.h"
@@ -28,6 +29,18 @@ class FullPass {
   }
 
   [[nodiscard]] const Shape& shape() const { return shape_; }
+
+  // Each row's source, padded to the context with `filler`.
+  void set_sources(const std::vector<std::vector<TokenId>>& sources, TokenId filler) {
+    std::vector<TokenId> tokens(shape_.rows(), filler);
+    std::vector<int32_t> lengths(sources.size());
+    for (size_t row = 0; row < sources.size(); ++row) {
+      std::ranges::copy(sources[row], &tokens[row * shape_[kTime]]);
+      lengths[row] = static_cast<int32_t>(sources[row].size());
+    }
+    program_.write(kSourceInput, tokens);
+    program_.write(kSourceLengthInput, lengths);
+  }
 
   // The logits, after changing every token from number `changed_from` of the batch on.
   std::vector<float> logits(int64_t changed_from, int64_t segment = 0) {
@@ -63,11 +76,49 @@ double relative_change(std::span<const float> from, std::span<const float> to) {
   return change / largest;
 }
 
+// For two rows.
+std::vector<std::vector<TokenId>> probe_sources(const Shape& logits) {
+  const std::vector<TokenId> tokens = probe_tokens(logits, 2);
+  return {{tokens.begin(), tokens.begin() + ceil_div(logits[kTime], 2)},
+          {tokens.begin() + logits[kTime], tokens.end()}};
+}
+
+Probe probe_translator(const Architecture& architecture, const Sizes& sizes, const Graph& graph,
+                       Workspace& workspace) {
+  FullPass pass(graph, workspace);
+  initialise_with_noise(workspace, parameters_of(graph), 0);
+  Probe probe = probe_causality(graph, workspace);
+  const auto sources = probe_sources(pass.shape());
+  pass.set_sources(sources, 0);
+  const std::vector<float> full = pass.logits(pass.shape().rows());
+  pass.set_sources(sources, 1);
+  probe.from_padding = relative_change(full, pass.logits(pass.shape().rows()));
+
+  Sizes wider = sizes;
+  wider.source = sizes.context + 3;
+  PairDecoder decoder(architecture, wider, workspace);
+  decoder.start(sources, 1);
+  const std::vector<TokenId> tokens = probe_tokens(pass.shape(), 0);
+  std::vector<float> cached(full.size());
+  for (int64_t step = 0; step < sizes.context; ++step) {
+    const auto answers = decoder.feed(std::array{tokens[step], tokens[sizes.context + step]});
+    for (int64_t row = 0; row < 2; ++row) {
+      // Log-probabilities are the logits less a constant.
+      const int64_t at = (row * sizes.context + step) * sizes.vocab;
+      for (int64_t i = 0; i < sizes.vocab; ++i)
+        cached[at + i] = answers[row * sizes.vocab + i] - answers[row * sizes.vocab] + full[at];
+    }
+  }
+  probe.from_caching = relative_change(full, cached);
+  return probe;
+}
+
 }  // namespace
 
 Probe probe_causality(const Graph& graph, Workspace& workspace) {
   FullPass pass(graph, workspace);
   const int64_t context = pass.shape()[kTime];
+  if (reads_source(graph)) pass.set_sources(probe_sources(pass.shape()), 0);
   // The second segment, so that a memory has its part in the result.
   const auto logits = [&](int64_t changed_from) {
     pass.logits(changed_from == context ? context : pass.shape().rows());
@@ -88,9 +139,11 @@ Probe probe_causality(const Graph& graph, Workspace& workspace) {
 Probe probe_architecture(const Architecture& architecture, int64_t vocab, int64_t context,
                          const std::shared_ptr<Backend>& backend) {
   Workspace workspace(backend);
+  const Graph graph = lower(architecture, {vocab, context, 2}, Mode::inference);
+  if (reads_source(graph))
+    return probe_translator(architecture, {vocab, context, 2}, graph, workspace);
   Decoder decoder(architecture, {vocab, context}, workspace);
   initialise_with_noise(workspace, parameters_of(decoder.graph()), 0);
-  const Graph graph = lower(architecture, {vocab, context, 2}, Mode::inference);
   Probe probe = probe_causality(graph, workspace);
 
   FullPass pass(graph, workspace);

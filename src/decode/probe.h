@@ -14,6 +14,7 @@ struct Probe {
   double from_later_tokens = 0;  // when later tokens change; must be 0
   double from_other_rows = 0;    // when another row of the batch changes; must be 0
   double from_caching = 0;       // between the cached decoder and a full pass; rounding only
+  double from_padding = 0;       // when the padding of an encoder's input changes; must be 0
 };
 
 // For a graph of two rows whose weights are in `workspace`. Leaves `from_caching` at 0.

@@ -76,7 +76,7 @@ void check_size(const Shape& shape) {
 }
 
 std::string to_string(const Shape& shape) {
-  constexpr std::array kPrefixes = {"", "batch ", "time ", "source ", "keys "};
+  constexpr std::array kPrefixes = {"", "batch ", "time ", "known ", "keys ", "source "};
   std::vector<std::string> axes;
   for (int axis = 0; axis < kRank; ++axis) {
     const Role role = shape.roles[axis];

@@ -19,8 +19,9 @@ enum class Role : uint8_t {
   plain,
   batch,
   time,         // the axis that a decoder generates along
-  source_time,  // a sequence that is known in full: an encoder's input, a cache
+  source_time,  // a sequence that is known in full: a memory, a cache
   key_time,     // the last axis of attention scores
+  padded_time,  // an encoder's input: known in full, with a length for each row
 };
 
 constexpr int kBatch = 0;

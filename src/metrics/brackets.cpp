@@ -28,23 +28,6 @@ bool are_equal(const std::string& a, const std::string& b, const BracketRules::P
   return a == b || pairs.contains({a, b});
 }
 
-// Without deleted words and labels, the phrases that this leaves empty, and functions such as -SBJ.
-Tree as_scored(const Tree& tree, const BracketRules& rules) {
-  Tree scored;
-  std::vector<size_t> kept_before = {0};
-  for (const Leaf& leaf : tree.leaves) {
-    if (!rules.deleted.contains(leaf.tag)) scored.leaves.push_back(leaf);
-    kept_before.push_back(scored.leaves.size());
-  }
-  for (const auto& [label, begin, end] : tree.phrases) {
-    Phrase phrase{label.substr(0, label.find_first_of("-=", 1)), kept_before[begin],
-                  kept_before[end]};
-    if (phrase.begin < phrase.end && !rules.deleted.contains(phrase.label))
-      scored.phrases.push_back(std::move(phrase));
-  }
-  return scored;
-}
-
 bool cross(const Phrase& a, const Phrase& b) {
   return a.begin < b.begin ? b.begin < a.end && a.end < b.end
                            : b.begin < a.begin && a.begin < b.end && b.end < a.end;
@@ -115,8 +98,13 @@ int64_t sentence_length(const Tree& tree, const BracketRules& rules) {
 }
 
 Counts bracket_counts(const Tree& output, const Tree& reference, const BracketRules& rules) {
-  const Tree found = as_scored(output, rules);
-  const Tree wanted = as_scored(reference, rules);
+  const std::vector<Leaf> words = without_labels(reference, rules.uncounted).leaves;
+  Tree tagged = output;
+  for (size_t i = 0; rules.takes_tags && output.leaves.size() == words.size() && i < words.size();
+       ++i)
+    tagged.leaves[i].tag = words[i].tag;
+  const Tree found = without_labels(tagged, rules.deleted);
+  const Tree wanted = without_labels(reference, rules.deleted);
   const bool same_words = std::ranges::equal(
       found.leaves, wanted.leaves,
       [&](const Leaf& a, const Leaf& b) { return are_equal(a.word, b.word, rules.equal_words); });

@@ -13,7 +13,8 @@ struct BracketRules {
   using Pairs = std::set<std::pair<std::string, std::string>>;  // each in both orders
 
   bool labelled = true;
-  int64_t short_length = 40;          // the sentences up to it are also reported apart
+  bool takes_tags = false;    // the output gets the reference's, so that both lose the same words
+  int64_t short_length = 40;  // the sentences up to it are also reported apart
   std::set<std::string> deleted{};    // such a tag takes its word with it
   std::set<std::string> uncounted{};  // tags that add nothing to a sentence's length
   Pairs equal_labels{};

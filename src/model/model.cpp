@@ -1,5 +1,6 @@
 #include "model/model.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "model/sealed_json.h"
@@ -13,7 +14,19 @@ namespace {
 using nlohmann::json;
 
 constexpr SealedFormat kFormat{"headway-model", 1};
-constexpr const char* kKind = "language-model";
+
+struct KindNames {
+  std::string_view stored;
+  std::string_view spoken;
+  std::string_view use;
+};
+
+constexpr std::array<KindNames, 3> kKinds = {
+    {{"language-model", "a language model", "'headway generate' or 'headway eval'"},
+     {"translator", "a translator", "'headway translate', and 'headway score' on its output"},
+     {"parser", "a parser", "'headway parse', and 'headway score' on its output"}}};
+
+const KindNames& names_of(ModelKind kind) { return kKinds.at(static_cast<size_t>(kind)); }
 
 json read_config(const fs::path& folder) {
   const fs::path path = folder / kConfigFile;
@@ -55,13 +68,16 @@ void StoredModel::load_weights(Workspace& workspace, const std::vector<Input>& p
 
 void save_description(const fs::path& folder, const Model& model, const std::string& training) {
   json config = {
-      {"kind", kKind},
+      {"kind", names_of(model.kind).stored},
       {"architecture", write_checked(folder, kArchitectureFile, to_string(model.architecture))},
       {"tokenizer", write_checked(folder, model.tokenizer.file_name(), model.tokenizer.stored())},
       {"vocab", model.tokenizer.size()},
       {"context", model.context},
       {"ends_documents", model.ends_documents},
       {"text_fields", model.text_fields},
+      {"normalize", model.composes ? "nfc" : "none"},
+      {"symbols", model.symbols},
+      {"longest_source", model.longest_source},
       {"training", json::parse(training)}};
   config["architecture"]["name"] = model.architecture.name;
   const Settings settings = settings_of(model.architecture, model.sizes(1));
@@ -74,18 +90,49 @@ void save_description(const fs::path& folder, const Model& model, const std::str
 StoredModel open_model(const fs::path& folder) {
   const json config = read_config(folder);
   try {
-    if (config.at("kind") != kKind)
+    const auto* const kind =
+        std::ranges::find(kKinds, config.at("kind").get<std::string>(), &KindNames::stored);
+    if (kind == kKinds.end())
       refuse("{} is a model of the kind {}, which needs a newer Headway", folder.string(),
              config.at("kind").dump());
     Model model{parse_architecture(read_checked(folder, config.at("architecture")),
                                    (folder / kArchitectureFile).string()),
                 Tokenizer::parse(read_checked(folder, config.at("tokenizer")), folder.string()),
                 config.at("context"), config.at("ends_documents"), config.at("text_fields")};
+    model.kind = static_cast<ModelKind>(kind - kKinds.begin());
+    model.composes = config.value("normalize", "none") == "nfc";
+    model.longest_source = config.value("longest_source", model.longest_source);
+    model.symbols = config.value("symbols", model.symbols);
     model.architecture.name = config.at("architecture").at("name");
     return {std::move(model), folder, config.at("training").dump()};
   } catch (const json::exception& error) {
     refuse("{} is damaged: {}", (folder / kConfigFile).string(), error.what());
   }
+}
+
+StoredModel open_model(const fs::path& folder, ModelKind wanted) {
+  StoredModel stored = open_model(folder);
+  if (const KindNames& own = names_of(stored.model.kind); stored.model.kind != wanted)
+    refuse("{} is {}, not {}; use {}", folder.string(), own.spoken, names_of(wanted).spoken,
+           own.use);
+  return stored;
+}
+
+void check_architecture_suits(const Architecture& architecture, const Sizes& sizes,
+                              ModelKind kind) {
+  const Graph graph = lower(architecture, sizes, Mode::training);
+  if (kind == ModelKind::language && reads_source(graph)) {
+    refuse(
+        "{} has an encoder, so it learns from pairs and not from plain text; use 'headway train "
+        "--source FILE --target FILE'",
+        architecture.name);
+  }
+  if (kind != ModelKind::language && !reads_source(graph)) {
+    refuse("{} never reads source(), so it cannot be {}; use --arch transformer, or extend that",
+           architecture.name, names_of(kind).spoken);
+  }
+  if (kind != ModelKind::language && has_memory(graph))
+    refuse("{} has a memory, but pairs do not follow one another", architecture.name);
 }
 
 }  // namespace headway

@@ -6,6 +6,7 @@
 
 #include "arch/lower.h"
 #include "backend/workspace.h"
+#include "text/pair_batches.h"
 #include "text/tokenizer.h"
 
 namespace headway {
@@ -14,6 +15,8 @@ constexpr const char* kConfigFile = "config.json";
 constexpr const char* kArchitectureFile = "model.arch";
 constexpr const char* kWeightsFile = "model.safetensors";
 
+enum class ModelKind : uint8_t { language, translator, parser };
+
 struct Model {
   Architecture architecture;
   Tokenizer tokenizer;
@@ -21,9 +24,19 @@ struct Model {
   // Whether it learned from records, and so knows the token that ends a document.
   bool ends_documents = false;
   std::vector<std::string> text_fields{};
+  ModelKind kind = ModelKind::language;
+  int64_t longest_source = 0;          // that it has learned from, in tokens with the end
+  bool composes = false;               // whether its text is put in Unicode's form NFC
+  std::vector<std::string> symbols{};  // a parser's brackets and tags, whose ids follow the text's
 
+  [[nodiscard]] int64_t vocab() const { return tokenizer.size() + std::ssize(symbols); }
   [[nodiscard]] Sizes sizes(int64_t batch) const {
-    return {tokenizer.size(), context, batch, ends_documents ? tokenizer.end_of_document() : -1};
+    return {vocab(), context, batch, ends_documents ? tokenizer.end_of_document() : -1};
+  }
+  // For a batch of pairs.
+  [[nodiscard]] Sizes sizes(const PairShape& shape) const {
+    return {vocab(), shape.target, shape.rows, tokenizer.end_of_document(),
+            1,       shape.source, context};
   }
   // What stands before the first token of a text: the end of a document, or else of a line.
   [[nodiscard]] TokenId start_token() const;
@@ -42,5 +55,10 @@ void save_description(const fs::path& folder, const Model& model, const std::str
 
 // Throws if a file is missing, has been edited, or comes from a newer Headway.
 StoredModel open_model(const fs::path& folder);
+// Also if it is of another kind, and names the command that suits it.
+StoredModel open_model(const fs::path& folder, ModelKind wanted);
+
+// Throws unless the architecture has an encoder exactly if that kind of model needs one.
+void check_architecture_suits(const Architecture& architecture, const Sizes& sizes, ModelKind kind);
 
 }  // namespace headway

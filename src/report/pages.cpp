@@ -112,7 +112,9 @@ std::string run_page(const fs::path& folder) {
                {"parameters", std::to_string(count_elements(parameters_of(
                                   lower(model.architecture, model.sizes(1), Mode::training))))},
                {"budget", describe_budget(recipe)},
-               {"batch", fmt::format("{} sequences of {} tokens", recipe.batch, model.context)},
+               {"batch", model.kind == ModelKind::language
+                             ? fmt::format("{} sequences of {} tokens", recipe.batch, model.context)
+                             : describe_batch(recipe)},
                {"optimizer", describe(recipe.optimizer, recipe.schedule.peak)}}};
   std::string body;
   if (has_checkpoint(folder)) {

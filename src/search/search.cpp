@@ -185,7 +185,7 @@ Search run_search(const SearchOptions& options, const Backend& backend, Workers&
   Journal journal(out / kJournalFile, true);
   const RunSetup seed = open_seed(out);
   Runner runner(search, seed, out, journal, workers, observer, clock);
-  observer.started();
+  observer.started(ModelKind::language);
   try {
     if (!earlier) calibrate(runner, options);
     describe_terms(search.terms, workers.size(), observer);

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
+#include <memory>
 
 #include "support/fail.h"
 
@@ -107,6 +109,29 @@ std::u32string lower_case(std::u32string_view text) {
     }
   }
   return lower;
+}
+
+std::string compose(std::string_view text) {
+  if (std::ranges::all_of(text, [](char byte) { return static_cast<uint8_t>(byte) < 0x80U; }))
+    return std::string(text);
+  utf8proc_uint8_t* bytes = nullptr;
+  const auto length =
+      utf8proc_map(reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &bytes,
+                   static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE));
+  const std::unique_ptr<void, decltype(&std::free)> owner(bytes, std::free);
+  if (length < 0) fail("cannot normalise the text: {}", utf8proc_errmsg(length));
+  return {bytes, bytes + length};
+}
+
+std::string_view trim(std::string_view text) {
+  const auto is_space = [](std::string_view character) {
+    return !character.empty() && is_white_space(code_points(character)[0]);
+  };
+  while (is_space(text.substr(0, character_length(text))))
+    text.remove_prefix(character_length(text));
+  while (!text.empty() && is_space(text.substr(character_boundary(text, text.size() - 1))))
+    text = text.substr(0, character_boundary(text, text.size() - 1));
+  return text;
 }
 
 CharacterKind character_kind(std::string_view text) {

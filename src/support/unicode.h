@@ -31,6 +31,13 @@ char major_category(char32_t code);
 // By Unicode's full rules for no particular language, in which a final sigma has a form of its own.
 std::u32string lower_case(std::u32string_view text);
 
+// Valid `text` in Unicode's form NFC, in which a letter and its accents are one character if they
+// can be.
+std::string compose(std::string_view text);
+
+// Without the white space at either end.
+std::string_view trim(std::string_view text);
+
 enum class CharacterKind : uint8_t { letter, digit, other };  // a combining mark is a letter
 
 // Of the character that `text` starts with.

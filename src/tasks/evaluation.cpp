@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compile/hoisting.h"
+#include "model/batch_input.h"
 #include "support/fail.h"
 #include "support/numbers.h"
 #include "text/batches.h"
@@ -71,9 +72,7 @@ Score Scorer::score(const TokenFile& text, const ScoreOptions& options) {
                   std::span(batch.tokens).subspan(row * context, context),
                   std::span(batch.targets).subspan(row * context, context));
     }
-    program_.write(kTokensInput, batch.tokens);
-    program_.write(kTargetsInput, batch.targets);
-    program_.write(kPastInput, batch.past);
+    write_batch(program_, batch);
     program_.run();
     program_.read(kLossOutput, losses);
     for (size_t i = 0; i < losses.size(); ++i) {

@@ -15,6 +15,7 @@ struct Score {
   int64_t tokens = 0;
   int64_t bytes = 0;
   double nats = 0;
+  double quality = NAN;  // of its own outputs: a translator's BLEU, or a parser's F1
 
   [[nodiscard]] double loss() const { return nats / static_cast<double>(tokens); }
   [[nodiscard]] double perplexity() const { return std::exp(loss()); }

@@ -16,12 +16,18 @@ inline int32_t past_input(int64_t tokens) {
 
 // Tokens and targets are [rows, context]. A target of -1 is not scored.
 struct Batch {
-  Batch(int64_t rows, int64_t context)
-      : tokens(rows * context), targets(rows * context), past(rows) {}
+  Batch(int64_t rows, int64_t context, int64_t source_steps = 0)
+      : tokens(rows * context),
+        targets(rows * context),
+        past(rows),
+        source(rows * source_steps),
+        source_lengths(rows) {}
 
   std::vector<TokenId> tokens;
   std::vector<TokenId> targets;
-  std::vector<int32_t> past;  // for each row, how many tokens just before it that row has read
+  std::vector<int32_t> past;    // for each row, how many tokens just before it that row has read
+  std::vector<TokenId> source;  // [rows, source_steps], for an encoder
+  std::vector<int32_t> source_lengths;
 };
 
 // Where sequence number `sequence` starts in a text of `tokens`, which is read as a ring. Each

@@ -79,9 +79,7 @@ Tokenizer fit_tokenizer(const SplitText& text, const std::string& kind, int64_t 
   const double share = std::min(bytes / static_cast<double>(text.train.bytes), 1.0);
   const std::vector<std::string> sample = sample_of(text, share);
   const int64_t records = std::llround(share * static_cast<double>(text.train.records));
-  Tokenizer tokenizer = kind == "bpe"     ? train_subwords(sample, vocab, records)
-                        : kind == "words" ? train_words(sample, vocab)
-                                          : train_characters(sample, vocab);
+  Tokenizer tokenizer = train_tokenizer(sample, kind, vocab, records);
   cache.write(key, "tokenizer", tokenizer.stored());
   return tokenizer;
 }

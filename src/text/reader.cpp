@@ -51,7 +51,8 @@ void add_folder(const fs::path& folder, const fs::path& skipped, std::vector<Sou
 }
 
 // Calls take(piece, line number) for the cleaned pieces of one file.
-void read_pieces(const Source& source, const std::function<void(std::string_view, int64_t)>& take) {
+void read_pieces(const Source& source, const std::function<void(std::string_view, int64_t)>& take,
+                 bool strict = true) {
   TextDecoder decoder;
   std::string pending;
   int64_t line = 1;
@@ -60,7 +61,7 @@ void read_pieces(const Source& source, const std::function<void(std::string_view
     std::string_view rest = pending;
     while (rest.size() > keep) {
       const std::string_view piece = rest.substr(0, first_piece_length(rest, kLongestPiece));
-      if (const size_t valid = valid_utf8_length(piece); valid < piece.size()) {
+      if (const size_t valid = valid_utf8_length(piece); strict && valid < piece.size()) {
         refuse_invalid_utf8(source.name, line, piece[valid]);
       }
       take(piece, line);
@@ -99,6 +100,7 @@ void read_pieces(const Source& source, const std::function<void(std::string_view
     read_decompressed(File::open(source.name), source.name, add_block);
   }
   decoder.finish(pending);
+  if (pending.empty() && empty && !strict) return;
   if (pending.empty() && empty) refuse("{} is empty", source.name);
   if (!pending.ends_with('\n')) pending += '\n';
   drain(0);
@@ -149,6 +151,20 @@ void read_records(const Source& source, const TextFormat& format, const Take& ta
   if (empty) refuse("{} is empty: no record has any text", source.name);
 }
 
+Lines lines_of(const std::string& path, bool strict) {
+  std::error_code unknown;
+  if (fs::is_directory(path, unknown)) refuse("{} is a folder; name a file", path);
+  const fs::path scratch = fs::temp_directory_path(unknown);
+  const Source source = open_text({path}, {}, unknown ? "." : scratch).sources[0];
+  Lines read{source.name};
+  const auto add = [&](std::string_view piece, int64_t line) {
+    read.lines.resize(line);
+    read.lines.back() += piece.substr(0, piece.find('\n'));
+  };
+  read_pieces(source, add, strict);
+  return read;
+}
+
 }  // namespace
 
 Text open_text(const std::vector<std::string>& paths, const TextFormat& format,
@@ -188,18 +204,8 @@ void read_text(const Text& text, const Take& take) {
   }
 }
 
-Lines read_lines(const std::string& path) {
-  std::error_code unknown;
-  if (fs::is_directory(path, unknown)) refuse("{} is a folder; name a file", path);
-  const fs::path scratch = fs::temp_directory_path(unknown);
-  const Source source = open_text({path}, {}, unknown ? "." : scratch).sources[0];
-  Lines read{source.name};
-  read_pieces(source, [&](std::string_view piece, int64_t line) {
-    read.lines.resize(line);
-    read.lines.back() += piece.substr(0, piece.find('\n'));
-  });
-  return read;
-}
+Lines read_lines(const std::string& path) { return lines_of(path, true); }
+Lines read_raw_lines(const std::string& path) { return lines_of(path, false); }
 
 size_t first_piece_length(std::string_view text, size_t most) {
   const std::string_view start = text.substr(0, most);

@@ -54,6 +54,8 @@ struct Lines {
 };
 
 Lines read_lines(const std::string& path);
+// The same, but a line may be invalid UTF-8, and there may be none.
+Lines read_raw_lines(const std::string& path);
 
 // The length of the first piece of `text`, at most `most`: up to a line end, or else to the start
 // of a word, or else to the start of a character.

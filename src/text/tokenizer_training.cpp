@@ -142,4 +142,11 @@ Tokenizer train_subwords(const std::vector<std::string>& sample, int64_t vocab, 
   return Tokenizer::parse(subword_model(tokens), "the new tokenizer");
 }
 
+Tokenizer train_tokenizer(const std::vector<std::string>& sample, const std::string& kind,
+                          int64_t vocab, int64_t records) {
+  return kind == "bpe"     ? train_subwords(sample, vocab, records)
+         : kind == "words" ? train_words(sample, vocab)
+                           : train_characters(sample, vocab);
+}
+
 }  // namespace headway

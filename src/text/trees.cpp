@@ -98,4 +98,36 @@ std::vector<Tree> parse_trees(const Lines& text) {
   return parser.finish();
 }
 
+std::string to_string(const Tree& tree) {
+  std::string text;
+  std::vector<size_t> ends;
+  auto phrase = tree.phrases.begin();
+  for (size_t i = 0; i < tree.leaves.size(); ++i) {
+    for (; phrase != tree.phrases.end() && phrase->begin == i; ++phrase) {
+      if (phrase->end == i) continue;
+      text += fmt::format(" ({}", phrase->label);
+      ends.push_back(phrase->end);
+    }
+    text += fmt::format(" ({} {})", tree.leaves[i].tag, tree.leaves[i].word);
+    for (; !ends.empty() && ends.back() == i + 1; ends.pop_back()) text += ')';
+  }
+  return text.empty() ? text : text.substr(1);
+}
+
+Tree without_labels(const Tree& tree, const std::set<std::string>& deleted) {
+  Tree kept{tree.line};
+  std::vector<size_t> kept_before = {0};
+  for (const Leaf& leaf : tree.leaves) {
+    if (!deleted.contains(leaf.tag)) kept.leaves.push_back(leaf);
+    kept_before.push_back(kept.leaves.size());
+  }
+  for (const auto& [label, begin, end] : tree.phrases) {
+    Phrase phrase{label.substr(0, label.find_first_of("-=", 1)), kept_before[begin],
+                  kept_before[end]};
+    if (phrase.begin < phrase.end && !deleted.contains(phrase.label))
+      kept.phrases.push_back(std::move(phrase));
+  }
+  return kept;
+}
+
 }  // namespace headway

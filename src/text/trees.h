@@ -1,6 +1,7 @@
 // Phrase-structure trees in the Penn Treebank's brackets: (S (NP (NNS dogs)) (VP (VBP bark))).
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -28,5 +29,12 @@ struct Tree {
 // A tree starts on a line of its own, and may go on over indented ones. A blank line between trees
 // gives a tree without leaves.
 std::vector<Tree> parse_trees(const Lines& text);
+
+// Without the words and phrases that have those tags and labels, the phrases that this leaves
+// empty, and functions such as -SBJ.
+Tree without_labels(const Tree& tree, const std::set<std::string>& deleted);
+
+// On one line.
+std::string to_string(const Tree& tree);
 
 }  // namespace headway

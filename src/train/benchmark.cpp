@@ -28,6 +28,8 @@ Benchmark benchmark_step(const Architecture& architecture, const StepSettings& s
       batch.tokens[i] = static_cast<TokenId>(fold_in(first, i) % sizes.vocab);
       batch.targets[i] = static_cast<TokenId>(fold_in(first, i + 1) % sizes.vocab);
     }
+    batch.source = batch.targets;
+    std::ranges::fill(batch.source_lengths, sizes.context);
   };
   std::vector<double> times;
   for (int64_t step = 0; step < kWarmupSteps + steps; ++step) {

@@ -51,11 +51,18 @@ Recipe choose_recipe(const Architecture& architecture, const Sizes& sizes,
   take("train.weight_decay", recipe.optimizer.weight_decay);
   take("train.clip", recipe.optimizer.clip);
   take("train.warmup_share", recipe.schedule.warmup_share);
-  auto iterations = static_cast<double>(recipe.optimizer.muon_iterations);
-  take("train.muon_iterations", iterations);
-  if (!(iterations >= 0 && iterations <= 20) || iterations != std::floor(iterations))
-    refuse("train.muon_iterations must be a whole number from 0 to 20, not {}", iterations);
-  recipe.optimizer.muon_iterations = std::llround(iterations);
+  take("train.epsilon", recipe.optimizer.epsilon);
+  const auto take_count = [&](const char* name, auto& field, double lowest, double highest) {
+    if (!settings.numbers.contains(name)) return;
+    const double count = settings.numbers.at(name);
+    if (!(count >= lowest && count <= highest) || count != std::floor(count))
+      refuse("{} must be a whole number from {} to {}, not {}", name, lowest, highest, count);
+    field = std::llround(count);
+  };
+  take_count("train.muon_iterations", recipe.optimizer.muon_iterations, 0, 20);
+  take_count("train.warmup", recipe.schedule.warmup_steps, 0, 1e12);
+  take_count("train.batch_tokens", recipe.batch_tokens, 0, 1 << 24);
+  take_count("train.average", recipe.average, 1, kMostAveraged);
   if (settings.texts.contains("train.schedule"))
     recipe.schedule.decay = settings.texts.at("train.schedule");
   return with_options(recipe, options);

@@ -10,6 +10,7 @@ constexpr const char* kDefaultArchitecture = "fast";
 constexpr double kDefaultSeconds = 300;
 constexpr int64_t kDefaultContext = 128;
 constexpr int64_t kDefaultVocabulary = 4096;
+constexpr int64_t kMostAveraged = 100;
 // For a model with a memory. Longer passages would leave a short run with few parts of the text.
 constexpr int64_t kMemoryPassage = 8;
 

@@ -7,45 +7,14 @@
 #include "support/fail.h"
 #include "support/numbers.h"
 #include "support/words.h"
+#include "train/averaging.h"
 
 namespace headway {
 namespace {
 
 constexpr int64_t kStepsPerMetric = 10;
 
-// Such that validating costs about a tenth of training. A sampled softmax makes it dearer.
-int64_t validation_gap(const RunSetup& setup, const RunPlans& plans) {
-  const Graph& scoring = plans.scoring.score.graph;
-  const double scored =
-      count_flops(scoring) / static_cast<double>(scoring[scoring.output(kLossOutput)].shape.size());
-  const double trained =
-      plans.step.flops() / static_cast<double>(setup.recipe.batch * setup.model.context);
-  return std::max<int64_t>(std::llround(9 * scored / std::max(trained, 1.0)), 3) *
-         std::min(kValidationSampleTokens, setup.corpus.valid.size());
-}
-
 }  // namespace
-
-RunPlans plan_run(const RunSetup& setup, const Workspace& workspace) {
-  const Recipe& recipe = setup.recipe;
-  const Model& model = setup.model;
-  RunPlans plans{plan_step(model.architecture,
-                           {model.sizes(recipe.batch), recipe.micro_batches, recipe.optimizer,
-                            recipe.seed, recipe.precision},
-                           workspace),
-                 plan_scoring(model, workspace, recipe.batch / recipe.micro_batches)};
-  for (const Input& parameter : plans.scoring.parameters) {
-    if (std::ranges::count(plans.step.parameters, parameter.name, &Input::name) == 0) {
-      refuse("the parameter {} exists only when 'training' is false, so it would never be trained",
-             parameter.name);
-    }
-  }
-  std::vector<const Plan*> all = plans.step.all();
-  all.insert(all.end(), {&plans.scoring.prepare, &plans.scoring.score});
-  workspace.check_memory(all);
-  plans.bytes = workspace.bytes_needed(all);
-  return plans;
-}
 
 TrainingLoop::TrainingLoop(const RunSetup& setup, RunState state, Workspace& workspace,
                            RunFolder& folder, TrainObserver& observer)
@@ -55,19 +24,13 @@ TrainingLoop::TrainingLoop(const RunSetup& setup, RunState state, Workspace& wor
       workspace_(workspace),
       folder_(folder),
       observer_(observer),
-      plans_(plan_run(setup, workspace)),
-      validation_gap_(validation_gap(setup, plans_)),
-      stepper_(plans_.step, workspace),
-      scorer_(setup.model, workspace, plans_.scoring),
-      fill_([&setup](int64_t first, Batch& batch) {
-        const Recipe& recipe = setup.recipe;
-        fill_batch(setup.corpus.train,
-                   {setup.model.context, recipe.batch, recipe.passage, recipe.seed}, first, batch);
-      }) {}
+      course_(make_course(setup, workspace)) {
+  course_->load();
+}
 
 void TrainingLoop::start() {
   charge(state_.times.train);
-  observer_.started();
+  observer_.started(setup_.model.kind);
   folder_.start(setup_.model, to_json(recipe_), workspace_, parameters(), state_);
   charge(state_.times.save);
 }
@@ -76,19 +39,24 @@ void TrainingLoop::restore() {
   charge(state_.times.train);
   folder_.load_checkpoint(workspace_, checkpoint_tensors());
   charge(state_.times.save);
-  observer_.started();
+  observer_.started(setup_.model.kind);
 }
 
 std::vector<Input> TrainingLoop::checkpoint_tensors() const {
-  std::vector<Input> tensors = state_.step == 0 ? std::vector<Input>() : plans_.step.state();
+  std::vector<Input> tensors = state_.step == 0 ? std::vector<Input>() : syllabus().state;
+  std::ranges::copy(averaged_copies(parameters(), recipe_.average, state_.validations),
+                    std::back_inserter(tensors));
   tensors.insert(tensors.end(), parameters().begin(), parameters().end());
   return tensors;
 }
 
+int64_t TrainingLoop::steps_for_epochs() const {
+  const double steps = std::ceil(recipe_.epochs * syllabus().epoch_steps * (1 - 1e-14));
+  return static_cast<int64_t>(std::min(steps, 1e18));
+}
+
 int64_t TrainingLoop::most_steps() const {
-  const double steps = std::ceil(recipe_.epochs * static_cast<double>(setup_.corpus.train.size()) /
-                                 static_cast<double>(step_tokens()));
-  const auto for_epochs = static_cast<int64_t>(std::min(steps, 1e18));
+  const int64_t for_epochs = steps_for_epochs();
   return for_epochs > 0 && recipe_.steps > 0 ? std::min(for_epochs, recipe_.steps)
                                              : std::max(for_epochs, recipe_.steps);
 }
@@ -117,10 +85,9 @@ bool TrainingLoop::validation_due() const {
     };
     return mark(progress()) > mark(state_.validated_progress);
   }
-  const int64_t steps = state_.step - std::max<int64_t>(state_.validated_step, 0);
-  const int64_t tokens = steps * step_tokens();
-  if (steps < 20 || tokens < validation_gap_) return false;
-  return steps >= 1000 || tokens >= setup_.corpus.train.size() ||
+  const auto steps = static_cast<double>(state_.step - std::max<int64_t>(state_.validated_step, 0));
+  if (steps < 20 || steps < syllabus().validation_gap) return false;
+  return steps >= 1000 || steps >= syllabus().epoch_steps ||
          progress() >= state_.validated_progress + 0.1 - 1e-9;
 }
 
@@ -130,7 +97,7 @@ void TrainingLoop::take_step() {
       std::max(most_steps() > 0 ? 1 / static_cast<double>(most_steps()) : 0,
                recipe_.steps > 0 ? 0 : std::max(step_seconds_, 1e-6) / recipe_.seconds);
   const double rate = rate_at(recipe_.schedule, state_.step, start, start + length);
-  const StepResult result = stepper_.run(state_.step, rate, fill_);
+  const StepResult result = course_->step(state_.step, rate);
   if (!std::isfinite(result.loss)) stop_diverged("the loss", state_.step + 1);
   if (!std::isfinite(result.gradient_norm))
     stop_diverged("the gradient of the loss", state_.step + 1);
@@ -141,55 +108,64 @@ void TrainingLoop::take_step() {
   state_.smoothed_loss += (result.loss - state_.smoothed_loss) *
                           std::max(0.05, 1 / static_cast<double>(state_.step + 1));
   latest_loss_ = result.loss;
-  ++state_.step;
+  state_.tokens = std::llround(static_cast<double>(++state_.step) * syllabus().step_tokens);
   if (state_.step % kStepsPerMetric == 0) log_step(result, rate);
   const double left = std::min(
       most_steps() > 0 ? static_cast<double>(most_steps() - state_.step) * step_seconds_ : HUGE_VAL,
       recipe_.steps > 0 ? HUGE_VAL : std::max(recipe_.seconds - state_.times.train, 0.0));
   observer_.stepped({state_.step, std::min(progress(), 1.0), state_.smoothed_loss,
-                     static_cast<double>(step_tokens()) / step_seconds_, left, state_.times.train});
+                     syllabus().step_tokens / step_seconds_, left, state_.times.train});
 }
 
 void TrainingLoop::log_step(const StepResult& result, double rate) {
   std::vector<std::string> gauges;
-  for (const auto& [name, value] : stepper_.gauges()) {
+  for (const auto& [name, value] : course_->gauges()) {
     if (std::isfinite(value)) gauges.push_back(fmt::format(R"("{}":{:.5g})", name, value));
   }
   folder_.add_metrics(fmt::format(
       R"({{"step":{},"tokens":{},"train_seconds":{:.3f},"loss":{:.5f},"lr":{:.5g},"gradient_norm":{:.5g}{}}})",
-      state_.step, state_.step * step_tokens(), state_.times.train, result.loss, rate,
-      result.gradient_norm, gauges.empty() ? "" : R"(,"gauges":{)" + join(gauges, ",") + "}"));
+      state_.step, state_.tokens, state_.times.train, result.loss, rate, result.gradient_norm,
+      gauges.empty() ? "" : R"(,"gauges":{)" + join(gauges, ",") + "}"));
 }
 
 Score TrainingLoop::score_sample() {
   charge(state_.times.train);
   // A run that validates once would only score the same weights twice.
-  const int64_t most =
-      recipe_.validations == 1 ? setup_.corpus.valid.size() : kValidationSampleTokens;
-  const Score score = scorer_.score(setup_.corpus.valid, {.most_tokens = most});
+  const int64_t most = recipe_.validations == 1 ? syllabus().valid_tokens : kValidationSampleTokens;
+  const Score score = course_->score({.most_tokens = most}).value_or(Score{});
   charge(state_.times.validate);
   return score;
 }
 
+void TrainingLoop::log_validation(const Score& score) {
+  folder_.add_metrics(fmt::format(
+      R"({{"step":{},"tokens":{},"train_seconds":{:.3f},"valid_loss":{:.6f},"valid_bits_per_byte":{:.6f}{}}})",
+      state_.step, state_.tokens, state_.times.train, score.loss(), score.bits_per_byte(),
+      std::isnan(score.quality)
+          ? ""
+          : fmt::format(R"(,"{}":{:.2f})", quality_key(setup_.model.kind), score.quality)));
+}
+
 void TrainingLoop::validate() {
+  charge(state_.times.train);
+  swap_in_average(workspace_, parameters(), recipe_.average, state_.validations);
+  charge(state_.times.validate);
   const Score score = score_sample();
   if (!std::isfinite(score.nats)) stop_diverged("the validation loss", state_.step);
   const bool is_best = state_.best_step < 0 || score.nats < state_.best.nats;
   state_.validated_step = state_.step;
-  if (step_seconds_ > 0) state_.gauges = stepper_.gauges();
+  if (step_seconds_ > 0) state_.gauges = course_->gauges();
   std::erase_if(state_.gauges, [](const auto& gauge) { return !std::isfinite(gauge.second); });
   state_.validated_progress = progress();
   state_.worse_validations = is_best ? 0 : state_.worse_validations + 1;
-  folder_.add_metrics(fmt::format(
-      R"({{"step":{},"tokens":{},"train_seconds":{:.3f},"valid_loss":{:.6f},"valid_bits_per_byte":{:.6f}}})",
-      state_.step, state_.step * step_tokens(), state_.times.train, score.loss(),
-      score.bits_per_byte()));
+  log_validation(score);
   if (is_best) {
     folder_.save_weights(workspace_, parameters());
     state_.best = score;
     state_.best_step = state_.step;
   }
-  const bool text_used_up = state_.step * step_tokens() >= setup_.corpus.train.size();
+  swap_out_average(workspace_, parameters(), recipe_.average, state_.validations++);
+  const bool text_used_up = static_cast<double>(state_.step) >= syllabus().epoch_steps;
   if (text_used_up && recipe_.patience > 0 && state_.worse_validations >= recipe_.patience &&
       !budget_spent()) {
     state_.stop_reason = "early";
@@ -215,7 +191,7 @@ void TrainingLoop::save_checkpoint() {
 // The update leaves the weights alone when it meets such a value, so they may yet be the best.
 void TrainingLoop::stop_diverged(std::string_view what, int64_t step) {
   const double loss = score_sample().loss();
-  const double guessing = std::log(static_cast<double>(setup_.model.tokenizer.size()));
+  const double guessing = std::log(static_cast<double>(setup_.model.vocab()));
   if (loss < (state_.best_step < 0 ? std::min(guessing, lowest_saved_loss_) : state_.best.loss()))
     folder_.save_weights(workspace_, parameters());
   throw Diverged(fmt::format(
@@ -226,15 +202,15 @@ void TrainingLoop::stop_diverged(std::string_view what, int64_t step) {
 
 // Scores the best weights on all of the validation text.
 void TrainingLoop::finish() {
-  if (state_.best.tokens < setup_.corpus.valid.size()) {
+  if (!course_->is_whole(state_.best)) {
     const TensorFile best(folder_.path() / kWeightsFile);
     for (const Input& parameter : parameters()) best.load(workspace_, parameter);
-    const Score score = scorer_.score(
-        setup_.corpus.valid, {.keep_going = [&](double) { return !observer_.interrupted(); }});
+    const std::optional<Score> score =
+        course_->score({.keep_going = [&](double) { return !observer_.interrupted(); }});
     charge(state_.times.validate);
-    if (score.tokens < setup_.corpus.valid.size()) return;
-    if (!std::isfinite(score.nats)) stop_diverged("the validation loss", state_.best_step);
-    state_.best = score;
+    if (!score) return;
+    if (!std::isfinite(score->nats)) stop_diverged("the validation loss", state_.best_step);
+    state_.best = *score;
   }
   // Nothing is left to resume, so the optimiser's state, twice the model's size, is dropped.
   state_.finished = true;
@@ -244,7 +220,7 @@ void TrainingLoop::finish() {
 RunState TrainingLoop::run() {
   while (state_.stop_reason.empty()) {
     if (budget_spent()) {
-      const bool by_epochs = state_.step == most_steps() && state_.step != recipe_.steps;
+      const bool by_epochs = recipe_.epochs > 0 && state_.step >= steps_for_epochs();
       state_.stop_reason = by_epochs ? "epochs" : "budget";
       if (state_.validated_step != state_.step) validate();
     } else if (observer_.interrupted()) {

@@ -56,6 +56,8 @@ void for_each_later_field(AnyRecipe& recipe, const Visit& visit) {
   visit("warmup_share", recipe.schedule.warmup_share);
   visit("epochs", recipe.epochs);
   visit("excerpt", recipe.excerpt);
+  visit("batch_tokens", recipe.batch_tokens);
+  visit("average", recipe.average);
 }
 
 }  // namespace
@@ -87,6 +89,8 @@ Recipe with_options(Recipe recipe, const TrainOptions& options) {
   take(recipe.optimizer.clip, options.clip);
   take(recipe.validate_every, options.validate_every);
   take(recipe.patience, options.patience);
+  take(recipe.batch_tokens, options.batch_tokens);
+  take(recipe.average, options.average);
 
   const std::string& decay = recipe.schedule.decay;
   if (decay != "linear" && decay != "trapezoid" && decay != "cosine" && decay != "inverse-root" &&
@@ -97,6 +101,7 @@ Recipe with_options(Recipe recipe, const TrainOptions& options) {
   check_range("the learning rate", recipe.schedule.peak, 0, kHuge);
   check_range("the number of epochs", recipe.epochs, 0, kHuge);
   check_range("the share of warm-up", recipe.schedule.warmup_share, 0, 1);
+  check_range("epsilon", recipe.optimizer.epsilon, 1e-30, 1);
   check_range("beta1", recipe.optimizer.beta1, 0, 1);
   check_range("beta2", recipe.optimizer.beta2, 0, 1);
   check_range("the weight decay", recipe.optimizer.weight_decay, 0, kHuge);
@@ -128,6 +133,14 @@ Precision choose_precision(std::optional<Precision> wanted, const Backend& backe
 
 std::string describe_budget(const Recipe& recipe) {
   return recipe.steps > 0 ? fmt::format("{} steps", recipe.steps) : format_duration(recipe.seconds);
+}
+
+std::string describe_batch(const Recipe& recipe) {
+  std::vector<std::string> limits;
+  if (recipe.batch > 0) limits.push_back(std::to_string(recipe.batch));
+  if (recipe.batch_tokens > 0) limits.push_back(fmt::format("of {} tokens", recipe.batch_tokens));
+  if (recipe.micro_batches > 1) limits.push_back(fmt::format("in {} parts", recipe.micro_batches));
+  return join(limits, " ");
 }
 
 std::string to_json(const Recipe& recipe) {

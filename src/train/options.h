@@ -17,6 +17,14 @@ struct TrainOptions {
   std::vector<std::string> files;
   std::vector<std::string> valid_files;
   std::vector<std::string> text_fields;
+  // In place of `files`: two parallel files, one that holds both sides, or trees.
+  std::string source;
+  std::string target;
+  std::string pairs;
+  std::string trees;
+  std::string valid_source;
+  std::string valid_target;
+  std::string normalize;  // "nfc" or "none"
   fs::path out;
   fs::path cache_folder;
   fs::path from;
@@ -32,6 +40,7 @@ struct TrainOptions {
   std::optional<int64_t> steps;
   std::optional<double> seconds;
   std::optional<int64_t> batch;
+  std::optional<int64_t> batch_tokens;
   std::optional<int64_t> micro_batches;
   std::optional<uint64_t> seed;
   std::optional<int64_t> passage;
@@ -49,6 +58,7 @@ struct TrainOptions {
   std::optional<double> clip;
   std::optional<int64_t> validate_every;
   std::optional<int64_t> patience;
+  std::optional<int64_t> average;
   double checkpoint_seconds = 120;
 };
 
@@ -68,6 +78,7 @@ struct Recipe {
   double excerpt = 1;  // the share of the text that is read at all
   Precision precision = Precision::float32;
   int64_t batch = 0;
+  int64_t batch_tokens = 0;  // for pairs; then either of the two may be 0, for no limit
   int64_t micro_batches = 1;
   uint64_t seed = 1;
   int64_t passage = 1;  // see DataOrder
@@ -76,6 +87,7 @@ struct Recipe {
   int64_t validate_every = 0;  // steps; 0 lets the trainer choose
   int64_t validations = 0;     // if not 0, this many, evenly over the budget
   int64_t patience = 3;  // validations without a new best before stopping early; 0 never stops
+  int64_t average = 1;   // the model is the mean of the weights at this many validations
 
   bool operator==(const Recipe&) const = default;
 };
@@ -90,6 +102,8 @@ Precision choose_precision(std::optional<Precision> wanted, const Backend& backe
 
 // Such as "30.0s" or "500 steps".
 std::string describe_budget(const Recipe& recipe);
+// Such as "8" or "of 1024 tokens in 2 parts".
+std::string describe_batch(const Recipe& recipe);
 
 std::string to_json(const Recipe& recipe);
 Recipe parse_recipe(const std::string& json_text);

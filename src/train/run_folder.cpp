@@ -116,6 +116,8 @@ void RunFolder::save_checkpoint(Workspace& workspace, const std::vector<Input>& 
   }
   json stored;
   for_each_state_field(state, [&](const char* key, const auto& field) { stored[key] = field; });
+  stored.update({{"tokens", state.tokens}, {"validations", state.validations}});
+  if (std::isfinite(state.best.quality)) stored["best_quality"] = state.best.quality;
   save_tensors(path_ / kCheckpointFile, workspace, tensors, {{"run", stored.dump()}});
 }
 
@@ -138,6 +140,10 @@ RunState read_run_state(const fs::path& folder) {
     const json stored = json::parse(TensorFile(path).metadata().at("run"));
     for_each_state_field(state,
                          [&](const char* key, auto& field) { stored.at(key).get_to(field); });
+    // A stored run may lack these.
+    state.tokens = stored.value("tokens", state.tokens);
+    state.validations = stored.value("validations", state.validations);
+    state.best.quality = stored.value("best_quality", state.best.quality);
   } catch (const InputError&) {
     throw;
   } catch (const std::exception& error) {

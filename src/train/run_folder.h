@@ -22,9 +22,11 @@ struct Times {
 // What a checkpoint holds beside tensors.
 struct RunState {
   int64_t step = 0;
+  int64_t tokens = 0;
   Times times;
   double smoothed_loss = 0;
   Gauges gauges;
+  int64_t validations = 0;
   int64_t validated_step = -1;  // the latest validation, and the share of the budget by then
   double validated_progress = 0;
   int64_t best_step = -1;  // the weights in the model file; -1 until some are validated

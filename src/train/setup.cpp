@@ -17,6 +17,10 @@ using Paths = std::vector<std::string>;
 
 std::string count_of(int64_t count) { return format_count(static_cast<double>(count)); }
 
+int64_t fewest_tokens(const std::string& kind) {
+  return kind == "bpe" ? kSmallestSubwordVocabulary : kByteVocabulary;
+}
+
 ScannedText scan_excerpt(const Text& text, double share, const fs::path& scratch_folder) {
   try {
     const Text excerpt = take_excerpt(text, share, scratch_folder);
@@ -116,6 +120,15 @@ bool is_tokenizer_kind(const std::string& name) {
 
 Tokenizer choose_tokenizer(const TrainOptions& options, int64_t usual_vocab, const SplitText& text,
                            const Cache& cache, TrainObserver& observer) {
+  const auto fit = [&](const std::string& kind, int64_t vocab) {
+    return fit_tokenizer(text, kind, std::min(vocab, fewest_tokens(kind) + text.train.bytes),
+                         cache);
+  };
+  return choose_tokenizer(options, usual_vocab, fit, observer);
+}
+
+Tokenizer choose_tokenizer(const TrainOptions& options, int64_t usual_vocab,
+                           const FitTokenizer& fit, TrainObserver& observer) {
   const std::string kind = options.tokenizer.empty() ? "bpe" : options.tokenizer;
   if (kind == "bytes" || !is_tokenizer_kind(kind)) {
     if (kind != "bytes" && !fs::exists(kind))
@@ -129,14 +142,13 @@ Tokenizer choose_tokenizer(const TrainOptions& options, int64_t usual_vocab, con
     }
     return tokenizer;
   }
-  const int64_t fewest = kind == "bpe" ? kSmallestSubwordVocabulary : kByteVocabulary;
+  const int64_t fewest = fewest_tokens(kind);
   const int64_t wanted = options.vocab.value_or(kind == "bpe" ? usual_vocab : 16384);
   if (wanted < fewest) {
     refuse("--vocab {} is too small: with a token for every byte, the minimum for {} is {}", wanted,
            kind, fewest);
   }
-  Tokenizer tokenizer =
-      fit_tokenizer(text, kind, std::min(wanted, fewest + text.train.bytes), cache);
+  Tokenizer tokenizer = fit(kind, wanted);
   if (tokenizer.size() < wanted && (kind == "bpe" || options.vocab)) {
     observer.note(
         "note", fmt::format("the text is too small for a vocabulary of {}; shrank it to {}", wanted,
@@ -180,26 +192,34 @@ void describe_data(const SplitText& text, const Corpus& corpus, const Tokenizer&
                   corpus.overlap > 0.1 ? "; validation will flatter the model" : ""));
 }
 
+std::optional<StoredModel> open_parent(const TrainOptions& options, ModelKind kind) {
+  if (options.from.empty()) return std::nullopt;
+  StoredModel parent = open_model(options.from, kind);
+  if (!options.tokenizer.empty() || options.vocab)
+    refuse("--from keeps the model's own tokenizer; leave out --tokenizer and --vocab");
+  return parent;
+}
+
+Architecture base_architecture(const TrainOptions& options,
+                               const std::optional<StoredModel>& parent, const char* usual) {
+  if (!options.architecture.empty()) return load_architecture(options.architecture);
+  return parent ? parent->model.architecture : load_architecture(usual);
+}
+
 RunSetup set_up_new_run(const TrainOptions& given, const Backend& backend,
                         TrainObserver& observer) {
   TrainOptions options = given;
   options.precision = choose_precision(options.precision, backend);
-  const std::optional<StoredModel> parent =
-      options.from.empty() ? std::nullopt : std::optional(open_model(options.from));
-  if (parent && (!options.tokenizer.empty() || options.vocab)) {
-    refuse("--from keeps the model's own tokenizer; leave out --tokenizer and --vocab");
-  }
-  const bool chosen = !options.architecture.empty();
-  Architecture base = with_optimizer(
-      parent && !chosen ? parent->model.architecture
-                        : load_architecture(chosen ? options.architecture : kDefaultArchitecture),
-      options.optimizer);
+  const std::optional<StoredModel> parent = open_parent(options, ModelKind::language);
+  Architecture base =
+      with_optimizer(base_architecture(options, parent, kDefaultArchitecture), options.optimizer);
   const bool sized = !parent && base.name == kDefaultArchitecture;
   // Faults in the architecture and the flags should not wait until the text has been read.
   const TrainOptions trial =
       sized ? size_run(base, options, {}, {1, 1, kDefaultVocabulary}).options : options;
-  choose_recipe(with_settings(base, trial.settings),
-                {kDefaultVocabulary, options.context.value_or(kDefaultContext)}, options);
+  const Sizes nominal{kDefaultVocabulary, options.context.value_or(kDefaultContext)};
+  choose_recipe(with_settings(base, trial.settings), nominal, options);
+  check_architecture_suits(with_settings(base, trial.settings), nominal, ModelKind::language);
   for (const std::string& warning : base.warnings) observer.note("warning", warning);
 
   const Cache cache(options.cache_folder);
@@ -249,6 +269,7 @@ RunSetup set_up_new_run(const TrainOptions& given, const Backend& backend,
   recipe.data_fingerprint = text.fingerprint();
   recipe.holdout = text.holdout;
   recipe.excerpt = share;
+  recipe.batch_tokens = 0;
   if (parent) {
     recipe.from = fs::absolute(options.from).string();
     recipe.from_competes = is_unseen_by(*parent, text, observer);
@@ -266,13 +287,16 @@ bool has_same_text(const TrainOptions& options, const StoredModel& stored, const
 SplitText read_same_text(const TrainOptions& options, const StoredModel& stored,
                          const Cache& cache) {
   SplitText text = read_text_again(options, stored, cache);
-  if (text.fingerprint() != parse_recipe(stored.training).data_fingerprint) {
-    refuse(
-        "the text has changed since the run in {0} began, so it cannot be resumed; to train that "
-        "model on this text, use --from {0} with a new --out",
-        stored.folder.string());
-  }
+  if (text.fingerprint() != parse_recipe(stored.training).data_fingerprint)
+    refuse_changed_text(stored);
   return text;
+}
+
+void refuse_changed_text(const StoredModel& stored) {
+  refuse(
+      "the text has changed since the run in {0} began, so it cannot be resumed; to train that "
+      "model on this text, use --from {0} with a new --out",
+      stored.folder.string());
 }
 
 void note_ignored_options(const TrainOptions& options, const StoredModel& stored,
@@ -301,11 +325,12 @@ void describe_recipe(const Recipe& recipe, int64_t context, TrainObserver& obser
   observer.note(
       "budget",
       fmt::format(
-          "{}{}; batch {}{}, context {}, seed {}", describe_budget(recipe),
+          "{}{}; batch {}, context {}, seed {}", describe_budget(recipe),
           recipe.epochs > 0 ? fmt::format(", or {:.3g} epochs if that is less", recipe.epochs) : "",
-          recipe.batch,
-          recipe.micro_batches > 1 ? fmt::format(" in {} parts", recipe.micro_batches) : "",
-          context, recipe.seed));
+          describe_batch(recipe), context, recipe.seed));
+  if (recipe.average > 1)
+    observer.note("average",
+                  fmt::format("of the weights at the last {} validations", recipe.average));
   observer.note("optimizer", describe(recipe.optimizer, schedule.peak));
   if (recipe.passage != 1) {
     observer.note("order",

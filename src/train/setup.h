@@ -1,6 +1,7 @@
 // Settles everything about a run before its first step: data, tokenizer, architecture and recipe.
 #pragma once
 
+#include "tasks/pair_evaluation.h"
 #include "text/corpus.h"
 #include "train/train.h"
 
@@ -11,7 +12,8 @@ struct RunSetup {
   Recipe recipe;
   Corpus corpus;
   double checkpoint_seconds = 0;
-  double expected_tokens = 0;  // if the run was sized automatically
+  double expected_tokens = 0;                 // if the run was sized automatically
+  std::shared_ptr<const PairCorpus> pairs{};  // in place of `corpus`
 };
 
 // `excerpt` is given the estimated length of the training text, and gives the share of it to read.
@@ -28,17 +30,27 @@ std::vector<std::string> files_again(const std::vector<std::string>& given,
 std::string record_mismatch(const Model& model, const ScannedText& text);
 bool is_tokenizer_kind(const std::string& name);  // or else it names a file
 // `usual_vocab` is for subwords, if the options give no size.
+using FitTokenizer = std::function<Tokenizer(const std::string& kind, int64_t vocab)>;
+Tokenizer choose_tokenizer(const TrainOptions& options, int64_t usual_vocab,
+                           const FitTokenizer& fit, TrainObserver& observer);
 Tokenizer choose_tokenizer(const TrainOptions& options, int64_t usual_vocab, const SplitText& text,
                            const Cache& cache, TrainObserver& observer);
 int64_t choose_context(const TrainOptions& options, int64_t train_tokens, TrainObserver& observer);
 void describe_data(const SplitText& text, const Corpus& corpus, const Tokenizer& tokenizer,
                    TrainObserver& observer);
 
+// The model of --from, if there is one.
+std::optional<StoredModel> open_parent(const TrainOptions& options, ModelKind kind);
+// That of --arch, or else the parent's, or else the `usual` one.
+Architecture base_architecture(const TrainOptions& options,
+                               const std::optional<StoredModel>& parent, const char* usual);
+
 RunSetup set_up_new_run(const TrainOptions& given, const Backend& backend, TrainObserver& observer);
 
 // The text of a stored run, from the options or else from where it was. Throws if it has changed.
 SplitText read_same_text(const TrainOptions& options, const StoredModel& stored,
                          const Cache& cache);
+[[noreturn]] void refuse_changed_text(const StoredModel& stored);
 bool has_same_text(const TrainOptions& options, const StoredModel& stored, const Cache& cache);
 
 // Says so if the options ask for anything that the stored run does not do.

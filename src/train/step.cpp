@@ -5,6 +5,7 @@
 #include "compile/gradient.h"
 #include "graph/noise.h"
 #include "graph/ops.h"
+#include "model/batch_input.h"
 #include "support/fail.h"
 #include "train/muon.h"
 
@@ -206,7 +207,8 @@ StepPlans plan_step(const Architecture& architecture, const StepSettings& settin
 Stepper::Stepper(const StepPlans& plans, Workspace& workspace)
     : settings_(plans.settings),
       update_(workspace.load(plans.update)),
-      batch_(settings_.sizes.batch / settings_.micro_batches, settings_.sizes.context) {
+      batch_(settings_.sizes.batch / settings_.micro_batches, settings_.sizes.context,
+             settings_.sizes.source_steps()) {
   if (plans.accumulate) accumulate_ = workspace.load(*plans.accumulate);
 }
 
@@ -216,9 +218,7 @@ StepResult Stepper::run(int64_t step, double rate, const Fill& fill) {
   for (int32_t part = 0; part < settings_.micro_batches; ++part) {
     const int64_t row = part * batch / settings_.micro_batches;
     fill(step * batch + row, batch_);
-    reader.write(kTokensInput, batch_.tokens);
-    reader.write(kTargetsInput, batch_.targets);
-    reader.write(kPastInput, batch_.past);
+    write_batch(reader, batch_);
     reader.write(kMicroBatchInput, std::array{part});
     reader.write(kNoiseKeyInput, noise_key(settings_.seed, step, row));
     if (accumulate_) accumulate_->run();

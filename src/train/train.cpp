@@ -5,6 +5,7 @@
 #include "support/fail.h"
 #include "support/words.h"
 #include "train/loop.h"
+#include "train/pair_setup.h"
 
 namespace headway {
 namespace {
@@ -47,27 +48,56 @@ std::string describe_model(const Model& model, std::vector<Input> parameters) {
       parameters.empty() ? "" : fmt::format(", {} of them in sparse tables", count()));
 }
 
-void describe_run(const RunSetup& setup, const RunPlans& plans, const Backend& backend,
+void describe_run(const RunSetup& setup, const Syllabus& syllabus, const Backend& backend,
                   TrainObserver& observer) {
-  observer.note("model", describe_model(setup.model, plans.step.parameters));
+  observer.note("model", describe_model(setup.model, syllabus.parameters));
   describe_recipe(setup.recipe, setup.model.context, observer);
   const Precision precision = setup.recipe.precision;
   observer.note(
       "device",
       fmt::format("{}, {}; {} of memory", backend.description(),
                   to_string(backend.has_precision(precision) ? precision : Precision::float32),
-                  format_bytes(static_cast<double>(plans.bytes))));
+                  format_bytes(static_cast<double>(syllabus.bytes))));
 }
 
 TrainResult result_of(const Model& model, const Recipe& recipe, const RunState& state) {
-  return {state, state.step * recipe.batch * model.context,
-          count_elements(parameters_of(lower(model.architecture, model.sizes(1), Mode::training)))};
+  return {
+      state,
+      model.kind == ModelKind::language ? state.step * recipe.batch * model.context : state.tokens,
+      count_elements(parameters_of(lower(model.architecture, model.sizes(1), Mode::training))),
+      model.kind};
+}
+
+RunSetup set_up(const TrainOptions& options, const Backend& backend, TrainObserver& observer) {
+  return kind_wanted(options) == ModelKind::language ? set_up_new_run(options, backend, observer)
+                                                     : set_up_pair_run(options, backend, observer);
+}
+
+bool names_data(const TrainOptions& options) {
+  return kind_wanted(options) != ModelKind::language || !options.files.empty();
+}
+
+StoredModel open_to_resume(const TrainOptions& options) {
+  StoredModel stored = open_model(options.out);
+  if (names_data(options) && kind_wanted(options) != stored.model.kind)
+    refuse("{} was trained on another kind of data; choose a new --out", options.out.string());
+  return stored;
+}
+
+RunSetup set_up_again(const TrainOptions& options, const StoredModel& stored, int threads) {
+  if (stored.model.kind != ModelKind::language) return set_up_pairs_again(options, stored);
+  const Cache cache(options.cache_folder);
+  return {
+      stored.model, parse_recipe(stored.training),
+      encode_corpus(read_same_text(options, stored, cache), stored.model.tokenizer, cache, threads),
+      options.checkpoint_seconds};
 }
 
 TrainResult leave_finished(const TrainOptions& options, const RunState& state,
                            TrainObserver& observer) {
-  const StoredModel stored = open_model(options.out);
+  const StoredModel stored = open_to_resume(options);
   note_ignored_options(options, stored, observer);
+  if (kind_wanted(options) != ModelKind::language) set_up_pairs_again(options, stored);
   if (!options.files.empty()) read_same_text(options, stored, Cache(options.cache_folder));
   observer.note("resume", "this run has already finished; to train further, use --from");
   return result_of(stored.model, parse_recipe(stored.training), state);
@@ -81,7 +111,7 @@ TrainResult run(const RunSetup& setup, const std::optional<RunState>& saved, Sto
   state.times.prepare += clock.lap();
   Workspace workspace(backend);
   TrainingLoop loop(setup, std::move(state), workspace, folder, observer);
-  describe_run(setup, loop.plans(), *backend, observer);
+  describe_run(setup, loop.syllabus(), *backend, observer);
   if (saved) {
     loop.restore();
   } else {
@@ -115,20 +145,15 @@ TrainResult train(const TrainOptions& options, const std::shared_ptr<Backend>& b
           "--from and --out are the same folder, and a failed run would lose the model; choose a "
           "new --out");
     }
-    const RunSetup setup = set_up_new_run(options, *backend, observer);
+    const RunSetup setup = set_up(options, *backend, observer);
     return run(setup, std::nullopt, clock, folder, backend, observer);
   }
 
   const RunState state = folder.resume();
   if (state.finished) return leave_finished(options, state, observer);
-  const StoredModel stored = open_model(options.out);
-  const Recipe recipe = parse_recipe(stored.training);
+  const StoredModel stored = open_to_resume(options);
   note_ignored_options(options, stored, observer);
-  const Cache cache(options.cache_folder);
-  const RunSetup setup{stored.model, recipe,
-                       encode_corpus(read_same_text(options, stored, cache), stored.model.tokenizer,
-                                     cache, backend->parallelism()),
-                       options.checkpoint_seconds};
+  const RunSetup setup = set_up_again(options, stored, backend->parallelism());
   observer.note("resume", fmt::format("from step {}, after {} of training", state.step,
                                       format_duration(state.times.train)));
   return run(setup, state, clock, folder, backend, observer);
@@ -136,14 +161,15 @@ TrainResult train(const TrainOptions& options, const std::shared_ptr<Backend>& b
 
 TrainPlan plan_training(const TrainOptions& options, const std::shared_ptr<Backend>& backend,
                         TrainObserver& observer) {
-  RunSetup setup = set_up_new_run(options, *backend, observer);
-  const RunPlans plans = plan_run(setup, Workspace(backend));
-  describe_run(setup, plans, *backend, observer);
+  RunSetup setup = set_up(options, *backend, observer);
+  Workspace workspace(backend);
+  const Syllabus syllabus = make_course(setup, workspace)->syllabus();
+  describe_run(setup, syllabus, *backend, observer);
   return {std::move(setup.model),
           setup.recipe,
-          count_elements(plans.step.parameters),
-          plans.bytes,
-          setup.corpus.train.size(),
+          count_elements(syllabus.parameters),
+          syllabus.bytes,
+          std::llround(syllabus.step_tokens * syllabus.epoch_steps),
           setup.expected_tokens};
 }
 

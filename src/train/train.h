@@ -1,4 +1,4 @@
-// Training a language model, from text files to a model folder.
+// Training a model, from text files to a model folder.
 #pragma once
 
 #include <functional>
@@ -30,7 +30,7 @@ class TrainObserver {
   // A choice that the run made, or something that the user should know.
   virtual void note(std::string_view /*topic*/, const std::string& /*text*/) {}
   // From here on there is work that an interrupt should save.
-  virtual void started() {}
+  virtual void started(ModelKind /*kind*/) {}
   virtual void stepped(const Progress& /*progress*/) {}
   virtual void validated(int64_t /*step*/, const Score& /*score*/, bool /*is_best*/) {}
   // Asked after every step. True saves a checkpoint and ends the run.
@@ -47,6 +47,7 @@ struct TrainResult {
   RunState state;  // not `finished` after an interrupt
   int64_t tokens = 0;
   int64_t parameters = 0;
+  ModelKind kind = ModelKind::language;
 };
 
 TrainResult train(const TrainOptions& options, const std::shared_ptr<Backend>& backend,

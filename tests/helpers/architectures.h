@@ -16,9 +16,12 @@ inline int64_t parameter_count(const Architecture& architecture, const Sizes& si
   return count_elements(parameters_of(lower(architecture, sizes, Mode::training)));
 }
 
+// That is a language model.
 inline auto every_preset() {
   std::vector<std::string> names;
-  for (const Preset& preset : list_presets()) names.push_back(preset.name);
+  for (const Preset& preset : list_presets()) {
+    if (load_architecture(preset.name).find("encoder") == nullptr) names.push_back(preset.name);
+  }
   return ::testing::ValuesIn(names);
 }
 

@@ -8,6 +8,7 @@
 #include "backend/cpu/cpu.h"
 #include "compile/gradient.h"
 #include "graph/ops.h"
+#include "model/batch_input.h"
 #include "model/tensor_file.h"
 #include "model/weights.h"
 #include "support/numbers.h"
@@ -18,9 +19,19 @@
 namespace headway {
 namespace {
 
-constexpr Sizes kSizes{.vocab = 101, .context = 150, .batch = 3};
+constexpr Sizes kSizes{.vocab = 101, .context = 150, .batch = 3, .source = 61};
 constexpr int kSteps = 10;
 constexpr double kRate = 3e-3;
+
+// Rows of three lengths on each side, with noise for padding.
+void pad(Batch& batch) {
+  batch.source.resize(kSizes.batch * kSizes.source);
+  for (size_t i = 0; i < batch.source.size(); ++i)
+    batch.source[i] = static_cast<TokenId>(fold_in(7, i) % kSizes.vocab);
+  batch.source_lengths = {kSizes.source, 1, kSizes.source / 2};
+  std::fill_n(&batch.targets[kSizes.context / 3], kSizes.context - kSizes.context / 3, -1);
+  std::fill_n(&batch.targets[kSizes.context + 1], kSizes.context - 1, -1);
+}
 
 void fill(int64_t first, Batch& batch) {
   std::ranges::fill(batch.past, first / kSizes.batch * kSizes.context);
@@ -44,7 +55,10 @@ void dump_second_pass(const Architecture& architecture, Mode mode,
 
   std::vector<Tensor> weights;
   for (const Input& parameter : parameters_of(graph)) weights.push_back(graph.input(parameter));
-  const Tensor loss = graph.tensor(graph.output(kLossOutput)) / (kSizes.batch * kSizes.context);
+  const Tensor per_token = graph.tensor(graph.output(kLossOutput));
+  const Tensor targets =
+      graph.input({kTargetsInput, InputKind::data, per_token.shape(), DType::int32});
+  const Tensor loss = select(less(targets, 0), 0, per_token) / (kSizes.batch * kSizes.context);
   const Gradients gradients = differentiate(loss, weights);
   for (size_t i = 0; i < weights.size(); ++i) {
     save(state_like(graph.input_of(weights[i].id), "gradient/"), gradients.of[i]);
@@ -55,12 +69,16 @@ void dump_second_pass(const Architecture& architecture, Mode mode,
   for (const int64_t first : {int64_t{0}, kSizes.batch}) {
     initialise_with_noise(workspace, parameters, 1);  // again, as a pass moves centroids
     fill(first, batch);
-    program.write(kTokensInput, batch.tokens);
-    program.write(kTargetsInput, batch.targets);
-    program.write(kPastInput, batch.past);
+    if (reads_source(graph)) pad(batch);
+    write_batch(program, batch);
     program.run();
   }
   save_tensors(path, workspace, saved);
+  const nlohmann::json data = {{"tokens", batch.tokens},
+                               {"targets", batch.targets},
+                               {"source", batch.source},
+                               {"lengths", batch.source_lengths}};
+  write_file(path.parent_path() / "batch.json", data.dump());
 }
 
 void dump(const fs::path& folder, const Architecture& architecture) {

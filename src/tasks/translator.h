@@ -1,0 +1,59 @@
+// Lines of text through a translator or a parser.
+#pragma once
+
+#include <optional>
+
+#include "decode/pair_decoder.h"
+#include "model/model.h"
+
+namespace headway {
+
+// As a translator learns and reads it: trimmed, after a space, and with the end token.
+std::vector<TokenId> encode_sentence(const Model& model, std::string_view sentence);
+
+struct Rendering {
+  std::string text;  // valid UTF-8, on one line
+  double score = 0;
+  double log_probability = 0;
+};
+
+struct Translation {
+  std::vector<Rendering> best{};  // at least one; just one if there are several parts
+  int parts = 1;                  // a line that is longer than the model knows is split
+  bool cut = false;               // the model had not ended by the limit on length
+};
+
+class Translator {
+ public:
+  // Keeps references. `batch` is how many lines of usual length are worked on at once.
+  Translator(const Model& model, const Workspace& weights, const BeamOptions& beam, int64_t batch);
+
+  // A line's result depends on nothing but that line, and its entry in `prefixes` if there is one.
+  // A blank line is given back as it is.
+  std::vector<Translation> translate(std::span<const std::string> lines,
+                                     std::span<const std::string> prefixes = {});
+
+ private:
+  struct Job {
+    size_t line = 0;
+    std::vector<TokenId> source;
+    Guide guide;
+    std::function<std::string(std::span<const TokenId>)> spell;
+  };
+
+  void add_translating(size_t line, std::string_view text, std::string_view prefix,
+                       std::vector<Job>& jobs) const;
+  void add_parsing(size_t line, std::string_view text, std::vector<Job>& jobs) const;
+  std::vector<std::vector<Hypothesis>> run(const std::vector<Job>& jobs);
+
+  const Model& model_;
+  const Workspace& weights_;
+  BeamOptions beam_;
+  int64_t batch_;
+  std::vector<TokenId> banned_;  // they would break the line, or are not text
+  std::vector<TokenId> blank_;
+  PairShape shape_;
+  std::optional<PairDecoder> decoder_;  // for that shape
+};
+
+}  // namespace headway

@@ -1,0 +1,185 @@
+#include "train/pair_setup.h"
+
+#include <algorithm>
+
+#include "support/fail.h"
+#include "support/numbers.h"
+#include "tasks/tree_sequences.h"
+#include "text/tokenizer_training.h"
+#include "train/defaults.h"
+#include "train/pair_data.h"
+
+namespace headway {
+namespace {
+
+using Files = std::vector<std::string>;
+
+constexpr int64_t kLongestSentence = 256;
+constexpr int64_t kLongestTree = 512;
+constexpr int64_t kPairBatchTokens = 1024;
+constexpr int64_t kPairSampleBytes = 16'000'000;
+// A run without a budget goes on until validation stops improving, or for so many epochs.
+constexpr double kOpenEndedEpochs = 100;
+constexpr int64_t kOpenEndedAverage = 5;
+
+Files both_or_neither(const std::string& source, const std::string& target, std::string_view flag) {
+  if (source.empty() != target.empty())
+    refuse("--{0}source and --{0}target go together; give both", flag);
+  return source.empty() ? Files() : Files{source, target};
+}
+
+Files training_files(const TrainOptions& options) {
+  Files files = both_or_neither(options.source, options.target, "");
+  for (const std::string& file : {options.pairs, options.trees}) {
+    if (!file.empty()) files.push_back(file);
+  }
+  return files;
+}
+
+Files validation_files(const TrainOptions& options) {
+  const Files two = both_or_neither(options.valid_source, options.valid_target, "valid-");
+  if (options.valid_files.size() > (two.empty() ? 1 : 0))
+    refuse("give one --valid that holds both sides, or else --valid-source and --valid-target");
+  return two.empty() ? options.valid_files : two;
+}
+
+// Few pairs can teach only few tokens.
+int64_t usual_pair_vocabulary(size_t pairs) {
+  return std::clamp<int64_t>(round_up(std::llround(24 * std::sqrt(pairs)), 256), 512, 32768);
+}
+
+Tokenizer joint_tokenizer(const TrainOptions& options, const PairData& data, bool composed,
+                          TrainObserver& observer) {
+  const auto fit = [&](const std::string& kind, int64_t vocab) {
+    const std::vector<std::string> sample = sample_sentences(data, composed, kPairSampleBytes);
+    return train_tokenizer(sample, kind, vocab, std::ssize(sample));
+  };
+  return choose_tokenizer(options, usual_pair_vocabulary(data.train.pairs.size()), fit, observer);
+}
+
+Model new_pair_model(const TrainOptions& options, Architecture architecture, const PairData& data,
+                     TrainObserver& observer) {
+  const bool composes = options.normalize == "nfc";
+  Model model{std::move(architecture), joint_tokenizer(options, data, composes, observer)};
+  model.kind = kind_wanted(options);
+  model.context = model.kind == ModelKind::parser ? kLongestTree : kLongestSentence;
+  model.ends_documents = true;
+  model.composes = composes;
+  add_symbols(data.train.trees, model.symbols);
+  add_symbols(data.valid.trees, model.symbols);
+  if (model.architecture.find("pairs") != nullptr && !sets(options.settings, "pairs") &&
+      options.from.empty())
+    apply_setting(model.architecture, fmt::format("pairs={}", data.train.pairs.size()));
+  return model;
+}
+
+Recipe pair_recipe(const TrainOptions& options, const Model& model, const PairCorpus& corpus,
+                   TrainObserver& observer) {
+  Recipe recipe = choose_recipe(model.architecture, model.sizes(1), options);
+  recipe.batch = options.batch.value_or(0);
+  if (!options.batch_tokens && (options.batch || recipe.batch_tokens == 0))
+    recipe.batch_tokens = options.batch ? 0 : kPairBatchTokens;
+  const PairBatches batches(corpus.train, batch_limit(recipe));
+  double padded = 0;
+  double real = 0;
+  for (int64_t i = 0; i < batches.size(); ++i) {
+    const PairShape shape = batches.in_order(i).shape;
+    padded += static_cast<double>(shape.rows * (shape.source + shape.target));
+  }
+  for (const auto& [source, target] : corpus.train)
+    real += static_cast<double>(source.size() + target.size());
+  observer.note("batches", fmt::format("{} in an epoch, with {:.0f}% padding", batches.size(),
+                                       100 * (1 - real / padded)));
+  if (options.steps || options.seconds) return recipe;
+
+  const auto epoch = static_cast<double>(batches.size());
+  const double epochs = recipe.epochs > 0 ? recipe.epochs : kOpenEndedEpochs;
+  recipe.steps = std::llround(std::min(std::ceil(epochs * epoch), 1e15));
+  recipe.seconds = 0;
+  if (recipe.epochs > 0) return recipe;
+  // With no end to decay towards, averaging takes the noise out of the weights.
+  if (!options.decay && recipe.schedule.decay == "linear") recipe.schedule.decay = "inverse-root";
+  if (!recipe.schedule.warmup_steps)
+    recipe.schedule.warmup_steps = std::clamp<int64_t>(2 * batches.size(), 100, 4000);
+  if (!options.average && recipe.average == 1) recipe.average = kOpenEndedAverage;
+  observer.note("note",
+                "with no --time, --steps or --epochs, it stops when validation does not improve");
+  return recipe;
+}
+
+}  // namespace
+
+ModelKind kind_wanted(const TrainOptions& options) {
+  const Files files = training_files(options);
+  if (files.size() + (options.files.empty() ? 0 : 1) > (options.source.empty() ? 1 : 2))
+    refuse("train on one kind of data: FILE, or --source and --target, or --pairs, or --trees");
+  if (!options.trees.empty() && !options.valid_source.empty())
+    refuse("give the validation trees with --valid");
+  if (!files.empty()) return options.trees.empty() ? ModelKind::translator : ModelKind::parser;
+  if (!options.files.empty() && (!options.valid_source.empty() || !options.valid_target.empty() ||
+                                 options.batch_tokens || !options.normalize.empty())) {
+    refuse(
+        "--valid-source, --valid-target, --batch-tokens and --normalize are for pairs, and FILE "
+        "is plain text; for a file of pairs, use --pairs");
+  }
+  return ModelKind::language;
+}
+
+BatchLimit batch_limit(const Recipe& recipe) {
+  return {recipe.batch_tokens, recipe.batch, recipe.micro_batches};
+}
+
+RunSetup set_up_pair_run(const TrainOptions& options, const Backend& backend,
+                         TrainObserver& observer) {
+  const ModelKind kind = kind_wanted(options);
+  const Precision precision = choose_precision(options.precision, backend);
+  const std::optional<StoredModel> parent = open_parent(options, kind);
+  if (parent && !options.normalize.empty())
+    refuse("--from keeps the model's own normalisation; leave out --normalize");
+  const Architecture architecture = with_optimizer(
+      with_settings(base_architecture(options, parent, kDefaultPairArchitecture), options.settings),
+      options.optimizer);
+  // Faults in the architecture and the flags should not wait until the data has been read.
+  check_architecture_suits(architecture, {kDefaultVocabulary, kDefaultContext}, kind);
+  choose_recipe(architecture, {kDefaultVocabulary, kDefaultContext}, options);
+  for (const std::string& warning : architecture.warnings) observer.note("warning", warning);
+
+  const Files files = training_files(options);
+  const Files valid_files = validation_files(options);
+  const PairData data = read_pair_data(kind, files, valid_files, options.text_fields, observer);
+  Model model = parent ? parent->model : new_pair_model(options, architecture, data, observer);
+  if (parent) model.architecture = architecture;
+  model.text_fields = options.text_fields;
+  model.context = options.context.value_or(model.context);
+  if (!model.composes) check_normal_form(data, observer);
+  observer.note("tokenizer",
+                fmt::format("{}, vocabulary {}", model.tokenizer.kind(), model.vocab()));
+  const auto corpus = std::make_shared<PairCorpus>(encode_pairs(model, data, observer));
+  for (const TokenPair& pair : corpus->train)
+    model.longest_source = std::max(model.longest_source, std::ssize(pair.source));
+
+  Recipe recipe = pair_recipe(options, model, *corpus, observer);
+  recipe.precision = precision;
+  recipe.files = absolute_paths(files);
+  recipe.valid_files = absolute_paths(valid_files);
+  recipe.data_fingerprint = data.fingerprint;
+  if (parent) {
+    recipe.from = fs::absolute(options.from).string();
+    recipe.from_competes =
+        !data.held_out || parse_recipe(parent->training).data_fingerprint == data.fingerprint;
+  }
+  return {std::move(model), recipe, {}, options.checkpoint_seconds, 0, corpus};
+}
+
+RunSetup set_up_pairs_again(const TrainOptions& options, const StoredModel& stored) {
+  const Recipe recipe = parse_recipe(stored.training);
+  TrainObserver quiet;
+  const PairData data = read_pair_data(
+      stored.model.kind, files_again(training_files(options), recipe.files),
+      files_again(validation_files(options), recipe.valid_files), stored.model.text_fields, quiet);
+  if (data.fingerprint != recipe.data_fingerprint) refuse_changed_text(stored);
+  const auto corpus = std::make_shared<PairCorpus>(encode_pairs(stored.model, data, quiet));
+  return {stored.model, recipe, {}, options.checkpoint_seconds, 0, corpus};
+}
+
+}  // namespace headway

@@ -1,0 +1,88 @@
+#include <algorithm>
+
+#include "support/fail.h"
+#include "train/course.h"
+
+namespace headway {
+namespace {
+
+class TextCourse final : public Course {
+ public:
+  TextCourse(const RunSetup& setup, Workspace& workspace)
+      : setup_(setup),
+        recipe_(setup.recipe),
+        workspace_(workspace),
+        step_(plan_step(setup.model.architecture,
+                        {setup.model.sizes(recipe_.batch), recipe_.micro_batches, recipe_.optimizer,
+                         recipe_.seed, recipe_.precision},
+                        workspace)),
+        scoring_(plan_scoring(setup.model, workspace, recipe_.batch / recipe_.micro_batches)) {
+    check_all_trained(scoring_.parameters, step_.parameters);
+    std::vector<const Plan*> all = step_.all();
+    all.insert(all.end(), {&scoring_.prepare, &scoring_.score});
+    workspace.check_memory(all);
+
+    const auto tokens = static_cast<double>(recipe_.batch * setup.model.context);
+    // Validating should cost about a tenth of training. A sampled softmax makes it dearer.
+    const Graph& graph = scoring_.score.graph;
+    const double scored =
+        count_flops(graph) / static_cast<double>(graph[graph.output(kLossOutput)].shape.size());
+    const double gap =
+        std::max(std::round(9 * scored / std::max(step_.flops() / tokens, 1.0)), 3.0) *
+        static_cast<double>(std::min(kValidationSampleTokens, setup.corpus.valid.size()));
+    settle({step_.parameters, step_.state(), workspace.bytes_needed(all), tokens,
+            static_cast<double>(setup.corpus.train.size()) / tokens, setup.corpus.valid.size(),
+            gap / tokens},
+           recipe_, workspace.backend());
+  }
+
+  void load() override {
+    stepper_ = std::make_unique<Stepper>(step_, workspace_);
+    scorer_ = std::make_unique<Scorer>(setup_.model, workspace_, scoring_);
+  }
+
+  StepResult step(int64_t step, double rate) override {
+    return stepper_->run(step, rate, [this](int64_t first, Batch& batch) {
+      fill_batch(setup_.corpus.train,
+                 {setup_.model.context, recipe_.batch, recipe_.passage, recipe_.seed}, first,
+                 batch);
+    });
+  }
+
+  [[nodiscard]] Gauges gauges() const override { return stepper_->gauges(); }
+
+  std::optional<Score> score(const ScoreOptions& options) override {
+    const Score score = scorer_->score(setup_.corpus.valid, options);
+    return options.keep_going && !is_whole(score) ? std::nullopt : std::optional(score);
+  }
+
+  [[nodiscard]] bool is_whole(const Score& score) const override {
+    return score.tokens >= setup_.corpus.valid.size();
+  }
+
+ private:
+  const RunSetup& setup_;
+  const Recipe& recipe_;
+  Workspace& workspace_;
+  StepPlans step_;
+  ScoringPlans scoring_;
+  std::unique_ptr<Stepper> stepper_;
+  std::unique_ptr<Scorer> scorer_;
+};
+
+}  // namespace
+
+std::unique_ptr<Course> make_text_course(const RunSetup& setup, Workspace& workspace) {
+  return std::make_unique<TextCourse>(setup, workspace);
+}
+
+void check_all_trained(const std::vector<Input>& evaluated, const std::vector<Input>& trained) {
+  for (const Input& parameter : evaluated) {
+    if (std::ranges::count(trained, parameter.name, &Input::name) == 0) {
+      refuse("the parameter {} exists only when 'training' is false, so it would never be trained",
+             parameter.name);
+    }
+  }
+}
+
+}  // namespace headway

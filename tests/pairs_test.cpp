@@ -1,0 +1,93 @@
+// Reading pairs, and batching them.
+#include "text/pairs.h"
+
+#include <gtest/gtest.h>
+
+#include <set>
+
+#include "helpers/files.h"
+#include "support/numbers.h"
+#include "text/pair_batches.h"
+
+namespace headway::testing {
+namespace {
+
+using ::testing::ElementsAre;
+
+class Pairs : public FolderTest {
+ protected:
+  static std::vector<std::string> sides_of(const ParallelText& text) {
+    std::vector<std::string> sides;
+    for (const TextPair& pair : text.pairs) sides.push_back(pair.source + "|" + pair.target);
+    return sides;
+  }
+};
+
+TEST_F(Pairs, NothingWithinASentenceShiftsThePairing) {
+  const ParallelText text = read_pairs({write("a", "one\r1\r\n\ntwo\u20282\t2\n \u00A0\n last "),
+                                        write("b", "\uFEFFeins\nleer\nzwei\n\nletzte\n")},
+                                       {});
+  EXPECT_THAT(sides_of(text), ElementsAre("one\r1|eins", "two\u20282\t2|zwei", "last|letzte"));
+  EXPECT_EQ(text.empty.count, 2);
+  EXPECT_EQ(text.empty.first_line, 2);
+  EXPECT_THAT(refusal_of([&] {
+                read_pairs({path("a"), write("c", "x\ny\n")}, {});
+              }),
+              AllOf(HasSubstr("a has 5 lines"), HasSubstr("c has 2")));
+}
+
+TEST_F(Pairs, AColumnTooManyLeavesItsLineOut) {
+  const ParallelText text = read_pairs({write("t.tsv", "a\tb\nc\td\te\n\n\"f\tg\"\n\th\n")}, {});
+  EXPECT_THAT(sides_of(text), ElementsAre("a|b", "\"f|g\""));
+  EXPECT_EQ(text.misshapen.first_line, 2);
+  EXPECT_EQ(text.empty.first_line, 5);
+  EXPECT_THAT(sides_of(read_pairs({write("three", "a\tb\tcredit\n")}, {})), ElementsAre("a|b"));
+  EXPECT_THAT(refusal_of([&] { read_pairs({write("t.csv", "a,b\n")}, {}); }), HasSubstr("no tab"));
+}
+
+TEST_F(Pairs, JsonLinesMayNestTheirSides) {
+  EXPECT_THAT(sides_of(read_pairs({write("a.jsonl", R"({"source":"a\nb","target":"c"})")}, {})),
+              ElementsAre("a b|c"));
+  const std::string nested = write("b.jsonl", R"({"translation":{"de":"ja","en":"yes"}})");
+  EXPECT_THAT(sides_of(read_pairs({nested}, {"en", "de"})), ElementsAre("yes|ja"));
+  EXPECT_THAT(refusal_of([&] { read_pairs({nested}, {}); }),
+              AllOf(HasSubstr("b.jsonl:1"), HasSubstr("de, en")));
+}
+
+TEST(PairBatches, AnEpochHasEveryPairOnceAndLittlePadding) {
+  std::vector<TokenPair> pairs(20'000);
+  int64_t real = 0;
+  for (size_t i = 0; i < pairs.size(); ++i) {
+    const size_t length = 5 + fold_in(1, i) % 20 + (i % 500 == 0 ? fold_in(2, i) % 900 : 0);
+    pairs[i] = {std::vector<TokenId>(length), std::vector<TokenId>(length + fold_in(3, i) % 6)};
+    real += std::ssize(pairs[i].source) + std::ssize(pairs[i].target);
+  }
+  PairBatches batches(pairs, {.tokens = 1000, .parts = 2});
+  std::set<std::vector<int64_t>> seen;
+  for (const int64_t epoch : {0, 1}) {
+    std::multiset<int64_t> members;
+    int64_t padded = 0;
+    for (int64_t i = 0; i < batches.size(); ++i) {
+      const auto [shape, own] = batches.at(epoch * batches.size() + i, 5);
+      EXPECT_TRUE(shape.rows % 2 == 0 && shape.rows >= std::ssize(own));
+      EXPECT_TRUE(shape.rows == 2 || shape.rows * std::max(shape.source, shape.target) <= 1000);
+      for (const int64_t member : own) {
+        EXPECT_LE(pairs[member].source.size(), shape.source);
+        EXPECT_LE(pairs[member].target.size(), shape.target);
+      }
+      members.insert(own.begin(), own.end());
+      seen.emplace(own.begin(), own.end());
+      padded += shape.rows * (shape.source + shape.target);
+    }
+    EXPECT_EQ(members.size(), pairs.size());
+    EXPECT_EQ(std::set(members.begin(), members.end()).size(), pairs.size());
+    EXPECT_LT(padded, real * 108 / 100);
+  }
+  EXPECT_GT(std::ssize(seen), batches.size() * 19 / 10) << "each epoch deals anew";
+
+  PairBatches fresh(pairs, {.tokens = 1000, .parts = 2});
+  EXPECT_TRUE(std::ranges::equal(fresh.at(7, 5).members, batches.at(7, 5).members));
+}
+
+}  // namespace
+}  // namespace headway::testing

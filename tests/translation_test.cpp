@@ -1,0 +1,218 @@
+// Translators and parsers from outside: `train`, `translate` and `parse`.
+#include <fmt/core.h>
+#include <gtest/gtest.h>
+
+#include <nlohmann/json.hpp>
+
+#include "backend/cpu/cpu.h"
+#include "helpers/process.h"
+#include "helpers/training.h"
+#include "support/numbers.h"
+#include "tasks/tree_sequences.h"
+
+namespace headway::testing {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::StartsWith;
+
+// Counting, in two languages.
+std::string numerals(uint64_t seed, int lines, bool german) {
+  constexpr std::array kEnglish = {"one", "two", "three", "four", "five"};
+  constexpr std::array kGerman = {"eins", "zwei", "drei", "vier", "fünf"};
+  std::string text;
+  for (int line = 0; line < lines; ++line) {
+    std::vector<std::string> words(2 + fold_in(seed, line) % 4);
+    for (size_t i = 0; i < words.size(); ++i)
+      words[i] = (german ? kGerman : kEnglish).at(fold_in(fold_in(seed, line), i) % 5);
+    text += join(words, " ") + "\n";
+  }
+  return text;
+}
+
+class PairModels : public TrainingTest {
+ protected:
+  PairModels() {
+    write("a.en", numerals(1, 600, false));
+    write("a.de", numerals(1, 600, true));
+  }
+
+  [[nodiscard]] TrainOptions counting(const std::string& out, int64_t steps) const {
+    TrainOptions options;
+    options.source = path("a.en");
+    options.target = path("a.de");
+    options.out = path(out);
+    options.settings = {"width=32", "depth=1", "dropout=0"};
+    options.vocab = 300;
+    options.batch_tokens = 128;
+    options.steps = steps;
+    options.rate = 0.01;
+    options.resume = true;
+    return options;
+  }
+
+  Outcome shell(const std::string& script) { return Process(script, path("")).wait(); }
+
+  std::vector<std::string> lines_from(const std::string& script) {
+    outcome_ = shell(script);
+    EXPECT_EQ(outcome_.status, 0) << outcome_.err;
+    return read_lines(write("printed", outcome_.out)).lines;
+  }
+
+  Outcome outcome_;
+};
+
+TEST_F(PairModels, ATranslatorLearnsAndTakesAnyLine) {
+  TrainOptions options = counting("model", 700);
+  options.normalize = "nfc";
+  EXPECT_GT(run(options).state.best.quality, 90);
+
+  std::string overlong;
+  for (int i = 0; i < 30; ++i) overlong += "one two three ";
+  write("in", "\uFEFFtwo five one\r\n\n  \nfour\rtwo\u2028one\n\xFF\n" + overlong + "\nfive one");
+  const std::vector<std::string> lines = lines_from("headway translate model < in");
+  EXPECT_THAT(lines,
+              ElementsAre("zwei fünf eins", "", "  ", Not(""), Not(""), Not(""), "fünf eins"));
+  EXPECT_THAT(outcome_.err,
+              AllOf(HasSubstr("line 5 is not valid UTF-8"), HasSubstr("line 6 is longer")));
+
+  EXPECT_EQ(lines_from("headway translate model in"), lines);
+
+  EXPECT_THAT(lines_from("echo two five one | headway translate model --prefix 'vier vier'"),
+              ElementsAre(StartsWith("vier vier")));
+  EXPECT_THAT(
+      lines_from("echo five one | headway translate model --n-best 2"),
+      ElementsAre(AllOf(StartsWith("1\t-0."), HasSubstr("\tfünf eins")), StartsWith("1\t-")));
+  // The second line is sent only once the first has been answered.
+  EXPECT_THAT(
+      lines_from("mkfifo back; exec 3>&1; { echo five one; read line < back; echo \"$line\" >&3; "
+                 "echo two one; exec >&-; } | headway translate model | "
+                 "{ read line; echo \"$line\" > back; cat; }"),
+      ElementsAre("fünf eins", "zwei eins"));
+}
+
+TEST_F(PairModels, ALinesResultIsTheSameInAnyCompany) {
+  run(counting("model", 30));
+  write("in", numerals(2, 40, false) + sample_text(400));
+  const auto outputs = [&](const std::string& script) {
+    return nlohmann::json::parse(lines_from(script + " --n-best 3 --json").at(0))["outputs"];
+  };
+  const nlohmann::json all = outputs("headway translate model in");
+  EXPECT_EQ(outputs("headway translate model in --batch 1 --threads 1"), all);
+  EXPECT_EQ(outputs("headway translate model in --batch 7 --threads 3"), all);
+  EXPECT_EQ(outputs("sed -n 9p in | headway translate model")[0], all[8]);
+}
+
+TEST_F(PairModels, ARunResumesToTheSameBytes) {
+  const auto options = [&](const std::string& out) {
+    TrainOptions made = counting(out, 70);
+    made.settings.emplace_back("dropout=0.1");
+    made.micro_batches = 2;
+    made.average = 3;
+    made.validate_every = 15;
+    return made;
+  };
+  run(options("straight"));
+  EXPECT_FALSE(run(options("broken"), 40).state.finished);
+  write("a.de", numerals(2, 600, true));
+  EXPECT_THAT(refusal_of([&] { run(options("broken")); }), HasSubstr("has changed"));
+  write("a.de", numerals(1, 600, true));
+  EXPECT_EQ(shell("headway train --resume --out broken --threads 2").status, 0);
+  EXPECT_TRUE(weights_of("broken") == weights_of("straight"));
+}
+
+TEST_F(PairModels, AnAverageIsTheMeanOfTheLastValidations) {
+  const auto embedding = [&](int64_t steps, int64_t average) {
+    TrainOptions options = counting(fmt::format("{}-{}", steps, average), steps);
+    options.decay = "primer";  // so that the rate does not depend on the budget
+    options.average = average;
+    options.validate_every = 5;
+    EXPECT_EQ(run(options).state.best_step, steps);
+    const StoredModel stored = open_model(options.out);
+    const std::vector<Input> all =
+        parameters_of(lower(stored.model.architecture, stored.model.sizes(1), Mode::inference));
+    Workspace workspace(make_cpu_backend());
+    stored.load_weights(workspace, all);
+    std::vector<float> values(100);
+    workspace.buffer(*std::ranges::find(all, "embedding", &Input::name)).read(values);
+    return values;
+  };
+  const std::vector<float> earlier = embedding(10, 1);
+  const std::vector<float> later = embedding(15, 1);
+  const std::vector<float> mean = embedding(15, 2);
+  EXPECT_NE(earlier, later);
+  for (size_t i = 0; i < mean.size(); ++i) EXPECT_NEAR(mean[i], (earlier[i] + later[i]) / 2, 1e-6);
+}
+
+TEST_F(PairModels, WithoutABudgetItStopsOnAPlateau) {
+  write("a.de", numerals(2, 600, true));  // no translation, so there is little to learn
+  TrainOptions options = counting("model", 1);
+  options.steps.reset();
+  EXPECT_EQ(run(options).state.stop_reason, "early");
+}
+
+TEST_F(PairModels, BadPairsAreCountedAndEveryValidationPairIsScored) {
+  std::string overlong;
+  for (int i = 0; i < 300; ++i) overlong += "one ";
+  TrainOptions options = counting("model", 2);
+  write("a.en", numerals(1, 50, false) + "\n" + overlong + "\ncafe\u0301\n");
+  write("a.de", numerals(1, 50, true) + "leer\neins\ncaf\u00E9\n");
+  options.valid_files = {write("valid.tsv", "one\t" + overlong + "\n")};
+  options.tokenizer = "words";
+  EXPECT_EQ(run(options).state.best.tokens, 301);
+  EXPECT_THAT(last_.notes, AllOf(HasSubstr("an empty side; the first is line 51"),
+                                 HasSubstr("(--context); the first is line 52"),
+                                 HasSubstr("composed form, the first at line 53")));
+}
+
+TEST_F(PairModels, TheWrongKindOfModelNamesTheRightCommand) {
+  run(counting("translator", 1));
+  run(tiny("language"));
+  for (const auto& [command, message] :
+       {std::pair{"translate language a.en", "headway generate"},
+        {"generate translator", "headway translate"},
+        {"eval translator a.en", "headway translate"},
+        {"parse translator a.en", "headway translate"},
+        {"train a.en --out x --arch transformer", "--source FILE --target FILE"},
+        {"train a.en --out x --from translator", "is a translator"},
+        {"train a.en --out translator --resume", "another kind of data"},
+        {"compare a.en --out x --arch gpt2 --arch transformer", "has an encoder"},
+        {"train --source a.en --target a.de --out x --arch gpt2", "never reads source()"},
+        {"train --source a.en --out x", "give both"},
+        {"train a.en --pairs a.de --out x", "one kind of data"},
+        {"translate translator a.en --beam 2 --n-best 3", "raise --beam"}}) {
+    const Outcome outcome = shell(std::string("headway ") + command);
+    EXPECT_EQ(outcome.status, 2) << command;
+    EXPECT_THAT(outcome.err, HasSubstr(message)) << command;
+  }
+}
+
+TEST_F(PairModels, AParserGivesATreeOverExactlyItsWords) {
+  std::string trees;
+  for (const std::string& line : read_lines(path("a.en")).lines) {
+    const Words words = treebank_words(line);
+    trees += fmt::format("( (S (NP-SBJ (N {}) (-NONE- *))\n  (VP (V {}))))\n", words[0],
+                         join({words.begin() + 1, words.end()}, ") (N "));
+  }
+  write("train.ptb", trees);
+  const std::string training =
+      "headway train --trees train.ptb --set width=32 --set depth=1 --batch-tokens 256 --lr 0.01 ";
+  ASSERT_EQ(shell(training + "--out good --steps 150").status, 0);
+  EXPECT_THAT(lines_from("echo two five one | headway parse good"),
+              ElementsAre("(ROOT (S (NP (N two)) (VP (V five) (N one))))"));
+
+  ASSERT_EQ(shell(training + "--out untrained --steps 1").status, 0);
+  const std::vector<std::string> inputs =
+      read_lines(write("in", "a\n(b) :-)\t日本\n" + sample_text(300) +
+                                 replace_all(sample_text(300), "\n", " ")))
+          .lines;
+  const std::vector<Tree> found = parse_trees({"", lines_from("headway parse untrained in")});
+  ASSERT_EQ(found.size(), inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    EXPECT_EQ(sentence_of(found[i]), join(treebank_words(inputs[i]), " "));
+    EXPECT_EQ(found[i].phrases.at(0).end - found[i].phrases[0].begin, found[i].leaves.size());
+  }
+}
+
+}  // namespace
+}  // namespace headway::testing
