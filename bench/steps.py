@@ -39,8 +39,9 @@ def race_step(title: str, arch: str, shape: Shape, options: argparse.Namespace) 
     """At each precision, against the fastest PyTorch that is at least as precise."""
     shape = shape | {"threads": options.threads}
     precisions = precisions_of(options.headway)
+    flags = ["--arch", arch, *(["--optimizer", "adamw"] if arch == "transformer" else [])]
     ours = [
-        headway(f"Headway, {each}", options.headway, ["--arch", arch, "--precision", each], shape)
+        headway(f"Headway, {each}", options.headway, [*flags, "--precision", each], shape)
         for each in precisions
     ]
     peers = [peer for each in precisions for peer in start_peers(arch, shape, each)]

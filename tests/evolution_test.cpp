@@ -92,7 +92,7 @@ class Evolving : public TrainingTest {
     options.architecture = "vanilla";
     options.settings = {"width=16", "heads=2", "depth=1"};
     options.steps.reset();
-    return set_up_new_run(options, *make_cpu_backend({1}), last_);
+    return set_up(options, *make_cpu_backend({1}), last_);
   }();
   search::Space space_ = search::make_space(seed_.model.architecture, seed_.model.sizes(1));
   search::Search record_;

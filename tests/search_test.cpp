@@ -51,7 +51,7 @@ class RealWorker : public TrainingTest {
             .scored_tokens = 500};
   }
 
-  RunSetup seed_ = set_up_new_run(tiny(), *make_cpu_backend({1}), last_);
+  RunSetup seed_ = set_up(tiny(), *make_cpu_backend({1}), last_);
   const Architecture& plain_ = seed_.model.architecture;
   std::unique_ptr<search::Workers> workers_ = search::make_local_workers(
       {HEADWAY_PROGRAM, "search", "worker", "--folder", path(""), "--memory", "100000000"}, 1);

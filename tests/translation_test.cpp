@@ -8,6 +8,7 @@
 #include "helpers/process.h"
 #include "helpers/training.h"
 #include "support/numbers.h"
+#include "support/words.h"
 #include "tasks/tree_sequences.h"
 
 namespace headway::testing {
@@ -184,6 +185,36 @@ TEST_F(PairModels, TheWrongKindOfModelNamesTheRightCommand) {
     const Outcome outcome = shell(std::string("headway ") + command);
     EXPECT_EQ(outcome.status, 2) << command;
     EXPECT_THAT(outcome.err, HasSubstr(message)) << command;
+  }
+}
+
+TEST_F(PairModels, ARaceScoresItsTranslators) {
+  write("test.en", numerals(3, 20, false));
+  write("test.de", numerals(3, 20, true));
+  const std::string race =
+      "headway compare --source a.en --target a.de --test test.en --test test.de --vocab 300 "
+      "--batch-tokens 128 --lr 0.01 --steps 200 --seeds 1 --rungs 2 --set width=32 --set depth=1 "
+      "--arch transformer --arch transformer:positions=none --out race --resume --json";
+  const nlohmann::json entrants = nlohmann::json::parse(lines_from(race).at(0))["results"];
+  EXPECT_GT(entrants[0]["gauges"]["test BLEU"], entrants[1]["gauges"]["test BLEU"]);
+  EXPECT_THAT(read_file(path("race/runs/1-seed1/model.arch")), Not(HasSubstr("pairs = 30000")));
+  EXPECT_EQ(nlohmann::json::parse(lines_from(race).at(0))["results"], entrants);
+  write("test.de", numerals(4, 20, true));
+  EXPECT_THAT(shell(race).err, HasSubstr("has changed"));
+}
+
+TEST_F(PairModels, BothSearchesGiveAFileThatTrains) {
+  const std::string data = " --source a.en --target a.de --vocab 300 --batch 2 ";
+  for (const char* const kind : {"evolve", "par"}) {
+    const std::string search = fmt::format(
+        "headway search {0}{1}--set width=8 --set depth=1 --threads 2 --seeds 2 --time 10s "
+        "--out {0} --resume --json",
+        kind, data);
+    EXPECT_TRUE(nlohmann::json::parse(lines_from(search).at(0))["finished"]);
+    lines_from(
+        fmt::format("headway train{1}--arch {0}/best.arch --steps 2 --out {0}-model", kind, data));
+    EXPECT_THAT(shell(replace_all(search, "--target a.de", "--target a.en")).err,
+                HasSubstr("has changed"));
   }
 }
 

@@ -65,7 +65,8 @@ Graph lower(const Architecture& architecture, const Sizes& sizes, Mode mode) {
   return prune(graph);
 }
 
-Trace trace_evaluation(const Architecture& architecture, const Sizes& sizes) {
+Trace trace_evaluation(const Architecture& architecture, const Sizes& sizes,
+                       const std::string& pattern) {
   Trace trace;
   for (const Mode mode : {Mode::training, Mode::inference}) {
     Graph graph;
@@ -74,7 +75,7 @@ Trace trace_evaluation(const Architecture& architecture, const Sizes& sizes) {
       if (definition.name == "logits" || (definition.name == "loss" && mode == Mode::training))
         evaluator.value_of(definition);
     }
-    const auto layers = evaluator.known_values().find("layers");
+    const auto layers = evaluator.known_values().find(pattern);
     if (mode != Mode::training || layers == evaluator.known_values().end()) continue;
     if (const auto* const blocks = std::get_if<Pattern>(&layers->second)) {
       for (const Function& block : *blocks)

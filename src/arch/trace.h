@@ -30,10 +30,11 @@ struct Trace {
   std::map<const Expression*, Values> values;  // of the expressions that were evaluated at all
   std::map<const Expression*, std::set<const Definition*>> callees;
   std::map<const Definition*, Use> functions;
-  std::vector<std::string> layers;  // the blocks of the pattern of that name
+  std::vector<std::string> layers;  // the blocks of the pattern that was asked for
 };
 
 // Over training and inference. It points into `architecture`.
-Trace trace_evaluation(const Architecture& architecture, const Sizes& sizes);
+Trace trace_evaluation(const Architecture& architecture, const Sizes& sizes,
+                       const std::string& pattern = "layers");
 
 }  // namespace headway

@@ -108,6 +108,21 @@ CLI::App& add_command(CLI::App& parent, const std::string& name, const std::stri
   return app;
 }
 
+void add_pair_flags(CLI::App& app, TrainOptions& o) {
+  app.option_defaults()->group("Translation and parsing, in place of FILE");
+  add_text(app, "--source", o.source, "FILE", "Sentences, one to a line");
+  add_text(app, "--target", o.target, "FILE", "Their translations, line by line");
+  add_text(app, "--valid-source", o.valid_source, "FILE", "The same for validation [held out]");
+  add_text(app, "--valid-target", o.valid_target, "FILE", "And their translations");
+  add_text(app, "--pairs", o.pairs, "FILE", "Both sides, as TSV or JSON Lines; so may --valid be");
+  add_text(app, "--trees", o.trees, "FILE", "Penn-style trees, to train a parser; so is --valid");
+  add_integer(app, "--batch-tokens", o.batch_tokens, 1, kLargestSize,
+              "Tokens in a step, on the longer side [the architecture's]");
+  add_text(app, "--normalize", o.normalize, "FORM",
+           "nfc, for all that the model reads, or none [none]")
+      ->check(CLI::IsMember({"nfc", "none"}));
+}
+
 // For a race, `entrants` takes each --arch.
 void add_train_flags(CLI::App& app, TrainOptions& o, std::vector<std::string>* entrants = nullptr) {
   const bool race = entrants != nullptr;
@@ -134,6 +149,10 @@ void add_train_flags(CLI::App& app, TrainOptions& o, std::vector<std::string>* e
   add_text(app, "--tokenizer", o.tokenizer, "KIND",
            "bpe, bytes, chars, words, or a tokenizer file [bpe]");
   add_integer(app, "--vocab", o.vocab, 1, kLargestSize, "The most tokens to learn [chosen]");
+  add_text(app, "--objective", o.objective, "NAME",
+           "next token, or hidden spans for an encoder and decoder [next]")
+      ->check(CLI::IsMember({"next", "spans"}));
+  add_pair_flags(app, o);
 
   app.option_defaults()->group("Model");
   if (race) {
@@ -181,25 +200,6 @@ void add_train_flags(CLI::App& app, TrainOptions& o, std::vector<std::string>* e
                    refuse("checkpoints are at most 5m apart; lower --checkpoint-every");
                  o.checkpoint_seconds = seconds;
                });
-}
-
-// What `train` has, and a race or a search has not.
-void add_pair_flags(CLI::App& app, TrainOptions& o) {
-  add_integer(
-      app, "--average", o.average, 1, kMostAveraged,
-      "The model is the mean of the weights at the last N validations [the architecture's]");
-  app.option_defaults()->group("Translation and parsing, in place of FILE");
-  add_text(app, "--source", o.source, "FILE", "Sentences, one to a line");
-  add_text(app, "--target", o.target, "FILE", "Their translations, line by line");
-  add_text(app, "--valid-source", o.valid_source, "FILE", "The same for validation [held out]");
-  add_text(app, "--valid-target", o.valid_target, "FILE", "And their translations");
-  add_text(app, "--pairs", o.pairs, "FILE", "Both sides, as TSV or JSON Lines; so may --valid be");
-  add_text(app, "--trees", o.trees, "FILE", "Penn-style trees, to train a parser; so is --valid");
-  add_integer(app, "--batch-tokens", o.batch_tokens, 1, kLargestSize,
-              "Tokens in a step, on the longer side [the architecture's]");
-  add_text(app, "--normalize", o.normalize, "FORM",
-           "nfc, for all that the model reads, or none [none]")
-      ->check(CLI::IsMember({"nfc", "none"}));
 }
 
 void add_translate_flags(CLI::App& app, TranslateFlags& flags) {
@@ -424,7 +424,9 @@ int run_command_line(int count, const char* const* arguments) {
   CLI::Option* const dry =
       trainer.add_flag("--dry-run", dry_run, "Show the plan, and train nothing");
   add_train_flags(trainer, train);
-  add_pair_flags(trainer, train);
+  add_integer(
+      trainer, "--average", train.average, 1, kMostAveraged,
+      "The model is the mean of the weights at the last N validations [the architecture's]");
   dry->excludes("--resume");
   add_eval_flags(command(app, "eval", "Score a model on text", "headway eval model test.txt",
                          [&] { return run_eval(eval, common); }),

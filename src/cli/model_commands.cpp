@@ -15,9 +15,7 @@ namespace headway::cli {
 
 namespace {
 
-StoredModel open_with_settings(const std::string& folder,
-                               const std::vector<std::string>& settings) {
-  StoredModel stored = open_model(folder, ModelKind::language);
+StoredModel changed_by(StoredModel stored, const std::vector<std::string>& settings) {
   if (settings.empty()) return stored;
   Model& model = stored.model;
   const auto weights_used = [&] {
@@ -35,7 +33,9 @@ StoredModel open_with_settings(const std::string& folder,
 }  // namespace
 
 int run_eval(const EvalFlags& flags, const Common& common) {
-  StoredModel stored = open_with_settings(flags.model, flags.settings);
+  StoredModel stored = open_model(flags.model);
+  if (stored.model.kind != ModelKind::denoiser) check_kind(stored, ModelKind::language);
+  stored = changed_by(std::move(stored), flags.settings);
   stored.model.context = flags.context.value_or(stored.model.context);
   const Model& model = stored.model;
   const Cache cache(flags.cache_folder);
@@ -78,7 +78,8 @@ int run_generate(GenerateFlags flags, const Common& common) {
   GenerateOptions& options = flags.options;
   options.seed = flags.seed ? *flags.seed : std::random_device()();
   check_options(options);
-  const StoredModel stored = open_with_settings(flags.model, flags.settings);
+  const StoredModel stored =
+      changed_by(open_model(flags.model, ModelKind::language), flags.settings);
   const Model& model = stored.model;
   Workspace workspace(common.backend());
   Decoder decoder(model.architecture, model.sizes(1), workspace);

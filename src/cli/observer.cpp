@@ -2,6 +2,7 @@
 
 #include "support/fail.h"
 #include "support/words.h"
+#include "tasks/pair_evaluation.h"
 
 namespace headway::cli {
 
@@ -19,9 +20,8 @@ void ConsoleObserver::validated(int64_t step, const Score& score, bool is_best) 
 }
 
 std::string describe_quality(const Score& score, ModelKind kind) {
-  if (kind == ModelKind::language)
-    return fmt::format("{:.4f} bits per byte", score.bits_per_byte());
-  return fmt::format("{} {:.2f}", kind == ModelKind::parser ? "F1" : "BLEU", score.quality);
+  if (!learns_from_pairs(kind)) return fmt::format("{:.4f} bits per byte", score.bits_per_byte());
+  return fmt::format("{} {:.2f}", quality_name(kind), score.quality);
 }
 
 }  // namespace headway::cli

@@ -30,26 +30,24 @@ nlohmann::ordered_json summary_json(const TrainResult& result, const fs::path& o
       {"peak_memory_bytes", peak_memory()},
       {"gauges", state.gauges},
       {"out", out.string()}};
-  if (result.kind != ModelKind::language) summary[quality_key(result.kind)] = state.best.quality;
+  if (learns_from_pairs(result.kind)) summary[quality_key(result.kind)] = state.best.quality;
   return summary;
 }
 
 std::string summary_text(const TrainResult& result, const fs::path& out) {
   const RunState& state = result.state;
   const Times& times = state.times;
+  constexpr std::array kUses = {"generate", "translate", "parse", "eval"};  // by kind
   return fmt::format(
       "Trained for {} steps, {} tokens, in {} (preparing {}, validating {}, saving {}; {} in "
       "all).\n"
       "Validation loss {:.4f}, {}, with the weights of step {}.\n"
-      "Try it: headway {} {}\n",
+      "Try it: headway {} {}{}\n",
       state.step, format_count(static_cast<double>(result.tokens)), format_duration(times.train),
       format_duration(times.prepare), format_duration(times.validate), format_duration(times.save),
       format_duration(times.total()), state.best.loss(), describe_quality(state.best, result.kind),
-      state.best_step,
-      result.kind == ModelKind::language ? "generate"
-      : result.kind == ModelKind::parser ? "parse"
-                                         : "translate",
-      out.string());
+      state.best_step, kUses.at(static_cast<size_t>(result.kind)), out.string(),
+      result.kind == ModelKind::denoiser ? " FILE" : "");
 }
 
 }  // namespace

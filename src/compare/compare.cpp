@@ -8,6 +8,7 @@
 #include "support/machine.h"
 #include "support/words.h"
 #include "train/metrics.h"
+#include "train/pair_setup.h"
 
 namespace headway {
 namespace {
@@ -53,10 +54,12 @@ class Racer {
   Racer(PlannedRace planned, const CompareOptions& options, std::shared_ptr<Backend> backend,
         TrainObserver& observer)
       : race_(std::move(planned.race)),
-        text_(std::move(planned.text)),
+        material_(std::move(planned.material)),
         options_(options.train),
         backend_(std::move(backend)),
-        observer_(observer) {}
+        observer_(observer) {
+    for (const Entrant& entrant : race_.entrants) amounts_.push_back(material_->amounts(entrant));
+  }
 
   Race run() {
     save_race(options_.out, race_);
@@ -83,18 +86,19 @@ class Racer {
     return options_.out / kRunsFolder / name;
   }
 
-  // Scoring a token costs about a third of what training on it does.
+  // Scoring a token costs about a third of what training on it does, and decoding it with a beam
+  // about four times.
   double seconds_for(const Job& job) {
     const Entrant& entrant = race_.entrants[job.entrant];
-    const RaceText::Encoded& text = text_.encoded(entrant);
+    const auto& [batch, valid, test] = amounts_[job.entrant];
     const Recipe recipe = recipe_for(race_, job);
-    const int64_t valid = text.corpus.valid.size();
     const int64_t scored = valid +
                            (recipe.validations - 1) * std::min(valid, kValidationSampleTokens) +
-                           (job.rung == 0 && text.test ? text.test->size() : 0);
-    const double steps =
-        static_cast<double>(recipe.steps) +
-        static_cast<double>(scored) / 3 / static_cast<double>(recipe.batch * entrant.context);
+                           (job.rung == 0 ? test : 0);
+    const int64_t decoded = job.rung == 0 && learns_from_pairs(race_.kind) ? valid + test : 0;
+    const double steps = static_cast<double>(recipe.steps) +
+                         (static_cast<double>(scored) / 3 + 4 * static_cast<double>(decoded)) /
+                             static_cast<double>(batch.batch * batch.context);
     return recipe.seconds + steps * entrant.step_seconds + 0.1;
   }
 
@@ -124,10 +128,11 @@ class Racer {
   // Nothing if it was interrupted.
   std::optional<Run> make(const Job& job) {
     const Entrant& entrant = race_.entrants[job.entrant];
-    const RaceText::Encoded& text = text_.encoded(entrant);
-    const RunSetup setup{
-        text_.model_of(entrant, parse_architecture(entrant.text, entrant.architecture)),
-        recipe_for(race_, job), text.corpus, options_.checkpoint_seconds};
+    RunSetup setup =
+        material_->setup_for(entrant, parse_architecture(entrant.text, entrant.architecture));
+    setup.recipe = recipe_for(race_, job);
+    setup.checkpoint_seconds = options_.checkpoint_seconds;
+    setup.decodes = job.rung == 0;
     const fs::path folder = folder_of(job);
     const double own = seconds_for(job);
     RunWatcher watcher(observer_, clock_.seconds(), own, std::max(seconds_left(), own));
@@ -146,13 +151,16 @@ class Racer {
             .gauges = state.gauges};
     for (const Metric& metric : read_metrics(folder).validation)
       run.curve.push_back({std::max(metric.seconds, 1e-3), metric.step, metric.bits_per_byte});
-    if (job.rung == 0 && text.test) {
+    const auto add_quality = [&](const char* data, const Score& score) {
+      if (!std::isnan(score.quality))
+        run.gauges[fmt::format("{} {}", data, quality_name(race_.kind))] = score.quality;
+    };
+    add_quality("validation", state.best);
+    if (job.rung == 0 && !race_.test_files.empty()) {
       Workspace workspace(backend_);
-      const ScoringPlans plans =
-          plan_scoring(setup.model, workspace, setup.recipe.batch / setup.recipe.micro_batches);
-      open_model(folder).load_weights(workspace, plans.parameters);
-      run.test_bits_per_byte =
-          Scorer(setup.model, workspace, plans).score(*text.test).bits_per_byte();
+      const Score score = material_->test(entrant, setup, folder, workspace);
+      add_quality("test", score);
+      run.test_bits_per_byte = score.bits_per_byte();
       if (!std::isfinite(run.test_bits_per_byte)) return Run{.job = job, .diverged = true};
     }
     return run;
@@ -172,7 +180,8 @@ class Racer {
   }
 
   Race race_;
-  RaceText text_;
+  std::unique_ptr<Material> material_;
+  std::vector<Material::Amounts> amounts_;  // for each entrant
   const TrainOptions& options_;
   std::shared_ptr<Backend> backend_;
   TrainObserver& observer_;
@@ -214,7 +223,7 @@ Race compare(const CompareOptions& options, const std::shared_ptr<Backend>& back
   observer.note("resume",
                 fmt::format("{} runs are done. The saved plan holds, whatever the other flags say",
                             race.runs.size()));
-  if (race.finished && options.train.files.empty()) return race;
+  if (race.finished && !names_data(options.train)) return race;
   PlannedRace planned = reopen_race(race, options, observer);
   if (race.finished) return race;
   const std::string hardware = describe_hardware(*backend);

@@ -12,8 +12,6 @@ namespace {
 
 using Texts = std::vector<std::string>;
 
-constexpr Sizes kNominalSizes{kDefaultVocabulary, kDefaultContext};
-
 // An entrant before it shares anything.
 struct Draft : Candidate {
   Texts own;  // its settings
@@ -57,6 +55,7 @@ bool apply_flag(const std::string& setting, TrainOptions& options) {
       {"final_lr_share", &options.final_rate_share}};
   const std::map<std::string, std::optional<int64_t>*> counts = {
       {"batch", &options.batch},
+      {"batch_tokens", &options.batch_tokens},
       {"context", &options.context},
       {"vocab", &options.vocab},
       {"accumulate", &options.micro_batches}};
@@ -71,13 +70,14 @@ bool apply_flag(const std::string& setting, TrainOptions& options) {
   return key == "precision" || key == "optimizer" || key == "schedule" || key == "tokenizer";
 }
 
-Draft parse_entrant(const std::string& text, const TrainOptions& shared) {
+Draft parse_entrant(const std::string& text, const TrainOptions& shared, Texts settings) {
   const size_t colon = fs::exists(text) ? std::string::npos : text.rfind(':');
   Draft draft;
   draft.entrant.label = text;
   draft.options = shared;
   draft.architecture = load_architecture(text.substr(0, colon));
-  for (const std::string& setting : shared.settings) {
+  settings.insert(settings.end(), shared.settings.begin(), shared.settings.end());
+  for (const std::string& setting : settings) {
     if (draft.architecture.find(setting_name(setting)) != nullptr ||
         setting_name(setting).starts_with("train."))
       apply_setting(draft.architecture, setting);
@@ -195,11 +195,13 @@ Texts settings_to_share(const Draft& draft, const Draft& leader, const TrainOpti
   share("train.beta1", recipe.optimizer.beta1, mine.optimizer.beta1);
   share("train.beta2", recipe.optimizer.beta2, mine.optimizer.beta2);
   share("train.weight_decay", recipe.optimizer.weight_decay, mine.optimizer.weight_decay);
+  share("train.epsilon", recipe.optimizer.epsilon, mine.optimizer.epsilon);
+  share("train.batch_tokens", recipe.batch_tokens, mine.batch_tokens);
   share("train.clip", recipe.optimizer.clip, mine.optimizer.clip);
   return settings;
 }
 
-std::vector<Draft> parse_entrants(const CompareOptions& options) {
+std::vector<Draft> parse_entrants(const CompareOptions& options, const Texts& implied) {
   if (options.entrants.size() < 2 && !(options.scaling && options.entrants.size() == 1))
     refuse(
         "a race needs two or more entrants, as in --arch vanilla --arch primer-ez; the first is "
@@ -207,7 +209,7 @@ std::vector<Draft> parse_entrants(const CompareOptions& options) {
   std::vector<Draft> drafts;
   for (const std::string& text : options.entrants) {
     try {
-      Draft& draft = drafts.emplace_back(parse_entrant(text, options.train));
+      Draft& draft = drafts.emplace_back(parse_entrant(text, options.train, implied));
       draft.entrant.family = static_cast<int>(drafts.size()) - 1;
       choose_recipe(
           with_optimizer(with_settings(draft.architecture, draft.own), draft.options.optimizer),
@@ -228,8 +230,9 @@ std::vector<Draft> parse_entrants(const CompareOptions& options) {
 
 }  // namespace
 
-std::vector<Candidate> list_candidates(const CompareOptions& options, Texts& notes) {
-  std::vector<Draft> drafts = parse_entrants(options);
+std::vector<Candidate> list_candidates(const CompareOptions& options, const Texts& implied,
+                                       Texts& notes) {
+  std::vector<Draft> drafts = parse_entrants(options, implied);
   if (options.ablate && options.scaling) refuse("give --ablate or --scaling, not both");
   if (options.ablate) add_ablations(drafts, options.changes);
   if (options.scaling)

@@ -12,8 +12,10 @@ struct Candidate {
 };
 
 // Parses each entrant, adds those that ablating or scaling calls for, and gives each the size and
-// the recipe of its baseline. What that overrides is added to `notes`.
+// the recipe of its baseline. What that overrides is added to `notes`. The `implied` settings go
+// first, to the entrants that have them.
 std::vector<Candidate> list_candidates(const CompareOptions& options,
+                                       const std::vector<std::string>& implied,
                                        std::vector<std::string>& notes);
 
 // Sparse tables are left out: they cost no time.

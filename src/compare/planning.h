@@ -3,41 +3,13 @@
 
 #include <map>
 
-#include "compare/compare.h"
-#include "train/setup.h"
+#include "compare/material.h"
 
 namespace headway {
 
-// The text of a race, encoded once for each tokenizer that an entrant asks for.
-class RaceText {
- public:
-  struct Encoded {
-    Tokenizer tokenizer;
-    Corpus corpus;
-    std::optional<TokenFile> test;
-  };
-
-  // Keeps a reference to `observer`.
-  RaceText(const CompareOptions& options, const TextFormat& format, TrainObserver& observer);
-
-  const Encoded& encoded(const Entrant& entrant);
-  Model model_of(const Entrant& entrant, Architecture architecture);
-  [[nodiscard]] const Holdout& holdout() const { return text_.holdout; }
-  void set_holdout(const Holdout& holdout) { text_.holdout = holdout; }  // before any encoding
-  [[nodiscard]] std::string fingerprint() const { return text_.fingerprint(); }
-  [[nodiscard]] std::string test_fingerprint() const { return test_ ? test_->fingerprint : ""; }
-
- private:
-  Cache cache_;
-  SplitText text_;
-  std::optional<ScannedText> test_;
-  TrainObserver& observer_;
-  std::map<std::pair<std::string, int64_t>, Encoded> encoded_;
-};
-
 struct PlannedRace {
   Race race;
-  RaceText text;
+  std::unique_ptr<Material> material;
 };
 
 // What a fair race would hold equal.
@@ -51,6 +23,6 @@ PlannedRace plan_race(const CompareOptions& options, const std::shared_ptr<Backe
                       TrainObserver& observer);
 
 // Throws if the text has changed since the race began.
-PlannedRace reopen_race(Race race, CompareOptions options, TrainObserver& observer);
+PlannedRace reopen_race(Race race, const CompareOptions& options, TrainObserver& observer);
 
 }  // namespace headway

@@ -16,6 +16,13 @@ void from_json(const nlohmann::json& stored, Recipe& recipe) {
   recipe = parse_recipe(stored.dump());
 }
 
+void to_json(nlohmann::json& stored, ModelKind kind) { stored = to_string(kind); }
+void from_json(const nlohmann::json& stored, ModelKind& kind) {
+  const std::optional<ModelKind> known = parse_kind(stored.get<std::string>());
+  if (!known) refuse("a race of the kind {} needs a newer Headway", stored.dump());
+  kind = *known;
+}
+
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Entrant, label, architecture, text, tokenizer, vocab, context,
                                    recipe, baseline, family, size, inserted, removed, facts,
                                    parameters, decode_seconds, step_seconds)
@@ -24,8 +31,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, entrant, seed, rung, rate_factor, sweep)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Run, job, diverged, end, loss, test_bits_per_byte, step_seconds,
                                    curve, gauges)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Race, entrants, seeds, rungs, first_crossing, sweep, scaling,
-                                   text_fields, test_files, test_fingerprint, hardware, notes, runs,
-                                   finished)
+                                   kind, composes, text_fields, test_files, test_fingerprint,
+                                   hardware, notes, runs, finished)
 
 namespace {
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "model/model.h"
 #include "train/options.h"
 #include "train/step.h"
 
@@ -73,6 +74,8 @@ struct Race {
   bool first_crossing = false;  // Primer's protocol, in place of the ladder
   bool sweep = false;
   bool scaling = false;
+  ModelKind kind = ModelKind::language;
+  bool composes = false;  // see Model
   std::vector<std::string> text_fields;
   std::vector<std::string> test_files;
   std::string test_fingerprint;

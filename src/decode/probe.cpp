@@ -91,8 +91,6 @@ Probe probe_translator(const Architecture& architecture, const Sizes& sizes, con
   const auto sources = probe_sources(pass.shape());
   pass.set_sources(sources, 0);
   const std::vector<float> full = pass.logits(pass.shape().rows());
-  pass.set_sources(sources, 1);
-  probe.from_padding = relative_change(full, pass.logits(pass.shape().rows()));
 
   Sizes wider = sizes;
   wider.source = sizes.context + 3;
@@ -132,6 +130,10 @@ Probe probe_causality(const Graph& graph, Workspace& workspace) {
   Probe probe{.from_other_rows = change_before(context)};
   for (const int64_t step : {int64_t{1}, context / 2, context - 1}) {
     probe.from_later_tokens = std::max(probe.from_later_tokens, change_before(step));
+  }
+  if (reads_source(graph)) {
+    pass.set_sources(probe_sources(pass.shape()), 1);
+    probe.from_padding = relative_change(plain, logits(pass.shape().rows()));
   }
   return probe;
 }

@@ -17,7 +17,8 @@ struct Probe {
   double from_padding = 0;       // when the padding of an encoder's input changes; must be 0
 };
 
-// For a graph of two rows whose weights are in `workspace`. Leaves `from_caching` at 0.
+// For a graph of two rows, with sources as long as the targets, whose weights are in `workspace`.
+// Leaves `from_caching` at 0.
 Probe probe_causality(const Graph& graph, Workspace& workspace);
 
 Probe probe_architecture(const Architecture& architecture, int64_t vocab, int64_t context,

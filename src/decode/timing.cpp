@@ -4,6 +4,7 @@
 #include <deque>
 #include <set>
 
+#include "decode/pair_decoder.h"
 #include "model/weights.h"
 #include "support/machine.h"
 
@@ -27,28 +28,40 @@ class DecodingTimer {
  public:
   DecodingTimer(const Architecture& architecture, const Sizes& sizes,
                 const std::shared_ptr<Backend>& backend)
-      : sizes_(sizes), workspace_(backend), decoder_(architecture, sizes, workspace_) {
-    initialise(workspace_, parameters_of(decoder_.graph()), 0);
+      : sizes_(sizes), workspace_(backend) {
+    const Graph graph = lower(architecture, sizes, Mode::inference);
+    if (!reads_source(graph)) decoder_.emplace(architecture, sizes, workspace_);
+    const Graph& used = decoder_ ? decoder_->graph() : graph;
+    initialise(workspace_, parameters_of(used), 0);
+    weight_bytes_ = bytes_of_matrices(used);
+    if (!decoder_) pair_decoder_.emplace(architecture, sizes, workspace_);
   }
 
   void time_pass() {
     const int64_t tokens = std::clamp<int64_t>(sizes_.context - 1, 1, 512);
-    decoder_.reset();
-    decoder_.feed(std::array{0});  // this one also prepares the weights
+    if (decoder_) {
+      decoder_->reset();
+      decoder_->feed(std::array{0});  // this one also prepares the weights
+    }
     const Stopwatch clock;
-    for (int64_t i = 0; i < tokens; ++i)
-      decoder_.feed(std::array{static_cast<TokenId>(i % sizes_.vocab)});
+    if (pair_decoder_)
+      pair_decoder_->start(std::array{std::vector<TokenId>(sizes_.source_steps())}, 1);
+    for (int64_t i = 0; i < tokens; ++i) {
+      const std::array token = {static_cast<TokenId>(i % sizes_.vocab)};
+      if (decoder_) decoder_->feed(token);
+      if (pair_decoder_) pair_decoder_->feed(token);
+    }
     times_.push_back(clock.seconds() / static_cast<double>(tokens));
   }
 
-  [[nodiscard]] DecodingTime result() const {
-    return {median_of(times_), bytes_of_matrices(decoder_.graph())};
-  }
+  [[nodiscard]] DecodingTime result() const { return {median_of(times_), weight_bytes_}; }
 
  private:
   Sizes sizes_;
   Workspace workspace_;
-  Decoder decoder_;
+  std::optional<Decoder> decoder_;  // one of these two
+  std::optional<PairDecoder> pair_decoder_;
+  int64_t weight_bytes_ = 0;
   std::vector<double> times_;
 };
 

@@ -10,7 +10,8 @@ struct DecodingTime {
   int64_t weight_bytes = 0;  // of the matrices that every token reads
 };
 
-// Each pass feeds tokens one by one to an empty context, until it is full or has 512.
+// Each pass feeds tokens one by one to an empty context, until it is full or has 512. They share
+// the time of an encoder.
 DecodingTime time_decoding(const Architecture& architecture, const Sizes& sizes, int64_t passes,
                            const std::shared_ptr<Backend>& backend);
 

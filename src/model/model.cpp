@@ -7,6 +7,7 @@
 #include "model/tensor_file.h"
 #include "support/fail.h"
 #include "support/hash.h"
+#include "text/spans.h"
 
 namespace headway {
 namespace {
@@ -21,10 +22,14 @@ struct KindNames {
   std::string_view use;
 };
 
-constexpr std::array<KindNames, 3> kKinds = {
+constexpr std::array<KindNames, 4> kKinds = {
     {{"language-model", "a language model", "'headway generate' or 'headway eval'"},
      {"translator", "a translator", "'headway translate', and 'headway score' on its output"},
-     {"parser", "a parser", "'headway parse', and 'headway score' on its output"}}};
+     {"parser", "a parser", "'headway parse', and 'headway score' on its output"},
+     {"denoiser", "a denoiser of spans",
+      "'headway eval', or 'headway train --from' with pairs or with --objective spans"}}};
+
+constexpr int64_t kUsualSentinels = 100;
 
 const KindNames& names_of(ModelKind kind) { return kKinds.at(static_cast<size_t>(kind)); }
 
@@ -57,6 +62,31 @@ json write_checked(const fs::path& folder, const std::string& name, const std::s
 
 }  // namespace
 
+std::string to_string(ModelKind kind) { return std::string(names_of(kind).stored); }
+
+std::optional<ModelKind> parse_kind(std::string_view name) {
+  const auto* const kind = std::ranges::find(kKinds, name, &KindNames::stored);
+  if (kind == kKinds.end()) return std::nullopt;
+  return static_cast<ModelKind>(kind - kKinds.begin());
+}
+
+Sizes Model::sizes(int64_t batch) const {
+  if (kind != ModelKind::denoiser)
+    return {vocab(), context, batch, ends_documents ? tokenizer.end_of_document() : -1};
+  if (context < 2) refuse("hiding spans needs a --context of 2 or more");
+  if (count_spans(context) > std::ssize(symbols)) {
+    refuse("a context of {} has {} spans, and the model only {} sentinels; lower --context",
+           context, count_spans(context), symbols.size());
+  }
+  return sizes(corrupted_shape(batch, context));
+}
+
+void make_denoiser(Model& model) {
+  model.kind = ModelKind::denoiser;
+  for (int64_t i = std::max(kUsualSentinels, count_spans(model.context)); i-- > 0;)
+    model.symbols.push_back(fmt::format("<span {}>", i));
+}
+
 TokenId Model::start_token() const {
   return ends_documents ? tokenizer.end_of_document() : tokenizer.encode("\n").back();
 }
@@ -68,7 +98,7 @@ void StoredModel::load_weights(Workspace& workspace, const std::vector<Input>& p
 
 void save_description(const fs::path& folder, const Model& model, const std::string& training) {
   json config = {
-      {"kind", names_of(model.kind).stored},
+      {"kind", to_string(model.kind)},
       {"architecture", write_checked(folder, kArchitectureFile, to_string(model.architecture))},
       {"tokenizer", write_checked(folder, model.tokenizer.file_name(), model.tokenizer.stored())},
       {"vocab", model.tokenizer.size()},
@@ -90,16 +120,15 @@ void save_description(const fs::path& folder, const Model& model, const std::str
 StoredModel open_model(const fs::path& folder) {
   const json config = read_config(folder);
   try {
-    const auto* const kind =
-        std::ranges::find(kKinds, config.at("kind").get<std::string>(), &KindNames::stored);
-    if (kind == kKinds.end())
+    const std::optional<ModelKind> kind = parse_kind(config.at("kind").get<std::string>());
+    if (!kind)
       refuse("{} is a model of the kind {}, which needs a newer Headway", folder.string(),
              config.at("kind").dump());
     Model model{parse_architecture(read_checked(folder, config.at("architecture")),
                                    (folder / kArchitectureFile).string()),
                 Tokenizer::parse(read_checked(folder, config.at("tokenizer")), folder.string()),
                 config.at("context"), config.at("ends_documents"), config.at("text_fields")};
-    model.kind = static_cast<ModelKind>(kind - kKinds.begin());
+    model.kind = *kind;
     model.composes = config.value("normalize", "none") == "nfc";
     model.longest_source = config.value("longest_source", model.longest_source);
     model.symbols = config.value("symbols", model.symbols);
@@ -112,10 +141,14 @@ StoredModel open_model(const fs::path& folder) {
 
 StoredModel open_model(const fs::path& folder, ModelKind wanted) {
   StoredModel stored = open_model(folder);
-  if (const KindNames& own = names_of(stored.model.kind); stored.model.kind != wanted)
-    refuse("{} is {}, not {}; use {}", folder.string(), own.spoken, names_of(wanted).spoken,
-           own.use);
+  check_kind(stored, wanted);
   return stored;
+}
+
+void check_kind(const StoredModel& stored, ModelKind wanted) {
+  if (const KindNames& own = names_of(stored.model.kind); stored.model.kind != wanted)
+    refuse("{} is {}, not {}; use {}", stored.folder.string(), own.spoken, names_of(wanted).spoken,
+           own.use);
 }
 
 void check_architecture_suits(const Architecture& architecture, const Sizes& sizes,
@@ -123,8 +156,8 @@ void check_architecture_suits(const Architecture& architecture, const Sizes& siz
   const Graph graph = lower(architecture, sizes, Mode::training);
   if (kind == ModelKind::language && reads_source(graph)) {
     refuse(
-        "{} has an encoder, so it learns from pairs and not from plain text; use 'headway train "
-        "--source FILE --target FILE'",
+        "{} has an encoder, so it learns from pairs, with 'headway train --source FILE --target "
+        "FILE', or from plain text with --objective spans",
         architecture.name);
   }
   if (kind != ModelKind::language && !reads_source(graph)) {

@@ -1,6 +1,7 @@
 // A model's description, and the folder that stores it with its weights (docs/formats.md).
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,7 +16,15 @@ constexpr const char* kConfigFile = "config.json";
 constexpr const char* kArchitectureFile = "model.arch";
 constexpr const char* kWeightsFile = "model.safetensors";
 
-enum class ModelKind : uint8_t { language, translator, parser };
+// A denoiser is an encoder and decoder that learns from plain text, by restoring hidden spans.
+enum class ModelKind : uint8_t { language, translator, parser, denoiser };
+
+inline bool learns_from_pairs(ModelKind kind) {
+  return kind == ModelKind::translator || kind == ModelKind::parser;
+}
+// As files store it.
+std::string to_string(ModelKind kind);
+std::optional<ModelKind> parse_kind(std::string_view name);
 
 struct Model {
   Architecture architecture;
@@ -25,14 +34,13 @@ struct Model {
   bool ends_documents = false;
   std::vector<std::string> text_fields{};
   ModelKind kind = ModelKind::language;
-  int64_t longest_source = 0;          // that it has learned from, in tokens with the end
-  bool composes = false;               // whether its text is put in Unicode's form NFC
-  std::vector<std::string> symbols{};  // a parser's brackets and tags, whose ids follow the text's
+  int64_t longest_source = 0;  // that it has learned from, in tokens with the end
+  bool composes = false;       // whether its text is put in Unicode's form NFC
+  std::vector<std::string>
+      symbols{};  // brackets and tags, or sentinels; their ids follow the text's
 
   [[nodiscard]] int64_t vocab() const { return tokenizer.size() + std::ssize(symbols); }
-  [[nodiscard]] Sizes sizes(int64_t batch) const {
-    return {vocab(), context, batch, ends_documents ? tokenizer.end_of_document() : -1};
-  }
+  [[nodiscard]] Sizes sizes(int64_t batch) const;
   // For a batch of pairs.
   [[nodiscard]] Sizes sizes(const PairShape& shape) const {
     return {vocab(), shape.target, shape.rows, tokenizer.end_of_document(),
@@ -41,6 +49,9 @@ struct Model {
   // What stands before the first token of a text: the end of a document, or else of a line.
   [[nodiscard]] TokenId start_token() const;
 };
+
+// Gives a model of a text the sentinels that its context needs.
+void make_denoiser(Model& model);
 
 struct StoredModel {
   Model model;
@@ -57,6 +68,7 @@ void save_description(const fs::path& folder, const Model& model, const std::str
 StoredModel open_model(const fs::path& folder);
 // Also if it is of another kind, and names the command that suits it.
 StoredModel open_model(const fs::path& folder, ModelKind wanted);
+void check_kind(const StoredModel& stored, ModelKind wanted);
 
 // Throws unless the architecture has an encoder exactly if that kind of model needs one.
 void check_architecture_suits(const Architecture& architecture, const Sizes& sizes, ModelKind kind);

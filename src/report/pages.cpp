@@ -112,7 +112,7 @@ std::string run_page(const fs::path& folder) {
                {"parameters", std::to_string(count_elements(parameters_of(
                                   lower(model.architecture, model.sizes(1), Mode::training))))},
                {"budget", describe_budget(recipe)},
-               {"batch", model.kind == ModelKind::language
+               {"batch", !learns_from_pairs(model.kind)
                              ? fmt::format("{} sequences of {} tokens", recipe.batch, model.context)
                              : describe_batch(recipe)},
                {"optimizer", describe(recipe.optimizer, recipe.schedule.peak)}}};

@@ -8,6 +8,7 @@
 #include "support/fail.h"
 #include "support/machine.h"
 #include "support/words.h"
+#include "tasks/examples.h"
 
 namespace headway::search {
 namespace {
@@ -44,16 +45,23 @@ Snapshot snapshot_of(Workspace& workspace, const std::vector<Input>& parameters,
 void save_seed(const fs::path& folder, const RunSetup& setup) {
   const fs::path own = folder / kSeedFolder;
   create_folder(own);
-  write_file(own / kTrainTokensFile, setup.corpus.train.stored());
-  write_file(own / kValidTokensFile, setup.corpus.valid.stored());
+  if (setup.pairs) {
+    write_packed_pairs(own / kTrainTokensFile, setup.model, setup.pairs->train);
+    write_packed_pairs(own / kValidTokensFile, setup.model, setup.pairs->valid);
+  } else {
+    write_file(own / kTrainTokensFile, setup.corpus.train.stored());
+    write_file(own / kValidTokensFile, setup.corpus.valid.stored());
+  }
   save_description(own, setup.model, to_json(setup.recipe));
 }
 
 RunSetup open_seed(const fs::path& folder) {
   const StoredModel stored = open_model(folder / kSeedFolder);
+  const Model& model = stored.model;
+  const int64_t ids = learns_from_pairs(model.kind) ? model.vocab() : model.tokenizer.size();
   const auto tokens = [&](const char* name) {
     const fs::path path = stored.folder / name;
-    const std::optional<TokenFile> file = TokenFile::open(path, stored.model.tokenizer.size());
+    const std::optional<TokenFile> file = TokenFile::open(path, ids);
     if (!file) refuse("{} is missing or damaged; restore it from a copy", path.string());
     return *file;
   };
@@ -108,8 +116,9 @@ void Learner::take_step(Stepper& stepper, int64_t own_step, double rate) {
   const Recipe& recipe = seed_.recipe;
   const Stopwatch watch;
   const StepResult result = stepper.run(own_step, rate, [&](int64_t first, Batch& batch) {
-    fill_batch(seed_.corpus.train, {model_.context, recipe.batch, recipe.passage, trial_.seed},
-               first + (outcome_.steps - own_step) * recipe.batch, batch);
+    fill_examples(model_, seed_.corpus.train,
+                  {model_.context, recipe.batch, recipe.passage, trial_.seed},
+                  first + (outcome_.steps - own_step) * recipe.batch, batch);
   });
   const double seconds = watch.seconds();
   outcome_.busy_seconds += seconds;
@@ -122,12 +131,9 @@ void Learner::take_step(Stepper& stepper, int64_t own_step, double rate) {
 }
 
 double Learner::score(Scorer& scorer, int64_t most_tokens) {
-  const TokenFile& valid = seed_.corpus.valid;
-  const int64_t half = valid.size() / 2;
   const Stopwatch watch;
-  const Score score =
-      scorer.score(trial_.unseen ? valid.part(half, valid.size() - half) : valid.part(0, half),
-                   {.most_tokens = most_tokens});
+  const Score score = scorer.score(half_of(model_, seed_.corpus.valid, trial_.unseen),
+                                   {.most_tokens = most_tokens});
   outcome_.busy_seconds += watch.seconds();
   if (!std::isfinite(score.bits_per_byte())) throw Diverged("the validation loss is not finite");
   outcome_.token_seconds = watch.seconds() / static_cast<double>(score.tokens);
@@ -161,8 +167,11 @@ void Learner::train() {
 
   // Lowering has proved it causal. Trained weights test that proof where a leak would have paid.
   if (!trial_.probe) return;
+  Sizes sizes = model_.sizes(2);
+  sizes.source = sizes.context;
   const Probe probe =
-      probe_causality(lower(model_.architecture, model_.sizes(2), Mode::inference), workspace_);
+      probe_causality(lower(model_.architecture, sizes, Mode::inference), workspace_);
+  if (probe.from_padding > 0) refuse("a logit changes with the padding of the source");
   if (probe.from_later_tokens > 0 || probe.from_other_rows > 0)
     refuse("a logit changes with a later token, or with another row of the batch");
 }

@@ -20,10 +20,17 @@ constexpr int kPatternSeed = 1000;
 // A pattern counts as no worse than the seed's only if its whole interval is above this.
 constexpr double kLeastSpeedup = 0.85;
 
+// A decoder's attention to its encoder is neither of PAR's blocks, so there the encoder is
+// searched.
+std::string pattern_name(const Architecture& seed) {
+  return seed.find("encoder_layers") != nullptr ? "encoder_layers" : "layers";
+}
+
 Architecture with_pattern(const Architecture& seed, const std::string& letters) {
   std::vector<std::string> blocks;
   for (const char letter : letters) blocks.emplace_back(1, letter);
-  return with_settings(seed, {"layers=" + (blocks.empty() ? "f*0" : join(blocks, " "))});
+  return with_settings(seed,
+                       {pattern_name(seed) + "=" + (blocks.empty() ? "f*0" : join(blocks, " "))});
 }
 
 void measure_blocks(const Model& seed, size_t blocks, Terms& terms) {
@@ -71,22 +78,22 @@ void train_supernets(Runner& runner, const std::string& usual) {
 
 Architecture supernet_of(const Architecture& seed, const Sizes& sizes, double attention_cost,
                          double feed_forward_cost) {
-  const std::vector<std::string> blocks = trace_evaluation(seed, sizes).layers;
+  const std::vector<std::string> blocks = trace_evaluation(seed, sizes, pattern_name(seed)).layers;
   if (blocks.empty() || seed.find("s") == nullptr || seed.find("f") == nullptr ||
       std::ranges::count(blocks, "s") + std::ranges::count(blocks, "f") != std::ssize(blocks)) {
-    refuse(
-        "PAR's search needs 'layers' to be a pattern of the blocks s and f, and that of {} is not",
-        seed.name);
+    refuse("PAR's search needs '{}' to be a pattern of the blocks s and f, and that of {} is not",
+           pattern_name(seed), seed.name);
   }
   for (const Definition& own : definitions_of("supernet")) {
     if (own.name != "layers" && seed.find(own.name) != nullptr)
       refuse_at(seed.find(own.name)->place,
                 fmt::format("the supernet needs the name '{}'; choose another", own.name));
   }
-  return with_settings(with_library(seed, "supernet"),
-                       {"layers=super*super_blocks", fmt::format("super_blocks={}", blocks.size()),
-                        fmt::format("attention_cost={:.4g}", attention_cost),
-                        fmt::format("feed_forward_cost={:.4g}", feed_forward_cost)});
+  return with_settings(
+      with_library(seed, "supernet"),
+      {pattern_name(seed) + "=super*super_blocks", fmt::format("super_blocks={}", blocks.size()),
+       fmt::format("attention_cost={:.4g}", attention_cost),
+       fmt::format("feed_forward_cost={:.4g}", feed_forward_cost)});
 }
 
 double par_cost(const Terms& terms) {
@@ -97,7 +104,9 @@ double par_cost(const Terms& terms) {
 Findings search_patterns(Runner& runner) {
   Search& search = runner.search;
   const Model& seed = runner.seed.model;
-  const std::string usual = join(trace_evaluation(seed.architecture, seed.sizes(1)).layers, "");
+  const std::string usual = join(
+      trace_evaluation(seed.architecture, seed.sizes(1), pattern_name(seed.architecture)).layers,
+      "");
   if (search.terms.attention_latency == 0) measure_blocks(seed, usual.size(), search.terms);
   runner.enter("training the supernets");
   train_supernets(runner, usual);

@@ -63,6 +63,7 @@ Race race_of(const Runner& runner, const std::vector<Rival>& rivals, int seeds, 
   Race race;
   race.seeds = seeds;
   race.sweep = true;
+  race.kind = runner.seed.model.kind;
   race.hardware = processor_name() + "; one thread for each run, by the steady clock";
   race.notes = {
       "Scores are from the second half of the validation text, which the search never saw."};

@@ -34,15 +34,15 @@ Trial Runner::trial(const std::string& architecture, int seed_offset, double sec
   const Terms& terms = search.terms;
   // The same for every budget, so that the rungs of a race are scored on the same text.
   const double affordable = kScoringShare * terms.proxy_seconds / terms.token_seconds;
-  return {
-      .architecture = architecture,
-      .seed = seed.recipe.seed + seed_offset,
-      .rate = terms.rate,
-      .seconds = seconds,
-      .yardstick = terms.yardstick,
-      .deadline = 4 * cost_of(terms, seconds) + 20 * terms.step_seconds + 5,
-      .scored_tokens = std::max(std::llround(affordable),
-                                static_cast<long long>(seed.recipe.batch * seed.model.context))};
+  return {.architecture = architecture,
+          .seed = seed.recipe.seed + seed_offset,
+          .rate = terms.rate,
+          .seconds = seconds,
+          .yardstick = terms.yardstick,
+          .deadline = 4 * cost_of(terms, seconds) + 20 * terms.step_seconds + 5,
+          .scored_tokens =
+              std::max(std::llround(affordable),
+                       static_cast<long long>(seed.recipe.batch * seed.model.sizes(1).context))};
 }
 
 int Runner::busy_workers() const {

@@ -12,6 +12,7 @@
 #include "search/terms.h"
 #include "support/fail.h"
 #include "support/words.h"
+#include "train/pair_setup.h"
 
 namespace headway::search {
 namespace {
@@ -50,7 +51,8 @@ Space stored_space(const Journal& journal, const RunSetup& seed, const Terms& te
           seed.model.sizes(1),
           from_stored<Genome>(journal.fact("genome").value_or("")),
           terms.fewest_parameters,
-          terms.most_parameters};
+          terms.most_parameters,
+          seed.model.kind != ModelKind::language};
 }
 
 // Nothing in the folder is touched until the options, the text and the seed have been accepted.
@@ -63,8 +65,10 @@ Search begin(const SearchOptions& options, const Backend& backend, int workers,
   terms.seed = model.architecture.name;
   terms.rate = seed.recipe.schedule.peak;
   terms.train_flags =
-      fmt::format("--tokenizer {} --vocab {} --context {} --batch {}", model.tokenizer.kind(),
-                  model.tokenizer.size(), model.context, seed.recipe.batch);
+      fmt::format("{}--tokenizer {} --vocab {}{} --batch {}",
+                  model.kind == ModelKind::denoiser ? "--objective spans " : "",
+                  model.tokenizer.kind(), model.tokenizer.size(),
+                  seed.pairs ? "" : fmt::format(" --context {}", model.context), seed.recipe.batch);
   std::optional<Space> space;
   if (terms.method == "par") {
     supernet_of(model.architecture, model.sizes(1), 0, 0);
@@ -99,9 +103,12 @@ void reopen(Search& search, const SearchOptions& options, int workers, TrainObse
     refuse("{} holds the other kind of search; continue it with 'headway search {}'",
            train.out.string(), par ? "par" : "evolve");
   }
-  if (!train.files.empty()) {
+  if (names_data(train)) {
     const StoredModel stored = open_model(train.out / kSeedFolder);
-    if (!has_same_text(train, stored, Cache(train.cache_folder)))
+    const ModelKind kind = stored.model.kind;
+    if (kind != kind_wanted(train) ||
+        !(learns_from_pairs(kind) ? has_same_pairs(train, stored)
+                                  : has_same_text(train, stored, Cache(train.cache_folder))))
       refuse(
           "the text has changed since the search in {} began; leave out the files to go on with "
           "its own copy, or choose a new --out",

@@ -52,7 +52,8 @@ Space make_space(const Architecture& architecture, const Sizes& sizes) {
                 sizes,
                 {},
                 parameters * 4 / 5,
-                parameters * 5 / 4};
+                parameters * 5 / 4,
+                reads_source(lower(architecture, sizes, Mode::training))};
     try {
       space.seed = genome_of(space.base, sizes, unwrap);
       if (!space.seed.subprograms.empty() && express(space, space.seed).hash == hash) return space;
@@ -68,7 +69,9 @@ Space make_space(const Architecture& architecture, const Sizes& sizes) {
 
 Phenotype express(const Space& space, const Genome& genome) {
   Phenotype phenotype{resized(space, with_definitions(space.base, to_text(genome)))};
-  phenotype.hash = hash_of(phenotype.architecture, space.sizes);
+  const Graph graph = lower(phenotype.architecture, space.sizes, Mode::training);
+  if (space.has_encoder && !reads_source(graph)) refuse("it never reads its source");
+  phenotype.hash = structural_hash(graph);
   phenotype.parameters = dense_parameters(phenotype.architecture, space.sizes);
   return phenotype;
 }

@@ -13,6 +13,7 @@ struct Space {
   Genome seed;
   int64_t fewest_parameters = 0;  // sparse tables aside
   int64_t most_parameters = 0;
+  bool has_encoder = false;
 };
 
 // Throws if the architecture has nothing to mutate.
@@ -24,7 +25,8 @@ struct Phenotype {
   int64_t parameters = 0;
 };
 
-// Throws InputError if the program is not a causal model, or if no width suits it.
+// Throws InputError if the program is not a causal model of the seed's kind, or if no width suits
+// it.
 Phenotype express(const Space& space, const Genome& genome);
 
 uint64_t hash_of(const Architecture& architecture, const Sizes& sizes);

@@ -2,6 +2,7 @@
 
 #include "model/weights.h"
 #include "support/machine.h"
+#include "tasks/examples.h"
 
 namespace headway::search {
 namespace {
@@ -26,8 +27,8 @@ SteadyClock::SteadyClock(const RunSetup& seed, const std::shared_ptr<Backend>& b
       plans_(plan_yardstick(seed, workspace_)),
       bytes_(workspace_.bytes_needed(plans_.all())),
       stepper_(plans_, workspace_),
-      fill_([text = seed.corpus.train, sizes = plans_.settings.sizes](int64_t first, Batch& batch) {
-        fill_batch(text, {sizes.context, sizes.batch}, first, batch);
+      fill_([&seed, rows = plans_.settings.sizes.batch](int64_t first, Batch& batch) {
+        fill_examples(seed.model, seed.corpus.train, {seed.model.context, rows}, first, batch);
       }) {
   initialise(workspace_, plans_.parameters, 0);
   stepper_.run(0, 0, fill_);

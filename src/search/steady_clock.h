@@ -12,6 +12,7 @@ namespace headway::search {
 
 class SteadyClock {
  public:
+  // Keeps a reference to `seed`.
   SteadyClock(const RunSetup& seed, const std::shared_ptr<Backend>& backend);
 
   // Of the memory that the yardstick holds.

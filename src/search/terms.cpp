@@ -6,8 +6,10 @@
 #include "search/evolution.h"
 #include "search/par.h"
 #include "support/fail.h"
+#include "support/numbers.h"
 #include "support/words.h"
 #include "train/defaults.h"
+#include "train/pair_setup.h"
 
 namespace headway::search {
 namespace {
@@ -36,6 +38,32 @@ Architecture with_recipe_flags(Architecture architecture, const TrainOptions& op
   }
   if (options.decay) apply_setting(architecture, "train.schedule=" + *options.decay);
   return architecture;
+}
+
+// The steady clock needs every step to do the same work, so all pairs are padded to one length.
+void give_one_shape(RunSetup& setup, const TrainOptions& options, TrainObserver& observer) {
+  constexpr size_t kPercentKept = 90;
+  const auto length = [](const TokenPair& pair) {
+    return std::max(std::ssize(pair.source), std::ssize(pair.target));
+  };
+  PairCorpus pairs{setup.pairs->train, setup.pairs->valid, {}};
+  std::vector<int64_t> lengths(pairs.train.size());
+  std::ranges::transform(pairs.train, lengths.begin(), length);
+  std::ranges::sort(lengths);
+  const int64_t context = setup.model.context =
+      options.context.value_or(padded_length(lengths[lengths.size() * kPercentKept / 100]));
+  for (std::vector<TokenPair>* const some : {&pairs.train, &pairs.valid})
+    std::erase_if(*some, [&](const TokenPair& pair) { return length(pair) > context; });
+
+  Recipe& recipe = setup.recipe;
+  if (recipe.batch == 0)
+    recipe.batch =
+        round_up(std::max<int64_t>(recipe.batch_tokens / context, 1), recipe.micro_batches);
+  recipe.batch_tokens = 0;
+  observer.note("shape", fmt::format("{} pairs have at most {} tokens a side (--context); a search "
+                                     "uses only those, {} in a step",
+                                     pairs.train.size(), context, recipe.batch));
+  setup.pairs = std::make_shared<PairCorpus>(std::move(pairs));
 }
 
 void measure_seed(Runner& runner) {
@@ -93,10 +121,15 @@ RunSetup set_up_seed(const SearchOptions& options, const Terms& terms, const Bac
   TrainOptions train = options.train;
   train.seconds = 2 * terms.proxy_seconds;
   train.epochs = 0;
-  if (train.architecture.empty() && options.method == "par") train.architecture = "transformer-xl";
-  RunSetup setup = set_up_new_run(train, backend, observer);
-  if (setup.corpus.valid.size() < 2)
-    refuse("a search splits the validation text in two, and it has only one token; give more");
+  if (train.architecture.empty() && options.method == "par" &&
+      kind_wanted(train) == ModelKind::language)
+    train.architecture = "transformer-xl";
+  RunSetup setup = set_up(train, backend, observer);
+  if (setup.pairs) give_one_shape(setup, train, observer);
+  if ((setup.pairs ? std::ssize(setup.pairs->valid) : setup.corpus.valid.size()) < 2) {
+    refuse("a search splits the validation text in two, and it has only one {}; give more",
+           setup.pairs ? "pair that is short enough" : "token");
+  }
   // The optimiser is written out, as a preset's own choice may follow the width.
   setup.model.architecture = with_recipe_flags(
       with_optimizer(setup.model.architecture, setup.recipe.optimizer.name), train);

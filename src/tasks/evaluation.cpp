@@ -6,6 +6,7 @@
 #include "model/batch_input.h"
 #include "support/fail.h"
 #include "support/numbers.h"
+#include "tasks/examples.h"
 #include "text/batches.h"
 
 namespace headway {
@@ -20,7 +21,25 @@ void fill_window(const TokenFile& text, TokenId start_token, int64_t start, int6
   }
 }
 
+int64_t bytes_of(const Tokenizer& tokenizer, std::span<const TokenId> tokens) {
+  int64_t bytes = 0;
+  for (const TokenId token : tokens)
+    bytes += token < 0 || token >= tokenizer.size() ? 0 : std::ssize(tokenizer.piece(token));
+  return bytes;
+}
+
 }  // namespace
+
+void add_losses(Program& program, const Batch& batch, Score& score) {
+  write_batch(program, batch);
+  program.run();
+  std::vector<float> losses(batch.targets.size());
+  program.read(kLossOutput, losses);
+  for (size_t i = 0; i < losses.size(); ++i) {
+    score.nats += batch.targets[i] < 0 ? 0 : losses[i];
+    score.tokens += batch.targets[i] < 0 ? 0 : 1;
+  }
+}
 
 ScoringPlans plan_scoring(const Model& model, const Workspace& workspace, int64_t rows) {
   const Graph graph =
@@ -38,7 +57,33 @@ Scorer::Scorer(const Model& model, Workspace& workspace, const ScoringPlans& pla
       rows_(plans.score.graph[plans.score.graph.output(kLossOutput)].shape[kBatch]),
       remembers_(has_memory(plans.score.graph)) {}
 
+Score Scorer::score_examples(const TokenFile& file, const ScoreOptions& options) {
+  if (options.stride > 0) refuse("--stride is for language models; leave it out");
+  const int64_t count = count_examples(model_, file);
+  if (count == 0) refuse("a span cannot be hidden in a text of one token; give more");
+  prepare_.run();
+  Score score;
+  const Sizes sizes = model_.sizes(rows_);
+  Batch batch(rows_, sizes.context, sizes.source_steps());
+  for (int64_t first = 0; first < count && score.tokens < options.most_tokens; first += rows_) {
+    if (options.keep_going &&
+        !options.keep_going(static_cast<double>(first) / static_cast<double>(count)))
+      break;
+    std::vector<TokenPair> pairs;
+    // Shuffled, so that the first are a fair sample.
+    for (int64_t i = first; i < std::min(first + rows_, count); ++i) {
+      const auto& [source, target] =
+          pairs.emplace_back(example_at(model_, file, sequence_start(count, 1, 0, i)));
+      score.bytes += bytes_of(model_.tokenizer, model_.kind == ModelKind::parser ? source : target);
+    }
+    fill_pairs(model_, pairs, batch);
+    add_losses(program_, batch, score);
+  }
+  return score;
+}
+
 Score Scorer::score(const TokenFile& text, const ScoreOptions& options) {
+  if (model_.kind != ModelKind::language) return score_examples(text, options);
   const int64_t context = model_.context;
   const int64_t stride = options.stride == 0 ? context : options.stride;
   if (stride > context)
@@ -59,7 +104,6 @@ Score Scorer::score(const TokenFile& text, const ScoreOptions& options) {
   prepare_.run();
   Score score;
   Batch batch(rows_, context);
-  std::vector<float> losses(batch.targets.size());
   for (int64_t first = 0; first < chosen; first += rows_) {
     if (options.keep_going &&
         !options.keep_going(static_cast<double>(first) / static_cast<double>(chosen)))
@@ -72,15 +116,8 @@ Score Scorer::score(const TokenFile& text, const ScoreOptions& options) {
                   std::span(batch.tokens).subspan(row * context, context),
                   std::span(batch.targets).subspan(row * context, context));
     }
-    write_batch(program_, batch);
-    program_.run();
-    program_.read(kLossOutput, losses);
-    for (size_t i = 0; i < losses.size(); ++i) {
-      if (batch.targets[i] < 0) continue;
-      score.nats += losses[i];
-      score.bytes += std::ssize(model_.tokenizer.piece(batch.targets[i]));
-      ++score.tokens;
-    }
+    add_losses(program_, batch, score);
+    score.bytes += bytes_of(model_.tokenizer, batch.targets);
   }
   return score;
 }

@@ -1,4 +1,4 @@
-// Scoring a language model on a text.
+// Scoring a model on a file of tokens (see examples.h).
 #pragma once
 
 #include <cmath>
@@ -32,6 +32,7 @@ struct ScoreOptions {
   int64_t most_tokens = std::numeric_limits<int64_t>::max();
   // Told the share that is done. If it returns false, the score covers only that share.
   std::function<bool(double)> keep_going{};
+  bool decodes = true;  // pairs, to find their quality
 };
 
 struct ScoringPlans {
@@ -43,15 +44,20 @@ struct ScoringPlans {
 // For `rows` windows at once. A model with a memory reads one at a time, in order.
 ScoringPlans plan_scoring(const Model& model, const Workspace& workspace, int64_t rows);
 
+// Runs a program that gives each token's loss, and adds those that are scored to `score`.
+void add_losses(Program& program, const Batch& batch, Score& score);
+
 class Scorer {
  public:
   // Keeps a reference to `model`.
   Scorer(const Model& model, Workspace& workspace, const ScoringPlans& plans);
 
-  // Scores every token once; the first follows the model's start token.
+  // A language model scores every token once; the first follows its start token.
   Score score(const TokenFile& text, const ScoreOptions& options = {});
 
  private:
+  Score score_examples(const TokenFile& file, const ScoreOptions& options);
+
   const Model& model_;
   Program prepare_;
   Program program_;

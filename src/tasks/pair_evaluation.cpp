@@ -1,7 +1,6 @@
 #include "tasks/pair_evaluation.h"
 
 #include "metrics/files.h"
-#include "model/batch_input.h"
 #include "support/numbers.h"
 #include "tasks/translator.h"
 
@@ -45,6 +44,12 @@ double quality_of(const Model& model, const Workspace& weights, const std::vecto
 
 }  // namespace
 
+int64_t count_targets(const std::vector<TokenPair>& pairs) {
+  int64_t tokens = 0;
+  for (const TokenPair& pair : pairs) tokens += std::ssize(pair.target);
+  return tokens;
+}
+
 PairScorer::PairScorer(const Model& model, const PairCorpus& corpus, Workspace& workspace)
     : model_(model),
       corpus_(corpus),
@@ -61,28 +66,19 @@ Program& PairScorer::program_for(const PairShape& shape) {
 
 Score PairScorer::score(const ScoreOptions& options) {
   Score score;
-  int64_t tokens = 0;
   for (int64_t number = 0; number < batches_.size(); ++number) {
     const auto [shape, members] = batches_.in_order(number);
     Batch batch(shape.rows, shape.target, shape.source);
     fill_pairs(corpus_.valid, members, layout_of(model_), batch);
-    Program& program = program_for(shape);
-    write_batch(program, batch);
-    program.run();
-    std::vector<float> losses(batch.targets.size());
-    program.read(kLossOutput, losses);
-    for (size_t i = 0; i < losses.size(); ++i) {
-      score.nats += batch.targets[i] < 0 ? 0 : losses[i];
-      score.tokens += batch.targets[i] < 0 ? 0 : 1;
-    }
+    add_losses(program_for(shape), batch, score);
     for (const int64_t member : members) {
       const TextPair& text = corpus_.valid_text[member];
       score.bytes += std::ssize(model_.kind == ModelKind::parser ? text.source : text.target) + 1;
-      tokens += std::ssize(corpus_.valid[member].target);
     }
   }
-  if (!std::isfinite(score.nats)) return score;
+  if (!std::isfinite(score.nats) || !options.decodes) return score;
 
+  const int64_t tokens = count_targets(corpus_.valid);
   const bool whole = options.most_tokens == ScoreOptions().most_tokens;
   const int64_t gap =
       whole ? 1 : ceil_div(tokens * kScoredTokensForADecodedOne, options.most_tokens);

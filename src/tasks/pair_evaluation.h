@@ -4,6 +4,7 @@
 #include <map>
 
 #include "tasks/evaluation.h"
+#include "tasks/examples.h"
 #include "text/pairs.h"
 
 namespace headway {
@@ -14,11 +15,11 @@ struct PairCorpus {
   std::vector<TextPair> valid_text;  // for a parser, each target is a tree on one line
 };
 
-inline PairLayout layout_of(const Model& model) {
-  return {model.tokenizer.end_of_document(),
-          model.kind == ModelKind::parser ? static_cast<TokenId>(model.tokenizer.size()) : 0};
-}
+int64_t count_targets(const std::vector<TokenPair>& pairs);
 
+inline const char* quality_name(ModelKind kind) {
+  return kind == ModelKind::parser ? "F1" : "BLEU";
+}
 inline const char* quality_key(ModelKind kind) {
   return kind == ModelKind::parser ? "valid_f1" : "valid_bleu";
 }

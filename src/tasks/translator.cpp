@@ -74,6 +74,9 @@ Translator::Translator(const Model& model, const Workspace& weights, const BeamO
                       : piece.find_first_of(std::string_view("\n\r\0", 3)) != std::string::npos)
       banned_.push_back(token);
   }
+  // The sentinels of a denoiser that it was trained from.
+  for (auto token = static_cast<TokenId>(model.tokenizer.size()); token < model.vocab(); ++token)
+    banned_.push_back(token);
 }
 
 void Translator::add_translating(size_t line, std::string_view text, std::string_view prefix,

@@ -28,8 +28,9 @@ Benchmark benchmark_step(const Architecture& architecture, const StepSettings& s
       batch.tokens[i] = static_cast<TokenId>(fold_in(first, i) % sizes.vocab);
       batch.targets[i] = static_cast<TokenId>(fold_in(first, i + 1) % sizes.vocab);
     }
-    batch.source = batch.targets;
-    std::ranges::fill(batch.source_lengths, sizes.context);
+    for (size_t i = 0; i < batch.source.size(); ++i)
+      batch.source[i] = static_cast<TokenId>(fold_in(~first, i) % sizes.vocab);
+    std::ranges::fill(batch.source_lengths, sizes.source_steps());
   };
   std::vector<double> times;
   for (int64_t step = 0; step < kWarmupSteps + steps; ++step) {

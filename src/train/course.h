@@ -27,6 +27,8 @@ class Course {
   [[nodiscard]] const Syllabus& syllabus() const { return syllabus_; }
   // Allocates what the others need.
   virtual void load() = 0;
+  // Comes before each step. True if there was something to compile.
+  virtual bool prepare(int64_t /*step*/) { return false; }
   virtual StepResult step(int64_t step, double rate) = 0;
   [[nodiscard]] virtual Gauges gauges() const = 0;
   // On the validation data. Nothing if `keep_going` stopped it.

@@ -10,6 +10,8 @@ constexpr const char* kDefaultArchitecture = "fast";
 constexpr double kDefaultSeconds = 300;
 constexpr int64_t kDefaultContext = 128;
 constexpr int64_t kDefaultVocabulary = 4096;
+// For looking at an architecture before the data is known.
+constexpr Sizes kNominalSizes{kDefaultVocabulary, kDefaultContext};
 constexpr int64_t kMostAveraged = 100;
 // For a model with a memory. Longer passages would leave a short run with few parts of the text.
 constexpr int64_t kMemoryPassage = 8;

@@ -97,6 +97,7 @@ void TrainingLoop::take_step() {
       std::max(most_steps() > 0 ? 1 / static_cast<double>(most_steps()) : 0,
                recipe_.steps > 0 ? 0 : std::max(step_seconds_, 1e-6) / recipe_.seconds);
   const double rate = rate_at(recipe_.schedule, state_.step, start, start + length);
+  if (course_->prepare(state_.step)) charge(state_.times.prepare);
   const StepResult result = course_->step(state_.step, rate);
   if (!std::isfinite(result.loss)) stop_diverged("the loss", state_.step + 1);
   if (!std::isfinite(result.gradient_norm))

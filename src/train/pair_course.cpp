@@ -6,12 +6,6 @@
 namespace headway {
 namespace {
 
-int64_t count_targets(const std::vector<TokenPair>& pairs) {
-  int64_t tokens = 0;
-  for (const TokenPair& pair : pairs) tokens += std::ssize(pair.target);
-  return tokens;
-}
-
 class PairCourse final : public Course {
  public:
   PairCourse(const RunSetup& setup, Workspace& workspace)
@@ -40,15 +34,18 @@ class PairCourse final : public Course {
            setup.recipe, workspace.backend());
   }
 
-  // A shape is compiled when it is first met.
   void load() override {}
+
+  // A shape is compiled when it is first met.
+  bool prepare(int64_t step) override {
+    const PairShape shape = batches_.at(step, setup_.recipe.seed).shape;
+    return !steppers_.contains(shape) &&
+           steppers_.try_emplace(shape, plan(shape), workspace_).second;
+  }
 
   StepResult step(int64_t step, double rate) override {
     const PairBatch chosen = batches_.at(step, setup_.recipe.seed);
-    auto found = steppers_.find(chosen.shape);
-    if (found == steppers_.end())
-      found = steppers_.try_emplace(chosen.shape, plan(chosen.shape), workspace_).first;
-    latest_ = &found->second;
+    latest_ = &steppers_.at(chosen.shape);
     return latest_->run(step, rate, [&](int64_t first, Batch& batch) {
       const size_t done = std::min<size_t>(first % chosen.shape.rows, chosen.members.size());
       fill_pairs(setup_.pairs->train, chosen.members.subspan(done), layout_of(setup_.model), batch);
@@ -58,12 +55,14 @@ class PairCourse final : public Course {
   [[nodiscard]] Gauges gauges() const override { return latest_->gauges(); }
 
   std::optional<Score> score(const ScoreOptions& options) override {
-    const Score score = scorer_.score(options);
-    return std::isfinite(score.nats) && std::isnan(score.quality) ? std::nullopt
-                                                                  : std::optional(score);
+    ScoreOptions own = options;
+    own.decodes = setup_.decodes;
+    const Score score = scorer_.score(own);
+    const bool stopped = own.decodes && std::isfinite(score.nats) && std::isnan(score.quality);
+    return stopped ? std::nullopt : std::optional(score);
   }
 
-  [[nodiscard]] bool is_whole(const Score& /*score*/) const override { return false; }
+  [[nodiscard]] bool is_whole(const Score& /*score*/) const override { return !setup_.decodes; }
 
  private:
   [[nodiscard]] StepPlans plan(const PairShape& shape) const {

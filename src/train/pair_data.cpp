@@ -24,23 +24,6 @@ void note_dropped(const std::string& file, const Dropped& dropped, std::string_v
                             dropped.count == 1 ? "" : "s", file, reason, dropped.first_line));
 }
 
-PairSide read_side(ModelKind kind, const std::vector<std::string>& files,
-                   const std::vector<std::string>& fields, TrainObserver& observer) {
-  if (kind == ModelKind::parser) {
-    PairSide side{files.at(0), {}, read_training_trees(files.at(0))};
-    for (const Tree& tree : side.trees)
-      side.pairs.push_back({sentence_of(tree), to_string(tree), tree.line});
-    return side;
-  }
-  ParallelText text = read_pairs(files, fields);
-  if (text.columns > 2)
-    observer.note(
-        "note", fmt::format("{} has {} columns; the first two are read", text.name, text.columns));
-  note_dropped(text.name, text.empty, "an empty side", observer);
-  note_dropped(text.name, text.misshapen, "more or fewer tabs than the others", observer);
-  return {text.name, std::move(text.pairs)};
-}
-
 // By a hash of the source, so that a sentence which is repeated stays on one side.
 PairSide hold_out(PairSide& all) {
   std::vector<std::string> keys(all.pairs.size());
@@ -70,22 +53,39 @@ TokenPair encode_pair(const Model& model, const PairSide& side, size_t i) {
 
 }  // namespace
 
-PairData read_pair_data(ModelKind kind, const std::vector<std::string>& files,
-                        const std::vector<std::string>& valid_files,
+PairSide read_pair_side(ModelKind kind, const std::vector<std::string>& files,
                         const std::vector<std::string>& fields, TrainObserver& observer) {
-  if (std::ranges::count(files, "-") + std::ranges::count(valid_files, "-") > 1)
-    refuse("standard input can be read only once");
-  PairData data{read_side(kind, files, fields, observer), {}, valid_files.empty()};
-  data.valid =
-      data.held_out ? hold_out(data.train) : read_side(kind, valid_files, fields, observer);
-  Hasher hasher;
-  for (const PairSide* side : {&data.train, &data.valid}) {
-    for (const TextPair& pair : side->pairs)
-      hasher.add(fmt::format("{}\n{}\n", pair.source, pair.target));
-    hasher.add("\n");
+  if (kind == ModelKind::parser) {
+    PairSide side{files.at(0), {}, read_training_trees(files.at(0))};
+    for (const Tree& tree : side.trees)
+      side.pairs.push_back({sentence_of(tree), to_string(tree), tree.line});
+    return side;
   }
-  data.fingerprint = hasher.hex();
+  ParallelText text = read_pairs(files, fields);
+  if (text.columns > 2)
+    observer.note(
+        "note", fmt::format("{} has {} columns; the first two are read", text.name, text.columns));
+  note_dropped(text.name, text.empty, "an empty side", observer);
+  note_dropped(text.name, text.misshapen, "more or fewer tabs than the others", observer);
+  return {text.name, std::move(text.pairs)};
+}
+
+PairData read_pair_data(ModelKind kind, const PairFiles& files,
+                        const std::vector<std::string>& fields, TrainObserver& observer) {
+  if (std::ranges::count(files.train, "-") + std::ranges::count(files.valid, "-") > 1)
+    refuse("standard input can be read only once");
+  PairData data{read_pair_side(kind, files.train, fields, observer), {}, files.valid.empty()};
+  data.valid =
+      data.held_out ? hold_out(data.train) : read_pair_side(kind, files.valid, fields, observer);
+  data.fingerprint = hash_hex(fingerprint_of(data.train) + fingerprint_of(data.valid));
   return data;
+}
+
+std::string fingerprint_of(const PairSide& side) {
+  Hasher hasher;
+  for (const TextPair& pair : side.pairs)
+    hasher.add(fmt::format("{}\n{}\n", pair.source, pair.target));
+  return hasher.hex();
 }
 
 void check_normal_form(const PairData& data, TrainObserver& observer) {
@@ -119,8 +119,15 @@ std::vector<std::string> sample_sentences(const PairData& data, bool composed, i
   return sample;
 }
 
+PairCorpus encode_for_scoring(const Model& model, const PairSide& side) {
+  PairCorpus corpus{{}, {}, side.pairs};
+  for (size_t i = 0; i < side.pairs.size(); ++i)
+    corpus.valid.push_back(encode_pair(model, side, i));
+  return corpus;
+}
+
 PairCorpus encode_pairs(const Model& model, const PairData& data, TrainObserver& observer) {
-  PairCorpus corpus{{}, {}, data.valid.pairs};
+  PairCorpus corpus = encode_for_scoring(model, data.valid);
   Dropped long_pairs;
   for (size_t i = 0; i < data.train.pairs.size(); ++i) {
     TokenPair pair = encode_pair(model, data.train, i);
@@ -136,10 +143,7 @@ PairCorpus encode_pairs(const Model& model, const PairData& data, TrainObserver&
                fmt::format("a side of over {} tokens (--context)", model.context), observer);
 
   std::set<std::string_view> held;
-  for (size_t i = 0; i < data.valid.pairs.size(); ++i) {
-    corpus.valid.push_back(encode_pair(model, data.valid, i));
-    held.insert(data.valid.pairs[i].source);
-  }
+  for (const TextPair& pair : data.valid.pairs) held.insert(pair.source);
   const size_t distinct = held.size();
   for (const TextPair& pair : data.train.pairs) held.erase(pair.source);
   const size_t seen = distinct - held.size();

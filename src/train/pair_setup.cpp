@@ -7,7 +7,6 @@
 #include "tasks/tree_sequences.h"
 #include "text/tokenizer_training.h"
 #include "train/defaults.h"
-#include "train/pair_data.h"
 
 namespace headway {
 namespace {
@@ -57,25 +56,58 @@ Tokenizer joint_tokenizer(const TrainOptions& options, const PairData& data, boo
   return choose_tokenizer(options, usual_pair_vocabulary(data.train.pairs.size()), fit, observer);
 }
 
-Model new_pair_model(const TrainOptions& options, Architecture architecture, const PairData& data,
+PairData read_pairs_again(const TrainOptions& options, const StoredModel& stored) {
+  TrainObserver quiet;
+  return read_pair_data(stored.model.kind, pair_files_again(options, parse_recipe(stored.training)),
+                        stored.model.text_fields, quiet);
+}
+
+}  // namespace
+
+PairFiles pair_files(const TrainOptions& options) {
+  return {training_files(options), validation_files(options)};
+}
+
+PairFiles pair_files_again(const TrainOptions& options, const Recipe& recipe) {
+  return {files_again(training_files(options), recipe.files),
+          files_again(validation_files(options), recipe.valid_files)};
+}
+
+int64_t usual_pair_context(ModelKind kind) {
+  return kind == ModelKind::parser ? kLongestTree : kLongestSentence;
+}
+
+std::string pairs_setting(const PairData& data) {
+  return fmt::format("pairs={}", data.train.pairs.size());
+}
+
+Model new_pair_model(ModelKind kind, const TrainOptions& options, const PairData& data,
                      TrainObserver& observer) {
   const bool composes = options.normalize == "nfc";
-  Model model{std::move(architecture), joint_tokenizer(options, data, composes, observer)};
-  model.kind = kind_wanted(options);
-  model.context = model.kind == ModelKind::parser ? kLongestTree : kLongestSentence;
+  Model model{{}, joint_tokenizer(options, data, composes, observer), usual_pair_context(kind)};
+  model.kind = kind;
   model.ends_documents = true;
   model.composes = composes;
   add_symbols(data.train.trees, model.symbols);
   add_symbols(data.valid.trees, model.symbols);
-  if (model.architecture.find("pairs") != nullptr && !sets(options.settings, "pairs") &&
-      options.from.empty())
-    apply_setting(model.architecture, fmt::format("pairs={}", data.train.pairs.size()));
   return model;
 }
 
-Recipe pair_recipe(const TrainOptions& options, const Model& model, const PairCorpus& corpus,
-                   TrainObserver& observer) {
+std::shared_ptr<const PairCorpus> adopt_pairs(Model& model, const PairData& data,
+                                              TrainObserver& observer) {
+  observer.note("tokenizer",
+                fmt::format("{}, vocabulary {}", model.tokenizer.kind(), model.vocab()));
+  auto corpus = std::make_shared<PairCorpus>(encode_pairs(model, data, observer));
+  for (const TokenPair& pair : corpus->train)
+    model.longest_source = std::max(model.longest_source, std::ssize(pair.source));
+  return corpus;
+}
+
+Recipe pair_recipe(const TrainOptions& options, const PairFiles& files, const Model& model,
+                   const PairCorpus& corpus, TrainObserver& observer) {
   Recipe recipe = choose_recipe(model.architecture, model.sizes(1), options);
+  recipe.files = absolute_paths(files.train);
+  recipe.valid_files = absolute_paths(files.valid);
   recipe.batch = options.batch.value_or(0);
   if (!options.batch_tokens && (options.batch || recipe.batch_tokens == 0))
     recipe.batch_tokens = options.batch ? 0 : kPairBatchTokens;
@@ -107,14 +139,14 @@ Recipe pair_recipe(const TrainOptions& options, const Model& model, const PairCo
   return recipe;
 }
 
-}  // namespace
-
 ModelKind kind_wanted(const TrainOptions& options) {
   const Files files = training_files(options);
   if (files.size() + (options.files.empty() ? 0 : 1) > (options.source.empty() ? 1 : 2))
     refuse("train on one kind of data: FILE, or --source and --target, or --pairs, or --trees");
   if (!options.trees.empty() && !options.valid_source.empty())
     refuse("give the validation trees with --valid");
+  const bool spans = options.objective == "spans";
+  if (spans && !files.empty()) refuse("--objective spans is for plain text, and not for pairs");
   if (!files.empty()) return options.trees.empty() ? ModelKind::translator : ModelKind::parser;
   if (!options.files.empty() && (!options.valid_source.empty() || !options.valid_target.empty() ||
                                  options.batch_tokens || !options.normalize.empty())) {
@@ -122,7 +154,11 @@ ModelKind kind_wanted(const TrainOptions& options) {
         "--valid-source, --valid-target, --batch-tokens and --normalize are for pairs, and FILE "
         "is plain text; for a file of pairs, use --pairs");
   }
-  return ModelKind::language;
+  return spans ? ModelKind::denoiser : ModelKind::language;
+}
+
+bool names_data(const TrainOptions& options) {
+  return learns_from_pairs(kind_wanted(options)) || !options.files.empty();
 }
 
 BatchLimit batch_limit(const Recipe& recipe) {
@@ -136,47 +172,49 @@ RunSetup set_up_pair_run(const TrainOptions& options, const Backend& backend,
   const std::optional<StoredModel> parent = open_parent(options, kind);
   if (parent && !options.normalize.empty())
     refuse("--from keeps the model's own normalisation; leave out --normalize");
-  const Architecture architecture = with_optimizer(
-      with_settings(base_architecture(options, parent, kDefaultPairArchitecture), options.settings),
-      options.optimizer);
+  const Architecture architecture =
+      with_optimizer(with_settings(base_architecture(options, parent, kDefaultEncoderArchitecture),
+                                   options.settings),
+                     options.optimizer);
   // Faults in the architecture and the flags should not wait until the data has been read.
-  check_architecture_suits(architecture, {kDefaultVocabulary, kDefaultContext}, kind);
-  choose_recipe(architecture, {kDefaultVocabulary, kDefaultContext}, options);
+  check_architecture_suits(architecture, kNominalSizes, kind);
+  choose_recipe(architecture, kNominalSizes, options);
   for (const std::string& warning : architecture.warnings) observer.note("warning", warning);
 
-  const Files files = training_files(options);
-  const Files valid_files = validation_files(options);
-  const PairData data = read_pair_data(kind, files, valid_files, options.text_fields, observer);
-  Model model = parent ? parent->model : new_pair_model(options, architecture, data, observer);
-  if (parent) model.architecture = architecture;
+  const PairFiles files = pair_files(options);
+  const PairData data = read_pair_data(kind, files, options.text_fields, observer);
+  Model model = parent ? parent->model : new_pair_model(kind, options, data, observer);
+  model.architecture = architecture;
+  if (!parent && architecture.find("pairs") != nullptr && !sets(options.settings, "pairs"))
+    apply_setting(model.architecture, pairs_setting(data));
+  model.kind = kind;
+  model.ends_documents = true;
   model.text_fields = options.text_fields;
   model.context = options.context.value_or(model.context);
   if (!model.composes) check_normal_form(data, observer);
-  observer.note("tokenizer",
-                fmt::format("{}, vocabulary {}", model.tokenizer.kind(), model.vocab()));
-  const auto corpus = std::make_shared<PairCorpus>(encode_pairs(model, data, observer));
-  for (const TokenPair& pair : corpus->train)
-    model.longest_source = std::max(model.longest_source, std::ssize(pair.source));
+  const std::shared_ptr<const PairCorpus> corpus = adopt_pairs(model, data, observer);
 
-  Recipe recipe = pair_recipe(options, model, *corpus, observer);
+  Recipe recipe = pair_recipe(options, files, model, *corpus, observer);
   recipe.precision = precision;
-  recipe.files = absolute_paths(files);
-  recipe.valid_files = absolute_paths(valid_files);
   recipe.data_fingerprint = data.fingerprint;
   if (parent) {
     recipe.from = fs::absolute(options.from).string();
     recipe.from_competes =
-        !data.held_out || parse_recipe(parent->training).data_fingerprint == data.fingerprint;
+        parent->model.kind == kind &&
+        (!data.held_out || parse_recipe(parent->training).data_fingerprint == data.fingerprint);
   }
   return {std::move(model), recipe, {}, options.checkpoint_seconds, 0, corpus};
 }
 
+bool has_same_pairs(const TrainOptions& options, const StoredModel& stored) {
+  return read_pairs_again(options, stored).fingerprint ==
+         parse_recipe(stored.training).data_fingerprint;
+}
+
 RunSetup set_up_pairs_again(const TrainOptions& options, const StoredModel& stored) {
   const Recipe recipe = parse_recipe(stored.training);
+  const PairData data = read_pairs_again(options, stored);
   TrainObserver quiet;
-  const PairData data = read_pair_data(
-      stored.model.kind, files_again(training_files(options), recipe.files),
-      files_again(validation_files(options), recipe.valid_files), stored.model.text_fields, quiet);
   if (data.fingerprint != recipe.data_fingerprint) refuse_changed_text(stored);
   const auto corpus = std::make_shared<PairCorpus>(encode_pairs(stored.model, data, quiet));
   return {stored.model, recipe, {}, options.checkpoint_seconds, 0, corpus};

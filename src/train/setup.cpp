@@ -194,7 +194,9 @@ void describe_data(const SplitText& text, const Corpus& corpus, const Tokenizer&
 
 std::optional<StoredModel> open_parent(const TrainOptions& options, ModelKind kind) {
   if (options.from.empty()) return std::nullopt;
-  StoredModel parent = open_model(options.from, kind);
+  StoredModel parent = open_model(options.from);
+  if (kind != ModelKind::translator || parent.model.kind != ModelKind::denoiser)
+    check_kind(parent, kind);
   if (!options.tokenizer.empty() || options.vocab)
     refuse("--from keeps the model's own tokenizer; leave out --tokenizer and --vocab");
   return parent;
@@ -206,20 +208,21 @@ Architecture base_architecture(const TrainOptions& options,
   return parent ? parent->model.architecture : load_architecture(usual);
 }
 
-RunSetup set_up_new_run(const TrainOptions& given, const Backend& backend,
+RunSetup set_up_new_run(ModelKind kind, const TrainOptions& given, const Backend& backend,
                         TrainObserver& observer) {
   TrainOptions options = given;
   options.precision = choose_precision(options.precision, backend);
-  const std::optional<StoredModel> parent = open_parent(options, ModelKind::language);
-  Architecture base =
-      with_optimizer(base_architecture(options, parent, kDefaultArchitecture), options.optimizer);
+  const std::optional<StoredModel> parent = open_parent(options, kind);
+  const char* const usual =
+      kind == ModelKind::language ? kDefaultArchitecture : kDefaultEncoderArchitecture;
+  Architecture base = with_optimizer(base_architecture(options, parent, usual), options.optimizer);
   const bool sized = !parent && base.name == kDefaultArchitecture;
   // Faults in the architecture and the flags should not wait until the text has been read.
   const TrainOptions trial =
       sized ? size_run(base, options, {}, {1, 1, kDefaultVocabulary}).options : options;
   const Sizes nominal{kDefaultVocabulary, options.context.value_or(kDefaultContext)};
   choose_recipe(with_settings(base, trial.settings), nominal, options);
-  check_architecture_suits(with_settings(base, trial.settings), nominal, ModelKind::language);
+  check_architecture_suits(with_settings(base, trial.settings), nominal, kind);
   for (const std::string& warning : base.warnings) observer.note("warning", warning);
 
   const Cache cache(options.cache_folder);
@@ -262,6 +265,8 @@ RunSetup set_up_new_run(const TrainOptions& given, const Backend& backend,
   }
   Model model{with_optimizer(with_settings(base, options.settings), options.optimizer),
               std::move(tokenizer), context, text.train.records > 0, format.fields};
+  if (kind == ModelKind::denoiser) make_denoiser(model);
+  if (parent) model.symbols = parent->model.symbols;
   Recipe recipe = choose_recipe(model.architecture, model.sizes(1), options);
   recipe.files = absolute_paths(options.files);
   recipe.valid_files = absolute_paths(options.valid_files);

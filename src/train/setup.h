@@ -7,6 +7,8 @@
 
 namespace headway {
 
+constexpr const char* kDefaultEncoderArchitecture = "transformer";
+
 struct RunSetup {
   Model model;
   Recipe recipe;
@@ -14,6 +16,7 @@ struct RunSetup {
   double checkpoint_seconds = 0;
   double expected_tokens = 0;                 // if the run was sized automatically
   std::shared_ptr<const PairCorpus> pairs{};  // in place of `corpus`
+  bool decodes = true;                        // pairs in validation, for their BLEU or F1
 };
 
 // `excerpt` is given the estimated length of the training text, and gives the share of it to read.
@@ -45,7 +48,11 @@ std::optional<StoredModel> open_parent(const TrainOptions& options, ModelKind ki
 Architecture base_architecture(const TrainOptions& options,
                                const std::optional<StoredModel>& parent, const char* usual);
 
-RunSetup set_up_new_run(const TrainOptions& given, const Backend& backend, TrainObserver& observer);
+// Of whatever kind the options ask for.
+RunSetup set_up(const TrainOptions& options, const Backend& backend, TrainObserver& observer);
+// Of a language model or a denoiser.
+RunSetup set_up_new_run(ModelKind kind, const TrainOptions& given, const Backend& backend,
+                        TrainObserver& observer);
 
 // The text of a stored run, from the options or else from where it was. Throws if it has changed.
 SplitText read_same_text(const TrainOptions& options, const StoredModel& stored,

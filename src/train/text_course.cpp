@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "support/fail.h"
+#include "tasks/examples.h"
 #include "train/course.h"
 
 namespace headway {
@@ -27,12 +28,13 @@ class TextCourse final : public Course {
     const Graph& graph = scoring_.score.graph;
     const double scored =
         count_flops(graph) / static_cast<double>(graph[graph.output(kLossOutput)].shape.size());
+    const auto predicted = static_cast<double>(recipe_.batch * step_.settings.sizes.context);
+    const int64_t valid = count_scored(setup.model, setup.corpus.valid);
     const double gap =
-        std::max(std::round(9 * scored / std::max(step_.flops() / tokens, 1.0)), 3.0) *
-        static_cast<double>(std::min(kValidationSampleTokens, setup.corpus.valid.size()));
+        std::max(std::round(9 * scored / std::max(step_.flops() / predicted, 1.0)), 3.0) *
+        static_cast<double>(std::min(kValidationSampleTokens, valid));
     settle({step_.parameters, step_.state(), workspace.bytes_needed(all), tokens,
-            static_cast<double>(setup.corpus.train.size()) / tokens, setup.corpus.valid.size(),
-            gap / tokens},
+            static_cast<double>(setup.corpus.train.size()) / tokens, valid, gap / predicted},
            recipe_, workspace.backend());
   }
 
@@ -43,9 +45,9 @@ class TextCourse final : public Course {
 
   StepResult step(int64_t step, double rate) override {
     return stepper_->run(step, rate, [this](int64_t first, Batch& batch) {
-      fill_batch(setup_.corpus.train,
-                 {setup_.model.context, recipe_.batch, recipe_.passage, recipe_.seed}, first,
-                 batch);
+      fill_examples(setup_.model, setup_.corpus.train,
+                    {setup_.model.context, recipe_.batch, recipe_.passage, recipe_.seed}, first,
+                    batch);
     });
   }
 
@@ -57,7 +59,7 @@ class TextCourse final : public Course {
   }
 
   [[nodiscard]] bool is_whole(const Score& score) const override {
-    return score.tokens >= setup_.corpus.valid.size();
+    return score.tokens >= syllabus().valid_tokens;
   }
 
  private:

@@ -61,20 +61,10 @@ void describe_run(const RunSetup& setup, const Syllabus& syllabus, const Backend
 }
 
 TrainResult result_of(const Model& model, const Recipe& recipe, const RunState& state) {
-  return {
-      state,
-      model.kind == ModelKind::language ? state.step * recipe.batch * model.context : state.tokens,
-      count_elements(parameters_of(lower(model.architecture, model.sizes(1), Mode::training))),
-      model.kind};
-}
-
-RunSetup set_up(const TrainOptions& options, const Backend& backend, TrainObserver& observer) {
-  return kind_wanted(options) == ModelKind::language ? set_up_new_run(options, backend, observer)
-                                                     : set_up_pair_run(options, backend, observer);
-}
-
-bool names_data(const TrainOptions& options) {
-  return kind_wanted(options) != ModelKind::language || !options.files.empty();
+  return {state,
+          learns_from_pairs(model.kind) ? state.tokens : state.step * recipe.batch * model.context,
+          count_elements(parameters_of(lower(model.architecture, model.sizes(1), Mode::training))),
+          model.kind};
 }
 
 StoredModel open_to_resume(const TrainOptions& options) {
@@ -85,7 +75,7 @@ StoredModel open_to_resume(const TrainOptions& options) {
 }
 
 RunSetup set_up_again(const TrainOptions& options, const StoredModel& stored, int threads) {
-  if (stored.model.kind != ModelKind::language) return set_up_pairs_again(options, stored);
+  if (learns_from_pairs(stored.model.kind)) return set_up_pairs_again(options, stored);
   const Cache cache(options.cache_folder);
   return {
       stored.model, parse_recipe(stored.training),
@@ -97,7 +87,7 @@ TrainResult leave_finished(const TrainOptions& options, const RunState& state,
                            TrainObserver& observer) {
   const StoredModel stored = open_to_resume(options);
   note_ignored_options(options, stored, observer);
-  if (kind_wanted(options) != ModelKind::language) set_up_pairs_again(options, stored);
+  if (learns_from_pairs(kind_wanted(options))) set_up_pairs_again(options, stored);
   if (!options.files.empty()) read_same_text(options, stored, Cache(options.cache_folder));
   observer.note("resume", "this run has already finished; to train further, use --from");
   return result_of(stored.model, parse_recipe(stored.training), state);
@@ -124,6 +114,12 @@ TrainResult run(const RunSetup& setup, const std::optional<RunState>& saved, Sto
 }
 
 }  // namespace
+
+RunSetup set_up(const TrainOptions& options, const Backend& backend, TrainObserver& observer) {
+  const ModelKind kind = kind_wanted(options);
+  return learns_from_pairs(kind) ? set_up_pair_run(options, backend, observer)
+                                 : set_up_new_run(kind, options, backend, observer);
+}
 
 TrainResult train(const TrainOptions& options, const std::shared_ptr<Backend>& backend,
                   TrainObserver& observer) {
