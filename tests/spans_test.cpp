@@ -91,6 +91,7 @@ TEST_F(Denoiser, LearnsResumesAndIsScoredAlikeByEval) {
 
   options.out = path("broken");
   EXPECT_FALSE(run(options, 40).state.finished);
+  options.objective.clear();
   run(options);
   EXPECT_TRUE(weights_of("broken") == weights_of("straight"));
   EXPECT_THAT(shell("headway generate straight").err, HasSubstr("is a denoiser"));
@@ -101,6 +102,7 @@ TEST_F(Denoiser, BecomesATranslatorThatWritesNoSentinel) {
   run(spans("denoiser", 30));
   write("pairs.tsv", "a\tb\nc\td\ne\tf\n");
   json_from("headway train --from denoiser --pairs pairs.tsv --out translator --steps 1");
+  EXPECT_EQ(open_model(path("translator")).model.context, 256);
   const Outcome outcome = shell("echo a | headway translate translator");
   EXPECT_EQ(outcome.status, 0) << outcome.err;
   EXPECT_GT(outcome.out.size(), 1);

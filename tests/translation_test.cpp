@@ -203,6 +203,15 @@ TEST_F(PairModels, ARaceScoresItsTranslators) {
   EXPECT_THAT(shell(race).err, HasSubstr("has changed"));
 }
 
+TEST_F(PairModels, AnEntrantTakesTheBaselinesWarmUp) {
+  const std::string race =
+      "headway compare --source a.en --target a.de --steps 2 --seeds 1 --rungs 2 --set depth=1 "
+      "--arch transformer --arch transformer-base:hidden=128 --out race --json";
+  EXPECT_THAT(nlohmann::json::parse(lines_from(race).at(0))["differences"].dump(),
+              Not(HasSubstr("warmup")));
+  EXPECT_THAT(outcome_.err, HasSubstr("train.warmup=-1"));
+}
+
 TEST_F(PairModels, BothSearchesGiveAFileThatTrains) {
   const std::string data = " --source a.en --target a.de --vocab 300 --batch 2 ";
   for (const char* const kind : {"evolve", "par"}) {

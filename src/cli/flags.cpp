@@ -160,7 +160,7 @@ void add_train_flags(CLI::App& app, TrainOptions& o, std::vector<std::string>* e
              "An entrant, with any settings of its own; the first is the baseline");
   } else {
     add_text(app, "--arch", o.architecture, "NAME|FILE",
-             "The architecture [fast, sized for the budget]");
+             "The architecture [fast, sized for the budget; for pairs or spans, transformer]");
   }
   add_settings(app, o.settings);
   add_integer(app, "--context", o.context, 1, kLargestSize, "Tokens in a sequence [chosen]");
@@ -224,8 +224,9 @@ void add_compare_flags(CLI::App& app, CompareOptions& o) {
   add_train_flags(app, o.train, &o.entrants);
   app.option_defaults()->group("Race");
   add_integer(app, "--seeds", o.seeds, 1, 100, "Runs of each entrant at each budget [3]");
-  add_list(app, "--test", o.test_files, "FILE",
-           "Untouched text to score the final models on; repeatable");
+  add_list(
+      app, "--test", o.test_files, "FILE",
+      "Untouched text to score the final models on; repeatable. Pairs: one file, or both sides");
   add_text(app, "--protocol", o.protocol, "NAME", "ladder, or Primer's first-crossing [ladder]")
       ->check(CLI::IsMember({"ladder", "first-crossing"}));
   add_integer(app, "--rungs", o.rungs, 2, 7, "Budgets in the ladder, each half of the last [3]");
@@ -253,8 +254,9 @@ void add_search_flags(CLI::App& app, search::SearchOptions& o, bool par) {
   app.get_option("--resume")->description("Start or continue; with a longer --time, extend");
   app.get_option("--time")->description("Of the whole search, confirmation included [30m]");
   app.get_option("--threads")->description("Workers, each of one thread [one for each core]");
-  app.get_option("--arch")->description(par ? "The seed [transformer-xl]"
-                                            : "The seed [fast, sized for the proxy]");
+  app.get_option("--arch")->description(
+      par ? "The seed [transformer-xl; for pairs or spans, transformer]"
+          : "The seed [fast, sized for the proxy; for pairs or spans, transformer]");
   app.option_defaults()->group("Search");
   add_duration(app, "--proxy", "Of one run; races have twice that [chosen]",
                [&o](double seconds) { o.proxy_seconds = seconds; });

@@ -6,6 +6,7 @@
 #include "support/fail.h"
 #include "support/words.h"
 #include "train/defaults.h"
+#include "train/pair_setup.h"
 
 namespace headway {
 namespace {
@@ -192,6 +193,9 @@ Texts settings_to_share(const Draft& draft, const Draft& leader, const TrainOpti
   share("train.lr", recipe.schedule.peak, mine.schedule.peak);
   share("train.schedule", '"' + recipe.schedule.decay + '"', '"' + mine.schedule.decay + '"');
   share("train.warmup_share", recipe.schedule.warmup_share, mine.schedule.warmup_share);
+  share("train.warmup", recipe.schedule.warmup_steps.value_or(-1),
+        mine.schedule.warmup_steps.value_or(-1));
+  share("train.average", recipe.average, mine.average);
   share("train.beta1", recipe.optimizer.beta1, mine.optimizer.beta1);
   share("train.beta2", recipe.optimizer.beta2, mine.optimizer.beta2);
   share("train.weight_decay", recipe.optimizer.weight_decay, mine.optimizer.weight_decay);
@@ -211,6 +215,7 @@ std::vector<Draft> parse_entrants(const CompareOptions& options, const Texts& im
     try {
       Draft& draft = drafts.emplace_back(parse_entrant(text, options.train, implied));
       draft.entrant.family = static_cast<int>(drafts.size()) - 1;
+      kind_wanted(draft.options);
       choose_recipe(
           with_optimizer(with_settings(draft.architecture, draft.own), draft.options.optimizer),
           kNominalSizes, draft.options);

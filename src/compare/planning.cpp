@@ -112,7 +112,7 @@ PlannedRace plan_race(const CompareOptions& options, const std::shared_ptr<Backe
     dense.push_back(dense_parameters(model.architecture, model.sizes(1)));
 
     if (!own.steps && !own.seconds) own.seconds = kDefaultRaceSeconds;
-    own.passage = own.passage.value_or(passage);
+    if (!learns_from_pairs(race.kind)) own.passage = own.passage.value_or(passage);
     own.patience = own.patience.value_or(0);
     Recipe& recipe = entrant.recipe = material->recipe_for(setup, own);
     recipe.precision = choose_precision(own.precision, *backend);
@@ -136,9 +136,7 @@ PlannedRace plan_race(const CompareOptions& options, const std::shared_ptr<Backe
 }
 
 PlannedRace reopen_race(Race race, const CompareOptions& options, TrainObserver& observer) {
-  if (names_data(options.train) && kind_wanted(options.train) != race.kind)
-    refuse("the race in {} is on another kind of data; choose a new --out",
-           options.train.out.string());
+  check_same_kind(options.train, race.kind);
   std::unique_ptr<Material> material = read_material(race, options, observer);
   if (material->fingerprint() != race.entrants[0].recipe.data_fingerprint ||
       material->test_fingerprint() != race.test_fingerprint) {

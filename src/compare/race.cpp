@@ -70,7 +70,11 @@ void save_race(const fs::path& folder, const Race& race) {
 
 Race load_race(const fs::path& folder) {
   try {
-    return read_sealed(folder / kRaceFile, kFormat).get<Race>();
+    nlohmann::json stored = read_sealed(folder / kRaceFile, kFormat);
+    // A race on plain text need not say so.
+    stored.emplace("kind", ModelKind::language);
+    stored.emplace("composes", false);
+    return stored.get<Race>();
   } catch (const nlohmann::json::exception& error) {
     refuse("{} is damaged: {}", (folder / kRaceFile).string(), error.what());
   }

@@ -135,9 +135,11 @@ std::string search_text(const SearchReport& report) {
   for (const SearchReport::Confirmation& race : report.races)
     text += "\n" + to_text(standings_of(race));
   if (!search.findings.difference.empty()) text += "\n" + search.findings.difference;
-  return text + fmt::format("\n{}\nTry it: headway train FILE --out model --arch {} {}\n",
-                            search.findings.summary, (report.folder / search::kBestFile).string(),
-                            search.terms.train_flags);
+  const std::string& flags = search.terms.train_flags;
+  return text + fmt::format("\n{}\nTry it: headway train {}{} --arch {} --out model\n",
+                            search.findings.summary,
+                            flags.find("FILE") == std::string::npos ? "FILE " : "", flags,
+                            (report.folder / search::kBestFile).string());
 }
 
 std::string search_json(const SearchReport& report) {

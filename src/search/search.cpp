@@ -55,6 +55,19 @@ Space stored_space(const Journal& journal, const RunSetup& seed, const Terms& te
           seed.model.kind != ModelKind::language};
 }
 
+// For pairs, they begin with the flags that take the place of FILE.
+std::string train_flags_of(const RunSetup& seed) {
+  const Model& model = seed.model;
+  const std::string own = model.kind == ModelKind::translator ? "--source FILE --target FILE "
+                          : model.kind == ModelKind::parser   ? "--trees FILE "
+                          : model.kind == ModelKind::denoiser ? "--objective spans "
+                                                              : "";
+  return fmt::format(
+      "{}{}--tokenizer {} --vocab {}{} --batch {}", own, model.composes ? "--normalize nfc " : "",
+      model.tokenizer.kind(), model.tokenizer.size(),
+      seed.pairs ? "" : fmt::format(" --context {}", model.context), seed.recipe.batch);
+}
+
 // Nothing in the folder is touched until the options, the text and the seed have been accepted.
 Search begin(const SearchOptions& options, const Backend& backend, int workers,
              TrainObserver& observer) {
@@ -64,11 +77,7 @@ Search begin(const SearchOptions& options, const Backend& backend, int workers,
   const Model& model = seed.model;
   terms.seed = model.architecture.name;
   terms.rate = seed.recipe.schedule.peak;
-  terms.train_flags =
-      fmt::format("{}--tokenizer {} --vocab {}{} --batch {}",
-                  model.kind == ModelKind::denoiser ? "--objective spans " : "",
-                  model.tokenizer.kind(), model.tokenizer.size(),
-                  seed.pairs ? "" : fmt::format(" --context {}", model.context), seed.recipe.batch);
+  terms.train_flags = train_flags_of(seed);
   std::optional<Space> space;
   if (terms.method == "par") {
     supernet_of(model.architecture, model.sizes(1), 0, 0);
@@ -106,8 +115,8 @@ void reopen(Search& search, const SearchOptions& options, int workers, TrainObse
   if (names_data(train)) {
     const StoredModel stored = open_model(train.out / kSeedFolder);
     const ModelKind kind = stored.model.kind;
-    if (kind != kind_wanted(train) ||
-        !(learns_from_pairs(kind) ? has_same_pairs(train, stored)
+    check_same_kind(train, kind);
+    if (!(learns_from_pairs(kind) ? has_same_pairs(train, stored)
                                   : has_same_text(train, stored, Cache(train.cache_folder))))
       refuse(
           "the text has changed since the search in {} began; leave out the files to go on with "

@@ -55,10 +55,19 @@ void give_one_shape(RunSetup& setup, const TrainOptions& options, TrainObserver&
   for (std::vector<TokenPair>* const some : {&pairs.train, &pairs.valid})
     std::erase_if(*some, [&](const TokenPair& pair) { return length(pair) > context; });
 
+  if (pairs.valid.size() < 2) {
+    refuse(
+        "a search needs 2 validation pairs of at most {} tokens a side, and has {}; give more, or "
+        "raise --context",
+        context, pairs.valid.size());
+  }
+
   Recipe& recipe = setup.recipe;
-  if (recipe.batch == 0)
-    recipe.batch =
+  if (recipe.batch_tokens > 0) {
+    const int64_t rows =
         round_up(std::max<int64_t>(recipe.batch_tokens / context, 1), recipe.micro_batches);
+    recipe.batch = recipe.batch > 0 ? std::min(recipe.batch, rows) : rows;
+  }
   recipe.batch_tokens = 0;
   observer.note("shape", fmt::format("{} pairs have at most {} tokens a side (--context); a search "
                                      "uses only those, {} in a step",
@@ -126,10 +135,8 @@ RunSetup set_up_seed(const SearchOptions& options, const Terms& terms, const Bac
     train.architecture = "transformer-xl";
   RunSetup setup = set_up(train, backend, observer);
   if (setup.pairs) give_one_shape(setup, train, observer);
-  if ((setup.pairs ? std::ssize(setup.pairs->valid) : setup.corpus.valid.size()) < 2) {
-    refuse("a search splits the validation text in two, and it has only one {}; give more",
-           setup.pairs ? "pair that is short enough" : "token");
-  }
+  if (!setup.pairs && setup.corpus.valid.size() < 2)
+    refuse("a search splits the validation text in two, and it has only one token; give more");
   // The optimiser is written out, as a preset's own choice may follow the width.
   setup.model.architecture = with_recipe_flags(
       with_optimizer(setup.model.architecture, setup.recipe.optimizer.name), train);

@@ -60,7 +60,8 @@ Recipe choose_recipe(const Architecture& architecture, const Sizes& sizes,
     field = std::llround(count);
   };
   take_count("train.muon_iterations", recipe.optimizer.muon_iterations, 0, 20);
-  take_count("train.warmup", recipe.schedule.warmup_steps, 0, 1e12);
+  take_count("train.warmup", recipe.schedule.warmup_steps, -1, 1e12);
+  if (recipe.schedule.warmup_steps == -1) recipe.schedule.warmup_steps.reset();
   take_count("train.batch_tokens", recipe.batch_tokens, 0, 1 << 24);
   take_count("train.average", recipe.average, 1, kMostAveraged);
   if (settings.texts.contains("train.schedule"))

@@ -56,6 +56,18 @@ Tokenizer joint_tokenizer(const TrainOptions& options, const PairData& data, boo
   return choose_tokenizer(options, usual_pair_vocabulary(data.train.pairs.size()), fit, observer);
 }
 
+// A denoiser's window need not limit the sentences, unless its weights depend on it.
+void make_translator(Model& model) {
+  model.kind = ModelKind::translator;
+  model.ends_documents = true;
+  const auto weights = [&](int64_t context) {
+    return count_elements(
+        parameters_of(lower(model.architecture, {model.vocab(), context}, Mode::training)));
+  };
+  if (model.context < kLongestSentence && weights(model.context) == weights(kLongestSentence))
+    model.context = kLongestSentence;
+}
+
 PairData read_pairs_again(const TrainOptions& options, const StoredModel& stored) {
   TrainObserver quiet;
   return read_pair_data(stored.model.kind, pair_files_again(options, parse_recipe(stored.training)),
@@ -147,6 +159,7 @@ ModelKind kind_wanted(const TrainOptions& options) {
     refuse("give the validation trees with --valid");
   const bool spans = options.objective == "spans";
   if (spans && !files.empty()) refuse("--objective spans is for plain text, and not for pairs");
+  if (options.passage && !files.empty()) refuse("--passage is for plain text, and not for pairs");
   if (!files.empty()) return options.trees.empty() ? ModelKind::translator : ModelKind::parser;
   if (!options.files.empty() && (!options.valid_source.empty() || !options.valid_target.empty() ||
                                  options.batch_tokens || !options.normalize.empty())) {
@@ -159,6 +172,15 @@ ModelKind kind_wanted(const TrainOptions& options) {
 
 bool names_data(const TrainOptions& options) {
   return learns_from_pairs(kind_wanted(options)) || !options.files.empty();
+}
+
+void check_same_kind(const TrainOptions& options, ModelKind stored) {
+  const ModelKind wanted = kind_wanted(options);
+  if (!names_data(options) || wanted == stored) return;
+  const bool both_text = !learns_from_pairs(wanted) && !learns_from_pairs(stored);
+  if (both_text && options.objective.empty()) return;
+  refuse("{} began with another {}; choose a new --out", options.out.string(),
+         both_text ? "--objective" : "kind of data");
 }
 
 BatchLimit batch_limit(const Recipe& recipe) {
@@ -187,8 +209,7 @@ RunSetup set_up_pair_run(const TrainOptions& options, const Backend& backend,
   model.architecture = architecture;
   if (!parent && architecture.find("pairs") != nullptr && !sets(options.settings, "pairs"))
     apply_setting(model.architecture, pairs_setting(data));
-  model.kind = kind;
-  model.ends_documents = true;
+  if (model.kind == ModelKind::denoiser) make_translator(model);
   model.text_fields = options.text_fields;
   model.context = options.context.value_or(model.context);
   if (!model.composes) check_normal_form(data, observer);

@@ -9,6 +9,8 @@ namespace headway {
 // What the flags that name data ask for. Throws if they contradict one another.
 ModelKind kind_wanted(const TrainOptions& options);
 bool names_data(const TrainOptions& options);
+// Throws if the options name another kind of data than that of the run in --out.
+void check_same_kind(const TrainOptions& options, ModelKind stored);
 
 PairFiles pair_files(const TrainOptions& options);
 // Those of the options, or else the stored ones.

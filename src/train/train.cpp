@@ -69,8 +69,7 @@ TrainResult result_of(const Model& model, const Recipe& recipe, const RunState& 
 
 StoredModel open_to_resume(const TrainOptions& options) {
   StoredModel stored = open_model(options.out);
-  if (names_data(options) && kind_wanted(options) != stored.model.kind)
-    refuse("{} was trained on another kind of data; choose a new --out", options.out.string());
+  check_same_kind(options, stored.model.kind);
   return stored;
 }
 
