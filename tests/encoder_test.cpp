@@ -3,7 +3,6 @@
 
 #include <numeric>
 
-#include "text/pair_batches.h"
 #include "backend/cpu/cpu.h"
 #include "backend/reference/reference.h"
 #include "compile/recognise.h"
@@ -13,6 +12,7 @@
 #include "helpers/graphs.h"
 #include "model/batch_input.h"
 #include "model/weights.h"
+#include "text/pair_batches.h"
 #include "train/defaults.h"
 
 namespace headway::testing {

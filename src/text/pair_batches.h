@@ -20,6 +20,7 @@ struct PairShape {
   int64_t source = 0;
   int64_t target = 0;
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): the 0 is in code that the compiler writes
   auto operator<=>(const PairShape&) const = default;
 };
 
