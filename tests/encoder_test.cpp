@@ -144,7 +144,7 @@ TEST_F(ToyTranslator, AWideBeamEqualsExhaustiveSearch) {
   std::vector<std::vector<TokenId>> outputs = {{}};
   for (size_t i = 0; outputs[i].size() + 1 < kLimit; ++i) {
     for (TokenId token = 1; token < kVocab; ++token) {
-      outputs.push_back(std::vector(outputs[i]));
+      outputs.push_back(outputs[i]);
       outputs.back().push_back(token);
     }
   }

@@ -166,6 +166,12 @@ TEST_F(PairModels, BadPairsAreCountedAndEveryValidationPairIsScored) {
                                  HasSubstr("composed form, the first at line 53")));
 }
 
+TEST_F(PairModels, QuotedColumnsGetAWarning) {
+  write("quoted.tsv", "\"a\"\t\"b\"\n\"c\"\t\"d\"\n");
+  EXPECT_THAT(shell("headway train --pairs quoted.tsv --dry-run").err,
+              HasSubstr("without quoting"));
+}
+
 TEST_F(PairModels, TheWrongKindOfModelNamesTheRightCommand) {
   run(counting("translator", 1));
   run(tiny("language"));

@@ -33,7 +33,9 @@ PairSide hold_out(PairSide& all) {
   std::ranges::sort(sorted);
   const std::string& last = sorted[std::clamp<size_t>(keys.size() / 20, 1, kMostHeldOutPairs) - 1];
   if (last == sorted.back())
-    refuse("{} has too few different sentences to hold any out for validation; add more", all.name);
+    refuse(
+        "{} has {} usable pair{}, and too few different sentences to hold any out for validation",
+        all.name, keys.size(), keys.size() == 1 ? "" : "s");
   PairSide kept{all.name};
   PairSide held{all.name};
   for (size_t i = 0; i < keys.size(); ++i) {
@@ -65,6 +67,14 @@ PairSide read_pair_side(ModelKind kind, const std::vector<std::string>& files,
   if (text.columns > 2)
     observer.note(
         "note", fmt::format("{} has {} columns; the first two are read", text.name, text.columns));
+  const auto is_quoted = [](const TextPair& pair) {
+    return pair.source.starts_with('"') && pair.source.ends_with('"');
+  };
+  if (std::ranges::all_of(text.pairs, is_quoted))
+    observer.note("warning",
+                  fmt::format("every source in {} is in quotation marks, which are read as text; "
+                              "save it without quoting",
+                              text.name));
   note_dropped(text.name, text.empty, "an empty side", observer);
   note_dropped(text.name, text.misshapen, "more or fewer tabs than the others", observer);
   return {text.name, std::move(text.pairs)};
