@@ -7,6 +7,7 @@
 #include <string>
 
 #include "compile/plan.h"
+#include "compile/recognise.h"
 
 namespace headway {
 
@@ -37,8 +38,10 @@ class Backend {
   [[nodiscard]] virtual std::string description() const = 0;
   // Roughly how many processor cores it is worth, for choosing a model's size.
   [[nodiscard]] virtual int parallelism() const = 0;
-  // Whether composites should be recognised for it.
-  [[nodiscard]] virtual bool has_tuned_kernels() const = 0;
+  // For the host's own work, such as tokenising.
+  [[nodiscard]] virtual int host_threads() const { return parallelism(); }
+  // Or else the composite runs as the primitives that define it.
+  [[nodiscard]] virtual bool has_kernel(const Composite& composite, Precision precision) const = 0;
   [[nodiscard]] virtual int64_t free_bytes() const = 0;
   // The memory that a run needs beside the named buffers. Plans take turns, and so share it.
   [[nodiscard]] virtual int64_t working_bytes(const Plan& plan) const = 0;

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "compile/recognise.h"
 #include "support/fail.h"
 #include "support/words.h"
 
@@ -15,8 +14,10 @@ float Program::scalar(const std::string& name) const {
   return value;
 }
 
-Graph Workspace::tune(Graph graph) const {
-  return backend_->has_tuned_kernels() ? recognise_composites(std::move(graph)) : std::move(graph);
+Graph Workspace::tune(Graph graph, Precision precision) const {
+  return recognise_composites(std::move(graph), [&](const Composite& composite) {
+    return backend_->has_kernel(composite, precision);
+  });
 }
 
 int64_t Workspace::bytes_needed(const std::vector<const Plan*>& plans) const {

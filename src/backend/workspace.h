@@ -32,8 +32,8 @@ class Workspace {
 
   [[nodiscard]] const Backend& backend() const { return *backend_; }
 
-  // `graph` with its composites recognised, if the back end has kernels for them.
-  [[nodiscard]] Graph tune(Graph graph) const;
+  // `graph` with its composites recognised, where the back end has kernels for them.
+  [[nodiscard]] Graph tune(Graph graph, Precision precision = Precision::float32) const;
 
   // What loading these plans would allocate.
   [[nodiscard]] int64_t bytes_needed(const std::vector<const Plan*>& plans) const;

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "cluster/cluster.h"
 #include "compare/compare.h"
 #include "decode/beam.h"
 #include "decode/generate.h"
@@ -24,7 +25,9 @@ struct Common {
   int threads = 0;
   bool inline_composites = false;  // only `bench` has this one
 
-  [[nodiscard]] std::shared_ptr<Backend> backend() const;
+  // With a `cluster`, its plans can exchange tensors with the other ranks.
+  [[nodiscard]] std::shared_ptr<Backend> backend(
+      const std::shared_ptr<const Cluster>& cluster = {}) const;
 };
 
 struct EvalFlags {

@@ -2,8 +2,6 @@
 #include <CLI/CLI.hpp>
 #include <charconv>
 
-#include "backend/cpu/cpu.h"
-#include "backend/reference/reference.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "support/fail.h"
@@ -384,14 +382,6 @@ void check_command(CLI::App& app, std::string_view typed) {
 }
 
 }  // namespace
-
-std::shared_ptr<Backend> Common::backend() const {
-  if (device == "auto" || device == "cpu")
-    return make_cpu_backend({.threads = threads, .tuned_kernels = !inline_composites});
-  if (device == "reference") return make_reference_backend();
-  if (device == "cuda") refuse("this build of Headway has no CUDA back end; use --device cpu");
-  refuse("--device is auto, cpu, cuda or reference, not '{}'", device);
-}
 
 int run_command_line(int count, const char* const* arguments) {
   CLI::App app("Headway trains small Transformers on your own text, and runs them.", "headway");

@@ -46,7 +46,7 @@ int run_eval(const EvalFlags& flags, const Common& common) {
     print_note("note", note);
   Workspace workspace(common.backend());
   const TokenFile text =
-      encode_text(scanned, model.tokenizer, cache, workspace.backend().parallelism());
+      encode_text(scanned, model.tokenizer, cache, workspace.backend().host_threads());
 
   const ScoringPlans plans =
       plan_scoring(model, workspace, flags.batch.value_or(default_batch(model.context, 1)));

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "compile/arena.h"
 #include "compile/fusion.h"
-#include "support/numbers.h"
 
 namespace headway {
 namespace {
@@ -12,56 +12,6 @@ namespace {
 int64_t bytes_of(const Operand& operand) {
   return operand.shape.size() * bytes_per_element(operand.type);
 }
-
-// Hands out ranges of the arena, best fit first.
-class ArenaPlanner {
- public:
-  int64_t take(int64_t bytes) {
-    bytes = round_up(bytes, kBufferAlignment);
-    auto best = free_.end();
-    for (auto hole = free_.begin(); hole != free_.end(); ++hole) {
-      if (hole->second >= bytes && (best == free_.end() || hole->second < best->second))
-        best = hole;
-    }
-    if (best == free_.end()) {
-      const int64_t offset = top_;
-      top_ += bytes;
-      peak_ = std::max(peak_, top_);
-      return offset;
-    }
-    const auto [offset, length] = *best;
-    free_.erase(best);
-    if (length > bytes) free_[offset + bytes] = length - bytes;
-    return offset;
-  }
-
-  void give_back(int64_t offset, int64_t bytes) {
-    int64_t end = offset + round_up(bytes, kBufferAlignment);
-    if (const auto after = free_.find(end); after != free_.end()) {
-      end += after->second;
-      free_.erase(after);
-    }
-    if (auto before = free_.lower_bound(offset); before != free_.begin()) {
-      --before;
-      if (before->first + before->second == offset) {
-        offset = before->first;
-        free_.erase(before);
-      }
-    }
-    if (end == top_) {
-      top_ = offset;
-    } else {
-      free_[offset] = end - offset;
-    }
-  }
-
-  [[nodiscard]] int64_t peak() const { return peak_; }
-
- private:
-  std::map<int64_t, int64_t> free_;  // offset to length
-  int64_t top_ = 0;
-  int64_t peak_ = 0;
-};
 
 // Whether the instruction may write its output number `output` over the memory `source`.
 bool can_overwrite(const Instruction& instruction, int output, int source) {
@@ -192,7 +142,7 @@ class Placer {
   }
 
   void place_temporaries() {
-    ArenaPlanner arena;
+    ArenaPlanner arena(kBufferAlignment);
     for (int i = 0; i < std::ssize(plan_.instructions); ++i) {
       const Instruction& instruction = plan_.instructions[i];
       std::vector<int> dying;

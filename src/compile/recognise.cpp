@@ -10,13 +10,7 @@
 namespace headway {
 namespace {
 
-struct Match {
-  Op op;
-  Tensors operands;
-  Attributes attributes;
-};
-
-using Matches = std::map<NodeId, Match>;
+using Matches = std::map<NodeId, Composite>;
 
 // The nearest node of kind `op` among the element-wise ancestors of `x`.
 Tensor find_ancestor(Tensor x, Op op, int depth) {
@@ -41,14 +35,14 @@ Dropout guess_dropout(Tensor weights) {
   return {dropped.operand(1).constant().value_or(0), draw.operand(0), draw.node().attributes.index};
 }
 
-Match attention_match(const AttentionOperands& a) {
-  Match match{Op::attention,
-              {a.queries, a.keys, a.values, a.first, a.last},
-              {.index = a.dropout.stream,
-               .number = a.scale,
-               .rate = a.dropout.rate,
-               .biased = static_cast<bool>(a.bias),
-               .relative = static_cast<bool>(a.distance_keys)}};
+Composite attention_match(const AttentionOperands& a) {
+  Composite match{Op::attention,
+                  {a.queries, a.keys, a.values, a.first, a.last},
+                  {.index = a.dropout.stream,
+                   .number = a.scale,
+                   .rate = a.dropout.rate,
+                   .biased = static_cast<bool>(a.bias),
+                   .relative = static_cast<bool>(a.distance_keys)}};
   if (a.bias) match.operands.push_back(a.bias);
   if (a.dropout.rate > 0) match.operands.push_back(a.dropout.key);
   if (a.distance_keys)
@@ -119,12 +113,12 @@ void match_head(Tensor picked, const std::set<double>& factors, Matches& matches
       continue;
     }
     for (const double z_loss : factors) {
-      Match match{Op::head_loss,
-                  {product.operand(0), product.operand(1), targets},
-                  {.number = z_loss,
-                   .transposed = product.node().attributes.transposed,
-                   .biased = static_cast<bool>(bias),
-                   .replaced = static_cast<bool>(own)}};
+      Composite match{Op::head_loss,
+                      {product.operand(0), product.operand(1), targets},
+                      {.number = z_loss,
+                       .transposed = product.node().attributes.transposed,
+                       .biased = static_cast<bool>(bias),
+                       .replaced = static_cast<bool>(own)}};
       if (bias) match.operands.push_back(bias);
       if (own) match.operands.push_back(own);
       // A definition that the graph did not have makes new nodes, which nothing uses.
@@ -148,7 +142,7 @@ std::set<double> factors_of_squares(Graph& graph) {
 
 }  // namespace
 
-Graph recognise_composites(Graph graph) {
+Graph recognise_composites(Graph graph, const std::function<bool(const Composite&)>& wanted) {
   const std::set<double> factors = factors_of_squares(graph);
   Matches matches;
   for (NodeId id = 0, end = graph.size(); id < end; ++id) {
@@ -159,7 +153,7 @@ Graph recognise_composites(Graph graph) {
   Graph tuned;
   rewrite(graph, tuned, [&](NodeId id, const Tensors& copies) {
     const auto found = matches.find(id);
-    if (found == matches.end()) return Tensor{};
+    if (found == matches.end() || (wanted && !wanted(found->second))) return Tensor{};
     Tensors operands;
     for (const Tensor operand : found->second.operands) operands.push_back(copies[operand.id]);
     return tuned.add(found->second.op, operands, found->second.attributes);

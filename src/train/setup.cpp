@@ -244,7 +244,7 @@ RunSetup set_up_new_run(ModelKind kind, const TrainOptions& given, const Backend
                               : default_vocabulary(text.train.bytes);
   Tokenizer tokenizer =
       parent ? parent->model.tokenizer : choose_tokenizer(options, vocab, text, cache, observer);
-  const Corpus corpus = encode_corpus(text, tokenizer, cache, backend.parallelism());
+  const Corpus corpus = encode_corpus(text, tokenizer, cache, backend.host_threads());
   describe_data(text, corpus, tokenizer, observer);
 
   Sizing sizing;

@@ -176,7 +176,7 @@ StepPlans plan_step(const Architecture& architecture, const StepSettings& settin
     refuse("{} has no parameters to train; add a 'param'", architecture.name);
   const std::vector<Input> assigned =
       assign_optimizers(settings.optimizer, plans.parameters, hidden_matrices(lowered));
-  Graph graph = workspace.tune(std::move(lowered));
+  Graph graph = workspace.tune(std::move(lowered), settings.precision);
   const Tensor per_token = graph.tensor(graph.output(kLossOutput));
   std::vector<NamedNode> gauges = graph.outputs();
   std::erase_if(gauges,

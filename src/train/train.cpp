@@ -148,7 +148,7 @@ TrainResult train(const TrainOptions& options, const std::shared_ptr<Backend>& b
   if (state.finished) return leave_finished(options, state, observer);
   const StoredModel stored = open_to_resume(options);
   note_ignored_options(options, stored, observer);
-  const RunSetup setup = set_up_again(options, stored, backend->parallelism());
+  const RunSetup setup = set_up_again(options, stored, backend->host_threads());
   observer.note("resume", fmt::format("from step {}, after {} of training", state.step,
                                       format_duration(state.times.train)));
   return run(setup, state, clock, folder, backend, observer);

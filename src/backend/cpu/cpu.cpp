@@ -59,7 +59,10 @@ class CpuBackend final : public Backend {
                        team_.threads == 1 ? "" : "s");
   }
   [[nodiscard]] int parallelism() const override { return team_.threads; }
-  [[nodiscard]] bool has_tuned_kernels() const override { return tuned_; }
+  [[nodiscard]] bool has_kernel(const Composite& /*composite*/,
+                                Precision /*precision*/) const override {
+    return tuned_;
+  }
   [[nodiscard]] int64_t free_bytes() const override { return available_memory(); }
 
   [[nodiscard]] int64_t working_bytes(const Plan& plan) const override {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "backend/backend.h"
+#include "cluster/cluster.h"
 
 namespace headway {
 
@@ -14,6 +15,7 @@ struct CpuOptions {
   // Empty: the environment's HEADWAY_ISA, or else the best that this machine has.
   std::string instruction_set{};
   bool tuned_kernels = true;  // or else composites run as the primitives that define them
+  std::shared_ptr<const Cluster> cluster{};  // the ranks that plans exchange with
 };
 
 // Those that this build and this machine both have, best first.

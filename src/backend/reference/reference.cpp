@@ -51,7 +51,10 @@ class ReferenceBackend final : public Backend {
  public:
   [[nodiscard]] std::string description() const override { return "float64 reference"; }
   [[nodiscard]] int parallelism() const override { return 1; }
-  [[nodiscard]] bool has_tuned_kernels() const override { return false; }
+  [[nodiscard]] bool has_kernel(const Composite& /*composite*/,
+                                Precision /*precision*/) const override {
+    return false;
+  }
   [[nodiscard]] int64_t free_bytes() const override { return available_memory(); }
 
   [[nodiscard]] int64_t working_bytes(const Plan& plan) const override {
