@@ -54,9 +54,16 @@ std::optional<int64_t> proc_bytes(const char* path, const std::string& name) {
 
 }  // namespace
 
-int available_threads() {
+std::vector<int> allowed_cores() {
+  std::vector<int> allowed(CPU_SETSIZE);
   cpu_set_t mask;
-  int64_t threads = ::sched_getaffinity(0, sizeof mask, &mask) == 0 ? CPU_COUNT(&mask) : 1;
+  if (::sched_getaffinity(0, sizeof mask, &mask) != 0) return allowed;
+  for (int core = 0; core < CPU_SETSIZE; ++core) allowed[core] = CPU_ISSET(core, &mask) ? 1 : 0;
+  return allowed;
+}
+
+int core_quota() {
+  int64_t threads = std::numeric_limits<int>::max();
   for (const fs::path& group : control_groups("cpu")) {
     std::vector<int64_t> quota = leading_numbers(group / "cpu.max");  // time, then period
     if (quota.empty()) {
@@ -67,6 +74,10 @@ int available_threads() {
     if (quota.size() == 2) threads = std::min(threads, ceil_div(quota[0], quota[1]));
   }
   return static_cast<int>(threads);
+}
+
+int available_threads() {
+  return std::clamp(static_cast<int>(std::ranges::count(allowed_cores(), 1)), 1, core_quota());
 }
 
 int64_t available_memory() {

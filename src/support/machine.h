@@ -8,6 +8,10 @@
 
 namespace headway {
 
+// For each core that a machine could have, 1 if it is in the affinity mask and otherwise 0.
+std::vector<int> allowed_cores();
+// How many cores' worth of time the cgroup allows.
+int core_quota();
 // The cores in the affinity mask, capped by the cgroup's quota.
 int available_threads();
 
