@@ -75,6 +75,9 @@ enum class Op : uint8_t {
   route,
   expert_linear,
   expert_outer,
+  // exchanges.cpp
+  exchange,
+  exchange_wait,
   // tuned.cpp
   attention,
   attention_gradient,

@@ -9,9 +9,10 @@ namespace headway {
 const Primitive& primitive(Op op) {
   static const auto table = [] {
     std::array<Primitive, static_cast<size_t>(Op::count)> all;
-    for (const auto& family : {source_primitives(), elementwise_primitives(), row_primitives(),
-                               layout_primitives(), product_primitives(), indexing_primitives(),
-                               sequence_primitives(), choice_primitives(), tuned_primitives()}) {
+    for (const auto& family :
+         {source_primitives(), elementwise_primitives(), row_primitives(), layout_primitives(),
+          product_primitives(), indexing_primitives(), sequence_primitives(), choice_primitives(),
+          exchange_primitives(), tuned_primitives()}) {
       for (const Primitive& entry : family) all[static_cast<size_t>(entry.op)] = entry;
     }
     return all;

@@ -116,6 +116,7 @@ std::vector<Primitive> product_primitives();
 std::vector<Primitive> indexing_primitives();
 std::vector<Primitive> sequence_primitives();
 std::vector<Primitive> choice_primitives();
+std::vector<Primitive> exchange_primitives();
 std::vector<Primitive> tuned_primitives();
 
 }  // namespace headway

@@ -48,10 +48,12 @@ std::vector<std::pair<std::string, Kernels>> usable_kernels() {
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(std::string instruction_set, const Team& team, bool tuned)
+  CpuBackend(std::string instruction_set, const Team& team, bool tuned,
+             std::shared_ptr<const Cluster> cluster)
       : instruction_set_(std::move(instruction_set)),
         team_(team),
         tuned_(tuned),
+        cluster_(std::move(cluster)),
         rounded_(instruction_set_ == "avx512" ? with_bfloat16(team.kernels) : std::nullopt) {}
 
   [[nodiscard]] std::string description() const override {
@@ -63,7 +65,9 @@ class CpuBackend final : public Backend {
                                 Precision /*precision*/) const override {
     return tuned_;
   }
-  [[nodiscard]] int64_t free_bytes() const override { return available_memory(); }
+  [[nodiscard]] int64_t free_bytes() const override {
+    return available_memory() / cluster_->ranks_on_this_machine();
+  }
 
   [[nodiscard]] int64_t working_bytes(const Plan& plan) const override {
     return working_floats(plan, teams(plan.precision)) * int64_t{sizeof(float)};
@@ -119,12 +123,15 @@ class CpuBackend final : public Backend {
  private:
   [[nodiscard]] Teams teams(Precision precision) const {
     const bool rounds = precision == Precision::bfloat16;
-    return {team_, {rounds ? rounded_.value_or(team_.kernels) : team_.kernels, team_.threads}};
+    return {team_,
+            {rounds ? rounded_.value_or(team_.kernels) : team_.kernels, team_.threads},
+            cluster_};
   }
 
   std::string instruction_set_;
   Team team_;
   bool tuned_;
+  std::shared_ptr<const Cluster> cluster_;
   std::optional<Kernels> rounded_;
   std::shared_ptr<Memory> working_ = std::make_shared<Memory>(0);
 };
@@ -142,11 +149,14 @@ std::shared_ptr<Backend> make_cpu_backend(const CpuOptions& options) {
   const char* const forced = std::getenv("HEADWAY_ISA");
   const std::string wanted =
       options.instruction_set.empty() && forced != nullptr ? forced : options.instruction_set;
-  const int threads = options.threads > 0 ? options.threads : available_threads();
+  const auto cluster =
+      options.cluster ? options.cluster
+                      : std::shared_ptr<const Cluster>(&Cluster::alone(), [](const Cluster*) {});
+  const int threads = options.threads > 0 ? options.threads : cluster->own_threads();
   for (const auto& [name, kernels] : cpu::usable_kernels()) {
     if (wanted.empty() || wanted == name) {
       return std::make_shared<cpu::CpuBackend>(name, cpu::Team{kernels, threads},
-                                               options.tuned_kernels);
+                                               options.tuned_kernels, cluster);
     }
   }
   refuse("the instruction set '{}' is not available here; this machine has {}", wanted,

@@ -11,7 +11,7 @@
 namespace headway {
 
 struct CpuOptions {
-  int threads = 0;  // 0: all that the process may use
+  int threads = 0;  // 0: all that the process may use, or its share of those among ranks
   // Empty: the environment's HEADWAY_ISA, or else the best that this machine has.
   std::string instruction_set{};
   bool tuned_kernels = true;  // or else composites run as the primitives that define them

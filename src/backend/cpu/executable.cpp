@@ -41,6 +41,8 @@ Task prepare(const Plan& plan, const Instruction& instruction, const Teams& team
     case Op::route: return prepare_choice(instruction, teams.exact);
     case Op::expert_linear:
     case Op::expert_outer: return prepare_experts(instruction, team);
+    case Op::exchange:
+    case Op::exchange_wait: return prepare_exchange(instruction, team, *teams.cluster);
     default: return prepare_indexing(instruction, team);
   }
 }
@@ -72,6 +74,7 @@ class CpuExecutable final : public Executable {
                 std::shared_ptr<Memory> working)
       : prepared_(plan, teams),
         team_(teams.exact),
+        cluster_(teams.cluster),
         bindings_(std::move(bindings)),
         working_(std::move(working)) {
     if (working_->size() < prepared_.floats()) working_->reset(prepared_.floats());
@@ -135,6 +138,7 @@ class CpuExecutable final : public Executable {
                 .own = shared + prepared_.shared,
                 .own_floats = prepared_.own});
       first += 3;
+      cluster_->advance_exchanges();
       after_each();
     }
     for (CpuBuffer* const buffer : updated_) buffer->changed();
@@ -153,6 +157,7 @@ class CpuExecutable final : public Executable {
 
   Prepared prepared_;
   Team team_;
+  std::shared_ptr<const Cluster> cluster_;
   Bindings bindings_;
   std::shared_ptr<Memory> working_;
   std::vector<Place> places_;

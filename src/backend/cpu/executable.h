@@ -11,7 +11,8 @@ namespace headway::cpu {
 
 struct Teams {
   Team exact;
-  Team products;  // at the plan's precision
+  Team products;                           // at the plan's precision
+  std::shared_ptr<const Cluster> cluster;  // that exchanges go through
 };
 
 // What the plan needs beside its named buffers.

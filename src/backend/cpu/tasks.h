@@ -7,6 +7,7 @@
 
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/threads.h"
+#include "cluster/cluster.h"
 #include "compile/plan.h"
 
 namespace headway::cpu {
@@ -43,6 +44,8 @@ Task prepare_indexing(const Instruction& instruction, const Team& team);
 Task prepare_sequence(const Instruction& instruction, const Team& team);
 Task prepare_choice(const Instruction& instruction, const Team& team);
 Task prepare_experts(const Instruction& instruction, const Team& team);
+// Keeps a reference to `ranks`.
+Task prepare_exchange(const Instruction& instruction, const Team& team, const Cluster& ranks);
 
 inline bool within(int32_t index, int64_t length) { return index >= 0 && index < length; }
 

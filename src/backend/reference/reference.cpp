@@ -78,6 +78,8 @@ class ReferenceBackend final : public Backend {
   }
 
   std::unique_ptr<Executable> load(const Plan& plan, const Bindings& bindings) override {
+    if (std::ranges::count(plan.instructions, Op::exchange, &Instruction::op) > 0)
+      refuse("the reference back end runs on one rank only; use --device cpu");
     return std::make_unique<ReferenceExecutable>(plan.graph, bindings);
   }
 };
