@@ -19,6 +19,7 @@ struct Sizes {
   // these are that of its sources and the model's own context. For both, 0 means `context`.
   int64_t source = 0;
   int64_t longest = 0;
+  int64_t ranks = 1;  // that each take as many micro-batches
 
   [[nodiscard]] int64_t source_steps() const { return source > 0 ? source : context; }
 };
@@ -30,6 +31,8 @@ enum class Mode : uint8_t { training, inference };
 constexpr const char* kTokensInput = "@tokens";
 constexpr const char* kTargetsInput = "@targets";
 constexpr const char* kNoiseKeyInput = "@noise";
+// Where a batch comes in parts, the key of its first, for noise that all its rows share.
+constexpr const char* kSharedNoiseKeyInput = "@shared_noise";
 // [B, 1, 1, 1]: how many tokens of its text each row has already read. 0 empties its memory.
 constexpr const char* kPastInput = "@past";
 // An encoder's tokens, [B, S, 1, 1], and how many of each row's are not padding, [B, 1, 1, 1].

@@ -172,7 +172,7 @@ Value triangle(Call call) {
   return mask(x, first, last, 0);
 }
 
-// The state holds every lane of the whole batch, so that it does not depend on how that is split.
+// The state holds every lane of this rank's batch, so that it does not depend on how that is split.
 Value with_memory(Call call) {
   BuildContext& context = call.context;
   Graph& graph = context.graph();

@@ -15,9 +15,16 @@ using Call = const BuiltinCall&;
 
 bool is_training(Call call) { return call.context.mode() == Mode::training; }
 
-Tensor noise_key_input(Graph& graph) {
+Tensor noise_key_input(Graph& graph, const char* name = kNoiseKeyInput) {
   const Shape shape = Shape{}.with(kChannel, NoiseKey().size());
-  return graph.input({kNoiseKeyInput, InputKind::data, shape, DType::int32});
+  return graph.input({name, InputKind::data, shape, DType::int32});
+}
+
+// Noise without a batch axis is drawn once for a step, however its batch is split.
+Tensor noise_key_for(BuildContext& context, const Shape& shape) {
+  const bool split = context.sizes().micro_batches * context.sizes().ranks > 1;
+  const bool shared = split && shape.roles[kBatch] != Role::batch;
+  return noise_key_input(context.graph(), shared ? kSharedNoiseKeyInput : kNoiseKeyInput);
 }
 
 std::vector<int64_t> dims_of(const Value& shape) {
@@ -56,7 +63,14 @@ Value uniform(Call call) {
   Graph& graph = call.context.graph();
   const Shape& shape = call.tensor(0).shape();
   if (!is_training(call)) return broadcast(graph.constant(0.5), shape);
-  return random_uniform(noise_key_input(graph), shape, call.context.new_noise_stream());
+  return random_uniform(noise_key_for(call.context, shape), shape, call.context.new_noise_stream());
+}
+
+Value drop(Call call) {
+  const Tensor x = call.tensor(0);
+  Dropout noise = call.dropout(1);
+  if (noise.rate > 0) noise.key = noise_key_for(call.context, x.shape());
+  return dropout(x, noise);
 }
 
 // The most whole sequences, at least one, that divide the batch and hold at most `tokens`.
@@ -168,7 +182,7 @@ std::vector<Builtin> training_builtins() {
   return {
       {"param", {{"shape"}, {"mean", 0}, {"std", 0}, {"truncated", 0}, {"rate", 1}, {"optimizer", 0},
                  {"sparse", 0}, {"decay", 1}}, param},
-      {"drop", {{"x"}, {"rate"}}, [](Call c) { return dropout(c.tensor(0), c.dropout(1)); }},
+      {"drop", {{"x"}, {"rate"}}, drop},
       {"uniform", {{"like"}}, uniform},
       {"group_mean", {{"x"}, {"group"}}, group_mean},
       {"within_capacity", {{"choice"}, {"experts"}, {"factor"}, {"group"}}, within_capacity},

@@ -32,8 +32,11 @@ void in_blocks(int64_t elements, const Visit& visit) {
 }
 
 template <typename Take>
-void read_buffer(const Buffer& buffer, int64_t elements, const Take& take) {
-  in_blocks(elements, [&](std::span<float> block, int64_t at) {
+void read_tensor(Workspace& workspace, const HostTensors& on_host, const Input& tensor,
+                 const Take& take) {
+  if (on_host.contains(tensor.name)) return take(bytes_of(on_host.at(tensor.name)));
+  const Buffer& buffer = workspace.buffer(tensor);
+  in_blocks(tensor.shape.size(), [&](std::span<float> block, int64_t at) {
     buffer.read(block, at);
     take(bytes_of(block));
   });
@@ -55,7 +58,7 @@ void add_heading(Hasher& checksum, const std::string& name, const std::vector<in
 }  // namespace
 
 void save_tensors(const fs::path& path, Workspace& workspace, const std::vector<Input>& tensors,
-                  Metadata metadata) {
+                  Metadata metadata, const HostTensors& on_host) {
   std::vector<Input> sorted = tensors;
   std::ranges::sort(sorted, {}, &Input::name);
   metadata.insert_or_assign(kVersionKey, std::string(kVersion));
@@ -68,8 +71,7 @@ void save_tensors(const fs::path& path, Workspace& workspace, const std::vector<
         {"dtype", "F32"}, {"shape", declared_dims(tensor)}, {"data_offsets", {offset, end}}};
     offset = end;
     add_heading(checksum, tensor.name, declared_dims(tensor));
-    read_buffer(workspace.buffer(tensor), tensor.shape.size(),
-                [&](std::string_view bytes) { checksum.add(bytes); });
+    read_tensor(workspace, on_host, tensor, [&](std::string_view bytes) { checksum.add(bytes); });
   }
   metadata[kChecksumKey] = checksum.hex();
   header["__metadata__"] = metadata;
@@ -80,8 +82,7 @@ void save_tensors(const fs::path& path, Workspace& workspace, const std::vector<
   file.write(bytes_of(std::array<uint64_t, 1>{text.size()}));
   file.write(text);
   for (const Input& tensor : sorted) {
-    read_buffer(workspace.buffer(tensor), tensor.shape.size(),
-                [&](std::string_view bytes) { file.write(bytes); });
+    read_tensor(workspace, on_host, tensor, [&](std::string_view bytes) { file.write(bytes); });
   }
   file.commit();
 }
@@ -156,7 +157,7 @@ void TensorFile::verify() const {
   }
 }
 
-void TensorFile::load(Workspace& workspace, const Input& tensor) const {
+const TensorFile::Entry& TensorFile::entry_for(const Input& tensor) const {
   const auto found = entries_.find(tensor.name);
   if (found == entries_.end())
     refuse("{} has no tensor {}, which the architecture needs", file_.path().string(), tensor.name);
@@ -165,6 +166,18 @@ void TensorFile::load(Workspace& workspace, const Input& tensor) const {
     refuse("{} holds {} with the shape {}, but the architecture and context need {}",
            file_.path().string(), tensor.name, entry.dims, declared_dims(tensor));
   }
+  return entry;
+}
+
+std::vector<float> TensorFile::values(const Input& tensor) const {
+  const Entry& entry = entry_for(tensor);
+  std::vector<float> values(tensor.shape.size());
+  file_.read_at(entry.offset, reinterpret_cast<char*>(values.data()), entry.bytes);
+  return values;
+}
+
+void TensorFile::load(Workspace& workspace, const Input& tensor) const {
+  const Entry& entry = entry_for(tensor);
   Buffer& buffer = workspace.buffer(tensor);
   in_blocks(tensor.shape.size(), [&](std::span<float> block, int64_t at) {
     file_.read_at(entry.offset + at * sizeof(float), reinterpret_cast<char*>(block.data()),

@@ -13,9 +13,12 @@ namespace headway {
 
 using Metadata = std::map<std::string, std::string>;
 
-// Adds the format's version and a checksum to the metadata.
+using HostTensors = std::map<std::string, std::vector<float>>;
+
+// Adds the format's version and a checksum to the metadata. A tensor that is `on_host` is taken
+// from there, and not from the workspace.
 void save_tensors(const fs::path& path, Workspace& workspace, const std::vector<Input>& tensors,
-                  Metadata metadata = {});
+                  Metadata metadata = {}, const HostTensors& on_host = {});
 
 class TensorFile {
  public:
@@ -24,8 +27,9 @@ class TensorFile {
 
   [[nodiscard]] const Metadata& metadata() const { return metadata_; }
   [[nodiscard]] bool contains(const std::string& name) const { return entries_.contains(name); }
-  // Throws if the tensor is absent or has another shape.
+  // Both throw if the tensor is absent or has another shape.
   void load(Workspace& workspace, const Input& tensor) const;
+  [[nodiscard]] std::vector<float> values(const Input& tensor) const;
 
  private:
   struct Entry {
@@ -34,6 +38,7 @@ class TensorFile {
     uint64_t bytes = 0;
   };
 
+  [[nodiscard]] const Entry& entry_for(const Input& tensor) const;
   void read_header();
   void verify() const;
   [[noreturn]] void refuse_damaged(std::string_view why) const;

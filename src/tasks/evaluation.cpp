@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cluster/agreement.h"
 #include "compile/hoisting.h"
 #include "model/batch_input.h"
 #include "support/fail.h"
@@ -29,6 +30,13 @@ int64_t bytes_of(const Tokenizer& tokenizer, std::span<const TokenId> tokens) {
 }
 
 }  // namespace
+
+Score pool_scores(const Cluster& ranks, const Score& own) {
+  const auto total = [&](int64_t count) {
+    return std::llround(sum_of(ranks, static_cast<double>(count)));
+  };
+  return {total(own.tokens), total(own.bytes), sum_of(ranks, own.nats)};
+}
 
 void add_losses(Program& program, const Batch& batch, Score& score) {
   write_batch(program, batch);
@@ -65,7 +73,9 @@ Score Scorer::score_examples(const TokenFile& file, const ScoreOptions& options)
   Score score;
   const Sizes sizes = model_.sizes(rows_);
   Batch batch(rows_, sizes.context, sizes.source_steps());
-  for (int64_t first = 0; first < count && score.tokens < options.most_tokens; first += rows_) {
+  const int64_t most_tokens = std::max<int64_t>(options.most_tokens / options.ranks->size(), 1);
+  for (int64_t first = 0; first < count && score.tokens < most_tokens; first += rows_) {
+    if (!options.takes(first / rows_)) continue;
     if (options.keep_going &&
         !options.keep_going(static_cast<double>(first) / static_cast<double>(count)))
       break;
@@ -79,7 +89,7 @@ Score Scorer::score_examples(const TokenFile& file, const ScoreOptions& options)
     fill_pairs(model_, pairs, batch);
     add_losses(program_, batch, score);
   }
-  return score;
+  return pool_scores(*options.ranks, score);
 }
 
 Score Scorer::score(const TokenFile& text, const ScoreOptions& options) {
@@ -105,6 +115,7 @@ Score Scorer::score(const TokenFile& text, const ScoreOptions& options) {
   Score score;
   Batch batch(rows_, context);
   for (int64_t first = 0; first < chosen; first += rows_) {
+    if (!options.takes(first / (remembers_ ? run : rows_))) continue;
     if (options.keep_going &&
         !options.keep_going(static_cast<double>(first) / static_cast<double>(chosen)))
       break;
@@ -119,7 +130,7 @@ Score Scorer::score(const TokenFile& text, const ScoreOptions& options) {
     add_losses(program_, batch, score);
     score.bytes += bytes_of(model_.tokenizer, batch.targets);
   }
-  return score;
+  return pool_scores(*options.ranks, score);
 }
 
 }  // namespace headway

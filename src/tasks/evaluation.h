@@ -6,6 +6,7 @@
 #include <limits>
 #include <numbers>
 
+#include "cluster/cluster.h"
 #include "model/model.h"
 #include "text/token_file.h"
 
@@ -33,7 +34,15 @@ struct ScoreOptions {
   // Told the share that is done. If it returns false, the score covers only that share.
   std::function<bool(double)> keep_going{};
   bool decodes = true;  // pairs, to find their quality
+  // They share the work, and each gets the whole score.
+  const Cluster* ranks = &Cluster::alone();
+
+  // Whether this rank does the piece of the work that has this number.
+  [[nodiscard]] bool takes(int64_t piece) const { return piece % ranks->size() == ranks->rank(); }
 };
+
+// Of what all the ranks have scored, without its quality.
+Score pool_scores(const Cluster& ranks, const Score& own);
 
 struct ScoringPlans {
   std::vector<Input> parameters;

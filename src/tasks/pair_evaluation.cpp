@@ -1,5 +1,6 @@
 #include "tasks/pair_evaluation.h"
 
+#include "cluster/agreement.h"
 #include "metrics/files.h"
 #include "support/numbers.h"
 #include "tasks/translator.h"
@@ -13,15 +14,17 @@ constexpr int64_t kLinesBetweenQuestions = 256;
 // Decoding a token costs several times what scoring it does.
 constexpr int64_t kScoredTokensForADecodedOne = 8;
 
-// BLEU, or bracket F1. NaN if it was told to stop.
-double quality_of(const Model& model, const Workspace& weights, const std::vector<TextPair>& pairs,
-                  const BeamOptions& beam, const std::function<bool(double)>& keep_going) {
+// The counts behind BLEU or bracket F1. None if there are no pairs, or it was told to stop.
+metrics::Counts count_matches(const Model& model, const Workspace& weights,
+                              const std::vector<TextPair>& pairs, const BeamOptions& beam,
+                              const std::function<bool(double)>& keep_going) {
+  if (pairs.empty()) return {};
   Translator translator(model, weights, beam, kLinesInABatch);
   Lines outputs;
   Lines references;
   for (size_t first = 0; first < pairs.size(); first += kLinesBetweenQuestions) {
     if (keep_going && !keep_going(static_cast<double>(first) / static_cast<double>(pairs.size())))
-      return NAN;
+      return {};
     std::vector<std::string> sources;
     for (size_t i = first; i < std::min(first + kLinesBetweenQuestions, pairs.size()); ++i) {
       sources.push_back(pairs[i].source);
@@ -33,13 +36,24 @@ double quality_of(const Model& model, const Workspace& weights, const std::vecto
   if (model.kind == ModelKind::parser) {
     metrics::BracketRules rules = metrics::usual_bracket_rules();
     rules.takes_tags = true;
-    return metrics::brackets_of(metrics::total_of(tally_trees(outputs, references, rules).all)).f1;
+    return metrics::total_of(tally_trees(outputs, references, rules).all);
   }
   const auto count = [](std::string_view output, const metrics::References& own) {
     return bleu_counts(output, own, metrics::Segmentation::mteval_13a, false);
   };
-  return metrics::bleu_of(metrics::total_of(metrics::tally_sentences(outputs, {references}, count)))
-      .score;
+  return metrics::total_of(metrics::tally_sentences(outputs, {references}, count));
+}
+
+// BLEU, or bracket F1, given this rank's share of the pairs. NaN if any rank was told to stop.
+double quality_of(const Model& model, const Workspace& weights, const std::vector<TextPair>& own,
+                  const BeamOptions& beam, const ScoreOptions& options) {
+  const Cluster& ranks = *options.ranks;
+  metrics::Counts counts = count_matches(model, weights, own, beam, options.keep_going);
+  if (on_any(ranks, counts.empty() && !own.empty())) return NAN;
+  counts.resize(std::llround(first_of(ranks, static_cast<double>(counts.size()))));
+  for (int64_t& count : counts) count = std::llround(sum_of(ranks, static_cast<double>(count)));
+  return model.kind == ModelKind::parser ? metrics::brackets_of(counts).f1
+                                         : metrics::bleu_of(counts).score;
 }
 
 }  // namespace
@@ -67,6 +81,7 @@ Program& PairScorer::program_for(const PairShape& shape) {
 Score PairScorer::score(const ScoreOptions& options) {
   Score score;
   for (int64_t number = 0; number < batches_.size(); ++number) {
+    if (!options.takes(number)) continue;
     const auto [shape, members] = batches_.in_order(number);
     Batch batch(shape.rows, shape.target, shape.source);
     fill_pairs(corpus_.valid, members, layout_of(model_), batch);
@@ -76,6 +91,7 @@ Score PairScorer::score(const ScoreOptions& options) {
       score.bytes += std::ssize(model_.kind == ModelKind::parser ? text.source : text.target) + 1;
     }
   }
+  score = pool_scores(*options.ranks, score);
   if (!std::isfinite(score.nats) || !options.decodes) return score;
 
   const int64_t tokens = count_targets(corpus_.valid);
@@ -83,10 +99,11 @@ Score PairScorer::score(const ScoreOptions& options) {
   const int64_t gap =
       whole ? 1 : ceil_div(tokens * kScoredTokensForADecodedOne, options.most_tokens);
   std::vector<TextPair> sample;
-  for (size_t i = 0; i < corpus_.valid_text.size(); i += gap)
-    sample.push_back(corpus_.valid_text[i]);
-  score.quality = quality_of(model_, workspace_, sample, whole ? BeamOptions() : BeamOptions{1},
-                             options.keep_going);
+  for (int64_t i = 0; i < std::ssize(corpus_.valid_text); i += gap) {
+    if (options.takes(i / gap)) sample.push_back(corpus_.valid_text[i]);
+  }
+  score.quality =
+      quality_of(model_, workspace_, sample, whole ? BeamOptions() : BeamOptions{1}, options);
   return score;
 }
 

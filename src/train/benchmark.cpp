@@ -42,6 +42,7 @@ Benchmark benchmark_step(const Architecture& architecture, const StepSettings& s
   result.step_seconds = median_of(times);
   result.tokens_per_second = static_cast<double>(sizes.batch * sizes.context) / result.step_seconds;
   result.gflops = plans.flops() / result.step_seconds / 1e9;
+  result.traffic = traffic_of(plans.update);
   result.peak_bytes = peak_memory();
   if (profile) result.profile = profile_step(plans, stepper, steps, *backend);
   return result;

@@ -1,6 +1,7 @@
 // Timing training steps on random tokens.
 #pragma once
 
+#include "compile/exchanges.h"
 #include "train/profile.h"
 
 namespace headway {
@@ -13,6 +14,7 @@ struct Benchmark {
   double gflops = 0;  // of matrix products, counting attention's masked half as PyTorch's users do
   int64_t planned_bytes = 0;
   int64_t peak_bytes = 0;  // of the whole process
+  Traffic traffic{};       // between ranks, in a step
   Profile profile{};       // if it was asked for
 };
 

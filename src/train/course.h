@@ -48,12 +48,22 @@ class Course {
   Syllabus syllabus_;
 };
 
-// Each refuses a model that will not fit, allocates nothing, and keeps references.
-std::unique_ptr<Course> make_text_course(const RunSetup& setup, Workspace& workspace);
-std::unique_ptr<Course> make_pair_course(const RunSetup& setup, Workspace& workspace);
+// Of this rank's part in a step whose whole batch has these sizes.
+inline StepSettings step_settings(const Recipe& recipe, const Sizes& sizes, const Cluster& ranks) {
+  return {sizes,        recipe.micro_batches, recipe.optimizer, recipe.seed, recipe.precision,
+          ranks.size(), ranks.rank()};
+}
 
-inline std::unique_ptr<Course> make_course(const RunSetup& setup, Workspace& workspace) {
-  return setup.pairs ? make_pair_course(setup, workspace) : make_text_course(setup, workspace);
+// Each refuses a model that will not fit, allocates nothing, and keeps references.
+std::unique_ptr<Course> make_text_course(const RunSetup& setup, Workspace& workspace,
+                                         const Cluster& ranks);
+std::unique_ptr<Course> make_pair_course(const RunSetup& setup, Workspace& workspace,
+                                         const Cluster& ranks);
+
+inline std::unique_ptr<Course> make_course(const RunSetup& setup, Workspace& workspace,
+                                           const Cluster& ranks) {
+  return setup.pairs ? make_pair_course(setup, workspace, ranks)
+                     : make_text_course(setup, workspace, ranks);
 }
 
 // Throws if evaluation uses a parameter that training lacks.

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "model/tensor_file.h"
 #include "support/fail.h"
 #include "support/numbers.h"
 #include "support/words.h"
 #include "train/averaging.h"
+#include "train/replicas.h"
 
 namespace headway {
 namespace {
@@ -17,14 +17,15 @@ constexpr int64_t kStepsPerMetric = 10;
 }  // namespace
 
 TrainingLoop::TrainingLoop(const RunSetup& setup, RunState state, Workspace& workspace,
-                           RunFolder& folder, TrainObserver& observer)
+                           RunFolder& folder, TrainObserver& observer, const Cluster& ranks)
     : setup_(setup),
       recipe_(setup.recipe),
       state_(std::move(state)),
       workspace_(workspace),
       folder_(folder),
       observer_(observer),
-      course_(make_course(setup, workspace)) {
+      ranks_(ranks),
+      course_(make_course(setup, workspace, ranks)) {
   course_->load();
 }
 
@@ -103,7 +104,7 @@ void TrainingLoop::take_step() {
   if (!std::isfinite(result.gradient_norm))
     stop_diverged("the gradient of the loss", state_.step + 1);
 
-  const double seconds = clock_.lap();
+  const double seconds = lap();
   state_.times.train += seconds;
   step_seconds_ += (seconds - step_seconds_) * (step_seconds_ == 0 ? 1 : 0.05);
   state_.smoothed_loss += (result.loss - state_.smoothed_loss) *
@@ -133,7 +134,7 @@ Score TrainingLoop::score_sample() {
   charge(state_.times.train);
   // A run that validates once would only score the same weights twice.
   const int64_t most = recipe_.validations == 1 ? syllabus().valid_tokens : kValidationSampleTokens;
-  const Score score = course_->score({.most_tokens = most}).value_or(Score{});
+  const Score score = course_->score({.most_tokens = most, .ranks = &ranks_}).value_or(Score{});
   charge(state_.times.validate);
   return score;
 }
@@ -153,7 +154,8 @@ void TrainingLoop::validate() {
   charge(state_.times.validate);
   const Score score = score_sample();
   if (!std::isfinite(score.nats)) stop_diverged("the validation loss", state_.step);
-  const bool is_best = state_.best_step < 0 || score.nats < state_.best.nats;
+  // Not the totals, as a sample of spans may be a few longer on another number of ranks.
+  const bool is_best = state_.best_step < 0 || score.loss() < state_.best.loss();
   state_.validated_step = state_.step;
   if (step_seconds_ > 0) state_.gauges = course_->gauges();
   std::erase_if(state_.gauges, [](const auto& gauge) { return !std::isfinite(gauge.second); });
@@ -185,8 +187,10 @@ void TrainingLoop::save_checkpoint() {
     lowest_saved_loss_ = std::min(lowest_saved_loss_, state_.smoothed_loss);
   }
   folder_.save_checkpoint(workspace_, checkpoint_tensors(), state_);
+  // Unlike processors round the same update differently, and that must not add up for ever.
+  copy_from_first_rank(ranks_, workspace_, parameters());
   charge(state_.times.save);
-  since_checkpoint_.lap();
+  checkpoint_time_ = state_.times.total();
 }
 
 // The update leaves the weights alone when it meets such a value, so they may yet be the best.
@@ -204,10 +208,9 @@ void TrainingLoop::stop_diverged(std::string_view what, int64_t step) {
 // Scores the best weights on all of the validation text.
 void TrainingLoop::finish() {
   if (!course_->is_whole(state_.best)) {
-    const TensorFile best(folder_.path() / kWeightsFile);
-    for (const Input& parameter : parameters()) best.load(workspace_, parameter);
-    const std::optional<Score> score =
-        course_->score({.keep_going = [&](double) { return !observer_.interrupted(); }});
+    folder_.load_weights(workspace_, parameters());
+    const std::optional<Score> score = course_->score(
+        {.keep_going = [&](double) { return !observer_.interrupted(); }, .ranks = &ranks_});
     charge(state_.times.validate);
     if (!score) return;
     if (!std::isfinite(score->nats)) stop_diverged("the validation loss", state_.best_step);
@@ -219,19 +222,20 @@ void TrainingLoop::finish() {
 }
 
 RunState TrainingLoop::run() {
+  checkpoint_time_ = state_.times.total();
   while (state_.stop_reason.empty()) {
     if (budget_spent()) {
       const bool by_epochs = recipe_.epochs > 0 && state_.step >= steps_for_epochs();
       state_.stop_reason = by_epochs ? "epochs" : "budget";
       if (state_.validated_step != state_.step) validate();
-    } else if (observer_.interrupted()) {
+    } else if (on_any(ranks_, observer_.interrupted())) {
       save_checkpoint();
       return state_;
     } else if (validation_due()) {
       validate();
     } else {
       take_step();
-      if (since_checkpoint_.seconds() >= setup_.checkpoint_seconds) save_checkpoint();
+      if (state_.times.total() - checkpoint_time_ >= setup_.checkpoint_seconds) save_checkpoint();
     }
   }
   finish();

@@ -1,8 +1,11 @@
 // The training loop: steps, the clock, validation, checkpoints and the reasons to stop.
+//
+// Every rank runs it. All go by rank 0's clock and get the same losses, so they decide alike.
 #pragma once
 
 #include <cmath>
 
+#include "cluster/agreement.h"
 #include "support/machine.h"
 #include "train/course.h"
 
@@ -12,7 +15,7 @@ class TrainingLoop {
  public:
   // Compiles the model. Keeps references.
   TrainingLoop(const RunSetup& setup, RunState state, Workspace& workspace, RunFolder& folder,
-               TrainObserver& observer);
+               TrainObserver& observer, const Cluster& ranks);
 
   [[nodiscard]] const Syllabus& syllabus() const { return course_->syllabus(); }
   [[nodiscard]] const std::vector<Input>& parameters() const { return syllabus().parameters; }
@@ -25,8 +28,9 @@ class TrainingLoop {
   RunState run();
 
  private:
-  // Books the time since the last call to one part of the clock.
-  void charge(double& part) { part += clock_.lap(); }
+  double lap() { return first_of(ranks_, clock_.lap()); }
+  // Books the time since the last lap to one part of the clock.
+  void charge(double& part) { part += lap(); }
   [[nodiscard]] int64_t steps_for_epochs() const;
   // The steps that the run may take, for its budget or its epochs; 0 if only time limits it.
   [[nodiscard]] int64_t most_steps() const;
@@ -51,9 +55,10 @@ class TrainingLoop {
   Workspace& workspace_;
   RunFolder& folder_;
   TrainObserver& observer_;
+  const Cluster& ranks_;
   std::unique_ptr<Course> course_;
-  Stopwatch since_checkpoint_;
-  double step_seconds_ = 0;  // smoothed
+  double checkpoint_time_ = 0;  // the run's total time at the latest
+  double step_seconds_ = 0;     // smoothed
   double latest_loss_ = 0;
   double lowest_saved_loss_ = HUGE_VAL;  // in training, of the weights saved before any validation
 };

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "support/numbers.h"
 #include "train/course.h"
 #include "train/pair_setup.h"
 
@@ -8,9 +9,10 @@ namespace {
 
 class PairCourse final : public Course {
  public:
-  PairCourse(const RunSetup& setup, Workspace& workspace)
+  PairCourse(const RunSetup& setup, Workspace& workspace, const Cluster& ranks)
       : setup_(setup),
         workspace_(workspace),
+        ranks_(ranks),
         batches_(setup.pairs->train, batch_limit(setup.recipe)),
         scorer_(setup.model, *setup.pairs, workspace) {
     PairShape largest;
@@ -18,7 +20,7 @@ class PairCourse final : public Course {
       return shape.rows * (shape.source + shape.target);
     };
     for (int64_t i = 0; i < batches_.size(); ++i)
-      largest = std::ranges::max(largest, batches_.in_order(i).shape, {}, size);
+      largest = std::ranges::max(largest, split_evenly(batches_.in_order(i).shape), {}, size);
     const StepPlans plans = plan(largest);
     check_all_trained(
         parameters_of(lower(setup.model.architecture, setup.model.sizes(1), Mode::inference)),
@@ -38,16 +40,17 @@ class PairCourse final : public Course {
 
   // A shape is compiled when it is first met.
   bool prepare(int64_t step) override {
-    const PairShape shape = batches_.at(step, setup_.recipe.seed).shape;
+    const PairShape shape = split_evenly(batches_.at(step, setup_.recipe.seed).shape);
     return !steppers_.contains(shape) &&
            steppers_.try_emplace(shape, plan(shape), workspace_).second;
   }
 
   StepResult step(int64_t step, double rate) override {
     const PairBatch chosen = batches_.at(step, setup_.recipe.seed);
-    latest_ = &steppers_.at(chosen.shape);
+    const PairShape shape = split_evenly(chosen.shape);
+    latest_ = &steppers_.at(shape);
     return latest_->run(step, rate, [&](int64_t first, Batch& batch) {
-      const size_t done = std::min<size_t>(first % chosen.shape.rows, chosen.members.size());
+      const size_t done = std::min<size_t>(first % shape.rows, chosen.members.size());
       fill_pairs(setup_.pairs->train, chosen.members.subspan(done), layout_of(setup_.model), batch);
     });
   }
@@ -65,18 +68,23 @@ class PairCourse final : public Course {
   [[nodiscard]] bool is_whole(const Score& /*score*/) const override { return !setup_.decodes; }
 
  private:
+  // Empty rows make up the number, so that the batches do not depend on how many ranks there are.
+  [[nodiscard]] PairShape split_evenly(PairShape shape) const {
+    shape.rows = round_up(shape.rows, setup_.recipe.micro_batches * ranks_.size());
+    return shape;
+  }
+
   [[nodiscard]] StepPlans plan(const PairShape& shape) const {
-    const Recipe& recipe = setup_.recipe;
-    StepPlans plans = plan_step(setup_.model.architecture,
-                                {setup_.model.sizes(shape), recipe.micro_batches, recipe.optimizer,
-                                 recipe.seed, recipe.precision},
-                                workspace_);
+    StepPlans plans =
+        plan_step(setup_.model.architecture,
+                  step_settings(setup_.recipe, setup_.model.sizes(shape), ranks_), workspace_);
     workspace_.check_memory(plans.all());
     return plans;
   }
 
   const RunSetup& setup_;
   Workspace& workspace_;
+  const Cluster& ranks_;
   PairBatches batches_;
   PairScorer scorer_;
   std::map<PairShape, Stepper> steppers_;
@@ -85,8 +93,9 @@ class PairCourse final : public Course {
 
 }  // namespace
 
-std::unique_ptr<Course> make_pair_course(const RunSetup& setup, Workspace& workspace) {
-  return std::make_unique<PairCourse>(setup, workspace);
+std::unique_ptr<Course> make_pair_course(const RunSetup& setup, Workspace& workspace,
+                                         const Cluster& ranks) {
+  return std::make_unique<PairCourse>(setup, workspace, ranks);
 }
 
 }  // namespace headway

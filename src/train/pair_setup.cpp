@@ -7,6 +7,7 @@
 #include "tasks/tree_sequences.h"
 #include "text/tokenizer_training.h"
 #include "train/defaults.h"
+#include "train/replicas.h"
 
 namespace headway {
 namespace {
@@ -188,9 +189,9 @@ BatchLimit batch_limit(const Recipe& recipe) {
 }
 
 RunSetup set_up_pair_run(const TrainOptions& options, const Backend& backend,
-                         TrainObserver& observer) {
+                         TrainObserver& observer, const Cluster& ranks) {
   const ModelKind kind = kind_wanted(options);
-  const Precision precision = choose_precision(options.precision, backend);
+  const Precision precision = agree_on_precision(ranks, options.precision, backend);
   const std::optional<StoredModel> parent = open_parent(options, kind);
   if (parent && !options.normalize.empty())
     refuse("--from keeps the model's own normalisation; leave out --normalize");

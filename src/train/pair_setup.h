@@ -30,7 +30,7 @@ Recipe pair_recipe(const TrainOptions& options, const PairFiles& files, const Mo
 BatchLimit batch_limit(const Recipe& recipe);
 
 RunSetup set_up_pair_run(const TrainOptions& options, const Backend& backend,
-                         TrainObserver& observer);
+                         TrainObserver& observer, const Cluster& ranks);
 
 bool has_same_pairs(const TrainOptions& options, const StoredModel& stored);
 // Throws if the data has changed.

@@ -15,7 +15,8 @@ std::string sides_of(const Shape& shape) {
 
 std::string name_of(const Instruction& instruction) {
   if (instruction.is_region()) return "fused " + sides_of(instruction.region.domain);
-  const std::string name(primitive(instruction.op).name);
+  std::string name(primitive(instruction.op).name);
+  if (instruction.op == Op::exchange || instruction.op == Op::exchange_wait) return name;
   const std::string first = sides_of(instruction.inputs[0].shape);
   if (instruction.inputs.size() == 1) return name + " " + first;
   return fmt::format("{} {}, {}", name, first, sides_of(instruction.inputs[1].shape));

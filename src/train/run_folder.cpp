@@ -2,9 +2,10 @@
 
 #include <nlohmann/json.hpp>
 
-#include "model/tensor_file.h"
+#include "cluster/agreement.h"
 #include "support/fail.h"
 #include "train/metrics.h"
+#include "train/replicas.h"
 
 namespace headway {
 namespace {
@@ -43,7 +44,9 @@ void for_each_state_field(State& state, const Visit& visit) {
 
 }  // namespace
 
-RunFolder::RunFolder(fs::path path) : path_(std::move(path)), created_(!fs::exists(path_)) {
+RunFolder::RunFolder(fs::path path, const Cluster& ranks)
+    : path_(std::move(path)), ranks_(ranks), created_(writes() && !fs::exists(path_)) {
+  if (!writes()) return;
   create_folder(path_);
   for (;;) {
     File lock = File::append(path_ / kLockFile);
@@ -59,15 +62,18 @@ RunFolder::RunFolder(fs::path path) : path_(std::move(path)), created_(!fs::exis
 }
 
 RunFolder::~RunFolder() {
+  if (!writes()) return;
   std::error_code ignored;
   fs::remove(path_ / kLockFile, ignored);
   if (created_) fs::remove(path_, ignored);  // succeeds only if the run never started
 }
 
-bool RunFolder::has_model() const { return fs::exists(path_ / kConfigFile); }
+bool RunFolder::has_model() const {
+  return on_any(ranks_, writes() && fs::exists(path_ / kConfigFile));
+}
 
 void RunFolder::check_unused() const {
-  if (!has_model() && fs::exists(path_ / kStartingMark)) return;
+  if ((!has_model() && fs::exists(path_ / kStartingMark)) || !writes()) return;
   for (const char* name : kRunFiles) {
     if (fs::exists(path_ / name)) {
       refuse(
@@ -80,6 +86,8 @@ void RunFolder::check_unused() const {
 
 void RunFolder::start(const Model& model, const std::string& training, Workspace& workspace,
                       const std::vector<Input>& parameters, const RunState& state) {
+  copy_from_first_rank(ranks_, workspace, parameters);
+  if (!writes()) return;
   create_folder(path_ / kCheckpointFolder);
   File::append(path_ / kStartingMark).sync();
   for (const char* name : kRunFiles) fs::remove(path_ / name);
@@ -91,7 +99,8 @@ void RunFolder::start(const Model& model, const std::string& training, Workspace
 }
 
 RunState RunFolder::resume() {
-  RunState state = read_run_state(path_);
+  RunState state = read_run_state(path_, ranks_);
+  if (!writes()) return state;
   fs::remove(path_ / kStartingMark);
   if (state.finished) return state;
   metrics_ = File::append(path_ / kMetricsFile);
@@ -100,12 +109,15 @@ RunState RunFolder::resume() {
 }
 
 void RunFolder::load_checkpoint(Workspace& workspace, const std::vector<Input>& tensors) const {
-  const TensorFile file(path_ / kCheckpointFile);
-  for (const Input& tensor : tensors) file.load(workspace, tensor);
+  load_pooled(ranks_, path_ / kCheckpointFile, workspace, tensors);
+}
+
+void RunFolder::load_weights(Workspace& workspace, const std::vector<Input>& parameters) const {
+  load_pooled(ranks_, path_ / kWeightsFile, workspace, parameters);
 }
 
 void RunFolder::save_weights(Workspace& workspace, const std::vector<Input>& parameters) const {
-  save_tensors(path_ / kWeightsFile, workspace, parameters);
+  save_pooled(ranks_, path_ / kWeightsFile, workspace, parameters);
 }
 
 void RunFolder::save_checkpoint(Workspace& workspace, const std::vector<Input>& tensors,
@@ -118,35 +130,37 @@ void RunFolder::save_checkpoint(Workspace& workspace, const std::vector<Input>& 
   for_each_state_field(state, [&](const char* key, const auto& field) { stored[key] = field; });
   stored.update({{"tokens", state.tokens}, {"validations", state.validations}});
   if (std::isfinite(state.best.quality)) stored["best_quality"] = state.best.quality;
-  save_tensors(path_ / kCheckpointFile, workspace, tensors, {{"run", stored.dump()}});
+  save_pooled(ranks_, path_ / kCheckpointFile, workspace, tensors, {{"run", stored.dump()}});
 }
 
 void RunFolder::add_metrics(const std::string& json_line) {
   if (metrics_) metrics_->write(json_line + "\n");
 }
 
+bool has_lock_file(const fs::path& folder) { return fs::exists(folder / kLockFile); }
 bool has_checkpoint(const fs::path& folder) { return fs::exists(folder / kCheckpointFile); }
 
-RunState read_run_state(const fs::path& folder) {
+RunState read_run_state(const fs::path& folder, const Cluster& ranks) {
   const fs::path path = folder / kCheckpointFile;
-  if (!has_checkpoint(folder)) {
+  const bool reads = ranks.rank() == 0;
+  if (reads && !has_checkpoint(folder)) {
     refuse(
         "{} has no checkpoint to resume; to train its weights further, use --from with another "
         "--out",
         folder.string());
   }
+  Metadata metadata = reads ? TensorFile(path).metadata() : Metadata();
+  const std::string text = ranks.broadcast(metadata["run"]);
   RunState state;
   try {
-    const json stored = json::parse(TensorFile(path).metadata().at("run"));
+    const json stored = json::parse(text);
     for_each_state_field(state,
                          [&](const char* key, auto& field) { stored.at(key).get_to(field); });
     // A stored run may lack these.
     state.tokens = stored.value("tokens", state.tokens);
     state.validations = stored.value("validations", state.validations);
     state.best.quality = stored.value("best_quality", state.best.quality);
-  } catch (const InputError&) {
-    throw;
-  } catch (const std::exception& error) {
+  } catch (const json::exception& error) {
     refuse("{} is not a checkpoint: {}", path.string(), error.what());
   }
   return state;

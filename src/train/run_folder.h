@@ -37,10 +37,11 @@ struct RunState {
   bool finished = false;    // the best weights are scored on all the validation text, in `best`
 };
 
+// Every rank makes the same calls. Rank 0 alone touches the files, and tells the others.
 class RunFolder {
  public:
-  // Takes the folder's lock, so that no other run can use it.
-  explicit RunFolder(fs::path path);
+  // Takes the folder's lock, so that no other run can use it. Keeps a reference to `ranks`.
+  explicit RunFolder(fs::path path, const Cluster& ranks = Cluster::alone());
   RunFolder(const RunFolder&) = delete;
   RunFolder& operator=(const RunFolder&) = delete;
   ~RunFolder();
@@ -56,21 +57,27 @@ class RunFolder {
   // Also drops the metrics that were written after the checkpoint.
   RunState resume();
   void load_checkpoint(Workspace& workspace, const std::vector<Input>& tensors) const;
+  void load_weights(Workspace& workspace, const std::vector<Input>& parameters) const;
 
   void save_weights(Workspace& workspace, const std::vector<Input>& parameters) const;
   void save_checkpoint(Workspace& workspace, const std::vector<Input>& tensors, RunState state);
   void add_metrics(const std::string& json_line);
 
  private:
+  [[nodiscard]] bool writes() const { return ranks_.rank() == 0; }
+
   fs::path path_;
+  const Cluster& ranks_;
   bool created_;
   std::optional<File> lock_;
   std::optional<File> metrics_;
 };
 
+// Whether a run is using the folder, or was killed while it did.
+bool has_lock_file(const fs::path& folder);
 bool has_checkpoint(const fs::path& folder);
 
 // The state in a folder's checkpoint. Reading it takes no lock and writes nothing.
-RunState read_run_state(const fs::path& folder);
+RunState read_run_state(const fs::path& folder, const Cluster& ranks = Cluster::alone());
 
 }  // namespace headway

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 
+#include "cluster/agreement.h"
 #include "support/fail.h"
 #include "support/words.h"
 #include "text/excerpt.h"
 #include "text/overlap.h"
 #include "text/tokenizer_training.h"
 #include "train/defaults.h"
+#include "train/replicas.h"
 #include "train/sizing.h"
 
 namespace headway {
@@ -105,6 +107,12 @@ bool any_is_piped(const Paths& paths) {
   return std::ranges::any_of(paths, [](const std::string& path) {
     return path == "-" || path.starts_with("/dev/fd/") || path == "/dev/stdin";
   });
+}
+
+bool reads_a_pipe(const TrainOptions& options) {
+  return any_is_piped(options.files) || any_is_piped(options.valid_files) ||
+         any_is_piped({options.source, options.target, options.pairs, options.trees,
+                       options.valid_source, options.valid_target});
 }
 
 Paths files_again(const Paths& given, const Paths& stored) {
@@ -209,9 +217,11 @@ Architecture base_architecture(const TrainOptions& options,
 }
 
 RunSetup set_up_new_run(ModelKind kind, const TrainOptions& given, const Backend& backend,
-                        TrainObserver& observer) {
+                        TrainObserver& observer, const Cluster& ranks) {
   TrainOptions options = given;
-  options.precision = choose_precision(options.precision, backend);
+  options.precision = agree_on_precision(ranks, options.precision, backend);
+  const int threads = pool_capacity(ranks, {.threads = backend.parallelism()}).threads;
+  const int64_t parts = ranks.size() * options.micro_batches.value_or(1);  // of a batch
   const std::optional<StoredModel> parent = open_parent(options, kind);
   const char* const usual =
       kind == ModelKind::language ? kDefaultArchitecture : kDefaultEncoderArchitecture;
@@ -230,29 +240,35 @@ RunSetup set_up_new_run(ModelKind kind, const TrainOptions& given, const Backend
       parent && options.text_fields.empty() ? parent->model.text_fields : options.text_fields,
       !options.text_fields.empty()};
   double share = 1;
-  const SplitText text = read_text_files(
-      options.files, options.valid_files, format, cache, options.out,
-      [&](double bytes) { return share = excerpt_share(options, backend.parallelism(), bytes); });
+  const SplitText text =
+      read_text_files(options.files, options.valid_files, format, cache, options.out,
+                      [&](double bytes) { return share = excerpt_share(options, threads, bytes); });
   if (share < 1) {
     observer.note(
         "excerpt",
         fmt::format("this budget cannot read all the text, so it takes about {:.2g}% of it",
                     100 * share));
   }
-  const Capacity capacity = sized ? measure_capacity(backend, options) : Capacity{};
+  const Capacity capacity =
+      pool_capacity(ranks, sized ? measure_capacity(backend, options) : Capacity{});
   const int64_t vocab = sized ? size_vocabulary(options, capacity, text.train.bytes)
                               : default_vocabulary(text.train.bytes);
-  Tokenizer tokenizer =
-      parent ? parent->model.tokenizer : choose_tokenizer(options, vocab, text, cache, observer);
-  const Corpus corpus = encode_corpus(text, tokenizer, cache, backend.host_threads());
+  Tokenizer tokenizer = lead_then_follow(ranks, [&] {
+    return parent ? parent->model.tokenizer
+                  : choose_tokenizer(options, vocab, text, cache, observer);
+  });
+  const Corpus corpus = lead_then_follow(
+      ranks, [&] { return encode_corpus(text, tokenizer, cache, backend.host_threads()); });
   describe_data(text, corpus, tokenizer, observer);
 
   Sizing sizing;
   if (sized) {
+    options.micro_batches = parts;  // to the rule, a rank's share is one more part
     sizing = size_run(base, options, capacity,
                       {corpus.train.size(), text.train.bytes, tokenizer.size()});
     describe_sizing(sizing, capacity, corpus, observer);
     options = sizing.options;
+    options.micro_batches = given.micro_batches;
   }
   const int64_t context = parent ? options.context.value_or(parent->model.context)
                                  : choose_context(options, corpus.train.size(), observer);
@@ -268,6 +284,7 @@ RunSetup set_up_new_run(ModelKind kind, const TrainOptions& given, const Backend
   if (kind == ModelKind::denoiser) make_denoiser(model);
   if (parent) model.symbols = parent->model.symbols;
   Recipe recipe = choose_recipe(model.architecture, model.sizes(1), options);
+  recipe.batch = options.batch.value_or(default_batch(context, parts));
   recipe.files = absolute_paths(options.files);
   recipe.valid_files = absolute_paths(options.valid_files);
   recipe.expect_records = format.expect_records;
@@ -306,8 +323,9 @@ void refuse_changed_text(const StoredModel& stored) {
 
 void note_ignored_options(const TrainOptions& options, const StoredModel& stored,
                           TrainObserver& observer) {
-  const Recipe recipe = parse_recipe(stored.training);
+  Recipe recipe = parse_recipe(stored.training);
   const Model& model = stored.model;
+  if (!learns_from_pairs(model.kind)) recipe.micro_batches = options.micro_batches.value_or(1);
   const bool same =
       with_options(recipe, options) == recipe && options.context.value_or(0) <= model.context &&
       (options.architecture.empty() || options.architecture == model.architecture.name) &&

@@ -26,6 +26,7 @@ SplitText read_text_files(const std::vector<std::string>& files,
                           const std::function<double(double)>& excerpt = {});
 std::vector<std::string> absolute_paths(std::vector<std::string> paths);
 bool any_is_piped(const std::vector<std::string>& paths);
+bool reads_a_pipe(const TrainOptions& options);
 // The files to resume on: those that are given, or else the stored ones.
 std::vector<std::string> files_again(const std::vector<std::string>& given,
                                      const std::vector<std::string>& stored);
@@ -49,10 +50,11 @@ Architecture base_architecture(const TrainOptions& options,
                                const std::optional<StoredModel>& parent, const char* usual);
 
 // Of whatever kind the options ask for.
-RunSetup set_up(const TrainOptions& options, const Backend& backend, TrainObserver& observer);
+RunSetup set_up(const TrainOptions& options, const Backend& backend, TrainObserver& observer,
+                const Cluster& ranks = Cluster::alone());
 // Of a language model or a denoiser.
 RunSetup set_up_new_run(ModelKind kind, const TrainOptions& given, const Backend& backend,
-                        TrainObserver& observer);
+                        TrainObserver& observer, const Cluster& ranks);
 
 // The text of a stored run, from the options or else from where it was. Throws if it has changed.
 SplitText read_same_text(const TrainOptions& options, const StoredModel& stored,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compile/exchanges.h"
 #include "compile/gradient.h"
 #include "graph/noise.h"
 #include "graph/ops.h"
@@ -39,8 +40,6 @@ class Totals {
     if (parts_ == 1) return part;
     Graph& graph = *part.graph;
     const int64_t count = part.shape().rows();
-    if (static_cast<double>(parts_ * count) > kIndexLimit)
-      refuse("a step may look up at most {} rows of a sparse table; lower --batch", kIndexLimit);
     const Shape own{{1, 1, count, part.shape().width()}};
     const Tensor total = new_state(graph, own.with(kHead, parts_ * count));
     const Tensor places =
@@ -80,10 +79,40 @@ std::pair<Tensor, Tensor> rows_of(const Input& parameter, Tensor gradient) {
   return {listed(gradient.operand(0)), listed(gradient.operand(1))};
 }
 
-ParameterGradient total_gradient(const Input& parameter, Tensor gradient, Totals& totals) {
+ParameterGradient total_gradient(const Input& parameter, Tensor gradient, int64_t parts,
+                                 Totals& totals) {
   if (!parameter.sparse) return {parameter, totals.sum(gradient)};
   const auto [values, indices] = rows_of(parameter, gradient);
+  if (parts > 1 && static_cast<double>(parts * values.shape().rows()) > kIndexLimit)
+    refuse("a step may look up at most {} rows of a sparse table; lower --batch", kIndexLimit);
   return {parameter, totals.rows(values), totals.rows(indices)};
+}
+
+// All that an update learns from a batch.
+struct Findings {
+  std::vector<ParameterGradient> gradients;
+  Tensor loss;
+  Tensor count;                      // of the tokens that are scored
+  std::map<NodeId, Tensor> tallies;  // for each `tally` of the architecture's own updates
+};
+
+// Replaces each by that of all the ranks together.
+void pool_findings(Findings& findings, int64_t ranks) {
+  std::vector<Tensor*> sums = {&findings.loss, &findings.count};
+  std::vector<Tensor*> lists;
+  for (auto& [node, tally] : findings.tallies) sums.push_back(&tally);
+  for (ParameterGradient& gradient : findings.gradients) {
+    (gradient.rows ? lists : sums).push_back(&gradient.sum);
+    if (gradient.rows) lists.push_back(&gradient.rows);
+  }
+  const auto replace = [](const std::vector<Tensor*>& places, const auto& exchange) {
+    std::vector<Tensor> parts(places.size());
+    std::ranges::transform(places, parts.begin(), [](const Tensor* place) { return *place; });
+    const std::vector<Tensor> wholes = exchange(parts);
+    for (size_t i = 0; i < places.size(); ++i) *places[i] = wholes[i];
+  };
+  replace(sums, sum_over_ranks);
+  replace(lists, [&](const auto& parts) { return gather_over_ranks(parts, ranks); });
 }
 
 // Takes the updates out of `graph`: those of memories, and those of parameters.
@@ -104,20 +133,22 @@ void assign(Graph& graph, const Assignments& assignments) {
 
 Sizes micro_batch_sizes(const StepSettings& settings) {
   Sizes sizes = settings.sizes;
-  if (sizes.batch % settings.micro_batches != 0) {
-    refuse(
-        "a batch of {} cannot be split into {} equal parts; make --batch a multiple of "
-        "--accumulate",
-        sizes.batch, settings.micro_batches);
+  if (sizes.batch % settings.parts() != 0) {
+    refuse("a batch of {} cannot be split into {} equal parts; make --batch a multiple of {}",
+           sizes.batch, settings.parts(),
+           settings.ranks == 1           ? "--accumulate"
+           : settings.micro_batches == 1 ? "the number of ranks"
+                                         : "the number of ranks times --accumulate");
   }
-  sizes.batch /= settings.micro_batches;
+  sizes.batch /= settings.parts();
+  sizes.ranks = settings.ranks;
   sizes.micro_batches = settings.micro_batches;
   return sizes;
 }
 
 // Adds the backward pass and the update of every parameter. Gives the mean loss and the norm.
 std::pair<Tensor, Tensor> add_learning(Tensor per_token, std::vector<Input> learned,
-                                       const Optimizer& optimizer, const Assignments& own_updates,
+                                       const StepSettings& settings, const Assignments& own_updates,
                                        Totals& totals) {
   Graph& graph = *per_token.graph;
   std::erase_if(learned, [](const Input& parameter) { return parameter.rate == 0; });
@@ -128,20 +159,32 @@ std::pair<Tensor, Tensor> add_learning(Tensor per_token, std::vector<Input> lear
       less(-1, graph.input({kTargetsInput, InputKind::data, per_token.shape(), DType::int32}));
   const Gradients found = differentiate(select(scored, per_token, 0), weights);
 
-  std::vector<ParameterGradient> gradients;
+  Findings findings;
   for (size_t i = 0; i < learned.size(); ++i) {
     // No gradient passes through a `sign`, say, and then a table has no rows to update.
     const Tensor gradient = found.of[i];
     if (learned[i].sparse && gradient.op() == Op::broadcast && gradient.operand(0).constant() == 0)
       continue;
-    gradients.push_back(total_gradient(learned[i], gradient, totals));
+    findings.gradients.push_back(total_gradient(learned[i], gradient, settings.parts(), totals));
   }
-  const Tensor loss = totals.sum(sum_all(found.loss));
-  const Tensor count = maximum(totals.sum(sum_all(scored)), 1);
-  const Update update = add_optimizer_update(optimizer, gradients, count, loss);
+  findings.loss = totals.sum(sum_all(found.loss));
+  findings.count = totals.sum(sum_all(scored));
   for (const auto& [target, value] : own_updates) {
-    const Tensor whole = substitute(
-        value, [&](Tensor x) { return x.op() == Op::scatter ? totals.sum(x) : Tensor{}; });
+    substitute(value, [&](Tensor x) {
+      if (x.op() != Op::scatter) return Tensor{};
+      findings.tallies[x.id] = totals.sum(x);
+      return x;
+    });
+  }
+  if (settings.ranks > 1) pool_findings(findings, settings.ranks);
+
+  const Tensor loss = findings.loss;
+  const Tensor count = maximum(findings.count, 1);
+  const Update update = add_optimizer_update(settings.optimizer, findings.gradients, count, loss);
+  for (const auto& [target, value] : own_updates) {
+    const Tensor whole = substitute(value, [&](Tensor x) {
+      return x.op() == Op::scatter ? findings.tallies.at(x.id) : Tensor{};
+    });
     graph.set_update(target, select(update.finite, whole, target));
   }
   return {loss / count, update.norm};
@@ -155,7 +198,7 @@ std::vector<const Plan*> StepPlans::all() const {
 
 double StepPlans::flops() const {
   return count_flops(accumulate ? accumulate->graph : update.graph) *
-         static_cast<double>(settings.micro_batches);
+         static_cast<double>(settings.parts());
 }
 
 std::vector<Input> StepPlans::state() const {
@@ -185,8 +228,7 @@ StepPlans plan_step(const Architecture& architecture, const StepSettings& settin
   const auto [memories, own_updates] = take_updates(graph);
 
   Totals totals(settings.micro_batches);
-  const auto [loss, norm] =
-      add_learning(per_token, assigned, settings.optimizer, own_updates, totals);
+  const auto [loss, norm] = add_learning(per_token, assigned, settings, own_updates, totals);
   graph.set_output(kLossOutput, loss);
   graph.set_output(kNormOutput, norm);
   if (settings.micro_batches > 1) {
@@ -207,7 +249,7 @@ StepPlans plan_step(const Architecture& architecture, const StepSettings& settin
 Stepper::Stepper(const StepPlans& plans, Workspace& workspace)
     : settings_(plans.settings),
       update_(workspace.load(plans.update)),
-      batch_(settings_.sizes.batch / settings_.micro_batches, settings_.sizes.context,
+      batch_(settings_.sizes.batch / settings_.parts(), settings_.sizes.context,
              settings_.sizes.source_steps()) {
   if (plans.accumulate) accumulate_ = workspace.load(*plans.accumulate);
 }
@@ -216,11 +258,13 @@ StepResult Stepper::run(int64_t step, double rate, const Fill& fill) {
   const int64_t batch = settings_.sizes.batch;
   Program& reader = accumulate_ ? *accumulate_ : update_;
   for (int32_t part = 0; part < settings_.micro_batches; ++part) {
-    const int64_t row = part * batch / settings_.micro_batches;
+    const int64_t row =
+        (settings_.rank * settings_.micro_batches + part) * batch / settings_.parts();
     fill(step * batch + row, batch_);
     write_batch(reader, batch_);
     reader.write(kMicroBatchInput, std::array{part});
     reader.write(kNoiseKeyInput, noise_key(settings_.seed, step, row));
+    reader.write(kSharedNoiseKeyInput, noise_key(settings_.seed, step, 0));
     if (accumulate_) accumulate_->run();
   }
   set_optimizer_inputs(update_, settings_.optimizer, step, rate);

@@ -17,6 +17,11 @@ struct StepSettings {
   Optimizer optimizer{};
   uint64_t seed = 0;
   Precision precision = Precision::float32;
+  // Each rank takes an equal run of the batch's rows, in `micro_batches` parts.
+  int64_t ranks = 1;
+  int64_t rank = 0;
+
+  [[nodiscard]] int64_t parts() const { return ranks * micro_batches; }
 };
 
 // With one micro-batch, a single plan does everything, and gradients take the memory that
@@ -28,7 +33,7 @@ struct StepPlans {
   Plan update{};
 
   [[nodiscard]] std::vector<const Plan*> all() const;
-  [[nodiscard]] double flops() const;
+  [[nodiscard]] double flops() const;  // of all the ranks
   // What a checkpoint has to hold beside the parameters.
   [[nodiscard]] std::vector<Input> state() const;
 };
@@ -55,7 +60,7 @@ class Stepper {
   StepResult run(int64_t step, double rate, const Fill& fill);
   // Runs the plans again, on the latest batch, and gives the seconds of each one's instructions.
   std::vector<std::vector<double>> time_instructions();
-  // Of the latest micro-batch.
+  // Of this rank's latest micro-batch.
   [[nodiscard]] Gauges gauges() const;
 
  private:

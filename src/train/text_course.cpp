@@ -9,15 +9,14 @@ namespace {
 
 class TextCourse final : public Course {
  public:
-  TextCourse(const RunSetup& setup, Workspace& workspace)
+  TextCourse(const RunSetup& setup, Workspace& workspace, const Cluster& ranks)
       : setup_(setup),
         recipe_(setup.recipe),
         workspace_(workspace),
         step_(plan_step(setup.model.architecture,
-                        {setup.model.sizes(recipe_.batch), recipe_.micro_batches, recipe_.optimizer,
-                         recipe_.seed, recipe_.precision},
+                        step_settings(recipe_, setup.model.sizes(recipe_.batch), ranks),
                         workspace)),
-        scoring_(plan_scoring(setup.model, workspace, recipe_.batch / recipe_.micro_batches)) {
+        scoring_(plan_scoring(setup.model, workspace, recipe_.batch / step_.settings.parts())) {
     check_all_trained(scoring_.parameters, step_.parameters);
     std::vector<const Plan*> all = step_.all();
     all.insert(all.end(), {&scoring_.prepare, &scoring_.score});
@@ -74,8 +73,9 @@ class TextCourse final : public Course {
 
 }  // namespace
 
-std::unique_ptr<Course> make_text_course(const RunSetup& setup, Workspace& workspace) {
-  return std::make_unique<TextCourse>(setup, workspace);
+std::unique_ptr<Course> make_text_course(const RunSetup& setup, Workspace& workspace,
+                                         const Cluster& ranks) {
+  return std::make_unique<TextCourse>(setup, workspace, ranks);
 }
 
 void check_all_trained(const std::vector<Input>& evaluated, const std::vector<Input>& trained) {

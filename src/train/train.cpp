@@ -1,11 +1,14 @@
 #include "train/train.h"
 
+#include <numeric>
+
 #include "model/tensor_file.h"
 #include "model/weights.h"
 #include "support/fail.h"
 #include "support/words.h"
 #include "train/loop.h"
 #include "train/pair_setup.h"
+#include "train/replicas.h"
 
 namespace headway {
 namespace {
@@ -49,7 +52,7 @@ std::string describe_model(const Model& model, std::vector<Input> parameters) {
 }
 
 void describe_run(const RunSetup& setup, const Syllabus& syllabus, const Backend& backend,
-                  TrainObserver& observer) {
+                  TrainObserver& observer, const Cluster& ranks) {
   observer.note("model", describe_model(setup.model, syllabus.parameters));
   describe_recipe(setup.recipe, setup.model.context, observer);
   const Precision precision = setup.recipe.precision;
@@ -58,6 +61,11 @@ void describe_run(const RunSetup& setup, const Syllabus& syllabus, const Backend
       fmt::format("{}, {}; {} of memory", backend.description(),
                   to_string(backend.has_precision(precision) ? precision : Precision::float32),
                   format_bytes(static_cast<double>(syllabus.bytes))));
+  if (ranks.size() > 1) {
+    observer.note(
+        "ranks",
+        fmt::format("{}, each with such a device and an equal share of every batch", ranks.size()));
+  }
 }
 
 TrainResult result_of(const Model& model, const Recipe& recipe, const RunState& state) {
@@ -73,13 +81,27 @@ StoredModel open_to_resume(const TrainOptions& options) {
   return stored;
 }
 
-RunSetup set_up_again(const TrainOptions& options, const StoredModel& stored, int threads) {
+// The batch stays as it was, but another number of ranks may call for other parts.
+Recipe split_anew(Recipe recipe, const TrainOptions& options, int ranks) {
+  if (recipe.batch % ranks != 0) {
+    refuse(
+        "this run's batch of {} cannot be shared among {} ranks; resume it on a number that "
+        "divides the batch",
+        recipe.batch, ranks);
+  }
+  recipe.micro_batches =
+      options.micro_batches.value_or(std::gcd(recipe.micro_batches, recipe.batch / ranks));
+  return recipe;
+}
+
+RunSetup set_up_again(const TrainOptions& options, const StoredModel& stored, int threads,
+                      const Cluster& ranks) {
   if (learns_from_pairs(stored.model.kind)) return set_up_pairs_again(options, stored);
+  const Recipe recipe = split_anew(parse_recipe(stored.training), options, ranks.size());
   const Cache cache(options.cache_folder);
-  return {
-      stored.model, parse_recipe(stored.training),
-      encode_corpus(read_same_text(options, stored, cache), stored.model.tokenizer, cache, threads),
-      options.checkpoint_seconds};
+  const SplitText text = read_same_text(options, stored, cache);
+  const auto encode = [&] { return encode_corpus(text, stored.model.tokenizer, cache, threads); };
+  return {stored.model, recipe, lead_then_follow(ranks, encode), options.checkpoint_seconds};
 }
 
 TrainResult leave_finished(const TrainOptions& options, const RunState& state,
@@ -94,13 +116,14 @@ TrainResult leave_finished(const TrainOptions& options, const RunState& state,
 
 // Continues from the `saved` state, or else starts.
 TrainResult run(const RunSetup& setup, const std::optional<RunState>& saved, Stopwatch clock,
-                RunFolder& folder, const std::shared_ptr<Backend>& backend,
-                TrainObserver& observer) {
+                RunFolder& folder, const std::shared_ptr<Backend>& backend, TrainObserver& observer,
+                const Cluster& ranks = Cluster::alone()) {
+  check_same_run(ranks, setup);
   RunState state = saved.value_or(RunState{});
-  state.times.prepare += clock.lap();
+  state.times.prepare += first_of(ranks, clock.lap());
   Workspace workspace(backend);
-  TrainingLoop loop(setup, std::move(state), workspace, folder, observer);
-  describe_run(setup, loop.syllabus(), *backend, observer);
+  TrainingLoop loop(setup, std::move(state), workspace, folder, observer, ranks);
+  describe_run(setup, loop.syllabus(), *backend, observer, ranks);
   if (saved) {
     loop.restore();
   } else {
@@ -114,23 +137,25 @@ TrainResult run(const RunSetup& setup, const std::optional<RunState>& saved, Sto
 
 }  // namespace
 
-RunSetup set_up(const TrainOptions& options, const Backend& backend, TrainObserver& observer) {
+RunSetup set_up(const TrainOptions& options, const Backend& backend, TrainObserver& observer,
+                const Cluster& ranks) {
   const ModelKind kind = kind_wanted(options);
-  return learns_from_pairs(kind) ? set_up_pair_run(options, backend, observer)
-                                 : set_up_new_run(kind, options, backend, observer);
+  return learns_from_pairs(kind) ? set_up_pair_run(options, backend, observer, ranks)
+                                 : set_up_new_run(kind, options, backend, observer, ranks);
 }
 
 TrainResult train(const TrainOptions& options, const std::shared_ptr<Backend>& backend,
-                  TrainObserver& observer) {
+                  TrainObserver& observer, const Cluster& ranks) {
   const Stopwatch clock;
+  check_unpiped(ranks, options);
   if (options.resume && options.overwrite)
     refuse("--resume keeps a model and --overwrite replaces it; give only one");
   // Before the lock, as a finished model may be read-only.
-  if (options.resume && fs::exists(options.out / kConfigFile)) {
-    if (const RunState state = read_run_state(options.out); state.finished)
+  if (options.resume && on_any(ranks, ranks.rank() == 0 && fs::exists(options.out / kConfigFile))) {
+    if (const RunState state = read_run_state(options.out, ranks); state.finished)
       return leave_finished(options, state, observer);
   }
-  RunFolder folder(options.out);
+  RunFolder folder(options.out, ranks);
 
   if (!options.resume || !folder.has_model()) {
     if (!options.overwrite) folder.check_unused();
@@ -140,26 +165,28 @@ TrainResult train(const TrainOptions& options, const std::shared_ptr<Backend>& b
           "--from and --out are the same folder, and a failed run would lose the model; choose a "
           "new --out");
     }
-    const RunSetup setup = set_up(options, *backend, observer);
-    return run(setup, std::nullopt, clock, folder, backend, observer);
+    const RunSetup setup = set_up(options, *backend, observer, ranks);
+    return run(setup, std::nullopt, clock, folder, backend, observer, ranks);
   }
 
   const RunState state = folder.resume();
   if (state.finished) return leave_finished(options, state, observer);
   const StoredModel stored = open_to_resume(options);
   note_ignored_options(options, stored, observer);
-  const RunSetup setup = set_up_again(options, stored, backend->host_threads());
+  const RunSetup setup = set_up_again(options, stored, backend->host_threads(), ranks);
   observer.note("resume", fmt::format("from step {}, after {} of training", state.step,
                                       format_duration(state.times.train)));
-  return run(setup, state, clock, folder, backend, observer);
+  return run(setup, state, clock, folder, backend, observer, ranks);
 }
 
 TrainPlan plan_training(const TrainOptions& options, const std::shared_ptr<Backend>& backend,
-                        TrainObserver& observer) {
-  RunSetup setup = set_up(options, *backend, observer);
+                        TrainObserver& observer, const Cluster& ranks) {
+  check_unpiped(ranks, options);
+  RunSetup setup = set_up(options, *backend, observer, ranks);
+  check_same_run(ranks, setup);
   Workspace workspace(backend);
-  const Syllabus syllabus = make_course(setup, workspace)->syllabus();
-  describe_run(setup, syllabus, *backend, observer);
+  const Syllabus syllabus = make_course(setup, workspace, ranks)->syllabus();
+  describe_run(setup, syllabus, *backend, observer, ranks);
   return {std::move(setup.model),
           setup.recipe,
           count_elements(syllabus.parameters),

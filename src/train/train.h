@@ -50,8 +50,9 @@ struct TrainResult {
   ModelKind kind = ModelKind::language;
 };
 
+// Every one of the `ranks` makes this call, with a back end that exchanges through them.
 TrainResult train(const TrainOptions& options, const std::shared_ptr<Backend>& backend,
-                  TrainObserver& observer);
+                  TrainObserver& observer, const Cluster& ranks = Cluster::alone());
 
 struct TrainPlan {
   Model model;
@@ -64,11 +65,11 @@ struct TrainPlan {
 
 // What a new run would do. It prepares the text in the cache, and writes nothing else.
 TrainPlan plan_training(const TrainOptions& options, const std::shared_ptr<Backend>& backend,
-                        TrainObserver& observer);
+                        TrainObserver& observer, const Cluster& ranks = Cluster::alone());
 
 struct RunSetup;
 
-// Starts, continues or just reports a run that is already settled.
+// Starts, continues or just reports a run that is already settled, on this rank alone.
 TrainResult train(const RunSetup& setup, const fs::path& out,
                   const std::shared_ptr<Backend>& backend, TrainObserver& observer);
 
