@@ -9,11 +9,15 @@
 #include "support/words.h"
 #include "train/metrics.h"
 #include "train/pair_setup.h"
+#include "train/replicas.h"
 
 namespace headway {
 namespace {
 
 constexpr const char* kRunsFolder = "runs";
+constexpr const char* kSideBySide =
+    "runs were made side by side on several ranks; those on one machine share its memory and "
+    "caches";
 
 // Times one run's steps, and shows its progress as a part of the whole race's.
 class RunWatcher final : public TrainObserver {
@@ -52,33 +56,53 @@ class RunWatcher final : public TrainObserver {
 class Racer {
  public:
   Racer(PlannedRace planned, const CompareOptions& options, std::shared_ptr<Backend> backend,
-        TrainObserver& observer)
+        TrainObserver& observer, const Cluster& ranks)
       : race_(std::move(planned.race)),
         material_(std::move(planned.material)),
         options_(options.train),
         backend_(std::move(backend)),
-        observer_(observer) {
+        observer_(observer),
+        ranks_(ranks) {
     for (const Entrant& entrant : race_.entrants) amounts_.push_back(material_->amounts(entrant));
   }
 
   Race run() {
-    save_race(options_.out, race_);
+    if (ranks_.size() > 1 && std::ranges::count(race_.notes, kSideBySide) == 0)
+      race_.notes.emplace_back(kSideBySide);
+    save();
     announce();
-    while (const std::optional<Job> job = next_job(race_)) {
-      const std::optional<Run> run = observer_.interrupted() ? std::nullopt : make(*job);
-      if (!run) return race_;
-      race_.runs.push_back(*run);
-      save_race(options_.out, race_);
-      std::error_code ignored;  // only the models of the full budget are worth their space
-      if (job->rung > 0) fs::remove_all(folder_of(*job), ignored);
-      report(*run);
+    // A rank that has no run yet must outlive an interrupt too.
+    if (ranks_.size() > 1) observer_.started(race_.kind);
+    for (Heat heat; !(heat = next_heat(race_, ranks_.size())).empty();) {
+      if (on_any(ranks_, observer_.interrupted()) || !run_heat(heat)) return race_;
     }
     race_.finished = true;
-    save_race(options_.out, race_);
+    save();
     return race_;
   }
 
  private:
+  using Heat = std::vector<std::optional<Job>>;
+
+  void save() const {
+    if (ranks_.rank() == 0) save_race(options_.out, race_);
+  }
+
+  // Every rank records every run. False if one was interrupted.
+  bool run_heat(const Heat& heat) {
+    const std::optional<Job>& job = heat[ranks_.rank()];
+    const std::optional<Run> own = job ? make(*job) : std::nullopt;
+    for (const std::string& text : ranks_.gather(own ? pack(*own) : "")) {
+      if (text.empty()) continue;
+      const Run& run = race_.runs.emplace_back(unpack_run(text));
+      save();
+      std::error_code ignored;  // only the models of the full budget are worth their space
+      if (run.job.rung > 0 && ranks_.rank() == 0) fs::remove_all(folder_of(run.job), ignored);
+      report(run);
+    }
+    return !on_any(ranks_, job && !own);
+  }
+
   [[nodiscard]] fs::path folder_of(const Job& job) const {
     const Recipe recipe = recipe_for(race_, job);
     std::string name = fmt::format("{}-seed{}", job.entrant + 1, recipe.seed);
@@ -105,7 +129,7 @@ class Racer {
   double seconds_left() {
     double seconds = 0;
     for (const Job& job : planned_jobs(race_)) seconds += seconds_for(job);
-    return seconds;
+    return seconds / ranks_.size();
   }
 
   void announce() {
@@ -120,6 +144,9 @@ class Racer {
         fmt::format("{} for each entrant and each of {} seeds{}", join(budgets), race_.seeds,
                     race_.sweep ? ", after a sweep of 3 rates at " + race_.budget(1) : ""));
     observer_.note("device", race_.hardware);
+    if (ranks_.size() > 1)
+      observer_.note("ranks",
+                     fmt::format("{}, each with such a device and runs of its own", ranks_.size()));
     observer_.note("time",
                    fmt::format("{} runs will take about {}; keep the machine otherwise idle",
                                planned_jobs(race_).size(), format_duration(seconds_left())));
@@ -185,6 +212,7 @@ class Racer {
   const TrainOptions& options_;
   std::shared_ptr<Backend> backend_;
   TrainObserver& observer_;
+  const Cluster& ranks_;
   Stopwatch clock_;
 };
 
@@ -204,28 +232,22 @@ void check_unused(const TrainOptions& options) {
   }
 }
 
-}  // namespace
-
-Race compare(const CompareOptions& options, const std::shared_ptr<Backend>& backend,
-             TrainObserver& observer) {
+// Without its material if it has finished.
+PlannedRace open_race(const CompareOptions& options, const std::shared_ptr<Backend>& backend,
+                      TrainObserver& observer) {
   const fs::path& out = options.train.out;
-  if (options.train.resume && options.train.overwrite)
-    refuse("--resume keeps a race and --overwrite replaces it; give only one");
-  const RunFolder lock(out);
   if (!options.train.resume || !fs::exists(out / kRaceFile)) {
     check_unused(options.train);
-    PlannedRace planned = plan_race(options, backend, observer);
-    fs::remove_all(out / kRunsFolder);
-    return Racer(std::move(planned), options, backend, observer).run();
+    return plan_race(options, backend, observer);
   }
 
   Race race = load_race(out);
   observer.note("resume",
                 fmt::format("{} runs are done. The saved plan holds, whatever the other flags say",
                             race.runs.size()));
-  if (race.finished && !names_data(options.train)) return race;
+  if (race.finished && !names_data(options.train)) return {race, nullptr};
   PlannedRace planned = reopen_race(race, options, observer);
-  if (race.finished) return race;
+  if (race.finished) return {race, nullptr};
   const std::string hardware = describe_hardware(*backend);
   if (hardware != race.hardware) {
     refuse(
@@ -233,7 +255,42 @@ Race compare(const CompareOptions& options, const std::shared_ptr<Backend>& back
         "there, with the same --threads",
         race.hardware, hardware);
   }
-  return Racer(std::move(planned), options, backend, observer).run();
+  return planned;
+}
+
+// Gives the other ranks the race that rank 0 has planned, on the data that each reads for itself.
+void share_race(PlannedRace& planned, const CompareOptions& options, TrainObserver& observer,
+                const Cluster& ranks) {
+  const std::string race = ranks.broadcast(pack(planned.race));
+  if (ranks.rank() > 0) planned.race = unpack_race(race);
+  if (planned.race.finished) return;
+  if (ranks.rank() > 0) {
+    if (!has_lock_file(options.train.out))
+      refuse(
+          "it does not see the folder {} that rank 0 has; --out must be on a disk that all ranks "
+          "share",
+          options.train.out.string());
+    planned.material = read_material(planned.race, options, observer);
+  }
+  check_agreement(ranks, {checksum_fact("the data", planned.material->fingerprint()),
+                          checksum_fact("the test data", planned.material->test_fingerprint())});
+}
+
+}  // namespace
+
+Race compare(const CompareOptions& options, const std::shared_ptr<Backend>& backend,
+             TrainObserver& observer, const Cluster& ranks) {
+  if (options.train.resume && options.train.overwrite)
+    refuse("--resume keeps a race and --overwrite replaces it; give only one");
+  check_unpiped(ranks, options.train);
+  check_agreement(ranks, {{"the hardware", fmt::format("'{}'", describe_hardware(*backend))}});
+  const RunFolder lock(options.train.out, ranks);
+  PlannedRace planned = ranks.rank() == 0 ? open_race(options, backend, observer) : PlannedRace{};
+  if (ranks.size() > 1) share_race(planned, options, observer, ranks);
+  if (planned.race.finished) return planned.race;
+  const bool is_new = !options.train.resume || !fs::exists(options.train.out / kRaceFile);
+  if (is_new && ranks.rank() == 0) fs::remove_all(options.train.out / kRunsFolder);
+  return Racer(std::move(planned), options, backend, observer, ranks).run();
 }
 
 }  // namespace headway

@@ -24,8 +24,8 @@ struct CompareOptions {
   std::vector<std::string> sizes;  // to scale over, each KEY=VALUE,...; none means three widths
 };
 
-// The race is not `finished` after an interrupt.
+// The race is not `finished` after an interrupt. Each of the `ranks` makes whole runs by itself.
 Race compare(const CompareOptions& options, const std::shared_ptr<Backend>& backend,
-             TrainObserver& observer);
+             TrainObserver& observer, const Cluster& ranks = Cluster::alone());
 
 }  // namespace headway

@@ -45,13 +45,13 @@ Race terms_of(const CompareOptions& options) {
   return race;
 }
 
+}  // namespace
+
 std::unique_ptr<Material> read_material(const Race& race, const CompareOptions& options,
                                         TrainObserver& observer) {
   return learns_from_pairs(race.kind) ? read_race_pairs(race, options, observer)
                                       : read_race_text(race, options, observer);
 }
-
-}  // namespace
 
 std::map<std::string, std::string> facts_of(const Model& model, const Recipe& recipe) {
   std::map<std::string, std::string> facts = {

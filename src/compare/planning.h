@@ -12,6 +12,10 @@ struct PlannedRace {
   std::unique_ptr<Material> material;
 };
 
+// Text or pairs, as the race has it.
+std::unique_ptr<Material> read_material(const Race& race, const CompareOptions& options,
+                                        TrainObserver& observer);
+
 // What a fair race would hold equal.
 std::map<std::string, std::string> facts_of(const Model& model, const Recipe& recipe);
 

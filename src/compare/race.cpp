@@ -39,6 +39,13 @@ namespace {
 constexpr SealedFormat kFormat{"headway-race", 1};
 constexpr int64_t kCurvePoints = 16;
 
+// Unlike JSON's text, CBOR keeps a number that is not finite and a name that is not UTF-8.
+std::string as_cbor(const nlohmann::json& value) {
+  std::string bytes;
+  nlohmann::json::to_cbor(value, bytes);
+  return bytes;
+}
+
 }  // namespace
 
 const Run* Race::find(int entrant, int seed, int rung) const {
@@ -63,6 +70,11 @@ Recipe recipe_for(const Race& race, const Job& job) {
   recipe.validations = race.first_crossing && !job.sweep ? kCurvePoints : 1;
   return recipe;
 }
+
+std::string pack(const Race& race) { return as_cbor(race); }
+Race unpack_race(const std::string& bytes) { return nlohmann::json::from_cbor(bytes).get<Race>(); }
+std::string pack(const Run& run) { return as_cbor(run); }
+Run unpack_run(const std::string& bytes) { return nlohmann::json::from_cbor(bytes).get<Run>(); }
 
 void save_race(const fs::path& folder, const Race& race) {
   write_sealed(folder / kRaceFile, kFormat, race);

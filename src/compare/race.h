@@ -92,6 +92,12 @@ struct Race {
 // The entrant's recipe for one job.
 Recipe recipe_for(const Race& race, const Job& job);
 
+// As one rank tells them to the others.
+std::string pack(const Race& race);
+Race unpack_race(const std::string& bytes);
+std::string pack(const Run& run);
+Run unpack_run(const std::string& bytes);
+
 void save_race(const fs::path& folder, const Race& race);
 // Throws if the file is damaged or comes from a newer Headway.
 Race load_race(const fs::path& folder);

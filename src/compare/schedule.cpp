@@ -16,6 +16,32 @@ std::optional<Job> shorter_run(const Race& race, int entrant, int seed) {
   return Job{entrant, seed, rung + 1, shortest.job.rate_factor};
 }
 
+std::optional<Job> missing_run(const Race& race, int seed) {
+  for (const Contest& contest : contests_of(race)) {
+    const Curve baseline = *curve_of(race, contest.baseline, seed);
+    const Curve entrant = *curve_of(race, contest.entrant, seed);
+    if (baseline.empty() || entrant.empty()) continue;
+    const Measure measure = duel(baseline, entrant).measure;
+    if (measure != Measure::at_least && measure != Measure::at_most) continue;
+    const int better = measure == Measure::at_least ? contest.entrant : contest.baseline;
+    if (const std::optional<Job> job = shorter_run(race, better, seed)) return job;
+  }
+  return std::nullopt;
+}
+
+// The runs that wait for the result of no other.
+std::vector<Job> ready_jobs(const Race& race) {
+  std::vector<Job> jobs = planned_jobs(race);
+  if (!jobs.empty()) {
+    if (jobs.front().sweep) std::erase_if(jobs, [](const Job& job) { return !job.sweep; });
+    return jobs;
+  }
+  for (int seed = 0; seed < race.seeds && !race.first_crossing; ++seed) {
+    if (const std::optional<Job> job = missing_run(race, seed)) jobs.push_back(*job);
+  }
+  return jobs;
+}
+
 }  // namespace
 
 std::vector<Job> planned_jobs(const Race& race) {
@@ -42,19 +68,20 @@ std::vector<Job> planned_jobs(const Race& race) {
 }
 
 std::optional<Job> next_job(const Race& race) {
-  if (const std::vector<Job> jobs = planned_jobs(race); !jobs.empty()) return jobs.front();
-  for (int seed = 0; seed < race.seeds && !race.first_crossing; ++seed) {
-    for (const Contest& contest : contests_of(race)) {
-      const Curve baseline = *curve_of(race, contest.baseline, seed);
-      const Curve entrant = *curve_of(race, contest.entrant, seed);
-      if (baseline.empty() || entrant.empty()) continue;
-      const Measure measure = duel(baseline, entrant).measure;
-      if (measure != Measure::at_least && measure != Measure::at_most) continue;
-      const int better = measure == Measure::at_least ? contest.entrant : contest.baseline;
-      if (const std::optional<Job> job = shorter_run(race, better, seed)) return job;
-    }
-  }
-  return std::nullopt;
+  const std::vector<Job> jobs = ready_jobs(race);
+  return jobs.empty() ? std::nullopt : std::optional(jobs.front());
+}
+
+std::vector<std::optional<Job>> next_heat(const Race& race, int ranks) {
+  std::vector<Job> jobs = ready_jobs(race);
+  if (jobs.empty()) return {};
+  if (ranks > 1) std::ranges::stable_sort(jobs, std::greater(), &Job::rung);
+  jobs.resize(std::min<size_t>(jobs.size(), ranks));
+  std::ranges::stable_sort(jobs, {}, &Job::entrant);
+  std::vector<std::optional<Job>> heat(ranks);
+  const size_t heats_run = race.runs.size() / ranks;
+  for (size_t i = 0; i < jobs.size(); ++i) heat[(i + heats_run) % ranks] = jobs[i];
+  return heat;
 }
 
 double chosen_rate_factor(const Race& race, int entrant) {
