@@ -2,11 +2,14 @@
 
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/ranks.h"
+#include "cluster/agreement.h"
 #include "decode/timing.h"
 #include "support/fail.h"
 #include "support/words.h"
 #include "train/benchmark.h"
 #include "train/defaults.h"
+#include "train/replicas.h"
 
 namespace headway::cli {
 namespace {
@@ -59,6 +62,7 @@ std::string profile_table(const Profile& profile) {
 }
 
 int bench_generating(const BenchFlags& flags, const Common& common) {
+  if (ranks()->size() > 1) refuse("--generate times one process; start it without mpirun or srun");
   const ShapeFlags& shape = flags.shape;
   const std::shared_ptr<Backend> backend = common.backend();
   const DecodingTime time =
@@ -85,15 +89,23 @@ int bench_generating(const BenchFlags& flags, const Common& common) {
 int run_bench(const BenchFlags& flags, const Common& common) {
   if (flags.generate) return bench_generating(flags, common);
   const ShapeFlags& shape = flags.shape;
-  const Sizes sizes{shape.vocab, shape.context,
-                    flags.batch.value_or(default_batch(shape.context, flags.micro_batches))};
-  const std::shared_ptr<Backend> backend = common.backend();
+  const Cluster& cluster = *ranks();
+  const Sizes sizes{
+      shape.vocab, shape.context,
+      flags.batch.value_or(default_batch(shape.context, cluster.size() * flags.micro_batches))};
+  const std::shared_ptr<Backend> backend = common.backend(ranks());
   const Architecture architecture = with_optimizer(shape.load(), flags.optimizer);
-  const StepSettings settings{sizes, flags.micro_batches,
-                              choose_recipe(architecture, sizes, {}).optimizer, 0,
-                              choose_precision(flags.precision, *backend)};
+  check_agreement(cluster, {architecture_fact(architecture)});
+  const StepSettings settings{sizes,
+                              flags.micro_batches,
+                              choose_recipe(architecture, sizes, {}).optimizer,
+                              0,
+                              agree_on_precision(cluster, flags.precision, *backend),
+                              cluster.size(),
+                              cluster.rank()};
   const Benchmark result =
       benchmark_step(architecture, settings, flags.steps.value_or(20), backend, flags.profile);
+  const auto [summed, gathered] = result.traffic;
   if (common.json) {
     nlohmann::ordered_json summary = {{"compile_seconds", result.compile_seconds},
                                       {"step_seconds", result.step_seconds},
@@ -103,7 +115,10 @@ int run_bench(const BenchFlags& flags, const Common& common) {
                                       {"planned_memory_bytes", result.planned_bytes},
                                       {"peak_memory_bytes", result.peak_bytes},
                                       {"device", backend->description()},
-                                      {"precision", to_string(settings.precision)}};
+                                      {"precision", to_string(settings.precision)},
+                                      {"ranks", cluster.size()},
+                                      {"exchanged_bytes", summed + gathered},
+                                      {"gathered_bytes", gathered}};
     if (flags.profile) summary["profile"] = profile_json(result.profile);
     print_json(summary);
     return 0;
@@ -115,6 +130,11 @@ int run_bench(const BenchFlags& flags, const Common& common) {
       sizes.context, backend->description(), to_string(settings.precision), result.compile_seconds,
       1000 * result.step_seconds, format_count(result.tokens_per_second), result.gflops,
       format_bytes(static_cast<double>(result.peak_bytes))));
+  if (cluster.size() > 1) {
+    print_result(fmt::format(
+        "{} such ranks share the batch, and in each step sum {} and gather {}\n", cluster.size(),
+        format_bytes(static_cast<double>(summed)), format_bytes(static_cast<double>(gathered))));
+  }
   if (flags.profile) print_result(profile_table(result.profile));
   return 0;
 }

@@ -16,6 +16,7 @@ namespace headway::cli {
 namespace {
 
 size_t lines_drawn = 0;
+bool silenced = false;
 
 bool is_terminal() {
   static const bool terminal = [] {
@@ -40,7 +41,10 @@ void write_status(const std::string& text) {
 
 }  // namespace
 
+void silence_console() { silenced = true; }
+
 void print_result(std::string_view text) {
+  if (silenced) return;
   write_status("");
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
     fail("cannot write to standard output");
@@ -52,14 +56,16 @@ void print_json(const nlohmann::ordered_json& result) {
 }
 
 void print_note(std::string_view topic, std::string_view text) {
-  write_status(fmt::format("{:<11} {}\n", topic, text));
+  if (!silenced) write_status(fmt::format("{:<11} {}\n", topic, text));
 }
 
 void print_error(std::string_view message) { write_status(fmt::format("headway: {}\n", message)); }
 
 ProgressBar::~ProgressBar() { write_status(""); }
 
-bool ProgressBar::due() const { return since_shown_.seconds() >= (is_terminal() ? 0.1 : 10); }
+bool ProgressBar::due() const {
+  return !silenced && since_shown_.seconds() >= (is_terminal() ? 0.1 : 10);
+}
 
 void ProgressBar::show(double done, std::string_view detail,
                        const std::vector<std::string>& below) {

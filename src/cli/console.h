@@ -10,6 +10,9 @@
 
 namespace headway::cli {
 
+// From now on, only errors are printed.
+void silence_console();
+
 // Throws if the result cannot be written.
 void print_result(std::string_view text);
 void print_json(const nlohmann::ordered_json& result);

@@ -2,7 +2,7 @@
 #include <new>
 
 #include "cli/commands.h"
-#include "cli/console.h"
+#include "cli/ranks.h"
 #include "cli/signals.h"
 #include "headway/error.h"
 
@@ -10,14 +10,15 @@ int main(int argc, char** argv) {
   using namespace headway::cli;  // NOLINT(google-build-using-namespace)
   install_signal_handlers();
   try {
-    return run_command_line(argc, argv);
+    join_ranks({argv, argv + argc});
+    const int status = run_command_line(argc, argv);
+    leave_ranks();
+    return status;
   } catch (const headway::InputError& error) {
-    print_error(error.what());
-    return kExitBadInput;
+    return leave_with({error.what(), true});
   } catch (const std::bad_alloc&) {
-    print_error("out of memory");
+    return leave_with({"out of memory"});
   } catch (const std::exception& error) {
-    print_error(error.what());
+    return leave_with({error.what()});
   }
-  return kExitFailure;
 }

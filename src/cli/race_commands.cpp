@@ -4,6 +4,7 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/observer.h"
+#include "cli/ranks.h"
 #include "report/report.h"
 #include "support/fail.h"
 
@@ -21,7 +22,8 @@ void print_race(const Race& race, const Analysis& analysis, const fs::path& page
 int run_compare(const CompareOptions& options, const Common& common) {
   const fs::path& out = options.train.out;
   ConsoleObserver observer;
-  const Race race = compare(options, common.backend(), observer);
+  const Race race = compare(options, common.backend(ranks()), observer, *ranks());
+  if (ranks()->rank() > 0) return race.finished ? 0 : kExitInterrupted;
   const Analysis analysis = analyse(race);
   write_race_files(out, race, analysis);
   if (race.finished || common.json) print_race(race, analysis, out / kReportFile, common);

@@ -23,6 +23,7 @@ void on_signal(int /*number*/) {
 void install_signal_handlers() {
   std::signal(SIGINT, on_signal);
   std::signal(SIGTERM, on_signal);
+  std::signal(SIGUSR1, on_signal);  // mpirun passes this one on, and sends no SIGKILL after it
   if (std::signal(SIGHUP, on_signal) == SIG_IGN) std::signal(SIGHUP, SIG_IGN);  // under nohup
   std::signal(SIGXFSZ, SIG_IGN);  // a file-size limit is then a write error like any other
 }

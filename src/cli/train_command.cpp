@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/observer.h"
+#include "cli/ranks.h"
 #include "support/fail.h"
 #include "support/words.h"
 #include "train/setup.h"
@@ -54,7 +55,7 @@ std::string summary_text(const TrainResult& result, const fs::path& out) {
 
 int run_dry(const TrainOptions& options, const Common& common) {
   ConsoleObserver observer;
-  const TrainPlan plan = plan_training(options, common.backend(), observer);
+  const TrainPlan plan = plan_training(options, common.backend(ranks()), observer, *ranks());
   const Model& model = plan.model;
   const Settings settings = settings_of(model.architecture, model.sizes(1));
   if (!common.json) {
@@ -83,17 +84,14 @@ int run_dry(const TrainOptions& options, const Common& common) {
 int run_train(const TrainOptions& options, const Common& common) {
   if (options.out.empty()) refuse("--out is required; see --help");
   ConsoleObserver observer;
-  const TrainResult result = train(options, common.backend(), observer);
+  const TrainResult result = train(options, common.backend(ranks()), observer, *ranks());
   const RunState& state = result.state;
   if (!state.finished) {
     print_note("interrupted",
-               fmt::format(
-                   "saved at step {}; continue with{}", state.step,
-                   any_is_piped(options.files) || any_is_piped(options.valid_files) ||
-                           any_is_piped({options.source, options.target, options.pairs,
-                                         options.trees, options.valid_source, options.valid_target})
-                       ? " the same command and --resume"
-                       : ": headway train --resume --out " + options.out.string()));
+               fmt::format("saved at step {}; continue with{}", state.step,
+                           reads_a_pipe(options)
+                               ? " the same command and --resume"
+                               : ": headway train --resume --out " + options.out.string()));
   } else if (state.stop_reason == "early") {
     print_note("early stop",
                "the text is used up and validation is getting worse; more text or more dropout "
