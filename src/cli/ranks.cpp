@@ -7,7 +7,6 @@
 #include "cli/console.h"
 #include "cluster/agreement.h"
 #include "support/fail.h"
-#include "support/words.h"
 
 namespace headway::cli {
 namespace {
@@ -19,11 +18,11 @@ constexpr double kFarewellSeconds = 3;
 constexpr std::array kSolitaryCommands = {"eval",  "generate", "translate",
                                           "parse", "score",    "report"};
 // These describe a machine, so they may differ.
-constexpr std::array kLocalFlags = {"--threads", "--cache-dir", "--device"};
+constexpr std::array kLocalFlags = {"--threads", "--cache-dir"};
 
 std::shared_ptr<const Cluster> joined;
 
-std::string shared_arguments(std::span<const char* const> arguments) {
+std::vector<std::string> shared_arguments(std::span<const char* const> arguments) {
   std::vector<std::string> words;
   for (size_t i = 1; i < arguments.size(); ++i) {
     const std::string word = arguments[i];
@@ -33,7 +32,16 @@ std::string shared_arguments(std::span<const char* const> arguments) {
       ++i;
     }
   }
-  return fmt::format("'{}'", join(words, " "));
+  return words;
+}
+
+// After the first word that differs, the rest may only be out of place.
+void check_same_arguments(const Cluster& cluster, const std::vector<std::string>& words) {
+  for (size_t i = 0; on_any(cluster, i < words.size()); ++i) {
+    check_agreement(cluster,
+                    {{i == 0 ? "the command" : fmt::format("the word after '{}'", words[i - 1]),
+                      i < words.size() ? fmt::format("'{}'", words[i]) : "absent"}});
+  }
 }
 
 int status_of(const Cluster::Failure& failure) {
@@ -49,8 +57,8 @@ void join_ranks(std::span<const char* const> arguments) {
   joined = std::make_shared<const Cluster>();
   if (joined->size() == 1) return;
   if (joined->rank() > 0) silence_console();
-  check_agreement(*joined, {{"Headway's version", HEADWAY_VERSION},
-                            {"the command", shared_arguments(arguments)}});
+  check_agreement(*joined, {{"Headway's version", HEADWAY_VERSION}});
+  check_same_arguments(*joined, shared_arguments(arguments));
   if (std::ranges::count(kSolitaryCommands, command) > 0)
     refuse("'{}' runs in one process, and {} ranks were launched; start it without mpirun or srun",
            command, joined->size());

@@ -10,8 +10,7 @@ namespace headway {
 // Each tensor's sum over the ranks. They travel in a few buckets, filled in the order that the
 // graph computes them, so that the first are on their way while the last are worked out.
 std::vector<Tensor> sum_over_ranks(const std::vector<Tensor>& parts);
-// Each list of rows, [1, 1, n, C], with those of all the ranks in their order: [1, 1, ranks * n,
-// C].
+// Each list of rows, [1, 1, n, C], as [1, 1, ranks * n, C]: all the ranks' lists in their order.
 std::vector<Tensor> gather_over_ranks(const std::vector<Tensor>& parts, int64_t ranks);
 
 // Moves each `exchange` up to the instruction that writes the last of its operands, and gives its
