@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "text/cache.h"
+#include "support/cache.h"
 #include "text/holdout.h"
 #include "text/token_file.h"
 

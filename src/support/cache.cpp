@@ -1,4 +1,4 @@
-#include "text/cache.h"
+#include "support/cache.h"
 
 #include <unistd.h>
 
