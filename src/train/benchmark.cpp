@@ -8,6 +8,19 @@
 
 namespace headway {
 
+Stepper::Fill random_batches(const Sizes& sizes) {
+  return [sizes](int64_t first, Batch& batch) {
+    std::ranges::fill(batch.past, past_input(std::numeric_limits<int64_t>::max()));
+    for (size_t i = 0; i < batch.tokens.size(); ++i) {
+      batch.tokens[i] = static_cast<TokenId>(fold_in(first, i) % sizes.vocab);
+      batch.targets[i] = static_cast<TokenId>(fold_in(first, i + 1) % sizes.vocab);
+    }
+    for (size_t i = 0; i < batch.source.size(); ++i)
+      batch.source[i] = static_cast<TokenId>(fold_in(~first, i) % sizes.vocab);
+    std::ranges::fill(batch.source_lengths, sizes.source_steps());
+  };
+}
+
 Benchmark benchmark_step(const Architecture& architecture, const StepSettings& settings,
                          int64_t steps, const std::shared_ptr<Backend>& backend, bool profile) {
   constexpr int64_t kWarmupSteps = 2;
@@ -22,20 +35,11 @@ Benchmark benchmark_step(const Architecture& architecture, const StepSettings& s
   initialise(workspace, plans.parameters, settings.seed);
 
   const Sizes& sizes = settings.sizes;
-  const Stepper::Fill fill = [&](int64_t first, Batch& batch) {
-    std::ranges::fill(batch.past, past_input(std::numeric_limits<int64_t>::max()));
-    for (size_t i = 0; i < batch.tokens.size(); ++i) {
-      batch.tokens[i] = static_cast<TokenId>(fold_in(first, i) % sizes.vocab);
-      batch.targets[i] = static_cast<TokenId>(fold_in(first, i + 1) % sizes.vocab);
-    }
-    for (size_t i = 0; i < batch.source.size(); ++i)
-      batch.source[i] = static_cast<TokenId>(fold_in(~first, i) % sizes.vocab);
-    std::ranges::fill(batch.source_lengths, sizes.source_steps());
-  };
+  const Stepper::Fill fill = random_batches(sizes);
   std::vector<double> times;
   for (int64_t step = 0; step < kWarmupSteps + steps; ++step) {
     clock.lap();
-    stepper.run(step, 1e-3, fill);
+    stepper.run(step, 1e-3, fill, true);
     if (step >= kWarmupSteps) times.push_back(clock.lap());
   }
   result.parameters = count_elements(plans.parameters);

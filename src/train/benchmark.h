@@ -18,6 +18,8 @@ struct Benchmark {
   Profile profile{};       // if it was asked for
 };
 
+Stepper::Fill random_batches(const Sizes& sizes);
+
 // A few more steps come first, untimed.
 Benchmark benchmark_step(const Architecture& architecture, const StepSettings& settings,
                          int64_t steps, const std::shared_ptr<Backend>& backend,

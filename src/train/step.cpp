@@ -254,21 +254,26 @@ Stepper::Stepper(const StepPlans& plans, Workspace& workspace)
   if (plans.accumulate) accumulate_ = workspace.load(*plans.accumulate);
 }
 
-StepResult Stepper::run(int64_t step, double rate, const Fill& fill) {
+void Stepper::write_part(int64_t step, int32_t part, const Fill& fill) {
   const int64_t batch = settings_.sizes.batch;
+  const int64_t row = (settings_.rank * settings_.micro_batches + part) * batch / settings_.parts();
   Program& reader = accumulate_ ? *accumulate_ : update_;
+  fill(step * batch + row, batch_);
+  write_batch(reader, batch_);
+  reader.write(kMicroBatchInput, std::array{part});
+  reader.write(kNoiseKeyInput, noise_key(settings_.seed, step, row));
+  reader.write(kSharedNoiseKeyInput, noise_key(settings_.seed, step, 0));
+}
+
+StepResult Stepper::run(int64_t step, double rate, const Fill& fill, bool read_ahead) {
   for (int32_t part = 0; part < settings_.micro_batches; ++part) {
-    const int64_t row =
-        (settings_.rank * settings_.micro_batches + part) * batch / settings_.parts();
-    fill(step * batch + row, batch_);
-    write_batch(reader, batch_);
-    reader.write(kMicroBatchInput, std::array{part});
-    reader.write(kNoiseKeyInput, noise_key(settings_.seed, step, row));
-    reader.write(kSharedNoiseKeyInput, noise_key(settings_.seed, step, 0));
+    if (part > 0 || step != step_read_ahead_) write_part(step, part, fill);
     if (accumulate_) accumulate_->run();
   }
   set_optimizer_inputs(update_, settings_.optimizer, step, rate);
   update_.run();
+  step_read_ahead_ = read_ahead ? step + 1 : -1;
+  if (read_ahead) write_part(step + 1, 0, fill);
   return {update_.scalar(kLossOutput), update_.scalar(kNormOutput)};
 }
 

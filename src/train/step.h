@@ -56,18 +56,22 @@ class Stepper {
 
   Stepper(const StepPlans& plans, Workspace& workspace);
 
-  // A result that is not finite has left the parameters as they were.
-  StepResult run(int64_t step, double rate, const Fill& fill);
+  // A result that is not finite has left the parameters as they were. With `read_ahead`, the next
+  // step must have the same `fill`, and its batch goes to the device while this one runs.
+  StepResult run(int64_t step, double rate, const Fill& fill, bool read_ahead = false);
   // Runs the plans again, on the latest batch, and gives the seconds of each one's instructions.
   std::vector<std::vector<double>> time_instructions();
   // Of this rank's latest micro-batch.
   [[nodiscard]] Gauges gauges() const;
 
  private:
+  void write_part(int64_t step, int32_t part, const Fill& fill);
+
   StepSettings settings_;
   std::optional<Program> accumulate_;
   Program update_;
   Batch batch_;
+  int64_t step_read_ahead_ = -1;
 };
 
 }  // namespace headway

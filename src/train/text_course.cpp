@@ -43,11 +43,12 @@ class TextCourse final : public Course {
   }
 
   StepResult step(int64_t step, double rate) override {
-    return stepper_->run(step, rate, [this](int64_t first, Batch& batch) {
+    const auto fill = [this](int64_t first, Batch& batch) {
       fill_examples(setup_.model, setup_.corpus.train,
                     {setup_.model.context, recipe_.batch, recipe_.passage, recipe_.seed}, first,
                     batch);
-    });
+    };
+    return stepper_->run(step, rate, fill, true);
   }
 
   [[nodiscard]] Gauges gauges() const override { return stepper_->gauges(); }
