@@ -66,7 +66,7 @@ double work_of(const Graph& graph, const Settings& settings, int64_t context) {
               rest);
 }
 
-int64_t batch_tokens(double tokens, double width, int threads) {
+int64_t batch_tokens(double tokens, double width, double threads) {
   // Muon's share of a step goes as the width over the batch.
   return nearest_power_of_two(
       std::max({1024 * std::sqrt(tokens / 5e6), 8 * width, 256.0 * threads}));
@@ -100,8 +100,9 @@ Trial try_rung(const Rung& rung, const Architecture& architecture, const TrainOp
   const double most = given.epochs.value_or(given.steps ? 0 : kMostEpochs) * text_tokens;
   const auto capped = [&](double tokens) { return most > 0 ? std::min(tokens, most) : tokens; };
   const auto batch_for = [&](double tokens) {
-    const int64_t wanted =
-        batch_tokens(capped(tokens), trial.width, given.steps ? 1 : capacity.threads);
+    // When the text runs out first, a large device gains more from many steps than from full ones.
+    const double busy = std::max(capacity.threads * capped(tokens) / tokens, 1.0);
+    const int64_t wanted = batch_tokens(capped(tokens), trial.width, given.steps ? 1 : busy);
     return given.batch.value_or(
         round_up(std::clamp<int64_t>(std::min(wanted, text.tokens) / context, 1, 4096),
                  given.micro_batches.value_or(1)));
