@@ -7,13 +7,21 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp helpers/*.cpp)
 add_executable(headway_tests ${sources})
 target_include_directories(headway_tests PRIVATE .)
 target_link_libraries(headway_tests PRIVATE
-  headway_report GTest::gmock_main rapidcheck ${json}
+  headway_report headway_selftest GTest::gmock_main rapidcheck ${json}
   PkgConfig::sentencepiece PkgConfig::zstd SQLite::SQLite3 ZLIB::ZLIB)
 target_compile_definitions(headway_tests PRIVATE
   HEADWAY_PROGRAM="$<TARGET_FILE:headway>" HEADWAY_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 # The tests spend their time in the library, so optimising them would only slow the build.
 target_compile_options(headway_tests PRIVATE -O0)
 add_dependencies(headway_tests headway)
+
+# These run the CUDA back end through the shim, which is no place for the sanitizers' own stacks.
+if(TARGET headway_cuda AND NOT HEADWAY_SANITIZE)
+  add_subdirectory(cuda_shim)
+  add_dependencies(headway_tests cuda_shim)
+  target_include_directories(headway_tests SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+  target_compile_definitions(headway_tests PRIVATE HEADWAY_SHIM="${PROJECT_BINARY_DIR}/cuda_shim")
+endif()
 gtest_discover_tests(headway_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
 
 add_executable(parity_dump EXCLUDE_FROM_ALL parity/dump.cpp)

@@ -16,20 +16,6 @@ namespace {
 
 constexpr Sizes kMutantSizes{23, 12, 2};
 
-// The largest difference in any tensor, as a share of that tensor's largest value or of 1.
-double distance(const NamedValues& actual, const NamedValues& expected) {
-  double worst = 0;
-  for (const auto& [name, values] : expected) {
-    double largest = 1;
-    for (const double value : values) largest = std::max(largest, std::abs(value));
-    for (size_t i = 0; i < values.size(); ++i) {
-      const double difference = std::abs(actual.at(name)[i] - values[i]) / largest;
-      worst = std::isnan(difference) ? HUGE_VAL : std::max(worst, difference);
-    }
-  }
-  return worst;
-}
-
 enum class Checked : uint8_t { in_full, too_sensitive, not_finite };
 
 // A mutant may divide by almost nothing or take the sign of a rounding error. It is then no test

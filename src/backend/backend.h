@@ -36,6 +36,8 @@ class Backend {
   virtual ~Backend() = default;
 
   [[nodiscard]] virtual std::string description() const = 0;
+  // Of its driver and libraries, for a bug report.
+  [[nodiscard]] virtual std::string versions() const { return {}; }
   // Roughly how many processor cores it is worth, for choosing a model's size.
   [[nodiscard]] virtual int parallelism() const = 0;
   // For the host's own work, such as tokenising.

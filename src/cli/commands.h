@@ -24,6 +24,7 @@ struct Common {
   std::string device = "auto";
   int threads = 0;
   bool inline_composites = false;  // only `bench` has this one
+  fs::path cache_folder{};         // of the commands that have --cache-dir
 
   // With a `cluster`, its plans can exchange tensors with the other ranks.
   [[nodiscard]] std::shared_ptr<Backend> backend(
@@ -117,9 +118,13 @@ int run_generate(GenerateFlags flags, const Common& common);
 int run_translate(const TranslateFlags& flags, ModelKind kind, const Common& common);
 int run_score(const ScoreFlags& flags, const Common& common);
 int run_bench(const BenchFlags& flags, const Common& common);
+int run_selftest(bool brief, const Common& common);
 int run_arch_list(const Common& common);
 int run_arch_show(const ShapeFlags& flags, const Common& common);
 int run_arch_check(const ShapeFlags& flags, const Common& common);
+
+// The version, and the back ends that are built in.
+std::string describe_build();
 
 // Parses the flags and runs the command.
 int run_command_line(int count, const char* const* arguments);

@@ -90,7 +90,7 @@ void add_text_flags(CLI::App& app, std::vector<std::string>& fields, Folder& cac
   add_list(app, "--text-field", fields, "NAME",
            "The JSON Lines field with the text; repeatable [text]");
   add_text(app, "--cache-dir", cache_folder, "DIR",
-           "Where token ids are cached [~/.cache/headway]");
+           "Where token ids and kernels are cached [~/.cache/headway]");
 }
 
 CLI::App& add_command(CLI::App& parent, const std::string& name, const std::string& help,
@@ -385,7 +385,7 @@ void check_command(CLI::App& app, std::string_view typed) {
 
 int run_command_line(int count, const char* const* arguments) {
   CLI::App app("Headway trains small Transformers on your own text, and runs them.", "headway");
-  app.set_version_flag("--version", "headway " HEADWAY_VERSION);
+  app.set_version_flag("--version", describe_build);
   app.require_subcommand(1);
   app.get_formatter()->column_width(28);
   Common common;
@@ -403,7 +403,10 @@ int run_command_line(int count, const char* const* arguments) {
   int status = 0;
   const auto command = [&](CLI::App& parent, const char* name, const char* help,
                            const char* example, const std::function<int()>& run) -> CLI::App& {
-    return *add_command(parent, name, help, example, common).final_callback([&status, run] {
+    CLI::App& added = add_command(parent, name, help, example, common);
+    return *added.final_callback([&, run] {
+      if (const CLI::Option* const cache = added.get_option_no_throw("--cache-dir"))
+        common.cache_folder = cache->as<std::string>();
       status = run();
     });
   };
@@ -475,6 +478,10 @@ int run_command_line(int count, const char* const* arguments) {
                           "headway bench --arch gpt2 --set width=256 --context 256 --batch 8",
                           [&] { return run_bench(bench, common); }),
                   bench, common);
+  bool brief = false;
+  command(app, "selftest", "Check a device's kernels against the reference",
+          "headway selftest --device cuda", [&] { return run_selftest(brief, common); })
+      .add_flag("--brief", brief, "Only the checks that a GPU must pass before its first use");
   CLI::App& arch =
       *app.add_subcommand("arch", "List, show and check architectures")->require_subcommand(1);
   command(arch, "list", "List the presets", "headway arch list",

@@ -4,6 +4,7 @@
 #include "cli/signals.h"
 #include "report/search_report.h"
 #include "search/worker.h"
+#include "support/fail.h"
 
 namespace headway::cli {
 namespace {
@@ -25,18 +26,24 @@ class SearchView final : public search::SearchObserver {
   ProgressBar bar_;
 };
 
+// A GPU would compile kernels for every mutant, so it is used only when it is asked for.
 Common on_one_thread(Common common) {
   common.threads = 1;
+  if (common.device == "auto") common.device = "cpu";
   return common;
 }
 
-// They share four fifths of the memory with any other workers on this machine.
+// They share four fifths of the memory with any other workers on this machine. A GPU has one.
 std::unique_ptr<search::Workers> local_workers(const fs::path& folder, const Common& common,
                                                const Cluster& cluster) {
-  const int count = cluster.size() > 1   ? 1
-                    : common.threads > 0 ? common.threads
-                                         : available_threads();
-  const int64_t memory = available_memory() / 5 * 4 / count / cluster.ranks_on_this_machine();
+  const bool on_gpu = common.device == "cuda";
+  if (on_gpu && cluster.ranks_on_this_machine() > 1)
+    refuse("a search uses one GPU on each machine; start one rank on each");
+  const int count = cluster.size() > 1 || on_gpu ? 1
+                    : common.threads > 0         ? common.threads
+                                                 : available_threads();
+  const int64_t memory = (on_gpu ? common.backend()->free_bytes() : available_memory()) / 5 * 4 /
+                         count / cluster.ranks_on_this_machine();
   return search::make_local_workers(
       {"/proc/self/exe", "search", "worker", "--folder", fs::absolute(folder).string(), "--memory",
        std::to_string(memory), "--device", common.device},

@@ -1,0 +1,38 @@
+#include "backend/cuda/device.h"
+
+namespace headway::cuda {
+
+Device::Device(CudaOptions options, int local_rank, int threads)
+    : gpu(local_rank),
+      compiler(gpu, options.cache_folder, threads),
+      blas(gpu),
+      options_(std::move(options)) {}
+
+const AttentionLibrary& Device::attention_library() {
+  if (!attention_)
+    attention_ = options_.open_attention ? options_.open_attention(gpu) : open_cudnn(gpu);
+  return *attention_;
+}
+
+const FusedAttention* Device::fused_attention(const AttentionShape& shape) {
+  const auto& prepare = attention_library().prepare;
+  if (!prepare) return nullptr;
+  auto known = fused_.find(shape);
+  if (known == fused_.end()) known = fused_.emplace(shape, prepare(shape)).first;
+  return known->second ? &*known->second : nullptr;
+}
+
+const Collectives& Device::collectives() {
+  if (!collectives_) collectives_ = open_nccl(gpu, *options_.cluster);
+  return *collectives_;
+}
+
+void Device::reserve_arena(int64_t bytes) {
+  if (bytes <= arena_bytes_) return;
+  arena_.reset();  // first, as there may not be room for both
+  arena_bytes_ = 0;
+  arena_ = gpu.allocate(bytes);
+  arena_bytes_ = bytes;
+}
+
+}  // namespace headway::cuda

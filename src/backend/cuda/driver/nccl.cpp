@@ -1,0 +1,70 @@
+#include "backend/cuda/driver/nccl.h"
+
+#include "support/fail.h"
+
+#ifdef HEADWAY_NCCL
+
+#include <nccl.h>
+
+#include <cstring>
+#include <set>
+
+namespace headway::cuda {
+namespace {
+
+struct Nccl {
+  Library library{fmt::format("libnccl.so.{}", NCCL_MAJOR), "NCCL"};
+  HEADWAY_IMPORT(ncclGetErrorString);
+  HEADWAY_IMPORT(ncclGetUniqueId);
+  HEADWAY_IMPORT(ncclCommInitRank);
+  HEADWAY_IMPORT(ncclCommAbort);
+  HEADWAY_IMPORT(ncclAllReduce);
+  HEADWAY_IMPORT(ncclAllGather);
+
+  void check(ncclResult_t result) const {
+    if (result != ncclSuccess)
+      fail("NCCL failed: {}; NCCL_DEBUG=WARN shows why", ncclGetErrorString(result));
+  }
+};
+
+}  // namespace
+
+Collectives open_nccl(const Gpu& gpu, const Cluster& cluster) {
+  const auto api = std::make_shared<const Nccl>();
+  const std::vector<std::string> gpus = cluster.gather(gpu.identity);
+  if (std::set(gpus.begin(), gpus.end()).size() < gpus.size())
+    refuse("two ranks have the same GPU; start one rank for each GPU, or use --device cpu");
+
+  ncclUniqueId id{};
+  if (cluster.rank() == 0) api->check(api->ncclGetUniqueId(&id));
+  const std::string shared = cluster.broadcast(std::string(id.internal, sizeof(id.internal)));
+  std::memcpy(id.internal, shared.data(), sizeof(id.internal));
+  const int rank = cluster.rank();
+  const int ranks = cluster.size();
+  ncclComm_t made = nullptr;
+  api->check(api->ncclCommInitRank(&made, ranks, id, rank));
+  // Every exchange has ended by then, and unlike ncclCommDestroy this waits for no other rank.
+  const Owned<ncclComm_t> link = gpu.own(made, api->ncclCommAbort);
+  const Owned<CUstream> stream = gpu.make_stream();
+  return {
+      stream,
+      [=](Pointer values, int64_t count) {
+        api->check(api->ncclAllReduce(values, values, count, ncclFloat, ncclSum, link.get(),
+                                      stream.get()));
+      },
+      [=](Pointer values, int64_t count) {
+        api->check(api->ncclAllGather(static_cast<float*>(values) + rank * (count / ranks), values,
+                                      count / ranks, ncclFloat, link.get(), stream.get()));
+      }};
+}
+
+}  // namespace headway::cuda
+
+#else
+
+headway::cuda::Collectives headway::cuda::open_nccl(const Gpu& /*gpu*/,
+                                                    const Cluster& /*cluster*/) {
+  refuse("training on several GPUs needs NCCL, which this build lacks; install it and build again");
+}
+
+#endif

@@ -1,0 +1,20 @@
+// Exchanges between the GPUs of several ranks.
+#pragma once
+
+#include "backend/cuda/driver/gpu.h"
+#include "cluster/cluster.h"
+
+namespace headway::cuda {
+
+// Each works in place on `count` floats, on a stream of its own, and so beside the plan's kernels.
+struct Collectives {
+  Owned<CUstream> stream;
+  std::function<void(Pointer values, int64_t count)> sum;
+  // Each rank has filled its own equal part.
+  std::function<void(Pointer values, int64_t count)> gather;
+};
+
+// All the ranks call it together. Throws if NCCL is missing, or if two of them have the same GPU.
+Collectives open_nccl(const Gpu& gpu, const Cluster& cluster);
+
+}  // namespace headway::cuda

@@ -1,0 +1,130 @@
+// Matrix products: cuBLASLt's where one call or a few will do, and otherwise kernels/product.cu.
+#include <algorithm>
+
+#include "backend/cuda/steps/scheduler.h"
+#include "support/fail.h"
+#include "support/numbers.h"
+
+namespace headway::cuda {
+namespace {
+
+// cuBLASLt has one batch axis, so the other takes a loop, which is not worth it below this many
+// multiplications in each product.
+constexpr int64_t kLeastInLoop = 1 << 16;
+
+struct Factors {
+  View a;
+  View b;
+  View c;
+  bool accumulate = false;
+};
+
+// With `keys`, as the kernel explains.
+void multiply_in_tiles(Scheduler& s, const ProductLayout& l, const Factors& f, View keys = {},
+                       bool sums_rows = false) {
+  constexpr int64_t kTile = 64;
+  s.launch(written_kernel("product", "product",
+                          fmt::format("using From = {};\nusing To = {};", type_name(f.a.format),
+                                      type_name(f.c.format))),
+           l.batches * l.heads * ceil_div(l.m, kTile) * ceil_div(l.n, kTile), 256,
+           {f.c,
+            l.c.row,
+            l.c.batch,
+            l.c.head,
+            f.a,
+            l.a.row,
+            l.a.column,
+            l.a.batch,
+            l.a.head,
+            f.b,
+            l.b.row,
+            l.b.column,
+            l.b.batch,
+            l.b.head,
+            l.heads,
+            l.m,
+            l.n,
+            l.k,
+            int64_t{f.accumulate ? 1 : 0},
+            keys,
+            int64_t{sums_rows ? 1 : 0}});
+}
+
+// What cuBLASLt, whose columns are adjacent, must be told so as to read the transpose of a matrix.
+// The heads are its batch.
+BlasMatrix transpose_of(const ProductLayout& l, View view, int64_t rows, int64_t columns,
+                        const MatrixStrides& strides) {
+  const int64_t apart = (l.batches > 1 ? strides.batch : 0) | (l.heads > 1 ? strides.head : 0);
+  const int64_t bits = kMemoryAlignment | view.offset | apart * bytes_of(view.format);
+  const bool as_stored = strides.column == 1 && strides.row >= columns;
+  return {.rounded = view.format == Format::bfloat16,
+          .transposed = !as_stored,
+          .rows = as_stored ? columns : rows,
+          .columns = as_stored ? rows : columns,
+          .column_stride = as_stored ? strides.row : strides.column,
+          .batch_stride = l.heads > 1 ? strides.head : 0,
+          .alignment = static_cast<uint32_t>(bits & -bits)};
+}
+
+// The transpose of c is that of b times that of a.
+bool multiply_in_library(Scheduler& s, ProductLayout l, const Factors& f) {
+  if (l.batches > l.heads) {
+    std::swap(l.batches, l.heads);
+    for (MatrixStrides* const strides : {&l.a, &l.b, &l.c})
+      std::swap(strides->batch, strides->head);
+  }
+  if (l.batches > 1 && l.m * l.n * l.k < kLeastInLoop) return false;
+  Blas& blas = s.device.blas;
+  const Blas::Prepared* const product =
+      blas.prepare({transpose_of(l, f.b, l.k, l.n, l.b), transpose_of(l, f.a, l.m, l.k, l.a),
+                    transpose_of(l, f.c, l.m, l.n, l.c), static_cast<int32_t>(l.heads)});
+  if (product == nullptr) return false;
+  const View workspace =
+      s.scratch(static_cast<int64_t>(product->choice.workspaceSize), Format::byte);
+  for (int64_t i = 0; i < l.batches; ++i) {
+    s.add({f.b.at(i * l.b.batch), f.a.at(i * l.a.batch), f.c.at(i * l.c.batch), workspace},
+          [&blas, product, accumulate = f.accumulate](auto pointers) {
+            blas.multiply(*product, pointers, accumulate);
+          });
+  }
+  return true;
+}
+
+}  // namespace
+
+void multiply(Scheduler& s, const ProductLayout& layout, View a, View b, View c, bool accumulate) {
+  const Factors factors{a, b, c, accumulate};
+  if (!multiply_in_library(s, layout, factors)) multiply_in_tiles(s, layout, factors);
+}
+
+// The gradients of weights stay exact, and so do scores, whose differences matter.
+void schedule_product(Scheduler& s, const Instruction& instruction) {
+  const bool exact = instruction.op == Op::outer || instruction.op == Op::scores;
+  const View a = s.factor(0);
+  const View b = s.factor(1);
+  multiply(s, product_layout(instruction), a, b, exact ? s.exact_output(0) : s.product_output(0));
+}
+
+void schedule_experts(Scheduler& s, const Instruction& instruction) {
+  const Shape& x = instruction.inputs[0].shape;
+  const Shape& y = instruction.outputs[0].shape;
+  const int64_t in = x.width();
+  const int64_t out = y.width();
+  const bool outer = instruction.op == Op::expert_outer;
+  const Factors factors{s.factor(0), s.factor(1), outer ? s.exact_output(0) : s.product_output(0)};
+  const View keys = sorted_input(s, instruction, 2);
+  if (outer) {
+    return multiply_in_tiles(s,
+                             {1, y[1], in, out, x.rows(), {1, in}, {out, 1}, {out, 1, 0, in * out}},
+                             factors, keys, true);
+  }
+  const MatrixStrides weights = instruction.attributes.transposed
+                                    ? MatrixStrides{1, in, 0, in * out}
+                                    : MatrixStrides{out, 1, 0, in * out};
+  clear(s, factors.c, y.size());  // for the rows that chose no expert
+  multiply_in_tiles(
+      s, {1, instruction.inputs[1].shape[1], x.rows(), out, in, {in, 1}, weights, {out, 1}},
+      factors, keys);
+}
+
+}  // namespace headway::cuda
