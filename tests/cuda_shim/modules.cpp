@@ -1,5 +1,6 @@
-// Modules are CUDA source. The host compiler builds all that are new at the next launch, into one
-// library, and a link named by each module's hash finds that again in later runs.
+// Modules are CUDA source. At the next launch, all that are new are compiled together: for real
+// GPUs, as a check, and into one library for the host. A link named by a module's hash finds that
+// again.
 #include <dlfcn.h>
 #include <fmt/format.h>
 #include <unistd.h>
@@ -24,6 +25,7 @@ struct CUfunc_st {
 };
 
 struct CUmod_st {
+  std::string flags;
   std::string prelude;
   std::string source;
   std::string hash;
@@ -54,30 +56,40 @@ void find_kernels(CUmod_st& module) {
   }
 }
 
-std::string host_source(const CUmod_st& module) {
+// Many modules have a kernel of the same name.
+std::string in_own_namespace(const CUmod_st& module) {
   std::string text = module.source;
   for (size_t at = 0; (at = text.find("extern \"C\"")) != std::string::npos;) text.erase(at, 10);
-  text = fmt::format("namespace m{} {{{}\n", module.hash, text);
+  return fmt::format("namespace m{} {{\n{}\n}}\n", module.hash, text);
+}
+
+std::string entries_of(const CUmod_st& module) {
+  std::string text;
   for (const auto& [name, function] : module.functions) {
     std::vector<std::string> parameters;
     for (size_t i = 0; i < function.parameter_bytes.size(); ++i)
       parameters.push_back(fmt::format("Parameter{{p[{}]}}", i));
     text += fmt::format(
-        "extern \"C\" void {0}_{1}(const shim::Hooks* h, void** p) {{ hooks = h; {0}({2}); }}\n",
+        "extern \"C\" void {0}_{1}(const shim::Hooks* h, void** p) {{ hooks = h; m{1}::{0}({2}); "
+        "}}\n",
         name, module.hash, fmt::join(parameters, ", "));
   }
-  return text + "}\n";
+  return text;
 }
 
 // A misaligned pack, or an index beyond an array, is a trap.
 void build(const std::vector<CUmodule>& batch) {
   fs::create_directories(SHIM_CACHE);
   const std::string stem = fmt::format("{}/batch-{}-{}", SHIM_CACHE, batch[0]->hash, ::getpid());
-  {
-    std::ofstream file(stem + ".cpp");
-    file << "#include \"" SHIM_SOURCES "/language.cuh\"\n" << batch[0]->prelude;
-    for (CUmodule module : batch) file << host_source(*module);
+  std::string kernels;
+  std::string entries;
+  for (CUmodule module : batch) {
+    kernels += in_own_namespace(*module);
+    entries += entries_of(*module);
   }
+  compile_for_gpus(kernels, batch[0]->prelude, batch[0]->flags);
+  std::ofstream(stem + ".cpp") << "#include \"" SHIM_SOURCES "/language.cuh\"\n"
+                               << batch[0]->prelude << kernels << entries;
   const std::string command = fmt::format(
       "'{0}' -std=c++17 -w -pipe -fPIC -shared -nostdlib -Wl,-Bsymbolic -fno-exceptions "
       "-ffp-contract=off -fsanitize=alignment,bounds -fsanitize-undefined-trap-on-error "
@@ -113,9 +125,10 @@ CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   const auto [known, added] = shim::modules.try_emplace(text);
   *module = &known->second;
   if (!added) return CUDA_SUCCESS;
-  const size_t split = text.find('\f');
-  **module = {text.substr(0, split), text.substr(split + 1),
-              fmt::format("{:x}", std::hash<std::string>()(SHIM_LANGUAGE_HASH + text))};
+  std::istringstream parts(text);
+  for (std::string* const part : {&(*module)->flags, &(*module)->prelude, &(*module)->source})
+    std::getline(parts, *part, '\f');
+  (*module)->hash = fmt::format("{:x}", std::hash<std::string>()(SHIM_LANGUAGE_HASH + text));
   shim::find_kernels(**module);
   shim::unbuilt.insert(*module);
   return CUDA_SUCCESS;

@@ -1,52 +1,65 @@
-// Has the real NVRTC compile each kernel for sm_80 and sm_90, and then gives its source as the
-// binary, for modules.cpp.
+// Gives a kernel's flags, prelude and source as its binary. The real NVRTC sees them later, many at
+// a time, as it takes longer to start than to compile a kernel.
 #include <dlfcn.h>
 #include <nvrtc.h>
 
+#include <algorithm>
 #include <cstring>
+#include <iterator>
+#include <sstream>
 #include <vector>
 
 #include "shim.h"
 
 struct _nvrtcProgram {  // NOLINT(bugprone-reserved-identifier)
-  std::string source;
-  std::string header;
-  std::string header_name;
-  std::string log{};
-
-  [[nodiscard]] std::string binary() const {
-    return header + '\f' + source.substr(source.find('\n')) + '\0';
-  }
+  std::string binary;
 };
 
+namespace shim {
 namespace {
+
+constexpr const char* kPrelude = "prelude.cuh";
+const std::string kInclude = "#include \"prelude.cuh\"\n";
 
 void* real_function(const char* name) {
   static void* const library = ::dlopen(SHIM_REAL_NVRTC, RTLD_NOW | RTLD_LOCAL | RTLD_DEEPBIND);
-  shim::require(library != nullptr, "the toolkit's NVRTC must load");
+  require(library != nullptr, "the toolkit's NVRTC must load");
   return ::dlsym(library, name);
 }
 
 #define REAL(function) reinterpret_cast<decltype(&(function))>(real_function(#function))
 
-nvrtcResult compile_for_real(nvrtcProgram own, const std::vector<const char*>& options) {
-  const char* const header = own->header.c_str();
-  const char* const name = own->header_name.c_str();
+void compile_for_gpu(const std::string& source, const std::string& prelude,
+                     const std::string& flags) {
+  std::istringstream list(flags);
+  const std::vector<std::string> words(std::istream_iterator<std::string>(list), {});
+  std::vector<const char*> options(words.size());
+  std::ranges::transform(words, options.begin(), &std::string::c_str);
+  const char* const header = prelude.c_str();
   nvrtcProgram program = nullptr;
-  REAL(nvrtcCreateProgram)(&program, own->source.c_str(), "kernel.cu", 1, &header, &name);
+  REAL(nvrtcCreateProgram)(&program, (kInclude + source).c_str(), "all.cu", 1, &header, &kPrelude);
   const nvrtcResult result =
       REAL(nvrtcCompileProgram)(program, static_cast<int>(options.size()), options.data());
   size_t size = 0;
   REAL(nvrtcGetProgramLogSize)(program, &size);
-  own->log.resize(size);
-  REAL(nvrtcGetProgramLog)(program, own->log.data());
-  own->log += own->source;
+  std::string log(size, ' ');
+  REAL(nvrtcGetProgramLog)(program, log.data());
   REAL(nvrtcGetCUBINSize)(program, &size);
+  require(result == NVRTC_SUCCESS && size > 0, "a kernel must compile with " + flags + ":\n" + log);
   REAL(nvrtcDestroyProgram)(&program);
-  return result == NVRTC_SUCCESS && size == 0 ? NVRTC_ERROR_INVALID_OPTION : result;
 }
 
 }  // namespace
+
+// One of the two skips the optimiser, which takes half of the time.
+void compile_for_gpus(const std::string& source, const std::string& prelude,
+                      const std::string& flags) {
+  compile_for_gpu(source, prelude, flags + "--gpu-architecture=sm_90");
+  compile_for_gpu(source, prelude,
+                  flags + "--gpu-architecture=sm_80" + (CUDA_VERSION >= 12090 ? " -Ofc=max" : ""));
+}
+
+}  // namespace shim
 
 // No real version, so that a cache never gives these binaries to a real driver.
 nvrtcResult nvrtcVersion(int* major, int* minor) {
@@ -54,13 +67,19 @@ nvrtcResult nvrtcVersion(int* major, int* minor) {
   return NVRTC_SUCCESS;
 }
 
-const char* nvrtcGetErrorString(nvrtcResult result) { return REAL(nvrtcGetErrorString)(result); }
+const char* nvrtcGetErrorString(nvrtcResult result) {
+  return result == NVRTC_SUCCESS ? "no error" : "the shim refused";
+}
 
 nvrtcResult nvrtcCreateProgram(nvrtcProgram* prog, const char* src, const char* /*name*/,
                                int numHeaders, const char* const* headers,
                                const char* const* includeNames) {
-  shim::require(numHeaders == 1, "a kernel includes the prelude alone");
-  *prog = new _nvrtcProgram{src, headers[0], includeNames[0]};
+  const std::string source = src;
+  shim::require(numHeaders == 1 && std::strcmp(includeNames[0], shim::kPrelude) == 0 &&
+                    source.starts_with(shim::kInclude),
+                "a kernel includes the prelude alone");
+  *prog = new _nvrtcProgram{std::string("\f") + headers[0] + '\f' +
+                            source.substr(shim::kInclude.size())};
   return NVRTC_SUCCESS;
 }
 
@@ -70,33 +89,28 @@ nvrtcResult nvrtcDestroyProgram(nvrtcProgram* prog) {
 }
 
 nvrtcResult nvrtcCompileProgram(nvrtcProgram prog, int numOptions, const char* const* options) {
-  std::vector<const char*> own(options, options + numOptions);
-  shim::require(std::string(own.at(0)).starts_with("--gpu-architecture=sm_"),
+  shim::require(std::string(options[0]).starts_with("--gpu-architecture=sm_"),
                 "the GPU comes first");
-  for (const char* const gpu : {"--gpu-architecture=sm_80", "--gpu-architecture=sm_90"}) {
-    own[0] = gpu;
-    if (const nvrtcResult result = compile_for_real(prog, own); result != NVRTC_SUCCESS)
-      return result;
-  }
+  for (int i = 1; i < numOptions; ++i) prog->binary.insert(0, options[i] + std::string(" "));
   return NVRTC_SUCCESS;
 }
 
-nvrtcResult nvrtcGetProgramLogSize(nvrtcProgram prog, size_t* logSizeRet) {
-  *logSizeRet = prog->log.size() + 1;
+nvrtcResult nvrtcGetProgramLogSize(nvrtcProgram /*prog*/, size_t* logSizeRet) {
+  *logSizeRet = 1;
   return NVRTC_SUCCESS;
 }
 
-nvrtcResult nvrtcGetProgramLog(nvrtcProgram prog, char* log) {
-  std::memcpy(log, prog->log.c_str(), prog->log.size() + 1);
+nvrtcResult nvrtcGetProgramLog(nvrtcProgram /*prog*/, char* log) {
+  *log = '\0';
   return NVRTC_SUCCESS;
 }
 
 nvrtcResult nvrtcGetCUBINSize(nvrtcProgram prog, size_t* cubinSizeRet) {
-  *cubinSizeRet = prog->binary().size();
+  *cubinSizeRet = prog->binary.size() + 1;
   return NVRTC_SUCCESS;
 }
 
 nvrtcResult nvrtcGetCUBIN(nvrtcProgram prog, char* cubin) {
-  prog->binary().copy(cubin, std::string::npos);
+  std::memcpy(cubin, prog->binary.c_str(), prog->binary.size() + 1);
   return NVRTC_SUCCESS;
 }

@@ -28,6 +28,10 @@ void forbid_in_capture(const char* call);
 // Other processes wait for this one's collectives, so from now on graphs run when launched.
 void launch_graphs_at_once();
 
+// nvrtc.cpp: has the real NVRTC compile it for sm_80 and sm_90.
+void compile_for_gpus(const std::string& source, const std::string& prelude,
+                      const std::string& flags);
+
 // threads.cpp
 void run_grid(Entry entry, unsigned blocks, unsigned block_threads, void** parameters);
 
