@@ -104,8 +104,10 @@ TEST_F(Ranks, MatchOneProcessOnGpt2) {
   expect_same_training(fmt::format("{} --arch gpt2 --set width=64 --set hidden=4096", kOnText), 2);
 }
 
+// Many clusters would be seeded from the same token, and rounding would choose between them.
 TEST_F(Ranks, MatchOneProcessOnNGrammer) {
-  expect_same_training(fmt::format("{} --arch n-grammer --set ngram_rows=256", kOnText), 2);
+  expect_same_training(
+      fmt::format("{} --arch n-grammer --set clusters=4 --set ngram_rows=64", kOnText), 2);
 }
 
 TEST_F(Ranks, MatchOneProcessOnTransformer) {
