@@ -8,6 +8,7 @@ from pathlib import Path
 
 import grid
 import quality
+import ranks
 import steps
 from entrants import SHAPES
 
@@ -16,6 +17,7 @@ Part = Callable[[argparse.Namespace], None]
 PARTS: dict[str, Part] = {name: partial(steps.race_shape, name) for name in SHAPES}
 PARTS |= {"presets": steps.race_presets, "inlined": steps.race_inlined}
 PARTS |= {"translator": steps.race_translator, "generate": steps.race_generating}
+PARTS |= {"ranks": ranks.race_ranks}
 ON_BOOKS: dict[str, Part] = {
     "default": steps.race_default,
     "first-token": steps.time_first_token,
