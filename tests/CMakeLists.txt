@@ -20,7 +20,8 @@ if(TARGET headway_cuda AND NOT HEADWAY_SANITIZE)
   add_subdirectory(cuda_shim)
   add_dependencies(headway_tests cuda_shim)
   target_include_directories(headway_tests SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
-  target_compile_definitions(headway_tests PRIVATE HEADWAY_SHIM="${PROJECT_BINARY_DIR}/cuda_shim")
+  target_compile_definitions(headway_tests PRIVATE
+    HEADWAY_HAS_SHIM HEADWAY_SHIM="${PROJECT_BINARY_DIR}/cuda_shim")
 endif()
 gtest_discover_tests(headway_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
 

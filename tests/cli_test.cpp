@@ -145,7 +145,7 @@ TEST_F(Cli, BadUsageExitsWithTwoAndNamesTheCause) {
       {"train text.txt --out m --time 1m --steps 3", "not both"},
       {"train text.txt --out m --lr nan", "learning rate"},
       {"train text.txt --out m --colour", "--colour"},
-      {"train text.txt --out m --device cuda", "no CUDA back end"},
+      {"train text.txt --out m --device gpu", "auto, cpu, cuda or reference"},
       {"train text.txt --out m --optimizer sgd", "adamw"},
       {"train text.txt --out m --tokenizer letters", "bpe, bytes, chars"},
       {"train text.txt --out m --set heads=5 --set width=64", "5 heads"},

@@ -8,6 +8,7 @@
 #include "backend/cpu/cpu.h"
 #include "compare/schedule.h"
 #include "helpers/process.h"
+#include "helpers/shim.h"
 #include "helpers/training.h"
 #include "model/tensor_file.h"
 #include "support/machine.h"
@@ -123,6 +124,20 @@ TEST_F(Ranks, ThreeMatchOneProcessOnASampledSoftmaxInParts) {
 
 TEST_F(Ranks, MatchOneProcessOnExpertsInGroupsThatFitARank) {
   expect_same_training(fmt::format("{} --arch switch --set group=48", kOnText), 2);
+}
+
+// The shim has two GPUs, and passes NCCL's calls to MPI.
+TEST_F(Ranks, TwoGpusMatchOne) {
+  if (cuda_build().find("NCCL") == std::string::npos) GTEST_SKIP() << "needs a build with NCCL";
+  SKIP_WITHOUT_SHIM();
+  const std::string command =
+      training("text.txt --tokenizer bytes --context 8 --batch 4 --arch fast --steps 4");
+  result_of(on(1, command + " --out alone --device cpu"));
+  result_of(kUseShim + on(2, command + " --out shared --device cuda"));
+  EXPECT_LT(distance("alone", "shared"), kRankTolerance);
+  expect_refusal(
+      std::string(kUseShim) + "export SHIM_GPUS=1; " + on(2, command + " --out one --device cuda"),
+      "two ranks have the same GPU");
 }
 
 // The model has a memory, which a checkpoint must hold for the rows of every rank.

@@ -2,13 +2,17 @@
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 
+#include <set>
+
 #include "compile/recognise.h"
 #include "decode/decoder.h"
 #include "decode/probe.h"
 #include "helpers/architectures.h"
 #include "helpers/graphs.h"
+#include "helpers/shim.h"
 #include "search/mutation.h"
 #include "search/tidy.h"
+#include "selftest/selftest.h"
 #include "train/benchmark.h"
 
 namespace headway::testing {
@@ -68,13 +72,7 @@ Checked check_in_full(const search::Space& space, const search::Genome& genome) 
   return Checked::in_full;
 }
 
-// In two halves, which can run side by side.
-class Mutants : public ::testing::TestWithParam<int> {};
-INSTANTIATE_TEST_SUITE_P(Half, Mutants, ::testing::Values(0, 1));
-
-TEST_P(Mutants, RunOrAreRefusedAndAgreeOnEveryPath) {
-  const char* const asked = std::getenv("HEADWAY_MUTANTS");
-  const int count = asked != nullptr ? std::stoi(asked) / 2 : 100;
+std::vector<search::Space> spaces_of_mutants() {
   std::vector<search::Space> spaces;
   for (const char* seed :
        {"vanilla", "fast", "vanilla", "primer", "vanilla", "par", "gpt2", "switch"}) {
@@ -83,20 +81,36 @@ TEST_P(Mutants, RunOrAreRefusedAndAgreeOnEveryPath) {
     search::Space& space = spaces.emplace_back(search::make_space(architecture, {23, 12}));
     space.most_parameters *= 4;
   }
+  return spaces;
+}
+
+// The last mutation of a line that has already come some way.
+search::Genome draw_mutant(const search::Space& space, search::Dice& dice) {
+  search::Genome genome = space.seed;
+  for (int earlier = dice.below(8); earlier > 0; --earlier) {
+    if (const auto child = make_child(space, genome, dice)) genome = child->genome;
+  }
+  if (const auto child = dice.chance(0.05) ? make_random(space, dice) : std::nullopt)
+    genome = child->genome;
+  mutate(space, genome, dice);
+  return genome;
+}
+
+// In two halves, which can run side by side.
+class Mutants : public ::testing::TestWithParam<int> {};
+INSTANTIATE_TEST_SUITE_P(Half, Mutants, ::testing::Values(0, 1));
+
+TEST_P(Mutants, RunOrAreRefusedAndAgreeOnEveryPath) {
+  const char* const asked = std::getenv("HEADWAY_MUTANTS");
+  const int count = asked != nullptr ? std::stoi(asked) / 2 : 100;
+  const std::vector<search::Space> spaces = spaces_of_mutants();
   int refused = 0;
   std::map<Checked, int> counts;
   const int& checked = counts[Checked::in_full];
   for (int number = 0; number < count && !HasFailure(); ++number) {
     search::Dice dice(2 * number + GetParam());
     const search::Space& space = spaces[dice.below(spaces.size())];
-    // The last mutation of a line that has already come some way.
-    search::Genome genome = space.seed;
-    for (int earlier = dice.below(8); earlier > 0; --earlier) {
-      if (const auto child = make_child(space, genome, dice)) genome = child->genome;
-    }
-    if (const auto child = dice.chance(0.05) ? make_random(space, dice) : std::nullopt)
-      genome = child->genome;
-    mutate(space, genome, dice);
+    const search::Genome genome = draw_mutant(space, dice);
     SCOPED_TRACE(fmt::format("mutant {} of {}:\n{}", number, space.original.name, to_text(genome)));
     Architecture architecture;
     try {
@@ -119,6 +133,38 @@ TEST_P(Mutants, RunOrAreRefusedAndAgreeOnEveryPath) {
   // A kernel that gave NaN would be counted here.
   EXPECT_LE(counts[Checked::not_finite], checked / 5);
   EXPECT_GE(100 * checked, 3 * count);
+}
+
+// Each half takes 50 that differ from their seeds and from each other, and decodes a fifth of them.
+TEST_P(Mutants, MatchTheReferenceOnTheCudaBackEnd) {
+  SKIP_WITHOUT_SHIM();
+  const std::vector<search::Space> spaces = spaces_of_mutants();
+  std::set<uint64_t> seen;
+  for (const search::Space& space : spaces) seen.insert(express(space, space.seed).hash);
+  const auto gpu = make_shim_backend();
+  for (int number = GetParam(), checked = 0; checked < 50 && !HasFailure(); number += 2) {
+    search::Dice dice(number);
+    const search::Space& space = spaces[dice.below(spaces.size())];
+    const search::Genome genome = draw_mutant(space, dice);
+    SCOPED_TRACE(fmt::format("mutant {} of {}:\n{}", number, space.original.name, to_text(genome)));
+    search::Phenotype mutant;
+    try {
+      mutant = express(space, genome);
+    } catch (const InputError&) {
+      continue;
+    }
+    if (static_cast<int>(mutant.hash % 2) != GetParam() || !seen.insert(mutant.hash).second)
+      continue;
+    const Graph graph = lower(mutant.architecture, kMutantSizes, Mode::training);
+    const NamedValues inputs = inputs_for(graph, kMutantSizes.vocab);
+    if (magnifies_rounding(with_gradients(graph, kLossOutput), inputs)) continue;
+    EXPECT_LT(selftest::graph_error(gpu, graph, inputs, kLossOutput), 5e-4);
+    if (++checked % 5 != 0) continue;
+    const Probe probe =
+        probe_architecture(mutant.architecture, kMutantSizes.vocab, kMutantSizes.context, gpu);
+    EXPECT_EQ(probe.from_later_tokens + probe.from_other_rows, 0);
+    EXPECT_LT(probe.from_caching, 1e-3);
+  }
 }
 
 }  // namespace

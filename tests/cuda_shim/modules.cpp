@@ -151,6 +151,7 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsi
                 "the shim has one axis, and static shared memory alone");
   if (gridDimX == 0 || blockDimX == 0 || blockDimX > 1024 || f->parameter_bytes.size() > 512)
     return CUDA_ERROR_INVALID_VALUE;
+  if (shim::setting("SHIM_LOSES_LAUNCHES", 0) != 0) return CUDA_SUCCESS;
   std::vector<uint64_t> values(f->parameter_bytes.size());  // a launch copies them
   for (size_t i = 0; i < values.size(); ++i)
     std::memcpy(&values[i], kernelParams[i], f->parameter_bytes[i]);

@@ -26,9 +26,10 @@ Process::Process(const std::string& script, const fs::path& folder)
     : out_(File::unnamed(folder)), err_(File::unnamed(folder)) {
   std::string shell = "bash";
   std::string flag = "-c";
-  std::string command =
-      fmt::format("cd '{}'; export PATH='{}':$PATH XDG_CACHE_HOME=$PWD/cache; exec </dev/null; {}",
-                  folder.string(), fs::path(HEADWAY_PROGRAM).parent_path().string(), script);
+  std::string command = fmt::format(
+      "cd '{}'; export PATH='{}':$PATH XDG_CACHE_HOME=$PWD/cache CUDA_VISIBLE_DEVICES=; exec "
+      "</dev/null; {}",
+      folder.string(), fs::path(HEADWAY_PROGRAM).parent_path().string(), script);
   const std::array<char*, 4> arguments = {shell.data(), flag.data(), command.data(), nullptr};
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);

@@ -19,6 +19,7 @@ struct Outcome {
 class Process {
  public:
   // `script` runs in `folder`, with the program on the path as `headway` and a cache of its own.
+  // It sees no GPU.
   // Start it with `exec` to send the program itself a signal.
   Process(const std::string& script, const fs::path& folder);
   Process(const Process&) = delete;
