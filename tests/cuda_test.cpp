@@ -64,7 +64,7 @@ TEST_F(Cuda, OnlyPlainCausalAttentionGoesToTheLibrary) {
   EXPECT_FALSE(fused(6, plain));
   EXPECT_FALSE(fused(8, [](Example& e, auto& a) { a.first = e.position(6) - 4; }));
   EXPECT_FALSE(fused(8, [](Example& e, auto& a) { a.last = e.position(6) + 1; }));
-  EXPECT_FALSE(fused(8, [](Example& e, auto& a) { a.first = e.weights(activations(2, 1, 1, 1)); }));
+  EXPECT_FALSE(fused(8, [](Example& e, auto& a) { a.first = e.weights(activations(2, 6, 1, 1)); }));
   EXPECT_FALSE(fused(8, [](Example& e, auto& a) { a.bias = e.weights(matrix(1, 6)); }));
   EXPECT_FALSE(fused(8, [](Example& e, auto& a) { a.dropout = {0.1, e.noise_key(), 1}; }));
 }
@@ -155,12 +155,13 @@ TEST_F(Cuda, AutoChecksAGpuOnceAndLeavesOneThatFails) {
   const std::string command = std::string(kTrain) + " --overwrite";
   const Outcome faulty = on_shim("SHIM_LOSES_LAUNCHES=1 " + command);
   EXPECT_EQ(faulty.status, 0);
-  EXPECT_THAT(faulty.err, AllOf(HasSubstr("fails the check"), HasSubstr("CPU, ")));
+  EXPECT_THAT(faulty.err, AllOf(HasSubstr("fails the check"), HasSubstr("  CPU, ")));
   const Outcome table = on_shim("SHIM_LOSES_LAUNCHES=1 headway selftest --brief --device cuda");
   EXPECT_EQ(table.status, 1);
   EXPECT_THAT(table.out, AllOf(HasSubstr("1 FAILED"), HasSubstr("compute capability 9.0")));
 
-  EXPECT_THAT(on_shim(command).err, AllOf(HasSubstr("checking it once"), Not(HasSubstr("CPU, "))));
+  EXPECT_THAT(on_shim(command).err,
+              AllOf(HasSubstr("checking it once"), Not(HasSubstr("  CPU, "))));
   EXPECT_THAT(on_shim(command).err, AllOf(HasSubstr("CUDA, shim"), Not(HasSubstr("checking"))));
 }
 
