@@ -55,9 +55,10 @@ class Trainer:
     """AdamW with clipping, and no decay on gains and biases."""
 
     def __init__(self, shape: argparse.Namespace, model: nn.Module) -> None:
-        self.model = model
-        self.forward = torch.compile(self.model) if shape.compiled else self.model
-        self.autocast = torch.autocast("cpu", enabled=shape.precision == "bfloat16")
+        device, mode = getattr(shape, "device", "cpu"), getattr(shape, "mode", None)
+        self.model = model.to(device)
+        self.forward = torch.compile(self.model, mode=mode) if shape.compiled else self.model
+        self.autocast = torch.autocast(device, torch.bfloat16, shape.precision == "bfloat16")
         self.weights = list(self.model.parameters())
         groups = [
             {"params": [each for each in self.weights if each.dim() > 1], "weight_decay": 0.1},

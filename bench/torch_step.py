@@ -13,6 +13,7 @@ from pathlib import Path
 import torch
 import torch_fast
 import torch_gpt2
+from torch_primer import PrimerEz
 from torch_translator import Translator
 
 WARMUP_STEPS = 3
@@ -26,6 +27,8 @@ def peak_memory() -> int:
 def trainer_for(options: argparse.Namespace) -> torch_fast.Trainer | torch_gpt2.Trainer:
     if options.arch == "fast":
         return torch_fast.Trainer(options)
+    if options.arch == "primer-ez":
+        return torch_gpt2.Trainer(options, PrimerEz(options))
     model = torch_gpt2.Gpt2(options, True) if options.arch == "gpt2" else Translator(options)
     return torch_gpt2.Trainer(options, model)
 
@@ -36,8 +39,10 @@ def main() -> None:
         parser.add_argument(f"--{name}", type=int, required=True)
     for name in ("hidden", "bigram_rows"):
         parser.add_argument(f"--{name}", type=int, help="for the presets that have it")
-    parser.add_argument("--arch", choices=["gpt2", "fast", "transformer"], required=True)
+    parser.add_argument("--arch", choices=["gpt2", "fast", "primer-ez", "transformer"], required=True)
     parser.add_argument("--compiled", action="store_true")
+    parser.add_argument("--mode", help="torch.compile's")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--precision", choices=["float32", "bfloat16"], default="float32")
     options = parser.parse_args()
 
@@ -47,8 +52,11 @@ def main() -> None:
 
     def timed_step() -> float:
         start = time.perf_counter()
-        tokens, targets = torch.randint(options.vocab, (2, options.batch, options.context))
+        shape = (2, options.batch, options.context)
+        tokens, targets = torch.randint(options.vocab, shape, device=options.device)
         trainer.step(tokens, targets, 1e-3)
+        if options.device == "cuda":
+            torch.cuda.synchronize()
         return time.perf_counter() - start
 
     # One round for each line of input, so that rounds can alternate with no compiling between.

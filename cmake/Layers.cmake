@@ -29,7 +29,7 @@ function(headway_instruction_set name target)
   # copy of a loop computed it. Optimised in every build, or the sanitized tests would crawl.
   target_compile_options(headway_${name} PRIVATE -O2 -ffp-contract=off -fno-math-errno)
   target_include_directories(headway_${name} PRIVATE ${PROJECT_BINARY_DIR}/layers/backend)
-  target_link_libraries(headway_${name} PRIVATE headway_compile PkgConfig::highway OpenMP::OpenMP_CXX)
+  target_link_libraries(headway_${name} PRIVATE headway_compile Found::hwy OpenMP::OpenMP_CXX)
   target_sources(headway_backend PRIVATE $<TARGET_OBJECTS:headway_${name}>)
 endfunction()
 
@@ -45,4 +45,13 @@ function(headway_embed output pattern)
   endforeach()
   file(WRITE ${output}.new "${entries}")
   file(COPY_FILE ${output}.new ${output} ONLY_IF_DIFFERENT)
+endfunction()
+
+# Makes the target Found::name, for a library that has no CMake package on every system.
+function(headway_find_library name header)
+  find_path(${name}_INCLUDE_DIR ${header} REQUIRED)
+  find_library(${name}_LIBRARY ${name} REQUIRED)
+  add_library(Found::${name} UNKNOWN IMPORTED)
+  set_target_properties(Found::${name} PROPERTIES
+    IMPORTED_LOCATION ${${name}_LIBRARY} INTERFACE_INCLUDE_DIRECTORIES ${${name}_INCLUDE_DIR})
 endfunction()

@@ -4,23 +4,28 @@ find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp helpers/*.cpp)
-add_executable(headway_tests ${sources})
-target_include_directories(headway_tests PRIVATE .)
-target_link_libraries(headway_tests PRIVATE
+add_library(test_code OBJECT ${sources})
+target_include_directories(test_code PRIVATE .)
+target_link_libraries(test_code PUBLIC
   headway_report headway_selftest GTest::gmock_main rapidcheck ${json}
-  PkgConfig::sentencepiece PkgConfig::zstd SQLite::SQLite3 ZLIB::ZLIB)
-target_compile_definitions(headway_tests PRIVATE
+  Found::sentencepiece_train Found::sentencepiece Found::zstd SQLite::SQLite3 ZLIB::ZLIB)
+target_compile_definitions(test_code PRIVATE
   HEADWAY_PROGRAM="$<TARGET_FILE:headway>" HEADWAY_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-# The tests spend their time in the library, so optimising them would only slow the build.
-target_compile_options(headway_tests PRIVATE -O0)
+
+# The tests spend their time in the library, so optimising them would only slow the build. Of two
+# copies of a template the linker keeps the first, so the library's optimised ones go first.
+target_compile_options(test_code PRIVATE -O0)
+add_executable(headway_tests $<TARGET_OBJECTS:headway_arch> $<TARGET_OBJECTS:headway_graph>
+  $<TARGET_OBJECTS:headway_compile> $<TARGET_OBJECTS:headway_search>)
+target_link_libraries(headway_tests PRIVATE test_code)
 add_dependencies(headway_tests headway)
 
 # These run the CUDA back end through the shim, which is no place for the sanitizers' own stacks.
 if(TARGET headway_cuda AND NOT HEADWAY_SANITIZE)
   add_subdirectory(cuda_shim)
   add_dependencies(headway_tests cuda_shim)
-  target_include_directories(headway_tests SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
-  target_compile_definitions(headway_tests PRIVATE
+  target_include_directories(test_code SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+  target_compile_definitions(test_code PRIVATE
     HEADWAY_HAS_SHIM HEADWAY_SHIM="${PROJECT_BINARY_DIR}/cuda_shim")
 endif()
 gtest_discover_tests(headway_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)

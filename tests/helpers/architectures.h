@@ -18,10 +18,13 @@ inline int64_t parameter_count(const Architecture& architecture, const Sizes& si
 
 // That is a language model.
 inline auto every_preset() {
-  std::vector<std::string> names;
-  for (const Preset& preset : list_presets()) {
-    if (load_architecture(preset.name).find("encoder") == nullptr) names.push_back(preset.name);
-  }
+  static const std::vector<std::string> names = [] {
+    std::vector<std::string> found;
+    for (const Preset& preset : list_presets()) {
+      if (load_architecture(preset.name).find("encoder") == nullptr) found.push_back(preset.name);
+    }
+    return found;
+  }();
   return ::testing::ValuesIn(names);
 }
 
