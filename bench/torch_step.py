@@ -39,7 +39,9 @@ def main() -> None:
         parser.add_argument(f"--{name}", type=int, required=True)
     for name in ("hidden", "bigram_rows"):
         parser.add_argument(f"--{name}", type=int, help="for the presets that have it")
-    parser.add_argument("--arch", choices=["gpt2", "fast", "primer-ez", "transformer"], required=True)
+    parser.add_argument(
+        "--arch", choices=["gpt2", "fast", "primer-ez", "transformer"], required=True
+    )
     parser.add_argument("--compiled", action="store_true")
     parser.add_argument("--mode", help="torch.compile's")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")

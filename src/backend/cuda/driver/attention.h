@@ -16,7 +16,7 @@ struct AttentionShape {
   int64_t width = 0;
   float scale = 1;
 
-  auto operator<=>(const AttentionShape&) const = default;
+  auto operator<=>(const AttentionShape&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 // The order of a pass's pointers. The forward one has no gradients.

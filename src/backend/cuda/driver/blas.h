@@ -20,7 +20,7 @@ struct BlasMatrix {
   int64_t batch_stride = 0;
   uint32_t alignment = 256;  // in bytes, of each matrix of the batch
 
-  auto operator<=>(const BlasMatrix&) const = default;
+  auto operator<=>(const BlasMatrix&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 // c = a b, summed in float32, for each of `batch` triples.
@@ -30,7 +30,7 @@ struct BlasProduct {
   BlasMatrix c;
   int32_t batch = 1;
 
-  auto operator<=>(const BlasProduct&) const = default;
+  auto operator<=>(const BlasProduct&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 class Blas {

@@ -15,7 +15,7 @@ struct Kernel {
   std::string source;  // all that follows the prelude
   std::string name;
 
-  auto operator<=>(const Kernel&) const = default;
+  auto operator<=>(const Kernel&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 // The kernel `name`_kernel in kernels/`file`.cu, after the `definitions` that the file asks for.

@@ -172,6 +172,7 @@ void Scheduler::launch(const Kernel& kernel, int64_t blocks, int64_t block_threa
                    std::span<const Pointer> pointers, CUfunction function) mutable {
     std::vector<Pointer> addresses(pointers.begin(), pointers.end());
     std::vector<void*> parameters;
+    parameters.reserve(values.size());
     size_t next = 0;
     for (Argument& value : values) {
       parameters.push_back(std::holds_alternative<View>(value)
