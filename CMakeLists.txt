@@ -72,7 +72,7 @@ headway_embed(${PROJECT_BINARY_DIR}/generated/presets.inc ${PROJECT_SOURCE_DIR}/
 target_include_directories(headway_arch PRIVATE ${PROJECT_BINARY_DIR}/generated)
 
 headway_layer(text USES support LINKS
-  ${json} Found::sentencepiece_train Found::sentencepiece Found::zstd ZLIB::ZLIB)
+  ${json} Found::sentencepiece_train Found::sentencepiece Found::utf8proc Found::zstd ZLIB::ZLIB)
 headway_layer(metrics USES text)
 headway_layer(model USES arch backend text LINKS ${json})
 headway_layer(decode USES model)

@@ -9,6 +9,7 @@
 namespace headway {
 
 constexpr const char* kOptimizerSetting = "train.optimizer";
+constexpr const char* kTaskLogits = "task_logits";
 
 struct Architecture {
   std::string name;  // a preset's name, or a path

@@ -37,7 +37,8 @@ Tensor add_effects(Tensor loss, const Effects& effects) {
 }  // namespace
 
 Graph lower(const Architecture& architecture, const Sizes& sizes, Mode mode) {
-  const Definition* const defined = architecture.find("logits");
+  const Definition* const head = architecture.find(kTaskLogits);
+  const Definition* const defined = head != nullptr ? head : architecture.find("logits");
   if (defined == nullptr) {
     refuse(
         "{} does not define 'logits', so it is not a model; define it, or start the file with "
@@ -46,9 +47,14 @@ Graph lower(const Architecture& architecture, const Sizes& sizes, Mode mode) {
   }
   Graph graph;
   Evaluator evaluator(architecture, sizes, mode, graph);
-  const Shape per_token = sequence_shape(sizes.batch, sizes.context);
-  const Tensor logits = result_of(evaluator, *defined, per_token.with(kChannel, sizes.vocab),
-                                  "end with a projection to 'vocab' channels");
+  const Value value = evaluator.value_of(*defined);
+  const auto* const tensor = std::get_if<Tensor>(&value);
+  const bool encodes = tensor != nullptr && tensor->shape().roles[kTime] == Role::padded_time;
+  const Shape per_token = encodes ? sequence_shape(sizes.batch, sizes.source_steps(), 1, Role::padded_time)
+                                  : sequence_shape(sizes.batch, sizes.context);
+  const Shape wanted = head != nullptr && tensor != nullptr ? per_token.with(kChannel, tensor->shape())
+                                                            : per_token.with(kChannel, sizes.vocab);
+  const Tensor logits = result_of(evaluator, *defined, wanted, "end with a projection to 'vocab' channels");
   graph.set_output(kLogitsOutput, logits);
   if (has_input(prune(graph), kTargetsInput)) {
     refuse_at(defined->place,
@@ -56,7 +62,10 @@ Graph lower(const Architecture& architecture, const Sizes& sizes, Mode mode) {
   }
   check_causal(graph, logits.id);
 
-  const Definition* const loss = mode == Mode::training ? architecture.find("loss") : nullptr;
+  // An encoder's targets lie along its source, and whoever asks for them later gets these.
+  if (encodes) graph.input({kTargetsInput, InputKind::data, per_token, DType::int32});
+  const Definition* const loss =
+      mode == Mode::training && head == nullptr ? architecture.find("loss") : nullptr;
   const Tensor own =
       loss != nullptr
           ? result_of(evaluator, *loss, per_token, "give one number for each token")

@@ -49,12 +49,17 @@ constexpr std::string_view kMemoryPrefix = "memory/";
 
 inline bool has_memory(const Graph& graph) { return has_input(graph, kPastInput); }
 inline bool reads_source(const Graph& graph) { return has_input(graph, kSourceInput); }
+// Its logits run along the source, so each of them sees the whole text.
+inline bool is_encoder(const Graph& graph) {
+  return graph[graph.output(kLogitsOutput)].shape.roles[kTime] == Role::padded_time;
+}
 inline Tensor micro_batch(Graph& graph) {
   return graph.input({kMicroBatchInput, InputKind::data, {}, DType::int32});
 }
 
 // The graph is proved causal. For training, its loss is the architecture's `loss` if there is one;
-// otherwise it is the plain cross-entropy.
+// otherwise it is the plain cross-entropy. A fine-tuned model's `task_logits`, of any width, take the
+// place of both.
 Graph lower(const Architecture& architecture, const Sizes& sizes, Mode mode);
 
 // The definitions in use that come out as plain numbers or as texts.

@@ -102,7 +102,8 @@ bool is_training_text(std::string_view name) {
 }
 
 bool is_entry_point(std::string_view name) {
-  return name == "logits" || name == "loss" || is_training_setting(name);
+  return name == "logits" || name == "loss" || name == "pooled" || name == kTaskLogits ||
+         is_training_setting(name);
 }
 
 std::vector<std::string> blocks_named(const Architecture& architecture, const std::string& name) {

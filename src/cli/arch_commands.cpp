@@ -86,6 +86,9 @@ int run_arch_check(const ShapeFlags& flags, const Common& common) {
                 {"parameters", parameters},
                 {"decoding_difference", probe.from_caching},
                 {"warnings", architecture.warnings}});
+  } else if (is_encoder(lower(architecture, sizes, Mode::inference))) {
+    print_result(fmt::format("{} is ok: {} parameters, an encoder that padding cannot change.\n",
+                             architecture.name, parameters));
   } else {
     print_result(
         fmt::format("{} is ok: {} parameters, causal by proof and by probe, and cached decoding "

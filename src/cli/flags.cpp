@@ -148,8 +148,8 @@ void add_train_flags(CLI::App& app, TrainOptions& o, std::vector<std::string>* e
            "bpe, bytes, chars, words, or a tokenizer file [bpe]");
   add_integer(app, "--vocab", o.vocab, 1, kLargestSize, "The most tokens to learn [chosen]");
   add_text(app, "--objective", o.objective, "NAME",
-           "next token, or hidden spans for an encoder and decoder [next]")
-      ->check(CLI::IsMember({"next", "spans"}));
+           "next token, masked tokens for an encoder, or hidden spans for an encoder and decoder [next; for an encoder, masked]")
+      ->check(CLI::IsMember({"next", "spans", "masked"}));
   add_pair_flags(app, o);
 
   app.option_defaults()->group("Model");

@@ -38,7 +38,7 @@ class TextMaterial final : public Material {
     const Encoded& text = encoded(entrant);
     Model model{std::move(architecture), text.tokenizer, entrant.context, text_.train.records > 0,
                 text_.train.text.format.fields};
-    if (kind_ == ModelKind::denoiser) make_denoiser(model);
+    set_kind(model, kind_);
     return {std::move(model), {}, text.corpus};
   }
 

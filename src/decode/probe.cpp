@@ -111,6 +111,24 @@ Probe probe_translator(const Architecture& architecture, const Sizes& sizes, con
   return probe;
 }
 
+// It has no future to hide and no cache.
+Probe probe_encoder(const Graph& graph, Workspace& workspace) {
+  FullPass pass(graph, workspace);
+  initialise_with_noise(workspace, parameters_of(graph), 0);
+  auto sources = probe_sources(pass.shape());
+  const auto first_row = [&](TokenId filler) {
+    pass.set_sources(sources, filler);
+    std::vector<float> logits = pass.logits(0);
+    logits.resize(sources[0].size() * pass.shape().width());
+    return logits;
+  };
+  const std::vector<float> plain = first_row(0);
+  Probe probe{.from_padding = relative_change(plain, first_row(1))};
+  sources[1] = {1};
+  probe.from_other_rows = relative_change(plain, first_row(0));
+  return probe;
+}
+
 }  // namespace
 
 Probe probe_causality(const Graph& graph, Workspace& workspace) {
@@ -142,6 +160,7 @@ Probe probe_architecture(const Architecture& architecture, int64_t vocab, int64_
                          const std::shared_ptr<Backend>& backend) {
   Workspace workspace(backend);
   const Graph graph = lower(architecture, {vocab, context, 2}, Mode::inference);
+  if (is_encoder(graph)) return probe_encoder(graph, workspace);
   if (reads_source(graph))
     return probe_translator(architecture, {vocab, context, 2}, graph, workspace);
   Decoder decoder(architecture, {vocab, context}, workspace);

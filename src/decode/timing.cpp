@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <functional>
 #include <set>
 
 #include "decode/pair_decoder.h"
@@ -24,43 +25,66 @@ int64_t bytes_of_matrices(const Graph& graph) {
   return bytes;
 }
 
+// Each reads or writes a text once, and gives the seconds for each of its tokens.
+using Pass = std::function<double()>;
+
+double time_feeding(const Sizes& sizes, Stopwatch clock, const std::function<void(TokenId)>& feed) {
+  const int64_t tokens = std::clamp<int64_t>(sizes.context - 1, 1, 512);
+  for (int64_t i = 0; i < tokens; ++i) feed(static_cast<TokenId>(i % sizes.vocab));
+  return clock.seconds() / static_cast<double>(tokens);
+}
+
+Pass language_pass(const Architecture& architecture, const Sizes& sizes, Workspace& workspace) {
+  return [sizes, decoder = std::make_shared<Decoder>(architecture, sizes, workspace)] {
+    decoder->reset();
+    decoder->feed(std::array{0});  // this one also prepares the weights
+    return time_feeding(sizes, {}, [&](TokenId token) { decoder->feed(std::array{token}); });
+  };
+}
+
+Pass translating_pass(const Architecture& architecture, const Sizes& sizes, Workspace& workspace) {
+  return [sizes, decoder = std::make_shared<PairDecoder>(architecture, sizes, workspace)] {
+    const Stopwatch clock;
+    decoder->start(std::array{std::vector<TokenId>(sizes.source_steps())}, 1);
+    return time_feeding(sizes, clock, [&](TokenId token) { decoder->feed(std::array{token}); });
+  };
+}
+
+// As a classifier would run it: with the losses of no token.
+Pass encoding_pass(const Graph& graph, const Sizes& sizes, Workspace& workspace) {
+  Plan plan = make_plan(workspace.tune(keep_output(graph, kLossOutput, false)));
+  plan.steady_weights = true;
+  workspace.check_memory({&plan});
+  const auto program = std::make_shared<Program>(workspace.load(plan));
+  program->write(kTargetsInput, std::vector<TokenId>(sizes.context, -1));
+  program->write(kSourceLengthInput, std::array{static_cast<int32_t>(sizes.context)});
+  return [sizes, program] {
+    const Stopwatch clock;
+    program->run();
+    static_cast<void>(program->scalar(kLossOutput));
+    return clock.seconds() / static_cast<double>(sizes.context);
+  };
+}
+
 class DecodingTimer {
  public:
   DecodingTimer(const Architecture& architecture, const Sizes& sizes,
                 const std::shared_ptr<Backend>& backend)
-      : sizes_(sizes), workspace_(backend) {
+      : workspace_(backend) {
     const Graph graph = lower(architecture, sizes, Mode::inference);
-    if (!reads_source(graph)) decoder_.emplace(architecture, sizes, workspace_);
-    const Graph& used = decoder_ ? decoder_->graph() : graph;
-    initialise(workspace_, parameters_of(used), 0);
-    weight_bytes_ = bytes_of_matrices(used);
-    if (!decoder_) pair_decoder_.emplace(architecture, sizes, workspace_);
+    pass_ = is_encoder(graph)     ? encoding_pass(graph, sizes, workspace_)
+            : reads_source(graph) ? translating_pass(architecture, sizes, workspace_)
+                                  : language_pass(architecture, sizes, workspace_);
+    initialise(workspace_, parameters_of(graph), 0);
+    weight_bytes_ = bytes_of_matrices(keep_output(graph, kLogitsOutput, true));
   }
 
-  void time_pass() {
-    const int64_t tokens = std::clamp<int64_t>(sizes_.context - 1, 1, 512);
-    if (decoder_) {
-      decoder_->reset();
-      decoder_->feed(std::array{0});  // this one also prepares the weights
-    }
-    const Stopwatch clock;
-    if (pair_decoder_)
-      pair_decoder_->start(std::array{std::vector<TokenId>(sizes_.source_steps())}, 1);
-    for (int64_t i = 0; i < tokens; ++i) {
-      const std::array token = {static_cast<TokenId>(i % sizes_.vocab)};
-      if (decoder_) decoder_->feed(token);
-      if (pair_decoder_) pair_decoder_->feed(token);
-    }
-    times_.push_back(clock.seconds() / static_cast<double>(tokens));
-  }
-
+  void time_pass() { times_.push_back(pass_()); }
   [[nodiscard]] DecodingTime result() const { return {median_of(times_), weight_bytes_}; }
 
  private:
-  Sizes sizes_;
   Workspace workspace_;
-  std::optional<Decoder> decoder_;  // one of these two
-  std::optional<PairDecoder> pair_decoder_;
+  Pass pass_;
   int64_t weight_bytes_ = 0;
   std::vector<double> times_;
 };

@@ -41,6 +41,7 @@ enum class Op : uint8_t {
   sin,
   cos,
   tanh,
+  erf,
   sigmoid,
   detach,
   to_index,

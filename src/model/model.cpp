@@ -22,12 +22,18 @@ struct KindNames {
   std::string_view use;
 };
 
-constexpr std::array<KindNames, 4> kKinds = {
+constexpr std::string_view kTaskUses = "'headway predict', or 'headway eval' on a labelled file";
+
+constexpr std::array<KindNames, 8> kKinds = {
     {{"language-model", "a language model", "'headway generate' or 'headway eval'"},
      {"translator", "a translator", "'headway translate', and 'headway score' on its output"},
      {"parser", "a parser", "'headway parse', and 'headway score' on its output"},
      {"denoiser", "a denoiser of spans",
-      "'headway eval', or 'headway train --from' with pairs or with --objective spans"}}};
+      "'headway eval', or 'headway train --from' with pairs or with --objective spans"},
+     {"encoder", "an encoder", "'headway finetune', or 'headway eval' on plain text"},
+     {"classifier", "a classifier", kTaskUses},
+     {"chooser", "a model for multiple choice", kTaskUses},
+     {"answerer", "a model that answers questions", kTaskUses}}};
 
 constexpr int64_t kUsualSentinels = 100;
 
@@ -40,6 +46,8 @@ json read_config(const fs::path& folder) {
            folder.string());
   }
   if (!fs::exists(path)) refuse("{} is not a model: it has no {}", folder.string(), kConfigFile);
+  if (!fs::exists(folder / kArchitectureFile) && read_file(path).find("\"model_type\"") != std::string::npos)
+    refuse("{0} is a Hugging Face folder; convert it first, with 'headway import {0} --out DIR'", folder.string());
   return read_sealed(path, kFormat);
 }
 
@@ -71,6 +79,8 @@ std::optional<ModelKind> parse_kind(std::string_view name) {
 }
 
 Sizes Model::sizes(int64_t batch) const {
+  if (kind == ModelKind::encoder && context < 3) refuse("masking needs a --context of 3 or more");
+  if (bidirectional) return {vocab(), context, batch, tokenizer.end_of_document()};
   if (kind != ModelKind::denoiser)
     return {vocab(), context, batch, ends_documents ? tokenizer.end_of_document() : -1};
   if (context < 2) refuse("hiding spans needs a --context of 2 or more");
@@ -81,14 +91,41 @@ Sizes Model::sizes(int64_t batch) const {
   return sizes(corrupted_shape(batch, context));
 }
 
-void make_denoiser(Model& model) {
-  model.kind = ModelKind::denoiser;
+Sizes Model::sizes(const PairShape& shape) const {
+  if (!does_task(kind))
+    return {vocab(), shape.target, shape.rows, tokenizer.end_of_document(), 1, shape.source, context};
+  Sizes shorter = sizes(shape.rows);
+  shorter.longest = context;
+  shorter.context = std::min(shape.source, context);
+  try {
+    lower(architecture, shorter, Mode::inference);
+    return shorter;
+  } catch (const InputError&) {
+    return sizes(shape.rows);  // some layers, such as Transformer-XL's, need the whole context
+  }
+}
+
+void set_kind(Model& model, ModelKind kind) {
+  model.kind = kind;
+  model.bidirectional = kind == ModelKind::encoder;
+  const Vocabulary* const imported = model.tokenizer.imported();
+  if (kind == ModelKind::encoder && (imported == nullptr || imported->start < 0 || imported->mask < 0))
+    model.symbols = {"<start>", "<mask>"};
+  if (kind != ModelKind::denoiser) return;
   for (int64_t i = std::max(kUsualSentinels, count_spans(model.context)); i-- > 0;)
     model.symbols.push_back(fmt::format("<span {}>", i));
 }
 
 TokenId Model::start_token() const {
-  return ends_documents ? tokenizer.end_of_document() : tokenizer.encode("\n").back();
+  const Vocabulary* const imported = tokenizer.imported();
+  if (bidirectional)
+    return symbols.empty() && imported != nullptr ? imported->start : static_cast<TokenId>(tokenizer.size());
+  return ends_documents || imported != nullptr ? tokenizer.end_of_document() : tokenizer.encode("\n").back();
+}
+
+TokenId Model::mask_token() const {
+  const Vocabulary* const imported = tokenizer.imported();
+  return symbols.empty() && imported != nullptr ? imported->mask : static_cast<TokenId>(tokenizer.size() + 1);
 }
 
 void StoredModel::load_weights(Workspace& workspace, const std::vector<Input>& parameters) const {
@@ -108,6 +145,9 @@ void save_description(const fs::path& folder, const Model& model, const std::str
       {"normalize", model.composes ? "nfc" : "none"},
       {"symbols", model.symbols},
       {"longest_source", model.longest_source},
+      {"bidirectional", model.bidirectional},
+      {"labels", model.labels},
+      {"columns", model.columns},
       {"training", json::parse(training)}};
   config["architecture"]["name"] = model.architecture.name;
   const Settings settings = settings_of(model.architecture, model.sizes(1));
@@ -132,6 +172,9 @@ StoredModel open_model(const fs::path& folder) {
     model.composes = config.value("normalize", "none") == "nfc";
     model.longest_source = config.value("longest_source", model.longest_source);
     model.symbols = config.value("symbols", model.symbols);
+    model.bidirectional = config.value("bidirectional", false);
+    model.labels = config.value("labels", model.labels);
+    model.columns = config.value("columns", model.columns);
     model.architecture.name = config.at("architecture").at("name");
     return {std::move(model), folder, config.at("training").dump()};
   } catch (const json::exception& error) {
@@ -146,14 +189,23 @@ StoredModel open_model(const fs::path& folder, ModelKind wanted) {
 }
 
 void check_kind(const StoredModel& stored, ModelKind wanted) {
-  if (const KindNames& own = names_of(stored.model.kind); stored.model.kind != wanted)
-    refuse("{} is {}, not {}; use {}", stored.folder.string(), own.spoken, names_of(wanted).spoken,
-           own.use);
+  if (stored.model.kind != wanted) refuse_kind(stored, names_of(wanted).spoken);
+}
+
+void refuse_kind(const StoredModel& stored, std::string_view wanted) {
+  const KindNames& own = names_of(stored.model.kind);
+  refuse("{} is {}, not {}; use {}", stored.folder.string(), own.spoken, wanted, own.use);
 }
 
 void check_architecture_suits(const Architecture& architecture, const Sizes& sizes,
                               ModelKind kind) {
   const Graph graph = lower(architecture, sizes, Mode::training);
+  if (kind != ModelKind::encoder && is_encoder(graph))
+    refuse("{} is an encoder alone, so it learns from plain text, with --objective masked", architecture.name);
+  if (kind == ModelKind::encoder && !is_encoder(graph)) {
+    refuse("the logits of {} do not run along source(), so it cannot restore masked tokens; use --arch bert, or extend that",
+           architecture.name);
+  }
   if (kind == ModelKind::language && reads_source(graph)) {
     refuse(
         "{} has an encoder, so it learns from pairs, with 'headway train --source FILE --target "

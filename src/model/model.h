@@ -16,9 +16,11 @@ constexpr const char* kConfigFile = "config.json";
 constexpr const char* kArchitectureFile = "model.arch";
 constexpr const char* kWeightsFile = "model.safetensors";
 
-// A denoiser is an encoder and decoder that learns from plain text, by restoring hidden spans.
-enum class ModelKind : uint8_t { language, translator, parser, denoiser };
+// A denoiser is an encoder and decoder that learns from plain text, by restoring hidden spans. The
+// last three are encoders or language models that have been fine-tuned.
+enum class ModelKind : uint8_t { language, translator, parser, denoiser, encoder, classifier, chooser, answerer };
 
+inline bool does_task(ModelKind kind) { return kind >= ModelKind::classifier; }
 inline bool learns_from_pairs(ModelKind kind) {
   return kind == ModelKind::translator || kind == ModelKind::parser;
 }
@@ -36,22 +38,25 @@ struct Model {
   ModelKind kind = ModelKind::language;
   int64_t longest_source = 0;  // that it has learned from, in tokens with the end
   bool composes = false;       // whether its text is put in Unicode's form NFC
-  std::vector<std::string>
-      symbols{};  // brackets and tags, or sentinels; their ids follow the text's
+  // Brackets and tags, sentinels, or an encoder's start and mask. Their ids follow the text's.
+  std::vector<std::string> symbols{};
+  bool bidirectional = false;  // an encoder, or what was fine-tuned from one
+  // Of a fine-tuned model: a classifier's labels by number, and the columns that held its texts.
+  std::vector<std::string> labels{};
+  std::vector<std::string> columns{};
 
   [[nodiscard]] int64_t vocab() const { return tokenizer.size() + std::ssize(symbols); }
   [[nodiscard]] Sizes sizes(int64_t batch) const;
   // For a batch of pairs.
-  [[nodiscard]] Sizes sizes(const PairShape& shape) const {
-    return {vocab(), shape.target, shape.rows, tokenizer.end_of_document(),
-            1,       shape.source, context};
-  }
-  // What stands before the first token of a text: the end of a document, or else of a line.
+  [[nodiscard]] Sizes sizes(const PairShape& shape) const;
+  // What stands before the first token of a text: an encoder's own token for that, or the end of a
+  // document, or else of a line.
   [[nodiscard]] TokenId start_token() const;
+  [[nodiscard]] TokenId mask_token() const;  // of an encoder
 };
 
-// Gives a model of a text the sentinels that its context needs.
-void make_denoiser(Model& model);
+// Gives a model of a text that kind, and the symbols that it needs.
+void set_kind(Model& model, ModelKind kind);
 
 struct StoredModel {
   Model model;
@@ -69,8 +74,10 @@ StoredModel open_model(const fs::path& folder);
 // Also if it is of another kind, and names the command that suits it.
 StoredModel open_model(const fs::path& folder, ModelKind wanted);
 void check_kind(const StoredModel& stored, ModelKind wanted);
+// `wanted` is such as "a translator".
+[[noreturn]] void refuse_kind(const StoredModel& stored, std::string_view wanted);
 
-// Throws unless the architecture has an encoder exactly if that kind of model needs one.
+// Throws unless the architecture has just the stacks that that kind of model needs.
 void check_architecture_suits(const Architecture& architecture, const Sizes& sizes, ModelKind kind);
 
 }  // namespace headway

@@ -3,12 +3,19 @@
 #include <numeric>
 
 #include "support/numbers.h"
+#include "text/masks.h"
 #include "text/spans.h"
 
 namespace headway {
 namespace {
 
+// Of the text. An encoder's has a token before it and one after.
+int64_t window_of(const Model& model) { return model.context - (model.bidirectional ? 2 : 0); }
+
 TokenPair corrupted(const Model& model, std::span<const TokenId> window, uint64_t key) {
+  if (model.bidirectional) {
+    return mask_tokens(window, {model.start_token(), model.tokenizer.end_of_document(), model.mask_token(), model.tokenizer.size()}, key);
+  }
   return corrupt_spans(window, model.tokenizer.end_of_document(), model.vocab(), key);
 }
 
@@ -38,15 +45,16 @@ TokenFile half_of(const Model& model, const TokenFile& file, bool second) {
   return second ? file.part(half, file.size() - half) : file.part(0, half);
 }
 
-// A last window of one token cannot be corrupted.
+// A last window of one token has no span to hide.
 int64_t count_examples(const Model& model, const TokenFile& file) {
+  if (model.bidirectional) return ceil_div(file.size(), window_of(model));
   return learns_from_pairs(model.kind) ? file.size() / (2 * model.context)
                                        : ceil_div(file.size() - 1, model.context);
 }
 
 TokenPair example_at(const Model& model, const TokenFile& file, int64_t number) {
-  if (model.kind == ModelKind::denoiser)
-    return corrupted(model, tokens_from(file, number * model.context, model.context), number);
+  if (!learns_from_pairs(model.kind))
+    return corrupted(model, tokens_from(file, number * window_of(model), window_of(model)), number);
   const auto side = [&](int64_t which) {
     std::vector<TokenId> tokens =
         tokens_from(file, (2 * number + which) * model.context, model.context);
@@ -59,9 +67,12 @@ TokenPair example_at(const Model& model, const TokenFile& file, int64_t number) 
 
 int64_t count_scored(const Model& model, const TokenFile& text) {
   if (model.kind == ModelKind::language) return text.size();
-  const int64_t rest = text.size() % model.context;
-  return text.size() / model.context * corrupted_shape(1, model.context).target +
-         (rest < 2 ? 0 : corrupted_shape(1, rest).target);
+  const auto scored = [&](int64_t window) -> int64_t {
+    if (model.bidirectional) return window == 0 ? 0 : count_masked(window);
+    return window < 2 ? 0 : corrupted_shape(1, window).target;
+  };
+  const int64_t window = window_of(model);
+  return text.size() / window * scored(window) + scored(text.size() % window);
 }
 
 void fill_examples(const Model& model, const TokenFile& file, const DataOrder& order, int64_t first,
@@ -69,12 +80,12 @@ void fill_examples(const Model& model, const TokenFile& file, const DataOrder& o
   if (model.kind == ModelKind::language) return fill_batch(file, order, first, batch);
   const int64_t rows = std::ssize(batch.past);
   std::vector<TokenPair> pairs(rows);
-  if (model.kind == ModelKind::denoiser) {
+  if (!learns_from_pairs(model.kind)) {
     Batch windows(rows, model.context);
     fill_batch(file, order, first, windows);
     for (int64_t row = 0; row < rows; ++row) {
       pairs[row] =
-          corrupted(model, std::span(windows.tokens).subspan(row * model.context, model.context),
+          corrupted(model, std::span(windows.tokens).subspan(row * model.context, window_of(model)),
                     fold_in(fold_in(order.seed, 2), first + row));
     }
   } else {

@@ -1,6 +1,6 @@
 // Batches that all have one shape, from a file of tokens, for every kind of model.
 //
-// A language model and a denoiser read windows of a text. A translator and a parser read packed
+// A language model, a denoiser and an encoder read windows of a text. A translator and a parser read packed
 // pairs: a source and then a target, each filled up to the model's context with end tokens.
 #pragma once
 
@@ -11,7 +11,8 @@ namespace headway {
 
 inline PairLayout layout_of(const Model& model) {
   return {model.tokenizer.end_of_document(),
-          model.kind == ModelKind::parser ? static_cast<TokenId>(model.tokenizer.size()) : 0};
+          model.kind == ModelKind::parser ? static_cast<TokenId>(model.tokenizer.size()) : 0,
+          model.bidirectional || does_task(model.kind)};
 }
 
 // No side may be longer than the context.

@@ -16,6 +16,10 @@ BulkEncoder::BulkEncoder(const Tokenizer& tokenizer, int threads)
 
 void BulkEncoder::add(const Piece& piece, TokenFileWriter& to) {
   next_.text += piece.text;
+  // An imported token may span two lines.
+  if (tokenizer_.imported() != nullptr && !next_.parts.empty() && next_.parts.back().to == &to &&
+      !next_.parts.back().ends_record)
+    next_.parts.pop_back();
   next_.parts.push_back({next_.text.size(), piece.ends_record, &to});
   if (next_.text.size() >= kJobBytes) start_job();
 }

@@ -103,6 +103,11 @@ void fill_pairs(const std::vector<TokenPair>& pairs, std::span<const int64_t> me
     std::ranges::copy(source, &batch.source[row * (batch.source.size() / rows)]);
     batch.source_lengths[row] = static_cast<int32_t>(source.size());
     const size_t start = row * (batch.tokens.size() / rows);
+    if (layout.aligned) {
+      std::ranges::copy(source, &batch.tokens[start]);
+      std::ranges::copy(target, &batch.targets[start]);
+      continue;
+    }
     for (size_t i = 0; i < target.size(); ++i) {
       if (i > 0) batch.tokens[start + i] = target[i - 1];
       if (target[i] == layout.end || target[i] >= layout.first_scored)

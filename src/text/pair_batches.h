@@ -9,7 +9,8 @@
 
 namespace headway {
 
-// Both sides end with the end token.
+// Both sides end with the end token. Or else the pair is aligned: the source is all that a model
+// reads, and the target has what is wanted at each of its tokens, or -1.
 struct TokenPair {
   std::vector<TokenId> source;
   std::vector<TokenId> target;
@@ -67,6 +68,7 @@ class PairBatches {
 struct PairLayout {
   TokenId end = 0;           // which also starts each target
   TokenId first_scored = 0;  // but for `end`, lower ids are given to the model and not predicted
+  bool aligned = false;
 };
 
 // Rows beyond the members are left empty.

@@ -97,6 +97,19 @@ Tokenizer Tokenizer::of_words(std::vector<std::string> tokens) {
   return tokenizer;
 }
 
+Tokenizer Tokenizer::of_imported(Vocabulary vocabulary, const std::string& name) {
+  Tokenizer tokenizer;
+  try {
+    tokenizer.imported_ = std::make_shared<ImportedTokenizer>(std::move(vocabulary));
+  } catch (const InputError& error) {
+    refuse("{} is damaged: {}", name, error.what());
+  }
+  tokenizer.pieces_ = tokenizer.imported_->pieces();
+  tokenizer.end_of_document_ = tokenizer.imported_->vocabulary().end;
+  tokenizer.stored_ = to_json(tokenizer.imported_->vocabulary());
+  return tokenizer;
+}
+
 Tokenizer Tokenizer::parse(std::string contents, const std::string& name) {
   const auto json = nlohmann::json::parse(contents, nullptr, false);
   if (!json.is_object()) {
@@ -106,7 +119,7 @@ Tokenizer Tokenizer::parse(std::string contents, const std::string& name) {
     return tokenizer;
   }
   const auto format = json.value("format", nlohmann::json());
-  if (format != kCharactersFormat && format != kWordsFormat) {
+  if (format != kCharactersFormat && format != kWordsFormat && format != kImportedFormat) {
     refuse(
         "{} is not a tokenizer that Headway reads; give a SentencePiece model, or the tokenizer "
         "file of a Headway model",
@@ -116,6 +129,7 @@ Tokenizer Tokenizer::parse(std::string contents, const std::string& name) {
     refuse("{} has format version {}, and this Headway reads version {}", name, version.dump(),
            kListVersion);
   }
+  if (format == kImportedFormat) return of_imported(parse_vocabulary(contents, name), name);
   if (format == kWordsFormat)
     return of_words(parse_words(json.value("tokens", nlohmann::json()), name));
   const auto listed = json.value("characters", nlohmann::json());
@@ -163,6 +177,7 @@ void Tokenizer::load_subwords(const std::string& name) {
 }
 
 std::string Tokenizer::kind() const {
+  if (imported_) return imported_->vocabulary().method;
   if (subwords_) return "bpe";
   if (whole_words_) return "words";
   return size() == kByteVocabulary ? "bytes" : "chars";
@@ -188,6 +203,7 @@ void Tokenizer::encode_word(std::string_view word, std::vector<TokenId>& ids) co
 }
 
 void Tokenizer::encode(std::string_view text, std::vector<TokenId>& ids, WordMemory* memory) const {
+  if (imported_) return imported_->encode(text, [&](TokenId id, Extent /*of*/) { ids.push_back(id); });
   for (size_t length = 0; !text.empty(); text.remove_prefix(length)) {
     length = subwords_      ? spaced_length(text)
              : whole_words_ ? word_length(text)
@@ -209,6 +225,25 @@ void Tokenizer::encode(std::string_view text, std::vector<TokenId>& ids, WordMem
 std::vector<TokenId> Tokenizer::encode(std::string_view text) const {
   std::vector<TokenId> ids;
   encode(text, ids);
+  return ids;
+}
+
+std::vector<TokenId> Tokenizer::encode(std::string_view text, std::vector<Extent>& extents) const {
+  std::vector<TokenId> ids;
+  extents.clear();
+  if (imported_) {
+    imported_->encode(text, [&](TokenId id, Extent extent) {
+      ids.push_back(id);
+      extents.push_back(extent);
+    });
+    return ids;
+  }
+  encode(text, ids);
+  size_t at = 0;
+  for (const TokenId id : ids) {
+    extents.push_back({at, at + piece(id).size()});
+    at = extents.back().end;
+  }
   return ids;
 }
 

@@ -24,7 +24,7 @@ struct TrainOptions {
   std::string trees;
   std::string valid_source;
   std::string valid_target;
-  std::string objective;  // for `files`: "next" or "spans"
+  std::string objective;  // for `files`: "next", "spans" or "masked"
   std::string normalize;  // "nfc" or "none"
   fs::path out;
   fs::path cache_folder;

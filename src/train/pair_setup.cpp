@@ -69,6 +69,17 @@ void make_translator(Model& model) {
     model.context = kLongestSentence;
 }
 
+// Masking is all that an encoder can learn from, so it needs no --objective.
+bool starts_from_encoder(const TrainOptions& options) {
+  if (options.resume && fs::exists(options.out / kConfigFile)) return open_model(options.out).model.bidirectional;
+  if (options.architecture.empty()) return !options.from.empty() && open_model(options.from).model.bidirectional;
+  try {
+    return is_encoder(lower(load_architecture(options.architecture), kNominalSizes, Mode::inference));
+  } catch (const InputError&) {
+    return false;  // it may need its --set; if not, the fault is reported when it is loaded again
+  }
+}
+
 PairData read_pairs_again(const TrainOptions& options, const StoredModel& stored) {
   TrainObserver quiet;
   return read_pair_data(stored.model.kind, pair_files_again(options, parse_recipe(stored.training)),
@@ -159,7 +170,8 @@ ModelKind kind_wanted(const TrainOptions& options) {
   if (!options.trees.empty() && !options.valid_source.empty())
     refuse("give the validation trees with --valid");
   const bool spans = options.objective == "spans";
-  if (spans && !files.empty()) refuse("--objective spans is for plain text, and not for pairs");
+  if ((spans || options.objective == "masked") && !files.empty())
+    refuse("--objective {} is for plain text, and not for pairs", options.objective);
   if (options.passage && !files.empty()) refuse("--passage is for plain text, and not for pairs");
   if (!files.empty()) return options.trees.empty() ? ModelKind::translator : ModelKind::parser;
   if (!options.files.empty() && (!options.valid_source.empty() || !options.valid_target.empty() ||
@@ -168,6 +180,8 @@ ModelKind kind_wanted(const TrainOptions& options) {
         "--valid-source, --valid-target, --batch-tokens and --normalize are for pairs, and FILE "
         "is plain text; for a file of pairs, use --pairs");
   }
+  if (options.objective == "masked" || (options.objective.empty() && starts_from_encoder(options)))
+    return ModelKind::encoder;
   return spans ? ModelKind::denoiser : ModelKind::language;
 }
 

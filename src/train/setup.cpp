@@ -46,7 +46,7 @@ void describe_sizing(const Sizing& sizing, const Capacity& capacity, const Corpu
 // Whether the validation text is known not to be one that `parent` was trained on.
 bool is_unseen_by(const StoredModel& parent, const SplitText& text, TrainObserver& observer) {
   const Recipe recipe = parse_recipe(parent.training);
-  if (text.valid ||
+  if (text.valid || recipe.files.empty() ||
       (recipe.data_fingerprint == text.fingerprint() && recipe.holdout == text.holdout))
     return true;
   observer.note("note",
@@ -72,7 +72,7 @@ SplitText read_text_again(const TrainOptions& options, const StoredModel& stored
 }  // namespace
 
 std::string record_mismatch(const Model& model, const ScannedText& text) {
-  if (model.ends_documents == (text.records > 0)) return "";
+  if (model.ends_documents == (text.records > 0) || model.tokenizer.imported() != nullptr) return "";
   return model.ends_documents
              ? "the model learned from records, and this is read as plain text; if it is JSON "
                "Lines, give --text-field"
@@ -224,7 +224,7 @@ RunSetup set_up_new_run(ModelKind kind, const TrainOptions& given, const Backend
   const int64_t parts = ranks.size() * options.micro_batches.value_or(1);  // of a batch
   const std::optional<StoredModel> parent = open_parent(options, kind);
   const char* const usual =
-      kind == ModelKind::language ? kDefaultArchitecture : kDefaultEncoderArchitecture;
+      kind == ModelKind::language ? kDefaultArchitecture : kind == ModelKind::encoder ? "bert" : kDefaultEncoderArchitecture;
   Architecture base = with_optimizer(base_architecture(options, parent, usual), options.optimizer);
   const bool sized = !parent && base.name == kDefaultArchitecture;
   // Faults in the architecture and the flags should not wait until the text has been read.
@@ -281,7 +281,7 @@ RunSetup set_up_new_run(ModelKind kind, const TrainOptions& given, const Backend
   }
   Model model{with_optimizer(with_settings(base, options.settings), options.optimizer),
               std::move(tokenizer), context, text.train.records > 0, format.fields};
-  if (kind == ModelKind::denoiser) make_denoiser(model);
+  set_kind(model, kind);
   if (parent) model.symbols = parent->model.symbols;
   Recipe recipe = choose_recipe(model.architecture, model.sizes(1), options);
   recipe.batch = options.batch.value_or(default_batch(context, parts));

@@ -52,7 +52,7 @@ Architecture base_architecture(const TrainOptions& options,
 // Of whatever kind the options ask for.
 RunSetup set_up(const TrainOptions& options, const Backend& backend, TrainObserver& observer,
                 const Cluster& ranks = Cluster::alone());
-// Of a language model or a denoiser.
+// Of a language model, a denoiser or an encoder.
 RunSetup set_up_new_run(ModelKind kind, const TrainOptions& given, const Backend& backend,
                         TrainObserver& observer, const Cluster& ranks);
 

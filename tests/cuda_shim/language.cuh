@@ -16,7 +16,7 @@ static const shim::Hooks* hooks;
 #define __float_as_uint(x) __builtin_bit_cast(unsigned, x)
 
 extern "C" float fabsf(float), floorf(float), sqrtf(float), expf(float), logf(float), sinf(float),
-    cosf(float), tanhf(float), fmaxf(float, float), fmaf(float, float, float);
+    cosf(float), tanhf(float), erff(float), fmaxf(float, float), fmaf(float, float, float);
 
 inline void __syncwarp() { hooks->meet_warp(0); }
 

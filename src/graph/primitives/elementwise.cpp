@@ -1,6 +1,7 @@
 // Element-wise primitives. Operands broadcast, and indices are read as numbers.
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 
 #include "graph/ops.h"
 #include "graph/primitive.h"
@@ -146,6 +147,10 @@ std::vector<Primitive> elementwise_primitives() {
              [](B b) { return Tensors{-(b.g * apply(Op::sin, b.x()))}; }),
       define(Op::tanh, "tanh", 1, [](X x) { return std::tanh(x[0]); },
              [](B b) { return Tensors{b.g * (1 - b.y * b.y)}; }),
+      define(Op::erf, "erf", 1, [](X x) { return std::erf(x[0]); },
+             [](B b) {
+               return Tensors{b.g * (apply(Op::exp, -(b.x() * b.x())) * (2 * std::numbers::inv_sqrtpi))};
+             }),
       define(Op::sigmoid, "sigmoid", 1, [](X x) { return 1 / (1 + std::exp(-x[0])); },
              [](B b) { return Tensors{b.g * (b.y * (1 - b.y))}; }),
       define(Op::detach, "detach", 1, [](X x) { return x[0]; }),

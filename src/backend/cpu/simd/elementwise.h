@@ -1,6 +1,8 @@
 // The flat loops of the vector interpreter: one line for each element-wise primitive.
 #pragma once
 
+#include <numbers>
+
 #include "backend/cpu/simd/vectors.h"
 #include "backend/cpu/vector_program.h"
 #include "graph/ops.h"
@@ -83,6 +85,22 @@ HWY_INLINE Floats tanh(Floats x) {
   return hn::IfThenElse(hn::IsNaN(x), x, y);
 }
 
+// Abramowitz and Stegun's 7.1.26 is good to 1.5e-7, which near 0 is too large a share of the result.
+// There the Taylor series takes over.
+HWY_INLINE Floats erf(Floats x) {
+  const Floats square = x * x;
+  Floats series = splat(-1.0F / 1320);
+  for (const float term : {1.0F / 216, -1.0F / 42, 1.0F / 10, -1.0F / 3, 1.0F})
+    series = hn::MulAdd(series, square, splat(term));
+  const Floats t = splat(1) / hn::MulAdd(hn::Abs(x), splat(0.3275911F), splat(1));
+  Floats tail = splat(1.061405429F);
+  for (const float term : {-1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F})
+    tail = hn::MulAdd(tail, t, splat(term));
+  const Floats far = hn::NegMulAdd(tail * t, exp_bounded(hn::Neg(square)), splat(1));
+  return hn::IfThenElse(square < splat(0.25F), series * x * splat(2 * std::numbers::inv_sqrtpi_v<float>),
+                        hn::CopySign(far, x));
+}
+
 HWY_INLINE void multiply_add(const FlatLoop& loop) {
   map(loop, [](Floats a, Floats b, Floats c) HWY_ATTR { return hn::MulAdd(a, b, c); });
 }
@@ -107,6 +125,7 @@ HWY_INLINE bool run_elementwise(Op op, const FlatLoop& loop) {
     case Op::sqrt:     map(loop, [](V a, V, V) HWY_ATTR { return hn::Sqrt(a); }); break;
     case Op::exp:      map(loop, [](V a, V, V) HWY_ATTR { return exp(a); }); break;
     case Op::tanh:     map(loop, [](V a, V, V) HWY_ATTR { return tanh(a); }); break;
+    case Op::erf:      map(loop, [](V a, V, V) HWY_ATTR { return erf(a); }); break;
     case Op::sigmoid:  map(loop, [](V a, V, V) HWY_ATTR { return sigmoid(a); }); break;
     case Op::detach:
     case Op::broadcast: map(loop, [](V a, V, V) HWY_ATTR { return a; }); break;

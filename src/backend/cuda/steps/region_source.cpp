@@ -59,6 +59,7 @@ std::string_view formula_of(Op op) {
     case Op::sin: return "sinf({0})";
     case Op::cos: return "cosf({0})";
     case Op::tanh: return "tanhf({0})";
+    case Op::erf: return "erff({0})";
     case Op::sigmoid: return "1 / (1 + expf(-{0}))";
     case Op::to_index: return "{0} >= 0 && {0} < {3} ? floorf({0}) : -1.0F";
     case Op::mask: return "{1} <= widen({4}) && widen({4}) <= {2} ? {0} : {3}";

@@ -1,0 +1,105 @@
+// The tokenizers of imported models. Each gives the ids that its model learned from, so unlike our
+// own they may lose some of a text.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+namespace headway {
+
+using TokenId = int32_t;
+
+// The bytes of a text that a token stands for.
+struct Extent {
+  size_t begin = 0;
+  size_t end = 0;
+};
+
+// All that is stored of one (docs/formats.md).
+struct Vocabulary {
+  std::string method{};               // "byte-pairs", "word-pieces" or "unigram"
+  std::vector<std::string> tokens{};  // by id, in the method's own spelling
+  std::vector<TokenId> special{};     // found in a text before anything else is done to it
+  TokenId end = -1;                   // each of these four is -1 if there is none
+  TokenId start = -1;
+  TokenId mask = -1;
+  TokenId unknown = -1;
+
+  std::vector<std::pair<TokenId, TokenId>> merges{};  // of byte pairs; the first is made first
+
+  bool lowers_case = false;  // of word pieces
+  bool strips_accents = false;
+  bool splits_ideographs = true;
+
+  std::vector<double> scores{};  // of unigrams: log-probabilities
+  std::string character_map{};   // SentencePiece's table of replacements, in base 64
+};
+
+// Is told of each token in turn.
+using TakeToken = std::function<void(TokenId, Extent)>;
+
+class TokenIndex {
+ public:
+  // Keeps views of the tokens.
+  explicit TokenIndex(const std::vector<std::string>& tokens) {
+    for (const std::string& token : tokens) {
+      ids_.emplace(token, static_cast<TokenId>(&token - tokens.data()));
+      longest_ = std::max(longest_, token.size());
+    }
+  }
+
+  // -1 if there is none.
+  [[nodiscard]] TokenId find(std::string_view token) const {
+    const auto found = ids_.find(token);
+    return found == ids_.end() ? -1 : found->second;
+  }
+  [[nodiscard]] size_t longest() const { return longest_; }
+
+ private:
+  std::unordered_map<std::string_view, TokenId> ids_;
+  size_t longest_ = 0;
+};
+
+class Segmenter {
+ public:
+  virtual ~Segmenter() = default;
+
+  // `text` is valid UTF-8, and has no special token in it.
+  virtual void split(std::string_view text, const TakeToken& take) const = 0;
+  // The bytes that a token adds to a text.
+  [[nodiscard]] virtual std::string spell(const std::string& token) const = 0;
+};
+
+// Each keeps a reference to `vocabulary`, and throws if that cannot work.
+std::unique_ptr<Segmenter> make_byte_pairs(const Vocabulary& vocabulary);
+std::unique_ptr<Segmenter> make_word_pieces(const Vocabulary& vocabulary);
+std::unique_ptr<Segmenter> make_unigrams(const Vocabulary& vocabulary);
+
+constexpr const char* kImportedFormat = "headway-imported";
+
+class ImportedTokenizer {
+ public:
+  explicit ImportedTokenizer(Vocabulary vocabulary);
+  ImportedTokenizer(const ImportedTokenizer&) = delete;
+  ImportedTokenizer& operator=(const ImportedTokenizer&) = delete;
+  ~ImportedTokenizer() = default;
+
+  [[nodiscard]] const Vocabulary& vocabulary() const { return vocabulary_; }
+  void encode(std::string_view text, const TakeToken& take) const;
+  // By id. Special tokens have none.
+  [[nodiscard]] std::vector<std::string> pieces() const;
+
+ private:
+  Vocabulary vocabulary_;
+  std::unique_ptr<Segmenter> segmenter_;
+};
+
+std::string to_json(const Vocabulary& vocabulary);
+Vocabulary parse_vocabulary(const std::string& json_text, const std::string& name);
+
+}  // namespace headway
