@@ -88,7 +88,11 @@ PlannedRace plan_race(const CompareOptions& options, const std::shared_ptr<Backe
   Race race = terms_of(options);
   // Faults in the entrants should not wait until the data has been read.
   std::vector<std::string> unheard;
-  for (const Candidate& candidate : list_candidates(options, {}, unheard))
+  const std::vector<Candidate> unsized = list_candidates(options, {}, unheard);
+  if (race.kind == ModelKind::language && options.train.objective.empty() &&
+      is_encoder(lower(unsized[0].architecture, kNominalSizes, Mode::inference)))
+    race.kind = ModelKind::encoder;
+  for (const Candidate& candidate : unsized)
     check_architecture_suits(candidate.architecture, kNominalSizes, race.kind);
   std::unique_ptr<Material> material = read_material(race, options, observer);
   std::vector<Candidate> candidates = list_candidates(options, material->settings(), race.notes);

@@ -16,7 +16,6 @@ constexpr const char* kVersion = "1";
 constexpr const char* kVersionKey = "format_version";
 constexpr const char* kChecksumKey = "headway_checksum";
 constexpr int64_t kBlockFloats = 1 << 16;
-constexpr uint64_t kLargestHeader = 100'000'000;
 
 std::vector<int64_t> declared_dims(const Input& tensor) {
   return {tensor.shape.dims.end() - tensor.rank, tensor.shape.dims.end()};
@@ -87,62 +86,21 @@ void save_tensors(const fs::path& path, Workspace& workspace, const std::vector<
   file.commit();
 }
 
-TensorFile::TensorFile(const fs::path& path) : file_(File::open(path)) {
-  try {
-    read_header();
-  } catch (const nlohmann::json::exception&) {
-    refuse_damaged("its header is not valid safetensors JSON");
-  }
-  if (!metadata_.contains(kVersionKey))
+TensorFile::TensorFile(const fs::path& path) : file_(File::open(path)), header_(read_tensor_header(file_)) {
+  if (!header_.metadata.contains(kVersionKey))
     refuse("{} was not written by Headway, or has been edited", path.string());
-  if (metadata_[kVersionKey] != kVersion) {
+  if (header_.metadata[kVersionKey] != kVersion) {
     refuse("{} has format version {}, and this Headway reads version {}; upgrade Headway",
-           path.string(), metadata_[kVersionKey], kVersion);
+           path.string(), header_.metadata[kVersionKey], kVersion);
   }
   verify();
 }
 
-void TensorFile::refuse_damaged(std::string_view why) const {
-  refuse("{} is damaged: {}; restore it from a copy", file_.path().string(), why);
-}
-
-void TensorFile::read_header() {
-  uint64_t length = 0;
-  const uint64_t size = file_.size();
-  if (file_.read_at(0, reinterpret_cast<char*>(&length), sizeof length) < sizeof length ||
-      length > std::min(kLargestHeader, size - sizeof length)) {
-    refuse_damaged("it is truncated within its header, or is no safetensors file");
-  }
-  std::string text(length, '\0');
-  file_.read_at(sizeof length, text.data(), length);
-  const uint64_t start = sizeof length + length;
-  uint64_t total = start;
-  const auto header = nlohmann::json::parse(text);
-  for (const auto& [name, value] : header.items()) {
-    if (name == "__metadata__") {
-      metadata_ = value.get<Metadata>();
-      continue;
-    }
-    const auto [begin, end] = value.at("data_offsets").get<std::array<uint64_t, 2>>();
-    const Entry entry{value.at("shape").get<std::vector<int64_t>>(), start + begin, end - begin};
-    double bytes = sizeof(float);
-    for (const int64_t dim : entry.dims) bytes *= static_cast<double>(dim);
-    if (value.at("dtype") != "F32" || end < begin || bytes != static_cast<double>(entry.bytes)) {
-      refuse_damaged(fmt::format("the type, shape and size of {} disagree", name));
-    }
-    if (end > size - start)
-      refuse_damaged(fmt::format("it is truncated before the end of {}", name));
-    total += entry.bytes;
-    entries_[name] = entry;
-  }
-  if (total != size)
-    refuse_damaged(fmt::format("it has {} bytes, but its header describes {}", size, total));
-}
-
 void TensorFile::verify() const {
-  Hasher checksum = start_checksum(metadata_);
-  for (const auto& named : entries_) {
-    const Entry& entry = named.second;
+  Hasher checksum = start_checksum(header_.metadata);
+  for (const auto& named : header_.entries) {
+    const TensorEntry& entry = named.second;
+    if (entry.type != "F32") refuse_damaged_tensors(file_, named.first + " is not float32");
     add_heading(checksum, named.first, entry.dims);
     in_blocks(static_cast<int64_t>(entry.bytes / sizeof(float)),
               [&](std::span<float> block, int64_t at) {
@@ -151,17 +109,17 @@ void TensorFile::verify() const {
                 checksum.add(bytes_of(block));
               });
   }
-  const auto stored = metadata_.find(kChecksumKey);
-  if (stored == metadata_.end() || stored->second != checksum.hex()) {
-    refuse_damaged("its checksum does not match, so it has been edited or corrupted");
+  const auto stored = header_.metadata.find(kChecksumKey);
+  if (stored == header_.metadata.end() || stored->second != checksum.hex()) {
+    refuse_damaged_tensors(file_, "its checksum does not match, so it has been edited or corrupted");
   }
 }
 
-const TensorFile::Entry& TensorFile::entry_for(const Input& tensor) const {
-  const auto found = entries_.find(tensor.name);
-  if (found == entries_.end())
+const TensorEntry& TensorFile::entry_for(const Input& tensor) const {
+  const auto found = header_.entries.find(tensor.name);
+  if (found == header_.entries.end())
     refuse("{} has no tensor {}, which the architecture needs", file_.path().string(), tensor.name);
-  const Entry& entry = found->second;
+  const TensorEntry& entry = found->second;
   if (entry.dims != declared_dims(tensor)) {
     refuse("{} holds {} with the shape {}, but the architecture and context need {}",
            file_.path().string(), tensor.name, entry.dims, declared_dims(tensor));
@@ -170,14 +128,14 @@ const TensorFile::Entry& TensorFile::entry_for(const Input& tensor) const {
 }
 
 std::vector<float> TensorFile::values(const Input& tensor) const {
-  const Entry& entry = entry_for(tensor);
+  const TensorEntry& entry = entry_for(tensor);
   std::vector<float> values(tensor.shape.size());
   file_.read_at(entry.offset, reinterpret_cast<char*>(values.data()), entry.bytes);
   return values;
 }
 
 void TensorFile::load(Workspace& workspace, const Input& tensor) const {
-  const Entry& entry = entry_for(tensor);
+  const TensorEntry& entry = entry_for(tensor);
   Buffer& buffer = workspace.buffer(tensor);
   in_blocks(tensor.shape.size(), [&](std::span<float> block, int64_t at) {
     file_.read_at(entry.offset + at * sizeof(float), reinterpret_cast<char*>(block.data()),

@@ -7,11 +7,9 @@
 #include <vector>
 
 #include "backend/workspace.h"
-#include "support/files.h"
+#include "model/safetensors.h"
 
 namespace headway {
-
-using Metadata = std::map<std::string, std::string>;
 
 using HostTensors = std::map<std::string, std::vector<float>>;
 
@@ -25,27 +23,18 @@ class TensorFile {
   // Throws if the file is cut short, has been edited, or comes from a newer Headway.
   explicit TensorFile(const fs::path& path);
 
-  [[nodiscard]] const Metadata& metadata() const { return metadata_; }
-  [[nodiscard]] bool contains(const std::string& name) const { return entries_.contains(name); }
+  [[nodiscard]] const Metadata& metadata() const { return header_.metadata; }
+  [[nodiscard]] bool contains(const std::string& name) const { return header_.entries.contains(name); }
   // Both throw if the tensor is absent or has another shape.
   void load(Workspace& workspace, const Input& tensor) const;
   [[nodiscard]] std::vector<float> values(const Input& tensor) const;
 
  private:
-  struct Entry {
-    std::vector<int64_t> dims;
-    uint64_t offset = 0;  // in the file
-    uint64_t bytes = 0;
-  };
-
-  [[nodiscard]] const Entry& entry_for(const Input& tensor) const;
-  void read_header();
+  [[nodiscard]] const TensorEntry& entry_for(const Input& tensor) const;
   void verify() const;
-  [[noreturn]] void refuse_damaged(std::string_view why) const;
 
   File file_;
-  Metadata metadata_;
-  std::map<std::string, Entry> entries_;
+  TensorHeader header_;
 };
 
 }  // namespace headway

@@ -130,6 +130,8 @@ RunSetup set_up_seed(const SearchOptions& options, const Terms& terms, const Bac
   TrainOptions train = options.train;
   train.seconds = 2 * terms.proxy_seconds;
   train.epochs = 0;
+  if (kind_wanted(train) == ModelKind::encoder)
+    refuse("a search does not take an encoder alone; race its variants with 'headway compare'");
   if (train.architecture.empty() && options.method == "par" &&
       kind_wanted(train) == ModelKind::language)
     train.architecture = "transformer-xl";

@@ -237,7 +237,8 @@ RunSetup set_up_pair_run(const TrainOptions& options, const Backend& backend,
     recipe.from = fs::absolute(options.from).string();
     recipe.from_competes =
         parent->model.kind == kind &&
-        (!data.held_out || parse_recipe(parent->training).data_fingerprint == data.fingerprint);
+        (!data.held_out || parse_recipe(parent->training).files.empty() ||
+         parse_recipe(parent->training).data_fingerprint == data.fingerprint);
   }
   return {std::move(model), recipe, {}, options.checkpoint_seconds, 0, corpus};
 }

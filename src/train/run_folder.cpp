@@ -93,7 +93,7 @@ void RunFolder::start(const Model& model, const std::string& training, Workspace
   for (const char* name : kRunFiles) fs::remove(path_ / name);
   metrics_ = File::append(path_ / kMetricsFile);
   save_weights(workspace, parameters);
-  save_checkpoint(workspace, parameters, state);
+  save_checkpoint(workspace, state.finished ? std::vector<Input>() : parameters, state);
   save_description(path_, model, training);
   fs::remove(path_ / kStartingMark);
 }

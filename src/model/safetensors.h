@@ -1,0 +1,31 @@
+// The header of a safetensors file, whoever wrote it.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "support/files.h"
+
+namespace headway {
+
+using Metadata = std::map<std::string, std::string>;
+
+struct TensorEntry {
+  std::string type;  // such as "F32"
+  std::vector<int64_t> dims;
+  uint64_t offset = 0;  // in the file
+  uint64_t bytes = 0;
+};
+
+struct TensorHeader {
+  Metadata metadata;
+  std::map<std::string, TensorEntry> entries;
+};
+
+// Throws unless every size fits its type and shape, and the tensors fill the file without overlap.
+TensorHeader read_tensor_header(const File& file);
+
+[[noreturn]] void refuse_damaged_tensors(const File& file, std::string_view why);
+
+}  // namespace headway
