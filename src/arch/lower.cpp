@@ -50,11 +50,14 @@ Graph lower(const Architecture& architecture, const Sizes& sizes, Mode mode) {
   const Value value = evaluator.value_of(*defined);
   const auto* const tensor = std::get_if<Tensor>(&value);
   const bool encodes = tensor != nullptr && tensor->shape().roles[kTime] == Role::padded_time;
-  const Shape per_token = encodes ? sequence_shape(sizes.batch, sizes.source_steps(), 1, Role::padded_time)
-                                  : sequence_shape(sizes.batch, sizes.context);
-  const Shape wanted = head != nullptr && tensor != nullptr ? per_token.with(kChannel, tensor->shape())
-                                                            : per_token.with(kChannel, sizes.vocab);
-  const Tensor logits = result_of(evaluator, *defined, wanted, "end with a projection to 'vocab' channels");
+  const Shape per_token =
+      encodes ? sequence_shape(sizes.batch, sizes.source_steps(), 1, Role::padded_time)
+              : sequence_shape(sizes.batch, sizes.context);
+  const Shape wanted = head != nullptr && tensor != nullptr
+                           ? per_token.with(kChannel, tensor->shape())
+                           : per_token.with(kChannel, sizes.vocab);
+  const Tensor logits =
+      result_of(evaluator, *defined, wanted, "end with a projection to 'vocab' channels");
   graph.set_output(kLogitsOutput, logits);
   if (has_input(prune(graph), kTargetsInput)) {
     refuse_at(defined->place,

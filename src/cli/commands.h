@@ -10,6 +10,8 @@
 #include "compare/compare.h"
 #include "decode/beam.h"
 #include "decode/generate.h"
+#include "downstream/finetune.h"
+#include "importer/import.h"
 #include "search/search.h"
 
 namespace headway::cli {
@@ -31,6 +33,29 @@ struct Common {
       const std::shared_ptr<const Cluster>& cluster = {}) const;
 };
 
+// Of `eval` on a labelled file.
+struct TaskFlags {
+  downstream::ColumnOptions columns;
+  std::string form;  // a template
+  std::optional<int64_t> shots;
+  std::string examples;
+  std::string method;  // "likelihood" or "generate"
+  std::optional<int64_t> limit;
+  std::optional<uint64_t> seed;
+  std::string baseline;
+
+  [[nodiscard]] bool is_prompted() const { return !form.empty() || shots || !examples.empty() || !method.empty(); }
+  [[nodiscard]] bool is_asked_for() const {
+    return is_prompted() || limit || !baseline.empty() || !columns.task.empty() || !columns.label.empty() || !columns.answer.empty() || !columns.texts.empty() || !columns.choices.empty();
+  }
+};
+
+struct PredictFlags {
+  std::string model;
+  std::string input = "-";
+  downstream::ColumnOptions columns;
+};
+
 struct EvalFlags {
   std::string model;
   std::vector<std::string> files;
@@ -40,6 +65,7 @@ struct EvalFlags {
   std::optional<int64_t> context;
   int64_t stride = 0;
   std::optional<int64_t> batch;
+  TaskFlags task;
 };
 
 struct GenerateFlags {
@@ -84,6 +110,7 @@ struct TranslateFlags {
   int64_t batch = 32;
   std::string prefix;
   std::string prefix_file;
+  std::string source_prefix;
 };
 
 struct ScoreFlags {
@@ -113,6 +140,10 @@ int run_worker(const WorkerFlags& flags, const Common& common);
 int run_search_report(const fs::path& folder, const fs::path& page, const Common& common);
 int run_report(const ReportFlags& flags, const Common& common);
 int run_eval(const EvalFlags& flags, const Common& common);
+int run_task_eval(StoredModel stored, const EvalFlags& flags, const Common& common);
+int run_finetune(const downstream::FinetuneOptions& options, const Common& common);
+int run_predict(const PredictFlags& flags, const Common& common);
+int run_import(const ImportOptions& options, const Common& common);
 int run_generate(GenerateFlags flags, const Common& common);
 // Also parses.
 int run_translate(const TranslateFlags& flags, ModelKind kind, const Common& common);
@@ -122,6 +153,11 @@ int run_selftest(bool brief, const Common& common);
 int run_arch_list(const Common& common);
 int run_arch_show(const ShapeFlags& flags, const Common& common);
 int run_arch_check(const ShapeFlags& flags, const Common& common);
+
+// Prints how a run ended, and gives the exit status.
+int report_training(const TrainResult& result, const TrainOptions& options, const Common& common);
+// A command that suits such a model.
+std::string example_use(ModelKind kind, const fs::path& model);
 
 // The version, and the back ends that are built in.
 std::string describe_build();

@@ -1,110 +1,10 @@
-// Every flag of every command.
-#include <CLI/CLI.hpp>
-#include <charconv>
-
-#include "cli/commands.h"
+// The commands and their flags; those for labelled files are in task_flags.cpp.
 #include "cli/console.h"
-#include "support/fail.h"
-#include "support/words.h"
+#include "cli/flag_kinds.h"
 #include "train/defaults.h"
 
 namespace headway::cli {
 namespace {
-
-constexpr int64_t kLargestSize = 1 << 24;
-constexpr int64_t kLargestCount = 1'000'000'000'000;
-
-// CLI11's own conversion reads 010 as octal, and lets a negative number wrap round.
-template <typename Target>
-CLI::Option* add_integer(CLI::App& app, const std::string& name, Target& target, int64_t lowest,
-                         int64_t highest, const std::string& help) {
-  const auto parse = [=, &target](const std::string& text) {
-    int64_t value = 0;
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-    if (error != std::errc() || end != text.data() + text.size() || value < lowest ||
-        value > highest) {
-      refuse("{} must be a whole number from {} to {}, not '{}'", name, lowest, highest, text);
-    }
-    target = static_cast<Target>(value);
-  };
-  return app.add_option_function<std::string>(name, parse, help)->type_name("N");
-}
-
-template <typename Target>
-CLI::Option* add_real(CLI::App& app, const std::string& name, Target& target,
-                      const std::string& help) {
-  return app
-      .add_option_function<double>(
-          name, [&target](double value) { target = value; }, help)
-      ->type_name("X");
-}
-
-template <typename Target>
-CLI::Option* add_text(CLI::App& app, const std::string& name, Target& target,
-                      const std::string& type, const std::string& help) {
-  return app
-      .add_option_function<std::string>(
-          name, [&target](const std::string& text) { target = text; }, help)
-      ->type_name(type);
-}
-
-// A flag that may be repeated, with one value each time.
-void add_list(CLI::App& app, const std::string& name, std::vector<std::string>& target,
-              const std::string& type, const std::string& help) {
-  app.add_option_function<std::string>(
-         name, [&target](const std::string& text) { target.push_back(text); }, help)
-      ->type_name(type)
-      ->trigger_on_parse();
-}
-
-void add_duration(CLI::App& app, const std::string& name, const std::string& help,
-                  const std::function<void(double)>& set) {
-  app.add_option_function<std::string>(
-         name, [set](const std::string& text) { set(parse_duration(text)); }, help)
-      ->type_name("TIME");
-}
-
-void add_seed(CLI::App& app, std::optional<uint64_t>& seed, const std::string& help) {
-  add_integer(app, "--seed", seed, 0, std::numeric_limits<int64_t>::max(), help);
-}
-
-void add_settings(CLI::App& app, std::vector<std::string>& settings) {
-  add_list(app, "--set", settings, "KEY=VALUE", "Change a setting, such as width=256; repeatable");
-}
-
-void add_optimizer(CLI::App& app, std::optional<std::string>& name) {
-  add_text(app, "--optimizer", name, "NAME",
-           "adamw, muon, adafactor, lamb, adagrad or rowwise [the architecture's]");
-}
-
-void add_precision(CLI::App& app, std::optional<Precision>& precision) {
-  app.add_option_function<std::string>(
-         "--precision",
-         [&precision](const std::string& name) { precision = parse_precision(name); },
-         "Of the products in training: float32 or bfloat16 [the faster]")
-      ->type_name("NAME");
-}
-
-template <typename Folder>
-void add_text_flags(CLI::App& app, std::vector<std::string>& fields, Folder& cache_folder) {
-  add_list(app, "--text-field", fields, "NAME",
-           "The JSON Lines field with the text; repeatable [text]");
-  add_text(app, "--cache-dir", cache_folder, "DIR",
-           "Where token ids and kernels are cached [~/.cache/headway]");
-}
-
-CLI::App& add_command(CLI::App& parent, const std::string& name, const std::string& help,
-                      const std::string& example, Common& common) {
-  CLI::App& app = *parent.add_subcommand(name, help);
-  app.footer("Example:\n  " + example);
-  app.add_flag("--json", common.json, "Print the result as one JSON object")->group("General");
-  add_text(app, "--device", common.device, "NAME",
-           "auto, cpu, cuda, or the slow float64 reference [auto]")
-      ->group("General");
-  add_integer(app, "--threads", common.threads, 1, 1024, "Threads [all that the process may use]")
-      ->group("General");
-  return app;
-}
 
 void add_pair_flags(CLI::App& app, TrainOptions& o) {
   app.option_defaults()->group("Translation and parsing, in place of FILE");
@@ -148,7 +48,8 @@ void add_train_flags(CLI::App& app, TrainOptions& o, std::vector<std::string>* e
            "bpe, bytes, chars, words, or a tokenizer file [bpe]");
   add_integer(app, "--vocab", o.vocab, 1, kLargestSize, "The most tokens to learn [chosen]");
   add_text(app, "--objective", o.objective, "NAME",
-           "next token, masked tokens for an encoder, or hidden spans for an encoder and decoder [next; for an encoder, masked]")
+           "next token, masked tokens for an encoder, or hidden spans for an encoder and decoder "
+           "[next; for an encoder, masked]")
       ->check(CLI::IsMember({"next", "spans", "masked"}));
   add_pair_flags(app, o);
 
@@ -163,41 +64,10 @@ void add_train_flags(CLI::App& app, TrainOptions& o, std::vector<std::string>* e
   add_settings(app, o.settings);
   add_integer(app, "--context", o.context, 1, kLargestSize, "Tokens in a sequence [chosen]");
 
-  app.option_defaults()->group("Optimisation");
-  add_integer(app, "--batch", o.batch, 1, kLargestSize, "Sequences in a step [chosen]");
-  add_integer(app, "--accumulate", o.micro_batches, 1, kLargestSize,
-              "Split each batch into N parts, to save memory [1]");
-  add_precision(app, o.precision);
-  add_optimizer(app, o.optimizer);
-  add_list(app, "--group", o.groups, "PATTERN=NAME[:X]",
-           "The optimiser, and the factor on --lr, of the parameters that match; repeatable");
-  add_real(app, "--lr", o.rate, "The peak learning rate [the architecture's]");
-  add_text(app, "--schedule", o.decay, "NAME",
-           "linear, trapezoid, cosine, inverse-root or primer [the architecture's]");
-  add_integer(app, "--warmup", o.warmup_steps, 0, kLargestCount,
-              "Warm-up steps [the architecture's share of the budget]");
-  add_real(app, "--final-lr-share", o.final_rate_share,
-           "Where the decay ends, as a share of --lr [0]");
-  add_real(app, "--beta1", o.beta1, "The first beta, and Muon's momentum [the optimiser's]");
-  add_real(app, "--beta2", o.beta2, "The second beta [the optimiser's]");
-  add_real(app, "--weight-decay", o.weight_decay, "Of matrices and tables [the architecture's]");
-  add_real(app, "--clip", o.clip, "The largest gradient norm; 0 for no limit [the optimiser's]");
+  add_optimisation_flags(app, o);
   add_integer(app, "--passage", o.passage, 0, kLargestSize,
               "Windows that a row reads in order; 0 for its whole share [1; with a memory, 8]");
-  add_seed(app, o.seed, "For the weights, the data order and dropout [1]");
-
-  app.option_defaults()->group("Validation and checkpoints");
-  add_integer(app, "--valid-every", o.validate_every, 1, kLargestCount,
-              "Steps between validations [chosen]");
-  add_integer(
-      app, "--patience", o.patience, 0, kLargestCount,
-      fmt::format("Worse validations before an early stop; 0 for never [{}]", race ? 0 : 3));
-  add_duration(app, "--checkpoint-every", "The longest time between checkpoints, up to 5m [2m]",
-               [&o](double seconds) {
-                 if (seconds > 300)
-                   refuse("checkpoints are at most 5m apart; lower --checkpoint-every");
-                 o.checkpoint_seconds = seconds;
-               });
+  add_validation_flags(app, o, race ? 0 : 3);
 }
 
 void add_translate_flags(CLI::App& app, TranslateFlags& flags) {
@@ -216,6 +86,7 @@ void add_translate_flags(CLI::App& app, TranslateFlags& flags) {
   add_text(app, "--prefix-file", flags.prefix_file, "FILE",
            "The start of each output, line by line")
       ->excludes(same);
+  add_text(app, "--source-prefix", flags.source_prefix, "TEXT", "Put this before every sentence, as T5 needs: 'translate English to German:'");
 }
 
 void add_compare_flags(CLI::App& app, CompareOptions& o) {
@@ -302,6 +173,7 @@ void add_eval_flags(CLI::App& app, EvalFlags& flags) {
               "Tokens scored in each window; fewer is slower but fairer [the context]");
   add_integer(app, "--batch", flags.batch, 1, kLargestSize,
               "Windows at once; does not change the result");
+  add_task_flags(app, flags.task);
 }
 
 void add_generate_flags(CLI::App& app, GenerateFlags& flags) {
@@ -383,6 +255,44 @@ void check_command(CLI::App& app, std::string_view typed) {
 
 }  // namespace
 
+void add_optimisation_flags(CLI::App& app, TrainOptions& o) {
+  app.option_defaults()->group("Optimisation");
+  add_integer(app, "--batch", o.batch, 1, kLargestSize, "Sequences in a step [chosen]");
+  add_integer(app, "--accumulate", o.micro_batches, 1, kLargestSize,
+              "Split each batch into N parts, to save memory [1]");
+  add_precision(app, o.precision);
+  add_optimizer(app, o.optimizer);
+  add_list(app, "--group", o.groups, "PATTERN=NAME[:X]",
+           "The optimiser, and the factor on --lr, of the parameters that match; repeatable");
+  add_real(app, "--lr", o.rate, "The peak learning rate [the architecture's]");
+  add_text(app, "--schedule", o.decay, "NAME",
+           "linear, trapezoid, cosine, inverse-root or primer [the architecture's]");
+  add_integer(app, "--warmup", o.warmup_steps, 0, kLargestCount,
+              "Warm-up steps [the architecture's share of the budget]");
+  add_real(app, "--final-lr-share", o.final_rate_share,
+           "Where the decay ends, as a share of --lr [0]");
+  add_real(app, "--beta1", o.beta1, "The first beta, and Muon's momentum [the optimiser's]");
+  add_real(app, "--beta2", o.beta2, "The second beta [the optimiser's]");
+  add_real(app, "--weight-decay", o.weight_decay, "Of matrices and tables [the architecture's]");
+  add_real(app, "--clip", o.clip, "The largest gradient norm; 0 for no limit [the optimiser's]");
+  add_seed(app, o.seed, "For the weights, the data order and dropout [1]");
+}
+
+void add_validation_flags(CLI::App& app, TrainOptions& o, int usual_patience) {
+  app.option_defaults()->group("Validation and checkpoints");
+  add_integer(app, "--valid-every", o.validate_every, 1, kLargestCount,
+              "Steps between validations [chosen]");
+  add_integer(
+      app, "--patience", o.patience, 0, kLargestCount,
+      fmt::format("Worse validations before an early stop; 0 for never [{}]", usual_patience));
+  add_duration(app, "--checkpoint-every", "The longest time between checkpoints, up to 5m [2m]",
+               [&o](double seconds) {
+                 if (seconds > 300)
+                   refuse("checkpoints are at most 5m apart; lower --checkpoint-every");
+                 o.checkpoint_seconds = seconds;
+               });
+}
+
 int run_command_line(int count, const char* const* arguments) {
   CLI::App app("Headway trains small Transformers on your own text, and runs them.", "headway");
   app.set_version_flag("--version", describe_build);
@@ -397,6 +307,9 @@ int run_command_line(int count, const char* const* arguments) {
   EvalFlags eval;
   GenerateFlags generate;
   TranslateFlags translate;
+  downstream::FinetuneOptions finetune;
+  PredictFlags predict;
+  ImportOptions import;
   ScoreFlags score;
   BenchFlags bench;
   ShapeFlags shape;
@@ -423,7 +336,7 @@ int run_command_line(int count, const char* const* arguments) {
       trainer, "--average", train.average, 1, kMostAveraged,
       "The model is the mean of the weights at the last N validations [the architecture's]");
   dry->excludes("--resume");
-  add_eval_flags(command(app, "eval", "Score a model on text", "headway eval model test.txt",
+  add_eval_flags(command(app, "eval", "Score a model on text, or on a task", "headway eval model test.txt",
                          [&] { return run_eval(eval, common); }),
                  eval);
   add_generate_flags(command(app, "generate", "Continue a prompt",
@@ -439,6 +352,12 @@ int run_command_line(int count, const char* const* arguments) {
                               "headway parse model < words.txt > output.ptb",
                               [&] { return run_translate(translate, ModelKind::parser, common); }),
                       translate);
+  add_finetune_flags(command(app, "finetune", "Teach a model the task in a labelled file",
+      "headway finetune bert --train reviews.csv --out judge", [&] { return run_finetune(finetune, common); }), finetune);
+  add_predict_flags(command(app, "predict", "Label a file with a fine-tuned model",
+      "headway predict judge new.csv > labelled.csv", [&] { return run_predict(predict, common); }), predict);
+  add_import_flags(command(app, "import", "Make a model of a Hugging Face folder",
+      "headway import downloads/gpt2 --out gpt2", [&] { return run_import(import, common); }), import);
   add_compare_flags(
       command(app, "compare", "Race architectures to the same quality",
               "headway compare book.txt --arch vanilla --arch primer-ez --time 30s --out race",

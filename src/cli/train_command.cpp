@@ -31,24 +31,23 @@ nlohmann::ordered_json summary_json(const TrainResult& result, const fs::path& o
       {"peak_memory_bytes", peak_memory()},
       {"gauges", state.gauges},
       {"out", out.string()}};
-  if (learns_from_pairs(result.kind)) summary[quality_key(result.kind)] = state.best.quality;
+  if (does_task(result.kind)) summary.erase("valid_bits_per_byte");
+  if (learns_from_pairs(result.kind) || does_task(result.kind)) summary[quality_key(result.kind)] = state.best.quality;
   return summary;
 }
 
 std::string summary_text(const TrainResult& result, const fs::path& out) {
   const RunState& state = result.state;
   const Times& times = state.times;
-  constexpr std::array kUses = {"generate", "translate", "parse", "eval"};  // by kind
   return fmt::format(
-      "Trained for {} steps, {} tokens, in {} (preparing {}, validating {}, saving {}; {} in "
+      "Trained for {} steps, {} {}, in {} (preparing {}, validating {}, saving {}; {} in "
       "all).\n"
       "Validation loss {:.4f}, {}, with the weights of step {}.\n"
-      "Try it: headway {} {}{}\n",
-      state.step, format_count(static_cast<double>(result.tokens)), format_duration(times.train),
+      "Try it: {}\n",
+      state.step, format_count(static_cast<double>(result.tokens)), does_task(result.kind) ? "targets" : "tokens", format_duration(times.train),
       format_duration(times.prepare), format_duration(times.validate), format_duration(times.save),
       format_duration(times.total()), state.best.loss(), describe_quality(state.best, result.kind),
-      state.best_step, kUses.at(static_cast<size_t>(result.kind)), out.string(),
-      result.kind == ModelKind::denoiser ? " FILE" : "");
+      state.best_step, example_use(result.kind, out));
 }
 
 }  // namespace
@@ -81,22 +80,32 @@ int run_dry(const TrainOptions& options, const Common& common) {
   return 0;
 }
 
+std::string example_use(ModelKind kind, const fs::path& model) {
+  if (does_task(kind)) return fmt::format("headway predict {} FILE", model.string());
+  if (kind == ModelKind::encoder) return fmt::format("headway finetune {} --train FILE --out DIR", model.string());
+  constexpr std::array kUses = {"generate", "translate", "parse", "eval"};  // by kind
+  return fmt::format("headway {} {}{}", kUses.at(static_cast<size_t>(kind)), model.string(), kind == ModelKind::denoiser ? " FILE" : "");
+}
+
 int run_train(const TrainOptions& options, const Common& common) {
   if (options.out.empty()) refuse("--out is required; see --help");
   ConsoleObserver observer;
-  const TrainResult result = train(options, common.backend(ranks()), observer, *ranks());
+  return report_training(train(options, common.backend(ranks()), observer, *ranks()), options, common);
+}
+
+int report_training(const TrainResult& result, const TrainOptions& options, const Common& common) {
   const RunState& state = result.state;
   if (!state.finished) {
     print_note("interrupted",
                fmt::format("saved at step {}; continue with{}", state.step,
-                           reads_a_pipe(options)
+                           reads_a_pipe(options) || does_task(result.kind)
                                ? " the same command and --resume"
                                : ": headway train --resume --out " + options.out.string()));
   } else if (state.stop_reason == "early") {
     print_note("early stop",
                "the text is used up and validation is getting worse; more text or more dropout "
                "would help");
-  } else if (state.stop_reason == "epochs" && !options.epochs) {
+  } else if (state.stop_reason == "epochs" && !options.epochs && !does_task(result.kind)) {
     print_note(
         "early stop",
         "reading this text more often would help little, but more text would; --epochs 0 lifts "

@@ -21,7 +21,8 @@ class LineWriter {
         translator_(model, workspace, flags.beam, flags.batch),
         numbered_(flags.numbered),
         json_(json),
-        prefix_(flags.prefix) {
+        prefix_(flags.prefix), source_prefix_(flags.source_prefix) {
+    if (valid_utf8_length(source_prefix_) < source_prefix_.size()) refuse("--source-prefix is not valid UTF-8");
     if (prefix_.find_first_of("\r\n") != std::string::npos) refuse("--prefix must be one line");
     if (valid_utf8_length(prefix_) < prefix_.size()) refuse("--prefix is not valid UTF-8");
     if (flags.prefix_file == "-" && flags.input == "-")
@@ -39,7 +40,7 @@ class LineWriter {
       prefixes[i] = prefixes_->lines[done_ + i];
     }
     std::string text;
-    for (const Translation& translation : translator_.translate(lines, prefixes))
+    for (const Translation& translation : translator_.translate(lines, prefixes, source_prefix_))
       add(++done_, translation, text);
     print_result(text);
   }
@@ -99,6 +100,7 @@ class LineWriter {
   bool numbered_;
   bool json_;
   std::string prefix_;
+  std::string source_prefix_;
   std::optional<Lines> prefixes_;
   size_t done_ = 0;
   bool warned_of_form_ = false;

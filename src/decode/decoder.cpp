@@ -5,12 +5,13 @@
 
 #include "compile/decoding_step.h"
 #include "compile/hoisting.h"
+#include "decode/sampling.h"
 #include "text/batches.h"
 
 namespace headway {
 namespace {
 
-constexpr int64_t kPrefillTokens = 24;
+constexpr int64_t kJudgedTokens = 8;
 
 Graph without_outputs(Graph graph) {
   graph.clear_outputs();
@@ -19,17 +20,19 @@ Graph without_outputs(Graph graph) {
 
 }  // namespace
 
-Decoder::Decoder(const Architecture& architecture, const Sizes& sizes, Workspace& workspace)
-    : graph_(keep_output(lower(architecture, sizes, Mode::inference), kLogitsOutput, true)),
+Plan Decoder::plan(Graph graph) const {
+  Plan made = make_plan(workspace_.tune(std::move(graph)));
+  made.steady_weights = true;
+  return made;
+}
+
+Decoder::Decoder(const Architecture& architecture, const Sizes& sizes, Workspace& workspace, int64_t chunk)
+    : workspace_(workspace), graph_(keep_output(lower(architecture, sizes, Mode::inference), kLogitsOutput, true)),
       context_(sizes.context),
-      chunk_(std::min(context_, kPrefillTokens)) {
-  const auto plan = [&](Graph graph) {
-    Plan made = make_plan(workspace.tune(std::move(graph)));
-    made.steady_weights = true;
-    return made;
-  };
+      chunk_(std::min(context_, chunk)) {
   const Hoisted hoisted =
       hoist(keep_output(graph_, kLogitsOutput, false), "decoder/", {kMemoryPrefix, kPastInput});
+  unsteady_ = hoisted.rest;
   const Plan prepare = plan(hoisted.prepare);
   const Plan prefill = plan(without_outputs(derive_decoding_step(hoisted.rest, chunk_)));
   const Plan step = plan(derive_decoding_step(hoisted.rest, 1));
@@ -86,6 +89,32 @@ std::span<const float> Decoder::feed(std::span<const TokenId> tokens) {
   ++cached_;
   step_.read(kLogitsOutput, logits_);
   return logits_;
+}
+
+std::vector<float> Decoder::likelihoods(std::span<const TokenId> prompt, const std::vector<std::vector<TokenId>>& continuations) {
+  reset();
+  const std::span<const float> first = feed(prompt);
+  const double first_total = log_sum_exp(first);
+  const size_t chunk = std::min(context_, kJudgedTokens);
+  std::vector<float> logits(chunk * first.size());
+  std::vector<float> results;
+  for (const std::span<const TokenId> tokens : continuations) {
+    double sum = tokens.empty() ? 0 : first[tokens[0]] - first_total;
+    for (size_t done = 0; done + 1 < tokens.size(); done += chunk) {
+      if (!judge_) judge_ = workspace_.load(plan(derive_decoding_step(unsteady_, static_cast<int64_t>(chunk))));
+      const size_t count = std::min(chunk, tokens.size() - 1 - done);
+      cached_ = static_cast<int64_t>(window_.size() + done);
+      run(*judge_, tokens.subspan(done, count));
+      judge_->read(kLogitsOutput, logits);
+      for (size_t i = 0; i < count; ++i) {
+        const std::span row = std::span(logits).subspan(i * first.size(), first.size());
+        sum += row[tokens[done + i + 1]] - log_sum_exp(row);
+      }
+    }
+    results.push_back(static_cast<float>(sum));
+  }
+  cached_ = std::ssize(window_);
+  return results;
 }
 
 }  // namespace headway

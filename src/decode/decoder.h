@@ -2,6 +2,7 @@
 // again.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -14,8 +15,8 @@ namespace headway {
 class Decoder {
  public:
   // `sizes` has a batch of 1. Refuses a model that does not fit in memory. The caller fills in the
-  // weights of `graph()`.
-  Decoder(const Architecture& architecture, const Sizes& sizes, Workspace& workspace);
+  // weights of `graph()`. A prompt is read `chunk` tokens at a time. Keeps a reference to `workspace`.
+  Decoder(const Architecture& architecture, const Sizes& sizes, Workspace& workspace, int64_t chunk = 24);
 
   [[nodiscard]] const Graph& graph() const { return graph_; }
 
@@ -26,18 +27,27 @@ class Decoder {
 
   void reset();
 
+  // The log-probability of each continuation, from a fresh start. The prompt is read only once, and
+  // together with all but the last token of any continuation it must fit the context.
+  std::vector<float> likelihoods(std::span<const TokenId> prompt, const std::vector<std::vector<TokenId>>& continuations);
+
  private:
   void run(Program& program, std::span<const TokenId> tokens) const;
   // Shortens the window to the context, given how many of its tokens are new.
   void make_room(int64_t fed);
 
+  [[nodiscard]] Plan plan(Graph graph) const;
+
+  Workspace& workspace_;
   Graph graph_;
+  Graph unsteady_;  // what `prepare_` leaves to do
   int64_t context_;
   int64_t chunk_;
   Program prepare_;  // what is the same for every token of a segment
   Program prefill_;  // `chunk_` tokens at once, and no logits
   Program step_;
   Program remember_;  // a full pass that only moves a segment into the memory
+  std::optional<Program> judge_;  // a few tokens at once, with their logits
   bool prepared_ = false;
   int64_t past_ = 0;             // tokens before the window that the memory has seen
   std::vector<TokenId> window_;  // the tokens in the context

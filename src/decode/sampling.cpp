@@ -36,4 +36,11 @@ TokenId sample(std::span<const float> logits, std::span<const TokenId> allowed,
   return ids[std::upper_bound(running.begin(), last, draw * *last) - running.begin()];
 }
 
+double log_sum_exp(std::span<const float> values) {
+  const float most = std::ranges::max(values);
+  double total = 0;
+  for (const float value : values) total += std::exp(value - most);
+  return most + std::log(total);
+}
+
 }  // namespace headway

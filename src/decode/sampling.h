@@ -18,4 +18,6 @@ struct Sampling {
 TokenId sample(std::span<const float> logits, std::span<const TokenId> allowed,
                const Sampling& sampling, double draw);
 
+double log_sum_exp(std::span<const float> values);
+
 }  // namespace headway

@@ -15,12 +15,14 @@ using Names = std::vector<std::string>;
 using Places = std::vector<size_t>;
 
 // Each in order of preference.
-const Names kLabelNames = {"label", "labels", "gold_label", "class", "category", "target", "sentiment", "quality", "intent", "topic", "y"};
+const Names kLabelNames = {"label",     "labels",  "gold_label", "class", "category", "target",
+                           "sentiment", "quality", "intent",     "topic", "y"};
 const Names kAnswerNames = {"answers.text", "answer", "answers", "answer_text"};
 const Names kPassageNames = {"context", "passage", "paragraph", "text"};
-const Names kTextNames = {"text", "sentence", "review", "content", "message", "comment", "body", "tweet", "premise", "hypothesis",
-                          "question", "passage", "context", "sentence1", "sentence2", "text1", "text2", "text_a", "text_b",
-                          "#1 string", "#2 string"};
+const Names kTextNames = {"text",    "sentence",  "review",    "content",    "message",  "comment",
+                          "body",    "tweet",     "premise",   "hypothesis", "question", "passage",
+                          "context", "sentence1", "sentence2", "text1",      "text2",    "text_a",
+                          "text_b",  "#1 string", "#2 string"};
 
 std::optional<size_t> first_named(const Sheet& sheet, const Names& names) {
   for (const std::string& name : names) {
@@ -69,7 +71,10 @@ std::optional<size_t> detect_label(const Sheet& sheet, const Columns& columns) {
     const std::set<std::string> values = distinct_values(sheet, i);
     if (values.size() < 2 || values.size() > std::max<size_t>(sheet.rows.size() / 3, 2)) continue;
     if (values.contains(key_of(sheet.columns[i])))
-      refuse("{} seems to have no header, as its first row is like the rest; add a row that names the columns", sheet.file);
+      refuse(
+          "{} seems to have no header, as its first row is like the rest; add a row that names the "
+          "columns",
+          sheet.file);
     repeating.push_back(i);
   }
   return repeating.size() == 1 ? std::optional(repeating[0]) : std::nullopt;
@@ -86,31 +91,42 @@ Places detect_texts(const Sheet& sheet, const Columns& columns) {
     if (std::ranges::count(kTextNames, key_of(sheet.columns[i])) > 0) named.push_back(i);
     const auto has_words = [&](const Row& row) {
       const std::string text = join(row.cells[i]);
-      return trim(text).find(' ') != std::string::npos && std::ranges::any_of(code_points(text), [](char32_t c) { return major_category(c) == 'L'; });
+      return trim(text).find(' ') != std::string::npos &&
+             std::ranges::any_of(code_points(text),
+                                 [](char32_t c) { return major_category(c) == 'L'; });
     };
-    if (2 * std::ranges::count_if(sheet.rows, has_words) > std::ssize(sheet.rows)) wordy.push_back(i);
+    if (2 * std::ranges::count_if(sheet.rows, has_words) > std::ssize(sheet.rows))
+      wordy.push_back(i);
   }
   for (const Places& found : {named, wordy, rest.size() == 1 ? rest : Places()}) {
     if (found.size() == 1 || found.size() == 2) return found;
   }
-  refuse("{}: it is not clear which columns hold the text; name each with --text. The columns are {}", sheet.file, join(sheet.columns));
+  refuse(
+      "{}: it is not clear which columns hold the text; name each with --text. The columns are {}",
+      sheet.file, join(sheet.columns));
 }
 
 ModelKind detect_kind(const Sheet& sheet, const ColumnOptions& options, const Columns& columns) {
   if (!columns.choices.empty()) return ModelKind::chooser;
-  const bool asks = sheet.find("question") && first_named(sheet, kPassageNames) && first_named(sheet, kAnswerNames) &&
-                    !first_named(sheet, kLabelNames) && options.label.empty();
-  return asks || !options.answer.empty() || sheet.benchmark == "squad" ? ModelKind::answerer : ModelKind::classifier;
+  const bool asks = sheet.find("question") && first_named(sheet, kPassageNames) &&
+                    first_named(sheet, kAnswerNames) && !first_named(sheet, kLabelNames) &&
+                    options.label.empty();
+  return asks || !options.answer.empty() || sheet.benchmark == "squad" ? ModelKind::answerer
+                                                                       : ModelKind::classifier;
 }
 
-Places find_texts(const Sheet& sheet, const ColumnOptions& options, const Model& model, const Benchmark* benchmark) {
+Places find_texts(const Sheet& sheet, const ColumnOptions& options, const Model& model,
+                  const Benchmark* benchmark) {
   const auto all_there = [&](const Names& names) {
-    return !names.empty() && std::ranges::all_of(names, [&](const std::string& name) { return sheet.find(name).has_value(); });
+    return !names.empty() && std::ranges::all_of(names, [&](const std::string& name) {
+      return sheet.find(name).has_value();
+    });
   };
   if (!options.texts.empty()) return required(sheet, options.texts);
   if (all_there(model.columns)) return required(sheet, model.columns);
   // A copy of a benchmark may have other names for as many texts.
-  return benchmark != nullptr && all_there(benchmark->texts) ? required(sheet, benchmark->texts) : Places();
+  return benchmark != nullptr && all_there(benchmark->texts) ? required(sheet, benchmark->texts)
+                                                             : Places();
 }
 
 }  // namespace
@@ -118,55 +134,69 @@ Places find_texts(const Sheet& sheet, const ColumnOptions& options, const Model&
 Names likely_names(const ColumnOptions& options, const Model& model) {
   Names names = {options.label, options.answer};
   std::erase(names, "");
-  for (const Names& more : {kLabelNames, kAnswerNames, kTextNames, options.texts, options.choices, model.columns})
+  for (const Names& more :
+       {kLabelNames, kAnswerNames, kTextNames, options.texts, options.choices, model.columns})
     names.insert(names.end(), more.begin(), more.end());
   return names;
 }
 
-Columns find_columns(const Sheet& sheet, const ColumnOptions& options, const Model& model, bool needs_truth) {
-  const Benchmark* const benchmark = find_benchmark(options.task.empty() ? sheet.benchmark : options.task);
+Columns find_columns(const Sheet& sheet, const ColumnOptions& options, const Model& model,
+                     bool needs_truth) {
+  const Benchmark* const benchmark =
+      find_benchmark(options.task.empty() ? sheet.benchmark : options.task);
   if (!sheet.benchmark.empty() && benchmark->name != sheet.benchmark)
     refuse("{} has the records of {}, and not of {}", sheet.file, sheet.benchmark, benchmark->name);
   if (!options.answer.empty() && (!options.label.empty() || !options.choices.empty()))
     refuse("--answer is for questions on a passage, and does not go with --label or --choice");
   Columns columns;
-  columns.choices = options.choices.empty() ? detect_choices(sheet) : required(sheet, options.choices);
+  columns.choices =
+      options.choices.empty() ? detect_choices(sheet) : required(sheet, options.choices);
   columns.kind = does_task(model.kind) ? model.kind : detect_kind(sheet, options, columns);
   if (columns.kind != ModelKind::chooser) columns.choices.clear();
   if (columns.kind == ModelKind::chooser && columns.choices.empty())
-    refuse("{} has no choices; name each column with --choice. The columns are {}", sheet.file, join(sheet.columns));
+    refuse("{} has no choices; name each column with --choice. The columns are {}", sheet.file,
+           join(sheet.columns));
   columns.texts = find_texts(sheet, options, model, benchmark);
 
   const bool answers = columns.kind == ModelKind::answerer;
   const std::string& named = answers ? options.answer : options.label;
-  columns.truth = named.empty() ? first_named(sheet, answers ? kAnswerNames : kLabelNames) : sheet.require(named);
-  if (!columns.truth && columns.kind == ModelKind::chooser) columns.truth = first_named(sheet, kAnswerNames);
+  columns.truth = named.empty() ? first_named(sheet, answers ? kAnswerNames : kLabelNames)
+                                : sheet.require(named);
+  if (!columns.truth && columns.kind == ModelKind::chooser)
+    columns.truth = first_named(sheet, kAnswerNames);
   if (!columns.truth && needs_truth && !answers) columns.truth = detect_label(sheet, columns);
   if (!columns.truth && needs_truth) {
-    refuse("{0}, {1}: no column is known to hold the {2}; name it with --{2}. The columns are {3}", sheet.file, sheet.rows[0].place,
-           answers ? "answer" : "label", join(sheet.columns));
+    refuse("{0}, {1}: no column is known to hold the {2}; name it with --{2}. The columns are {3}",
+           sheet.file, sheet.rows[0].place, answers ? "answer" : "label", join(sheet.columns));
   }
   columns.answer_start = first_named(sheet, {"answers.answer_start", "answer_start"});
   if (answers && columns.texts.empty())
-    columns.texts = {sheet.require("question"), first_named(sheet, kPassageNames).value_or(sheet.columns.size())};
+    columns.texts = {sheet.require("question"),
+                     first_named(sheet, kPassageNames).value_or(sheet.columns.size())};
   if (answers && (columns.texts.size() != 2 || columns.texts[1] == sheet.columns.size()))
-    refuse("{}: name the question's column with --text, and then the passage's. The columns are {}", sheet.file, join(sheet.columns));
+    refuse("{}: name the question's column with --text, and then the passage's. The columns are {}",
+           sheet.file, join(sheet.columns));
   if (columns.texts.empty()) columns.texts = detect_texts(sheet, columns);
 
-  const Names& usual = model.columns.empty() && benchmark != nullptr && options.texts.empty() ? benchmark->texts : model.columns;
+  const Names& usual = model.columns.empty() && benchmark != nullptr && options.texts.empty()
+                           ? benchmark->texts
+                           : model.columns;
   if (!usual.empty() && usual.size() != columns.texts.size()) {
-    refuse("{}, {}: the texts should be {}, and the columns are {}; name each with --text", sheet.file, sheet.rows[0].place,
-           join(usual, " and "), join(sheet.columns));
+    refuse("{}, {}: the texts should be {}, and the columns are {}; name each with --text",
+           sheet.file, sheet.rows[0].place, join(usual, " and "), join(sheet.columns));
   }
   if (columns.truth && std::ranges::count(columns.texts, *columns.truth) > 0)
-    refuse("{}: the column '{}' cannot be both a text and what is predicted", sheet.file, sheet.columns[*columns.truth]);
+    refuse("{}: the column '{}' cannot be both a text and what is predicted", sheet.file,
+           sheet.columns[*columns.truth]);
   return columns;
 }
 
 std::string describe(const Columns& columns, const Sheet& sheet) {
   std::string text = "text: " + join(names_at(sheet, columns.texts));
   if (!columns.choices.empty()) text += "; choices: " + join(names_at(sheet, columns.choices));
-  if (columns.truth) text += (columns.kind == ModelKind::answerer ? "; answer: " : "; label: ") + sheet.columns[*columns.truth];
+  if (columns.truth)
+    text += (columns.kind == ModelKind::answerer ? "; answer: " : "; label: ") +
+            sheet.columns[*columns.truth];
   return text;
 }
 

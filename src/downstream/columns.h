@@ -27,7 +27,8 @@ struct Columns {
 std::vector<std::string> likely_names(const ColumnOptions& options, const Model& model);
 
 // A fine-tuned `model` settles the kind, and has first say on the texts after the options.
-Columns find_columns(const Sheet& sheet, const ColumnOptions& options, const Model& model, bool needs_truth);
+Columns find_columns(const Sheet& sheet, const ColumnOptions& options, const Model& model,
+                     bool needs_truth);
 
 // Such as "text: review; label: stars".
 std::string describe(const Columns& columns, const Sheet& sheet);

@@ -49,7 +49,8 @@ class RowSplitter {
         rest_.remove_prefix(rest_.empty() ? 0 : 1);
       }
       ++line_;
-      if (std::ranges::any_of(row.cells, [](const std::string& cell) { return !trim(cell).empty(); }))
+      if (std::ranges::any_of(row.cells,
+                              [](const std::string& cell) { return !trim(cell).empty(); }))
         found.push_back(std::move(row));
     }
     return found;
@@ -84,7 +85,9 @@ class RowSplitter {
     }
     line_ += std::ranges::count(cell, '\n');
     if (!trim(until_delimiter()).empty())
-      row.fault = "text follows a cell's closing quotation mark; within a quoted cell, write each mark twice";
+      row.fault =
+          "text follows a cell's closing quotation mark; within a quoted cell, write each mark "
+          "twice";
     quoting_.stray |= !row.fault.empty();
     quoting_.needed |= cell.find_first_of("\"\t\n") != std::string::npos;
     quoting_.quoted_comma |= cell.find(',') != std::string::npos;
@@ -97,19 +100,22 @@ class RowSplitter {
   Quoting quoting_;
 };
 
-// In most TSV files a quotation mark is text. It is not if the whole file is as a spreadsheet quotes.
+// In most TSV files a quotation mark is text. It is not if the whole file is as a spreadsheet
+// quotes.
 bool quotes_tabs(std::string_view text) {
   RowSplitter splitter(text, {'\t'});
   splitter.rows(text.size());
   const Quoting& quoting = splitter.quoting();
-  return !quoting.stray && (quoting.needed || !quoting.bare_text || (quoting.quoted_comma && !quoting.bare_comma));
+  return !quoting.stray &&
+         (quoting.needed || !quoting.bare_text || (quoting.quoted_comma && !quoting.bare_comma));
 }
 
 struct Layout {
   Dialect dialect;
   size_t header = 0;  // among the rows that are not empty
   int64_t known_names = 0;
-  double regularity = 0;  // the share of rows that have the usual number of cells, if that is 2 or more
+  double regularity =
+      0;  // the share of rows that have the usual number of cells, if that is 2 or more
 };
 
 Layout try_dialect(std::string_view text, Dialect dialect, const std::set<std::string>& likely) {
@@ -118,7 +124,8 @@ Layout try_dialect(std::string_view text, Dialect dialect, const std::set<std::s
   for (const RawRow& row : rows) ++widths[row.cells.size()];
   Layout layout{dialect};
   if (rows.empty()) return layout;
-  const auto [width, count] = std::ranges::max(widths, {}, [](auto one) { return std::pair(one.second, one.first); });
+  const auto [width, count] =
+      *std::ranges::max_element(widths, {}, [](auto one) { return std::pair(one.second, one.first); });
   if (width > 1) layout.regularity = static_cast<double>(count) / static_cast<double>(rows.size());
 
   // A title has few cells, and no names that we know.
@@ -126,8 +133,11 @@ Layout try_dialect(std::string_view text, Dialect dialect, const std::set<std::s
   for (size_t i = 0; i < std::min(rows.size(), kMostRowsAboveHeader); ++i) {
     const std::vector<std::string>& cells = rows[i].cells;
     const std::pair merit(
-        std::ranges::count_if(cells, [&](const std::string& cell) { return likely.contains(key_of(cell)); }),
-        cells.size() >= width && std::ranges::count_if(cells, [](const std::string& cell) { return !trim(cell).empty(); }) > 1);
+        std::ranges::count_if(
+            cells, [&](const std::string& cell) { return likely.contains(key_of(cell)); }),
+        cells.size() >= width && std::ranges::count_if(cells, [](const std::string& cell) {
+                                   return !trim(cell).empty();
+                                 }) > 1);
     // Below a row that could be the header, one known name may only be a label.
     if (merit <= best || (best.second && merit.first < 2 && (i > 1 || !merit.second))) continue;
     best = merit;
@@ -141,13 +151,15 @@ Layout best_layout(std::string_view text, const std::vector<std::string>& likely
   std::set<std::string> keys;
   for (const std::string& name : likely) keys.insert(key_of(replace_invalid_utf8(name)));
   std::vector<Layout> layouts;
-  for (const Dialect dialect : {Dialect{'\n'}, Dialect{'\t', quotes_tabs(text)}, Dialect{';'}, Dialect{','}, Dialect{'|'}})
+  for (const Dialect dialect :
+       {Dialect{'\n'}, Dialect{'\t', quotes_tabs(text)}, Dialect{';'}, Dialect{','}, Dialect{'|'}})
     layouts.push_back(try_dialect(text, dialect, keys));
   // A lone name on the first line heads one column, however many commas its texts have.
   if (layouts[0].known_names > 0 && layouts[0].header == 0 &&
       std::ranges::all_of(layouts, [](const Layout& one) { return one.header == 0; }))
     return layouts[0];
-  return std::ranges::max(layouts, {}, [](const Layout& one) { return std::pair(one.known_names, one.regularity); });
+  return std::ranges::max(
+      layouts, {}, [](const Layout& one) { return std::pair(one.known_names, one.regularity); });
 }
 
 }  // namespace
@@ -158,7 +170,8 @@ bool has_header(std::string_view text, const std::vector<std::string>& likely) {
   return layout.regularity > 0.5 && (layout.known_names > 0 || layout.dialect.delimiter == '\t');
 }
 
-Sheet parse_delimited(const std::string& file, std::string_view text, const std::vector<std::string>& likely) {
+Sheet parse_delimited(const std::string& file, std::string_view text,
+                      const std::vector<std::string>& likely) {
   const Layout layout = best_layout(text, likely);
   std::vector<RawRow> rows = RowSplitter(text, layout.dialect).rows(text.size());
   Sheet sheet{file};
@@ -171,13 +184,16 @@ Sheet parse_delimited(const std::string& file, std::string_view text, const std:
     if (i == layout.header) {
       for (const std::string& name : cells) {
         if (sheet.find(name)) sheet.refuse_row(row, fmt::format("the header has '{}' twice", name));
-        sheet.columns.push_back(trim(name).empty() ? fmt::format("column {}", sheet.columns.size() + 1) : std::string(trim(name)));
+        sheet.columns.push_back(trim(name).empty()
+                                    ? fmt::format("column {}", sheet.columns.size() + 1)
+                                    : std::string(trim(name)));
       }
       continue;
     }
     if (cells.size() != sheet.columns.size()) {
-      sheet.refuse_row(row, fmt::format("the row has {} cell{}, and the header has {} ({})", cells.size(),
-                                        cells.size() == 1 ? "" : "s", sheet.columns.size(), join(sheet.columns)));
+      sheet.refuse_row(row, fmt::format("the row has {} cell{}, and the header has {} ({})",
+                                        cells.size(), cells.size() == 1 ? "" : "s",
+                                        sheet.columns.size(), join(sheet.columns)));
     }
     for (std::string& cell : cells) row.cells.push_back({std::move(cell)});
     sheet.rows.push_back(std::move(row));

@@ -14,6 +14,7 @@ struct FinetuneOptions {
   std::vector<std::string> frozen;
 };
 
-TrainResult finetune(const FinetuneOptions& options, const std::shared_ptr<Backend>& backend, TrainObserver& observer);
+TrainResult finetune(const FinetuneOptions& options, const std::shared_ptr<Backend>& backend,
+                     TrainObserver& observer);
 
 }  // namespace headway::downstream

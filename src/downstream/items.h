@@ -23,14 +23,16 @@ struct TaskData {
 };
 
 // Without `needs_truth`, the truths are not read.
-TaskData read_task(const std::string& path, const ColumnOptions& options, const Model& model, bool needs_truth);
+TaskData read_task(const std::string& path, const ColumnOptions& options, const Model& model,
+                   bool needs_truth);
 
 // For each of the data's labels, the number of the one in `known` that means the same. Throws, with
 // its line, if a label that is in use has none.
-std::vector<int32_t> match_labels(const TaskData& data, const std::vector<std::string>& known, std::string_view whose);
+std::vector<int32_t> match_labels(const TaskData& data, const std::vector<std::string>& known,
+                                  std::string_view whose);
 
-// Moves about a tenth of the items, and no more than 1,000, to the result. Those with the same first
-// text, or on the same passage, stay together.
+// Moves about a tenth of the items, and no more than 1,000, to the result. Those with the same
+// first text, or on the same passage, stay together.
 TaskData hold_out(TaskData& data);
 
 }  // namespace headway::downstream

@@ -30,10 +30,13 @@ std::vector<Readout> read_out(const Model& model, Workspace& workspace, const Se
   Shape shape;
   Program program;
   for (int64_t number = 0; number < batches.size(); ++number) {
-    if (keep_going && !keep_going(static_cast<double>(number) / static_cast<double>(batches.size()))) return {};
+    if (keep_going &&
+        !keep_going(static_cast<double>(number) / static_cast<double>(batches.size())))
+      return {};
     const auto [own, members] = batches.in_order(number);
     if (std::exchange(latest, own) != own) {
-      const Graph graph = keep_output(lower(model.architecture, model.sizes(own), Mode::inference), kLogitsOutput, false);
+      const Graph graph = keep_output(lower(model.architecture, model.sizes(own), Mode::inference),
+                                      kLogitsOutput, false);
       shape = graph[graph.output(kLogitsOutput)].shape;
       const Plan plan = make_plan(workspace.tune(graph));
       workspace.check_memory({&plan});
@@ -47,7 +50,8 @@ std::vector<Readout> read_out(const Model& model, Workspace& workspace, const Se
     program.read(kLogitsOutput, logits);
     for (size_t row = 0; row < members.size(); ++row) {
       const auto at = [&](size_t place) {
-        const std::span found = std::span(logits).subspan((row * shape[kTime] + place) * shape.width(), shape.width());
+        const std::span found =
+            std::span(logits).subspan((row * shape[kTime] + place) * shape.width(), shape.width());
         return std::vector(found.begin(), found.end());
       };
       const Reading& reading = sequences.readings[members[row]];
@@ -63,7 +67,8 @@ Prediction likeliest(std::span<const float> logits, const std::vector<std::strin
 }
 
 // The span, of any window, whose start and end have the greatest sum of logits.
-Prediction best_answer(std::string_view passage, std::span<const Reading> windows, std::span<const Readout> readouts) {
+Prediction best_answer(std::string_view passage, std::span<const Reading> windows,
+                       std::span<const Readout> readouts) {
   Prediction answer;
   double best = -HUGE_VAL;
   for (size_t i = 0; i < windows.size(); ++i) {
@@ -113,7 +118,8 @@ Score score_targets(const Sequences& sequences, const std::vector<Readout>& read
 
 }  // namespace
 
-std::optional<Predicted> predict(const Model& model, Workspace& workspace, const TaskData& data, const Sequences& sequences,
+std::optional<Predicted> predict(const Model& model, Workspace& workspace, const TaskData& data,
+                                 const Sequences& sequences,
                                  const std::function<bool(double)>& keep_going) {
   const std::vector<Readout> readouts = read_out(model, workspace, sequences, keep_going);
   if (readouts.empty()) return std::nullopt;
@@ -131,7 +137,8 @@ std::optional<Predicted> predict(const Model& model, Workspace& workspace, const
       for (const Readout& readout : own) leads.push_back(readout.first[1] - readout.first[0]);
       result.predictions.push_back(likeliest(leads, item.choices));
     } else {
-      result.predictions.push_back(best_answer(item.texts[1], std::span(sequences.readings).subspan(first, count), own));
+      result.predictions.push_back(
+          best_answer(item.texts[1], std::span(sequences.readings).subspan(first, count), own));
     }
   }
   return result;

@@ -12,9 +12,10 @@ struct Predicted {
   Score score;                          // of the targets, if there are any
 };
 
-// `workspace` holds the weights. Nothing if `keep_going`, which is told the share that is done, says
-// to stop.
-std::optional<Predicted> predict(const Model& model, Workspace& workspace, const TaskData& data, const Sequences& sequences,
+// `workspace` holds the weights. Nothing if `keep_going`, which is told the share that is done,
+// says to stop.
+std::optional<Predicted> predict(const Model& model, Workspace& workspace, const TaskData& data,
+                                 const Sequences& sequences,
                                  const std::function<bool(double)>& keep_going = {});
 
 }  // namespace headway::downstream

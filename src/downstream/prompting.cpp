@@ -13,10 +13,11 @@ namespace headway::downstream {
 namespace {
 
 constexpr int64_t kLongestOpenAnswer = 24;  // in tokens
-constexpr int64_t kSpareTokens = 4;         // that a generated answer may have beyond those on offer
+constexpr int64_t kSpareTokens = 4;  // that a generated answer may have beyond those on offer
 
 // Greedily, up to the end of a line.
-std::string generate_answer(const Model& model, Decoder& decoder, std::vector<TokenId> next, int64_t most) {
+std::string generate_answer(const Model& model, Decoder& decoder, std::vector<TokenId> next,
+                            int64_t most) {
   std::string text;
   decoder.reset();
   for (int64_t count = 0; count < most; ++count) {
@@ -36,8 +37,10 @@ std::string meaning_of(const std::string& text, const Question& question, bool i
   std::string meaning;
   for (size_t i = 0; i < question.continuations.size(); ++i) {
     const std::string offered = normalise_answer(question.continuations[i]) + " ";
-    const double merit = (normalise_answer(text) + " ").starts_with(offered) ? 1 + static_cast<double>(offered.size())
-                         : is_choice ? token_f1(text, question.continuations[i]) : 0;
+    const double merit = (normalise_answer(text) + " ").starts_with(offered)
+                             ? 1 + static_cast<double>(offered.size())
+                         : is_choice ? token_f1(text, question.continuations[i])
+                                     : 0;
     if (merit <= best) continue;
     best = merit;
     meaning = question.meanings[i];
@@ -57,7 +60,8 @@ std::string prompt_for(const Prompting& prompting, const TaskData& data, size_t 
   std::iota(pool.begin(), pool.end(), 0);
   std::erase_if(pool, [&](size_t i) { return examples.items[i].texts == data.items[item].texts; });
   if (std::ssize(pool) < prompting.shots)
-    refuse("{} has only {} examples to draw {} shots from", examples.sheet.file, pool.size(), prompting.shots);
+    refuse("{} has only {} examples to draw {} shots from", examples.sheet.file, pool.size(),
+           prompting.shots);
   // By the item's text, so that its shots do not depend on its place in the file.
   const uint64_t key = fold_in(prompting.seed, hash64(own));
   for (int64_t shot = 0; shot < prompting.shots; ++shot) {
@@ -68,8 +72,8 @@ std::string prompt_for(const Prompting& prompting, const TaskData& data, size_t 
   return text + own;
 }
 
-Prompted answer_prompts(const Model& model, Decoder& decoder, const Prompting& prompting, const TaskData& data,
-                        const std::function<void(double)>& progress) {
+Prompted answer_prompts(const Model& model, Decoder& decoder, const Prompting& prompting,
+                        const TaskData& data, const std::function<void(double)>& progress) {
   Prompted result;
   for (size_t item = 0; item < data.items.size(); ++item) {
     progress(static_cast<double>(item) / static_cast<double>(data.items.size()));
@@ -82,13 +86,18 @@ Prompted answer_prompts(const Model& model, Decoder& decoder, const Prompting& p
     std::vector<std::vector<TokenId>> continuations;
     int64_t room = open ? std::min(kLongestOpenAnswer, model.context / 2) : 0;
     for (const std::string& continuation : question.continuations)
-      room = std::max(room, std::ssize(continuations.emplace_back(model.tokenizer.encode(spaces + continuation))));
+      room = std::max(
+          room,
+          std::ssize(continuations.emplace_back(model.tokenizer.encode(spaces + continuation))));
     if (prompting.generates && !open) room += kSpareTokens;
     if (room >= model.context)
-      data.sheet.refuse_row(data.sheet.rows[item], fmt::format("an answer does not fit the model's context of {} tokens", model.context));
+      data.sheet.refuse_row(
+          data.sheet.rows[item],
+          fmt::format("an answer does not fit the model's context of {} tokens", model.context));
 
     std::vector<TokenId> prompt = model.tokenizer.encode(text);
-    if (model.tokenizer.imported() == nullptr || prompt.empty()) prompt.insert(prompt.begin(), model.start_token());
+    if (model.tokenizer.imported() == nullptr || prompt.empty())
+      prompt.insert(prompt.begin(), model.start_token());
     // An answer's last token is never read.
     if (const int64_t excess = std::ssize(prompt) + room - 1 - model.context; excess > 0) {
       prompt.erase(prompt.begin(), prompt.begin() + excess);
@@ -96,7 +105,9 @@ Prompted answer_prompts(const Model& model, Decoder& decoder, const Prompting& p
     }
     if (open || prompting.generates) {
       const std::string answer = generate_answer(model, decoder, prompt, room);
-      result.predictions.push_back({open ? answer : meaning_of(answer, question, data.columns.kind == ModelKind::chooser), NAN});
+      result.predictions.push_back(
+          {open ? answer : meaning_of(answer, question, data.columns.kind == ModelKind::chooser),
+           NAN});
       result.unmatched += !open && result.predictions.back().text.empty() ? 1 : 0;
       continue;
     }

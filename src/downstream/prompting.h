@@ -26,7 +26,7 @@ struct Prompted {
 std::string prompt_for(const Prompting& prompting, const TaskData& data, size_t item);
 
 // `decoder` has no memory. `progress` is told the share that is done.
-Prompted answer_prompts(const Model& model, Decoder& decoder, const Prompting& prompting, const TaskData& data,
-                        const std::function<void(double)>& progress);
+Prompted answer_prompts(const Model& model, Decoder& decoder, const Prompting& prompting,
+                        const TaskData& data, const std::function<void(double)>& progress);
 
 }  // namespace headway::downstream

@@ -19,14 +19,20 @@ constexpr size_t kMostColumns = 1000;
 void add_cells(const Record& value, const std::string& name, Sheet& sheet, Row& row) {
   if (value.is_structured()) {
     for (const auto& [key, part] : value.items())
-      add_cells(part, value.is_array() ? name : name.empty() ? key : fmt::format("{}.{}", name, key), sheet, row);
+      add_cells(part,
+                value.is_array() ? name
+                : name.empty()   ? key
+                                 : fmt::format("{}.{}", name, key),
+                sheet, row);
     return;
   }
   const size_t column = std::ranges::find(sheet.columns, name) - sheet.columns.begin();
-  if (column == kMostColumns) sheet.refuse_row(row, fmt::format("there are more than {} fields", kMostColumns));
+  if (column == kMostColumns)
+    sheet.refuse_row(row, fmt::format("there are more than {} fields", kMostColumns));
   if (column == sheet.columns.size()) sheet.columns.push_back(name);
   row.cells.resize(sheet.columns.size());
-  if (!value.is_null()) row.cells[column].push_back(value.is_string() ? value.get<std::string>() : value.dump());
+  if (!value.is_null())
+    row.cells[column].push_back(value.is_string() ? value.get<std::string>() : value.dump());
 }
 
 void add_row(const Record& record, const std::string& place, Sheet& sheet) {
@@ -50,7 +56,9 @@ void add_squad(const Record& whole, Sheet& sheet) {
         Record record = with_fields({}, asked, {"id", "question", "answers"});
         record["context"] = paragraph.at("context");
         record["title"] = article.value("title", "");
-        add_row(record, fmt::format("question {}", asked.value("id", Record(sheet.rows.size() + 1)).dump()), sheet);
+        add_row(record,
+                fmt::format("question {}", asked.value("id", Record(sheet.rows.size() + 1)).dump()),
+                sheet);
       }
     }
   }
@@ -61,8 +69,12 @@ void add_multirc(const Record& record, const std::string& place, Sheet& sheet) {
   for (const Record& asked : passage.at("questions")) {
     const size_t group = sheet.rows.size();
     for (const Record& answer : asked.at("answers")) {
-      add_row(with_fields({{"group", group}, {"passage", passage.at("text")}, {"question", asked.at("question")}, {"answer", answer.at("text")}},
-                          answer, {"idx", "label"}), place, sheet);
+      add_row(with_fields({{"group", group},
+                           {"passage", passage.at("text")},
+                           {"question", asked.at("question")},
+                           {"answer", answer.at("text")}},
+                          answer, {"idx", "label"}),
+              place, sheet);
     }
   }
 }
@@ -76,16 +88,21 @@ void add_record_queries(const Record& record, const std::string& place, Sheet& s
   for (const Record& span : record.at("passage").at("entities")) {
     const size_t first = span.at("start");
     const size_t last = span.at("end");
-    if (first > last || last >= characters.size()) sheet.refuse_row({place, {}}, "an entity lies outside the passage");
+    if (first > last || last >= characters.size())
+      sheet.refuse_row({place, {}}, "an entity lies outside the passage");
     std::string entity;
     for (size_t i = first; i <= last; ++i) append_character(characters[i], entity);
     if (++counts[entity] == 1) entities.push_back(entity);
   }
-  std::ranges::stable_sort(entities, std::greater(), [&](const std::string& entity) { return counts[entity]; });
+  std::ranges::stable_sort(entities, std::greater(),
+                           [&](const std::string& entity) { return counts[entity]; });
   for (const Record& asked : record.at("qas")) {
-    Record flat = with_fields({{"passage", replace_all(passage, "@highlight\n", "- ")}, {"query", asked.at("query")}, {"choices", entities}},
+    Record flat = with_fields({{"passage", replace_all(passage, "@highlight\n", "- ")},
+                               {"query", asked.at("query")},
+                               {"choices", entities}},
                               asked, {"idx"});
-    for (const Record& answer : asked.value("answers", Record())) flat["label"].push_back(answer.at("text"));
+    for (const Record& answer : asked.value("answers", Record()))
+      flat["label"].push_back(answer.at("text"));
     add_row(flat, place, sheet);
   }
 }
@@ -98,8 +115,10 @@ Record wsc_record(const Record& record) {
   for (size_t word = target.at("span2_index"); word > 0 && at < text.size(); --word)
     at = std::min(text.find(' ', at), text.size() - 1) + 1;
   const std::string pronoun = target.at("span2_text");
-  if (at = text.find(pronoun, at); at != std::string::npos) text.replace(at, pronoun.size(), "*" + pronoun + "*");
-  return with_fields({{"text", text}, {"pronoun", pronoun}, {"noun", target.at("span1_text")}}, record, {"idx", "label"});
+  if (at = text.find(pronoun, at); at != std::string::npos)
+    text.replace(at, pronoun.size(), "*" + pronoun + "*");
+  return with_fields({{"text", text}, {"pronoun", pronoun}, {"noun", target.at("span1_text")}},
+                     record, {"idx", "label"});
 }
 
 Record copa_record(Record record) {
@@ -112,36 +131,47 @@ Record copa_record(Record record) {
 void add_record(const Record& record, const std::string& place, Sheet& sheet) {
   if (!record.is_object()) sheet.refuse_row({place, {}}, "the record is not a JSON object");
   const auto has = [&](const char* path) { return record.contains(Record::json_pointer(path)); };
-  const std::string benchmark = has("/data/0/paragraphs")    ? "squad"
-                                : has("/passage/questions")  ? "multirc"
-                                : has("/passage/entities")   ? "record"
-                                : has("/target/span2_index") ? "wsc"
+  const std::string benchmark = has("/data/0/paragraphs")                             ? "squad"
+                                : has("/passage/questions")                           ? "multirc"
+                                : has("/passage/entities")                            ? "record"
+                                : has("/target/span2_index")                          ? "wsc"
                                 : has("/word") && has("/sentence2") && has("/start1") ? "wic"
-                                : has("/premise") && has("/choice2") && (record.value("question", Record()) == "cause" || record.value("question", Record()) == "effect") ? "copa" : "";
+                                : has("/premise") && has("/choice2") &&
+                                        (record.value("question", Record()) == "cause" ||
+                                         record.value("question", Record()) == "effect")
+                                    ? "copa"
+                                    : "";
   if (sheet.rows.empty()) sheet.benchmark = benchmark;
-  if (benchmark != sheet.benchmark) sheet.refuse_row({place, {}}, "the record does not have the fields of the first");
+  if (benchmark != sheet.benchmark)
+    sheet.refuse_row({place, {}}, "the record does not have the fields of the first");
   try {
     if (benchmark == "squad") return add_squad(record, sheet);
     if (benchmark == "multirc") return add_multirc(record, place, sheet);
     if (benchmark == "record") return add_record_queries(record, place, sheet);
-    add_row(benchmark == "wsc" ? wsc_record(record) : benchmark == "copa" ? copa_record(record) : record, place, sheet);
+    add_row(benchmark == "wsc"    ? wsc_record(record)
+            : benchmark == "copa" ? copa_record(record)
+                                  : record,
+            place, sheet);
   } catch (const Record::exception& error) {
-    sheet.refuse_row({place, {}}, fmt::format("the record is not as {} has them: {}", benchmark, error.what()));
+    sheet.refuse_row({place, {}},
+                     fmt::format("the record is not as {} has them: {}", benchmark, error.what()));
   }
 }
 
 // `text` starts at that line of the file.
 Record parse_value(std::string_view text, int64_t line, const Sheet& sheet) {
   const auto limit_depth = [&](int depth, Record::parse_event_t /*event*/, Record& /*parsed*/) {
-    if (depth > kDeepestRecord) refuse("{}, line {}: the record is nested more than {} deep", sheet.file, line, kDeepestRecord);
+    if (depth > kDeepestRecord)
+      refuse("{}, line {}: the record is nested more than {} deep", sheet.file, line,
+             kDeepestRecord);
     return true;
   };
   try {
     return Record::parse(text, limit_depth);
   } catch (const Record::parse_error& error) {
     const std::string_view read = text.substr(0, std::max<size_t>(error.byte, 1) - 1);
-    refuse("{}, line {}: this is not valid JSON, from column {}", sheet.file, line + std::ranges::count(read, '\n'),
-           read.size() - read.rfind('\n'));
+    refuse("{}, line {}: this is not valid JSON, from column {}", sheet.file,
+           line + std::ranges::count(read, '\n'), read.size() - read.rfind('\n'));
   } catch (const Record::out_of_range&) {
     refuse("{}, line {}: a number is too large", sheet.file, line);
   }
@@ -153,14 +183,16 @@ Sheet parse_records(const std::string& file, std::string_view text) {
   Sheet sheet{file};
   const std::string_view start = trim(text);
   const std::string_view first_line = trim(start.substr(0, start.find('\n')));
-  if (start.starts_with('[') || first_line == "{" || (file.ends_with(".json") && !Record::accept(first_line))) {
+  if (start.starts_with('[') || first_line == "{" ||
+      (file.ends_with(".json") && !Record::accept(first_line))) {
     const Record whole = parse_value(text, 1, sheet);
     for (size_t i = 0; i < (whole.is_array() ? whole.size() : 1); ++i)
       add_record(whole.is_array() ? whole[i] : whole, fmt::format("record {}", i + 1), sheet);
   } else {
     for (int64_t line = 1; !text.empty(); ++line) {
       const std::string_view own = text.substr(0, text.find('\n'));
-      if (!trim(own).empty()) add_record(parse_value(own, line, sheet), fmt::format("line {}", line), sheet);
+      if (!trim(own).empty())
+        add_record(parse_value(own, line, sheet), fmt::format("line {}", line), sheet);
       text.remove_prefix(std::min(own.size() + 1, text.size()));
     }
   }

@@ -16,13 +16,17 @@ namespace {
 constexpr int kResamples = 2000;
 constexpr double kWholeF1 = 1e9;  // a tally is of whole numbers
 
-// The places in a tally's counts. Then, for each label: its hits, and its predictions plus its truths.
+// The places in a tally's counts. Then, for each label: its hits, and its predictions plus its
+// truths.
 enum Count : uint8_t { kItems, kRight, kGroups, kRightGroups, kMatches, kOverlap, kByLabel };
 
 std::vector<std::string> answer_words(std::string_view answer) {
   std::u32string text = lower_case(code_points(answer));
-  std::erase_if(text, [](char32_t code) { return code < 128 && std::ispunct(static_cast<int>(code)) != 0; });
-  const auto in_word = [](char32_t code) { return major_category(code) == 'L' || major_category(code) == 'N'; };
+  std::erase_if(
+      text, [](char32_t code) { return code < 128 && std::ispunct(static_cast<int>(code)) != 0; });
+  const auto in_word = [](char32_t code) {
+    return major_category(code) == 'L' || major_category(code) == 'N';
+  };
   std::vector<std::string> words(1);
   for (auto at = text.begin(); at != text.end();) {
     const auto end = in_word(*at) ? std::find_if_not(at, text.end(), in_word) : at + 1;
@@ -38,21 +42,25 @@ std::vector<std::string> answer_words(std::string_view answer) {
   return words;
 }
 
-void count_item(const TaskData& data, const Item& item, const std::string& predicted, metrics::Counts& counts) {
+void count_item(const TaskData& data, const Item& item, const std::string& predicted,
+                metrics::Counts& counts) {
   const bool right = std::ranges::count(item.truths, predicted) > 0;
   counts[kItems] += 1;
   counts[kRight] += right ? 1 : 0;
   counts[kRightGroups] *= right ? 1 : 0;
   for (size_t label = 0; label < data.labels.size(); ++label) {
-    const int mentions = (predicted == data.labels[label] ? 1 : 0) + (item.truths[0] == data.labels[label] ? 1 : 0);
+    const int mentions =
+        (predicted == data.labels[label] ? 1 : 0) + (item.truths[0] == data.labels[label] ? 1 : 0);
     counts[kByLabel + 2 * label] += mentions / 2;
     counts[kByLabel + 2 * label + 1] += mentions;
   }
   if (data.columns.kind == ModelKind::classifier) return;
   double overlap = 0;
-  for (const std::string& truth : item.truths) overlap = std::max(overlap, token_f1(predicted, truth));
+  for (const std::string& truth : item.truths)
+    overlap = std::max(overlap, token_f1(predicted, truth));
   counts[kOverlap] += std::llround(overlap * kWholeF1);
-  counts[kMatches] += std::ranges::count(item.truths, normalise_answer(predicted), normalise_answer) > 0 ? 1 : 0;
+  counts[kMatches] +=
+      std::ranges::count(item.truths, normalise_answer(predicted), normalise_answer) > 0 ? 1 : 0;
 }
 
 // MultiRC's answers to one question make one entry.
@@ -71,7 +79,9 @@ metrics::Tally tally_of(const TaskData& data, const std::vector<Prediction>& pre
   return tally;
 }
 
-double percent(int64_t part, int64_t whole) { return whole == 0 ? 0 : 100 * static_cast<double>(part) / static_cast<double>(whole); }
+double percent(int64_t part, int64_t whole) {
+  return whole == 0 ? 0 : 100 * static_cast<double>(part) / static_cast<double>(whole);
+}
 
 double metric_of(const std::string& name, const metrics::Counts& counts) {
   if (name == "accuracy") return percent(counts[kRight], counts[kItems]);
@@ -81,7 +91,8 @@ double metric_of(const std::string& name, const metrics::Counts& counts) {
   // "f1" is that of the last label. A label that neither side has takes no part in the mean.
   double sum = 0;
   double labels = 0;
-  for (size_t at = name == "f1" ? counts.size() - 2 : size_t{kByLabel}; at < counts.size(); at += 2) {
+  for (size_t at = name == "f1" ? counts.size() - 2 : size_t{kByLabel}; at < counts.size();
+       at += 2) {
     sum += percent(2 * counts[at], counts[at + 1]);
     labels += counts[at + 1] > 0 ? 1 : 0;
   }
@@ -93,12 +104,16 @@ std::vector<Prediction> majority_of(const TaskData& data) {
   std::map<std::pair<size_t, std::string>, int64_t> counts;
   for (const Item& item : data.items) {
     for (const std::string& truth : std::set(item.truths.begin(), item.truths.end()))
-      ++counts[{std::ranges::find(item.choices, truth) - item.choices.begin(), by_place ? "" : truth}];
+      ++counts[{std::ranges::find(item.choices, truth) - item.choices.begin(),
+                by_place ? "" : truth}];
   }
-  const auto [place, text] = std::ranges::max(counts, {}, [](const auto& one) { return one.second; }).first;
+  const auto [place, text] =
+      std::ranges::max_element(counts, {}, [](const auto& one) { return one.second; })->first;
   std::vector<Prediction> predictions;
   predictions.reserve(data.items.size());
-  for (const Item& item : data.items) predictions.push_back({by_place ? item.choices[std::min(place, item.choices.size() - 1)] : text});
+  for (const Item& item : data.items)
+    predictions.push_back(
+        {by_place ? item.choices[std::min(place, item.choices.size() - 1)] : text});
   return predictions;
 }
 
@@ -131,7 +146,8 @@ std::vector<std::string> metric_names(const TaskData& data) {
   return {"accuracy", "macro_f1"};
 }
 
-double score_of(const TaskData& data, const std::vector<Prediction>& predictions, const std::string& metric) {
+double score_of(const TaskData& data, const std::vector<Prediction>& predictions,
+                const std::string& metric) {
   return metric_of(metric, metrics::total_of(tally_of(data, predictions)));
 }
 
@@ -140,13 +156,16 @@ std::vector<TaskScore> score_task(const TaskData& data, const std::vector<Predic
   std::vector<TaskScore> scores;
   for (const std::string& name : metric_names(data)) {
     const auto resample = [&](const std::vector<Prediction>& of) {
-      return metrics::resampled_scores(tally_of(data, of), [&](const metrics::Counts& counts) { return metric_of(name, counts); },
-                                       kResamples, seed);
+      return metrics::resampled_scores(
+          tally_of(data, of),
+          [&](const metrics::Counts& counts) { return metric_of(name, counts); }, kResamples, seed);
     };
     const std::vector<double> own = resample(predictions);
-    TaskScore score{name, score_of(data, predictions, name), deviation_of(own), score_of(data, majority_of(data), name)};
+    TaskScore score{name, score_of(data, predictions, name), deviation_of(own),
+                    score_of(data, majority_of(data), name)};
     if (!baseline.empty())
-      score.from_baseline = metrics::paired_difference(score.value - score_of(data, baseline, name), own, resample(baseline));
+      score.from_baseline = metrics::paired_difference(score.value - score_of(data, baseline, name),
+                                                       own, resample(baseline));
     scores.push_back(score);
   }
   return scores;

@@ -17,7 +17,8 @@ double token_f1(std::string_view answer, std::string_view truth);  // from 0 to 
 
 // The benchmark's, or the usual ones for the kind of task. The first is the one that matters most.
 std::vector<std::string> metric_names(const TaskData& data);
-double score_of(const TaskData& data, const std::vector<Prediction>& predictions, const std::string& metric);
+double score_of(const TaskData& data, const std::vector<Prediction>& predictions,
+                const std::string& metric);
 
 struct TaskScore {
   std::string name;

@@ -31,7 +31,8 @@ class TaskEncoder {
     const size_t texts = data.columns.texts.size();
     if (model.context < 2 * static_cast<int64_t>(texts) + 4)
       refuse("the model's context of {} tokens is too short for this task", model.context);
-    if (model.kind == ModelKind::classifier) numbers_ = match_labels(data, model.labels, "that the model learned");
+    if (model.kind == ModelKind::classifier)
+      numbers_ = match_labels(data, model.labels, "that the model learned");
   }
 
   Sequences encode() {
@@ -41,13 +42,21 @@ class TaskEncoder {
       if (model_.kind == ModelKind::answerer) {
         cut = add_windows(i);
       } else if (model_.kind == ModelKind::classifier) {
-        cut = add_texts(i, item.texts, item.truths.empty() ? -1 : numbers_[std::ranges::find(data_.labels, item.truths[0]) - data_.labels.begin()]);
+        cut = add_texts(
+            i, item.texts,
+            item.truths.empty()
+                ? -1
+                : numbers_[std::ranges::find(data_.labels, item.truths[0]) - data_.labels.begin()]);
       }
       for (const std::string& choice : item.choices) {
         std::vector<std::string> texts = item.texts;
-        if (texts.size() == 1 && texts[0].find(kPlaceholder) == std::string::npos) texts.emplace_back();
+        if (texts.size() == 1 && texts[0].find(kPlaceholder) == std::string::npos)
+          texts.emplace_back();
         texts.back() = with_choice(texts.back(), choice);
-        cut |= add_texts(i, texts, item.truths.empty() ? -1 : std::ranges::count(item.truths, choice) > 0 ? 1 : 0);
+        cut |= add_texts(i, texts,
+                         item.truths.empty()                           ? -1
+                         : std::ranges::count(item.truths, choice) > 0 ? 1
+                                                                       : 0);
       }
       if (cut) made_.cut.add(data_.sheet.rows[i]);
     }
@@ -56,7 +65,9 @@ class TaskEncoder {
 
  private:
   // Our own tokenizers know a word by the space before it.
-  [[nodiscard]] std::string spaced(std::string_view text) const { return (bare_ ? "" : " ") + std::string(text); }
+  [[nodiscard]] std::string spaced(std::string_view text) const {
+    return (bare_ ? "" : " ") + std::string(text);
+  }
 
   void add(Tokens tokens, Reading reading, TokenId target, TokenId end_target) {
     Tokens targets(tokens.size(), -1);
@@ -70,8 +81,10 @@ class TaskEncoder {
   bool add_texts(size_t item, const std::vector<std::string>& texts, TokenId target) {
     std::vector<Tokens> parts;
     int64_t length = bare_ ? -1 : 1;
-    for (const std::string& text : texts) length += std::ssize(parts.emplace_back(model_.tokenizer.encode(spaced(trim(text))))) + 1;
-    for (int64_t excess = length - model_.context; excess > 0; --excess) std::ranges::max_element(parts, {}, &Tokens::size)->pop_back();
+    for (const std::string& text : texts)
+      length += std::ssize(parts.emplace_back(model_.tokenizer.encode(spaced(trim(text))))) + 1;
+    for (int64_t excess = length - model_.context; excess > 0; --excess)
+      std::ranges::max_element(parts, {}, &Tokens::size)->pop_back();
     Tokens tokens(bare_ ? 0 : 1, start_);
     for (const Tokens& part : parts) {
       tokens.insert(tokens.end(), part.begin(), part.end());
@@ -83,14 +96,21 @@ class TaskEncoder {
     return length > model_.context;
   }
 
-  // The tokens of the answer's first byte and of its last, or none if they are not all in `extents`.
-  static std::optional<std::pair<size_t, size_t>> answer_in(const Item& item, const std::vector<Extent>& extents) {
+  // The tokens of the answer's first byte and of its last, or none if they are not all in
+  // `extents`.
+  static std::optional<std::pair<size_t, size_t>> answer_in(const Item& item,
+                                                            const std::vector<Extent>& extents) {
     if (!item.answer_start || extents.empty()) return std::nullopt;
     const size_t begin = *item.answer_start;
     const size_t end = begin + item.truths[0].size();
     if (extents.front().begin > begin || extents.back().end < end) return std::nullopt;
-    const size_t first = std::ranges::upper_bound(extents, begin, {}, &Extent::end) - extents.begin();
-    return std::pair(first, std::max<size_t>(std::ranges::lower_bound(extents, end, {}, &Extent::begin) - extents.begin(), first + 1) - 1);
+    const size_t first =
+        std::ranges::upper_bound(extents, begin, {}, &Extent::end) - extents.begin();
+    return std::pair(
+        first, std::max<size_t>(
+                   std::ranges::lower_bound(extents, end, {}, &Extent::begin) - extents.begin(),
+                   first + 1) -
+                   1);
   }
 
   // A window without the answer learns to point at its first token. True if the question was cut.
@@ -107,7 +127,8 @@ class TaskEncoder {
     std::vector<Extent> extents;
     const Tokens passage = model_.tokenizer.encode(spaced(item.texts[1]), extents);
     const size_t added = spaced("").size();
-    for (Extent& extent : extents) extent = {std::max(extent.begin, added) - added, extent.end - added};
+    for (Extent& extent : extents)
+      extent = {std::max(extent.begin, added) - added, extent.end - added};
     // A decoder has seen it all only at the end, so it gets two tokens there to point from.
     const int64_t ends = model_.bidirectional ? 1 : 2;
     const int64_t room = window - std::ssize(head) - ends;
@@ -118,10 +139,15 @@ class TaskEncoder {
       tokens.insert(tokens.end(), passage.begin() + first, passage.begin() + last);
       const size_t from = model_.bidirectional ? 0 : tokens.size();
       tokens.insert(tokens.end(), ends, separator_);
-      Reading reading{number, from + from % 2, from + 1 - from % 2, head.size(), {extents.begin() + first, extents.begin() + last}};
+      Reading reading{number,
+                      from + from % 2,
+                      from + 1 - from % 2,
+                      head.size(),
+                      {extents.begin() + first, extents.begin() + last}};
       const auto answer = answer_in(item, reading.extents);
       const TokenId absent = item.answer_start ? 0 : -1;
-      add(std::move(tokens), std::move(reading), answer ? static_cast<TokenId>(head.size() + answer->first) : absent,
+      add(std::move(tokens), std::move(reading),
+          answer ? static_cast<TokenId>(head.size() + answer->first) : absent,
           answer ? static_cast<TokenId>(head.size() + answer->second) : absent);
       if (last == std::ssize(passage)) return cut;
     }
@@ -140,14 +166,18 @@ class TaskEncoder {
 
 std::string Overflow::describe(const TaskData& data, std::string_view fate) const {
   if (count == 0) return "";
-  return fmt::format("{} of the {} inputs in {} are too long for the model, and {}; the first is at {}", count,
-                     data.items.size(), data.sheet.file, fate, first);
+  return fmt::format(
+      "{} of the {} inputs in {} are too long for the model, and {}; the first is at {}", count,
+      data.items.size(), data.sheet.file, fate, first);
 }
 
-Sequences encode_task(const Model& model, const TaskData& data) { return TaskEncoder(model, data).encode(); }
+Sequences encode_task(const Model& model, const TaskData& data) {
+  return TaskEncoder(model, data).encode();
+}
 
 std::string with_choice(const std::string& text, const std::string& choice) {
-  return text.find(kPlaceholder) == std::string::npos ? text + " " + choice : replace_all(text, kPlaceholder, choice);
+  return text.find(kPlaceholder) == std::string::npos ? text + " " + choice
+                                                      : replace_all(text, kPlaceholder, choice);
 }
 
 }  // namespace headway::downstream

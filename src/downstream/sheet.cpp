@@ -21,7 +21,8 @@ std::string extension_of(const std::string& file) {
 std::string key_of(std::string_view name) {
   std::string key;
   for (const char32_t code : lower_case(code_points(compose(trim(name))))) {
-    if (!is_white_space(code) || !key.ends_with(' ')) append_character(is_white_space(code) ? ' ' : code, key);
+    if (!is_white_space(code) || !key.ends_with(' '))
+      append_character(is_white_space(code) ? ' ' : code, key);
   }
   const size_t point = key.find_first_not_of("-0123456789");
   if (point > 0 && point + 1 < key.size() && point != std::string::npos && key[point] == '.' &&
@@ -38,12 +39,15 @@ std::optional<size_t> Sheet::find(std::string_view column) const {
 size_t Sheet::require(std::string_view column) const {
   const std::optional<size_t> found = find(column);
   if (!found) {
-    refuse("{}, {}: there is no column '{}'; the columns are {}", file, rows.at(0).place, column, join(columns));
+    refuse("{}, {}: there is no column '{}'; the columns are {}", file, rows.at(0).place, column,
+           join(columns));
   }
   return *found;
 }
 
-void Sheet::refuse_row(const Row& row, std::string_view why) const { refuse("{}, {}: {}", file, row.place, why); }
+void Sheet::refuse_row(const Row& row, std::string_view why) const {
+  refuse("{}, {}: {}", file, row.place, why);
+}
 
 Sheet read_sheet(const std::string& path, const std::vector<std::string>& likely) {
   const std::string extension = extension_of(path);
@@ -51,13 +55,15 @@ Sheet read_sheet(const std::string& path, const std::vector<std::string>& likely
     refuse("{} is not a text file; save it as CSV", path);
   const Lines read = read_lines(path);
   std::string text = join(read.lines, "\n");
-  if (read.lines.size() == 1) std::ranges::replace(text, '\r', '\n');  // as old Macs end their lines
+  if (read.lines.size() == 1)
+    std::ranges::replace(text, '\r', '\n');  // as old Macs end their lines
 
   Sheet sheet{read.file};
   const std::string_view start = trim(text);
   const bool is_table = extension == ".csv" || extension == ".tsv";
   if (extension.starts_with(".json") || extension == ".ndjson" ||
-      (!is_table && (start.starts_with('{') || start.starts_with("[{") || start.starts_with("[\n")))) {
+      (!is_table &&
+       (start.starts_with('{') || start.starts_with("[{") || start.starts_with("[\n")))) {
     sheet = parse_records(read.file, text);
   } else if (is_table || has_header(text, likely)) {
     sheet = parse_delimited(read.file, text, likely);
@@ -66,7 +72,8 @@ Sheet read_sheet(const std::string& path, const std::vector<std::string>& likely
     for (const std::string& line : read.lines)
       sheet.rows.push_back({fmt::format("line {}", sheet.rows.size() + 1), {{line}}});
   }
-  if (sheet.rows.empty()) refuse("{} has no rows{}", read.file, sheet.columns.empty() ? "" : " below its header");
+  if (sheet.rows.empty())
+    refuse("{} has no rows{}", read.file, sheet.columns.empty() ? "" : " below its header");
   return sheet;
 }
 

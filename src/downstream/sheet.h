@@ -28,7 +28,8 @@ struct Sheet {
   [[noreturn]] void refuse_row(const Row& row, std::string_view why) const;
 };
 
-// What names and labels are compared by: in lower case, with single spaces between words, and 1 for 1.0.
+// What names and labels are compared by: in lower case, with single spaces between words, and 1
+// for 1.0.
 std::string key_of(std::string_view name);
 
 // CSV, TSV, JSON Lines, JSON, or a text to a line. A header is known by the `likely` names in it.
@@ -36,7 +37,8 @@ Sheet read_sheet(const std::string& path, const std::vector<std::string>& likely
 
 // Each is given the whole of a file.
 bool has_header(std::string_view text, const std::vector<std::string>& likely);
-Sheet parse_delimited(const std::string& file, std::string_view text, const std::vector<std::string>& likely);
+Sheet parse_delimited(const std::string& file, std::string_view text,
+                      const std::vector<std::string>& likely);
 Sheet parse_records(const std::string& file, std::string_view text);
 
 }  // namespace headway::downstream

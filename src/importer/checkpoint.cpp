@@ -20,8 +20,11 @@ std::set<std::string> weight_files(const fs::path& folder) {
   if (fs::exists(folder / "model.safetensors")) return {"model.safetensors"};
   const fs::path index = folder / "model.safetensors.index.json";
   if (!fs::exists(index)) {
-    refuse("{} has no model.safetensors. Headway does not read pickled weights such as pytorch_model.bin; "
-           "save the model again with safetensors", folder.string());
+    refuse(
+        "{} has no model.safetensors. Headway does not read pickled weights such as "
+        "pytorch_model.bin; "
+        "save the model again with safetensors",
+        folder.string());
   }
   std::set<std::string> names;
   for (const json& name : read_object(index).value("weight_map", json::object())) {
@@ -66,8 +69,10 @@ json read_object(const fs::path& path) {
 }
 
 Config::Config(const fs::path& folder) : path_(folder / "config.json") {
-  if (!fs::is_directory(folder)) refuse("{} is not a folder; download the model, and name its folder", folder.string());
-  if (!fs::exists(path_)) refuse("{} is not a Hugging Face model: it has no config.json", folder.string());
+  if (!fs::is_directory(folder))
+    refuse("{} is not a folder; download the model, and name its folder", folder.string());
+  if (!fs::exists(path_))
+    refuse("{} is not a Hugging Face model: it has no config.json", folder.string());
   values_ = read_object(path_);
 }
 
@@ -77,7 +82,8 @@ json Config::value(const std::string& key, json usual) const {
 }
 
 void Config::refuse_setting(const std::string& key) const {
-  refuse("{}: Headway cannot import a model whose {} is {}", path_.string(), key, value(key, {}).dump());
+  refuse("{}: Headway cannot import a model whose {} is {}", path_.string(), key,
+         value(key, {}).dump());
 }
 
 int64_t Config::count(const std::string& key, int64_t usual) const {
@@ -113,7 +119,8 @@ Checkpoint::Checkpoint(const fs::path& folder, const std::string& prefix) : fold
     files_.push_back(File::open(folder / file));
     for (const auto& [stored, entry] : read_tensor_header(files_.back()).entries) {
       std::string name = stored.substr(stored.starts_with(prefix) ? prefix.size() : 0);
-      name = replace_all(replace_all(name, "LayerNorm.gamma", "LayerNorm.weight"), "LayerNorm.beta", "LayerNorm.bias");
+      name = replace_all(replace_all(name, "LayerNorm.gamma", "LayerNorm.weight"), "LayerNorm.beta",
+                         "LayerNorm.bias");
       if (!entries_.try_emplace(name, files_.size() - 1, entry).second)
         refuse("{} holds the tensor {} twice", folder.string(), name);
     }
@@ -127,7 +134,8 @@ std::vector<std::string> Checkpoint::names() const {
 }
 
 const std::vector<int64_t>& Checkpoint::dims(const std::string& name) const {
-  if (!contains(name)) refuse("{} has no tensor {}, which its config.json calls for", folder_.string(), name);
+  if (!contains(name))
+    refuse("{} has no tensor {}, which its config.json calls for", folder_.string(), name);
   return entries_.at(name).second.dims;
 }
 
@@ -139,9 +147,11 @@ ForeignTensor Checkpoint::read(const std::string& name) const {
   } else if (entry.type == "F16" || entry.type == "BF16") {
     const bool is_half = entry.type == "F16";
     for (const uint16_t bits : read_elements<uint16_t>(files_[file], entry))
-      tensor.values.push_back(is_half ? from_half(bits) : std::bit_cast<float>(uint32_t{bits} << 16U));
+      tensor.values.push_back(is_half ? from_half(bits)
+                                      : std::bit_cast<float>(uint32_t{bits} << 16U));
   } else {
-    refuse("{} holds {} as {}; Headway reads F32, F16 and BF16", folder_.string(), name, entry.type);
+    refuse("{} holds {} as {}; Headway reads F32, F16 and BF16", folder_.string(), name,
+           entry.type);
   }
   if (!std::ranges::all_of(tensor.values, [](float value) { return std::isfinite(value); }))
     refuse("{} holds a value in {} that is not finite", folder_.string(), name);

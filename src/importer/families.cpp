@@ -16,19 +16,26 @@ int64_t layers_of(const Config& config, const std::string& key, int64_t usual) {
 
 std::string activation(const Config& config, const std::string& key, const std::string& name) {
   static const std::map<std::string, std::string> known = {
-      {"gelu", "x * (0.5 + 0.5 * erf(x * sqrt(0.5)))"}, {"gelu_new", "gelu(x)"}, {"gelu_pytorch_tanh", "gelu(x)"},
-      {"relu", "relu(x)"}, {"silu", "swish(x)"}, {"swish", "swish(x)"}};
+      {"gelu", "x * (0.5 + 0.5 * erf(x * sqrt(0.5)))"},
+      {"gelu_new", "gelu(x)"},
+      {"gelu_pytorch_tanh", "gelu(x)"},
+      {"relu", "relu(x)"},
+      {"silu", "swish(x)"},
+      {"swish", "swish(x)"}};
   if (!known.contains(name)) config.refuse_setting(key);
   return "fn activate(x) = " + known.at(name) + "\n";
 }
 
 // PyTorch keeps a linear layer's weight as [out, in].
-void add_dense(const std::string& ours, const std::string& theirs, Origins& origins, bool optional = false) {
-  origins[ours + ".weight"] = {.tensor = theirs + ".weight", .transposed = true, .optional = optional};
+void add_dense(const std::string& ours, const std::string& theirs, Origins& origins,
+               bool optional = false) {
+  origins[ours + ".weight"] = {
+      .tensor = theirs + ".weight", .transposed = true, .optional = optional};
   origins[ours + ".bias"] = {.tensor = theirs + ".bias", .optional = optional};
 }
 
-void add_norm(const std::string& ours, const std::string& theirs, Origins& origins, bool optional = false) {
+void add_norm(const std::string& ours, const std::string& theirs, Origins& origins,
+              bool optional = false) {
   origins[ours + ".gain"] = {.tensor = theirs + ".weight", .optional = optional};
   origins[ours + ".bias"] = {.tensor = theirs + ".bias", .optional = optional};
 }
@@ -41,16 +48,19 @@ Conversion convert_gpt2(const Config& config) {
   const int64_t width = config.count("n_embd", 768);
   const int64_t depth = layers_of(config, "n_layer", 12);
   const int64_t context = config.count("n_positions", 1024);
-  Conversion made{"gpt2",
-                  fmt::format("width = {}\nheads = {}\ndepth = {}\nhidden = {}\ndropout = {}\n"
-                              "fn norm(x) = layer_norm(x, {})\n"
-                              "fn learned_positions(count) {{\n"
-                              "  require(context <= count, \"the context is longer than the positions that this model has learned\")\n"
-                              "  param([count, width], std = 0.02)\n}}\npositions = learned_positions({})\n",
-                              width, config.count("n_head", 12), depth, config.count("n_inner", 4 * width),
-                              config.share("resid_pdrop", 0.1), config.share("layer_norm_epsilon", 1e-5), context) +
-                      activation(config, "activation_function", config.text("activation_function", "gelu_new")),
-                  ModelKind::language, context};
+  Conversion made{
+      "gpt2",
+      fmt::format("width = {}\nheads = {}\ndepth = {}\nhidden = {}\ndropout = {}\n"
+                  "fn norm(x) = layer_norm(x, {})\n"
+                  "fn learned_positions(count) {{\n"
+                  "  require(context <= count, \"the context is longer than the positions that "
+                  "this model has learned\")\n"
+                  "  param([count, width], std = 0.02)\n}}\npositions = learned_positions({})\n",
+                  width, config.count("n_head", 12), depth, config.count("n_inner", 4 * width),
+                  config.share("resid_pdrop", 0.1), config.share("layer_norm_epsilon", 1e-5),
+                  context) +
+          activation(config, "activation_function", config.text("activation_function", "gelu_new")),
+      ModelKind::language, context};
   Origins& origins = made.origins;
   origins["embedding"] = {.tensor = "wte.weight", .by_token = true};
   origins["positions"] = {"wpe.weight"};
@@ -62,8 +72,10 @@ Conversion convert_gpt2(const Config& config) {
     add_norm(f, theirs + "ln_2", origins);
     // GPT-2 keeps its weights as [in, out], and those of queries, keys and values side by side.
     for (const char* part : {"weight", "bias"}) {
-      const auto add = [&](const std::string& block, std::string_view ours, std::string_view name) -> Origin& {
-        return origins[fmt::format("{}.{}.{}", block, ours, part)] = {fmt::format("{}{}.{}", theirs, name, part)};
+      const auto add = [&](const std::string& block, std::string_view ours,
+                           std::string_view name) -> Origin& {
+        return origins[fmt::format("{}.{}.{}", block, ours, part)] = {
+                   fmt::format("{}{}.{}", theirs, name, part)};
       };
       for (int64_t i = 0; i < 3; ++i) {
         Origin& third = add(s, std::string_view("qkv").substr(i, 1), "attn.c_attn");
@@ -92,12 +104,14 @@ struct EncoderNames {
   std::string pooler, transform, transform_norm, token_bias;
 };
 
-Conversion convert_encoder(const Config& config, const EncoderNames& names, int64_t usual_depth, const std::string& own) {
+Conversion convert_encoder(const Config& config, const EncoderNames& names, int64_t usual_depth,
+                           const std::string& own) {
   config.require("tie_word_embeddings", true);
   const int64_t depth = layers_of(config, names.depth, usual_depth);
   const int64_t context = config.count("max_position_embeddings", 512);
   Conversion made{"bert",
-                  fmt::format("width = {}\nheads = {}\ndepth = {}\nhidden = {}\ndropout = {}\nattention_dropout = {}\nlongest = {}\n{}",
+                  fmt::format("width = {}\nheads = {}\ndepth = {}\nhidden = {}\ndropout = "
+                              "{}\nattention_dropout = {}\nlongest = {}\n{}",
                               config.count(names.width, 768), config.count(names.heads, 12), depth,
                               config.count(names.hidden, 3072), config.share(names.dropout, 0.1),
                               config.share(names.attention_dropout, 0.1), context, own) +
@@ -136,38 +150,73 @@ Conversion convert_encoder(const Config& config, const EncoderNames& names, int6
 Conversion convert_bert(const Config& config) {
   config.require("position_embedding_type", "absolute");
   config.require("is_decoder", false);
-  return convert_encoder(config,
-      {"hidden_size", "num_attention_heads", "num_hidden_layers", "intermediate_size", "hidden_act", "hidden_dropout_prob",
-       "attention_probs_dropout_prob", "encoder.layer",
-       {"attention.self.query", "attention.self.key", "attention.self.value", "attention.output.dense"},
-       "attention.output.LayerNorm", "intermediate.dense", "output.dense", "output.LayerNorm", "pooler.dense",
-       "cls.predictions.transform.dense", "cls.predictions.transform.LayerNorm", "cls.predictions.bias"},
-      12, fmt::format("segments = {}\nepsilon = {}\n", config.count("type_vocab_size", 2), config.share("layer_norm_eps", 1e-12)));
+  return convert_encoder(
+      config,
+      {"hidden_size",
+       "num_attention_heads",
+       "num_hidden_layers",
+       "intermediate_size",
+       "hidden_act",
+       "hidden_dropout_prob",
+       "attention_probs_dropout_prob",
+       "encoder.layer",
+       {"attention.self.query", "attention.self.key", "attention.self.value",
+        "attention.output.dense"},
+       "attention.output.LayerNorm",
+       "intermediate.dense",
+       "output.dense",
+       "output.LayerNorm",
+       "pooler.dense",
+       "cls.predictions.transform.dense",
+       "cls.predictions.transform.LayerNorm",
+       "cls.predictions.bias"},
+      12,
+      fmt::format("segments = {}\nepsilon = {}\n", config.count("type_vocab_size", 2),
+                  config.share("layer_norm_eps", 1e-12)));
 }
 
 Conversion convert_distilbert(const Config& config) {
-  return convert_encoder(config,
-      {"dim", "n_heads", "n_layers", "hidden_dim", "activation", "dropout", "attention_dropout", "transformer.layer",
+  return convert_encoder(
+      config,
+      {"dim",
+       "n_heads",
+       "n_layers",
+       "hidden_dim",
+       "activation",
+       "dropout",
+       "attention_dropout",
+       "transformer.layer",
        {"attention.q_lin", "attention.k_lin", "attention.v_lin", "attention.out_lin"},
-       "sa_layer_norm", "ffn.lin1", "ffn.lin2", "output_layer_norm", "pre_classifier", "vocab_transform",
-       "vocab_layer_norm", "vocab_projector.bias"},
+       "sa_layer_norm",
+       "ffn.lin1",
+       "ffn.lin2",
+       "output_layer_norm",
+       "pre_classifier",
+       "vocab_transform",
+       "vocab_layer_norm",
+       "vocab_projector.bias"},
       6, "segments = 0\npooled = relu(dense(final, width))\n");
 }
 
 // `blocks` has the name of each kind of block in a layer.
-void add_t5_stack(const std::string& stack, int64_t depth, const std::vector<std::string>& blocks, bool gated, Origins& origins) {
-  const std::map<std::string, std::string> attention = {{"q", "q"}, {"k", "k"}, {"v", "v"}, {"out", "o"}};
-  const std::map<std::string, std::string> feed_forward = {{"up", gated ? "wi_0" : "wi"}, {"scale", "wi_1"}, {"down", "wo"}};
+void add_t5_stack(const std::string& stack, int64_t depth, const std::vector<std::string>& blocks,
+                  bool gated, Origins& origins) {
+  const std::map<std::string, std::string> attention = {
+      {"q", "q"}, {"k", "k"}, {"v", "v"}, {"out", "o"}};
+  const std::map<std::string, std::string> feed_forward = {
+      {"up", gated ? "wi_0" : "wi"}, {"scale", "wi_1"}, {"down", "wo"}};
   const int64_t each = std::ssize(blocks);
   for (int64_t i = 0; i < depth * each; ++i) {
     const std::string theirs = fmt::format("{}.block.{}.layer.{}", stack, i / each, i % each);
     origins[fmt::format("{}.{}.gain", stack, i)] = {theirs + ".layer_norm.weight"};
     for (const auto& [ours, name] : i % each == each - 1 ? feed_forward : attention)
-      origins[fmt::format("{}.{}.{}.weight", stack, i, ours)] = {fmt::format("{}.{}.{}.weight", theirs, blocks[i % each], name), true};
+      origins[fmt::format("{}.{}.{}.weight", stack, i, ours)] = {
+          fmt::format("{}.{}.{}.weight", theirs, blocks[i % each], name), true};
   }
   const bool encodes = stack == "encoder";
   origins[encodes ? "encoded.gain" : "final.gain"] = {stack + ".final_layer_norm.weight"};
-  origins[encodes ? "source_bias" : "target_bias"] = {stack + ".block.0.layer.0.SelfAttention.relative_attention_bias.weight", true};
+  origins[encodes ? "source_bias" : "target_bias"] = {
+      stack + ".block.0.layer.0.SelfAttention.relative_attention_bias.weight", true};
 }
 
 Conversion convert_t5(const Config& config) {
@@ -175,39 +224,46 @@ Conversion convert_t5(const Config& config) {
   config.require("relative_attention_num_buckets", 32);
   config.require("relative_attention_max_distance", 128);
   config.require("decoder_start_token_id", 0);
-  if (kind_of(config, ModelKind::translator) != ModelKind::translator) config.refuse_setting("architectures");
+  if (kind_of(config, ModelKind::translator) != ModelKind::translator)
+    config.refuse_setting("architectures");
   const std::string projection = config.text("feed_forward_proj", "relu");
   const bool gated = projection.starts_with("gated-");
   const bool tied = config.flag("scale_decoder_outputs", config.flag("tie_word_embeddings", true));
   const int64_t depth = layers_of(config, "num_layers", 6);
   const int64_t decoder_depth = layers_of(config, "num_decoder_layers", depth);
-  Conversion made{"t5",
-                  fmt::format("width = {}\nheads = {}\ndepth = {}\ndecoder_depth = {}\nhidden = {}\nkey_width = {}\n"
-                              "dropout = {}\nepsilon = {}\ngated = {}\ntied = {}\n",
-                              config.count("d_model", 512), config.count("num_heads", 8), depth, decoder_depth,
-                              config.count("d_ff", 2048), config.count("d_kv", 64), config.share("dropout_rate", 0.1),
-                              config.share("layer_norm_epsilon", 1e-6), gated, tied) +
-                      activation(config, "feed_forward_proj",
-                                 projection == "gated-gelu" ? "gelu_new" : projection.substr(projection.find('-') + 1)),
-                  ModelKind::translator, kUsualLength};
+  Conversion made{
+      "t5",
+      fmt::format(
+          "width = {}\nheads = {}\ndepth = {}\ndecoder_depth = {}\nhidden = {}\nkey_width = {}\n"
+          "dropout = {}\nepsilon = {}\ngated = {}\ntied = {}\n",
+          config.count("d_model", 512), config.count("num_heads", 8), depth, decoder_depth,
+          config.count("d_ff", 2048), config.count("d_kv", 64), config.share("dropout_rate", 0.1),
+          config.share("layer_norm_epsilon", 1e-6), gated, tied) +
+          activation(config, "feed_forward_proj",
+                     projection == "gated-gelu" ? "gelu_new"
+                                                : projection.substr(projection.find('-') + 1)),
+      ModelKind::translator, kUsualLength};
   made.origins["embedding"] = {.tensor = "shared.weight", .by_token = true};
   made.origins["output_embedding"] = {.tensor = "lm_head.weight", .by_token = true};
   add_t5_stack("encoder", depth, {"SelfAttention", "DenseReluDense"}, gated, made.origins);
-  add_t5_stack("decoder", decoder_depth, {"SelfAttention", "EncDecAttention", "DenseReluDense"}, gated, made.origins);
+  add_t5_stack("decoder", decoder_depth, {"SelfAttention", "EncDecAttention", "DenseReluDense"},
+               gated, made.origins);
   return made;
 }
 
-constexpr std::array<Family, 4> kFamilies = {{{"gpt2", "transformer.", "byte-pairs", convert_gpt2},
-                                              {"bert", "bert.", "word-pieces", convert_bert},
-                                              {"distilbert", "distilbert.", "word-pieces", convert_distilbert},
-                                              {"t5", "", "unigram", convert_t5}}};
+constexpr std::array<Family, 4> kFamilies = {
+    {{"gpt2", "transformer.", "byte-pairs", convert_gpt2},
+     {"bert", "bert.", "word-pieces", convert_bert},
+     {"distilbert", "distilbert.", "word-pieces", convert_distilbert},
+     {"t5", "", "unigram", convert_t5}}};
 
 }  // namespace
 
 const Family& family_of(const Config& config) {
   const std::string type = config.text("model_type", "");
   const auto* const found = std::ranges::find(kFamilies, type, &Family::type);
-  if (config.text("format", "") == "headway-model") refuse("this is a Headway model already, and needs no import");
+  if (config.text("format", "") == "headway-model")
+    refuse("this is a Headway model already, and needs no import");
   if (found == kFamilies.end())
     refuse("Headway imports GPT-2, T5, BERT and DistilBERT, and this model's type is '{}'", type);
   return *found;
@@ -224,7 +280,8 @@ ModelKind kind_of(const Config& config, ModelKind base) {
     return ModelKind::classifier;
   }
   const bool plain = name.ends_with("Model") && !name.ends_with("EncoderModel");
-  if (!plain && !name.ends_with("ForMaskedLM") && !name.ends_with("ForPreTraining") && !name.ends_with("ForConditionalGeneration"))
+  if (!plain && !name.ends_with("ForMaskedLM") && !name.ends_with("ForPreTraining") &&
+      !name.ends_with("ForConditionalGeneration"))
     config.refuse_setting("architectures");
   return base;
 }

@@ -33,7 +33,8 @@ struct Family {
 // Throws, with the model's type, if it is of none.
 const Family& family_of(const Config& config);
 
-// The kind of model that config.json's class makes of `base`. Throws if its head is not one of ours.
+// The kind of model that config.json's class makes of `base`. Throws if its head is not one of
+// ours.
 ModelKind kind_of(const Config& config, ModelKind base);
 
 }  // namespace headway::importer

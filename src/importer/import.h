@@ -17,6 +17,7 @@ struct Imported {
 };
 
 // Nothing in `out` changes until all of the folder has been read.
-Imported import_model(const ImportOptions& options, const std::shared_ptr<Backend>& backend, TrainObserver& observer);
+Imported import_model(const ImportOptions& options, const std::shared_ptr<Backend>& backend,
+                      TrainObserver& observer);
 
 }  // namespace headway

@@ -11,7 +11,9 @@ using nlohmann::json;
 
 constexpr size_t kMostTokens = 1U << 22U;
 
-json field_of(const json& object, const char* key) { return object.is_object() ? object.value(key, json()) : json(); }
+json field_of(const json& object, const char* key) {
+  return object.is_object() ? object.value(key, json()) : json();
+}
 
 // The older files, in the form of a tokenizer.json.
 json from_plain_files(const fs::path& folder, const std::string& method) {
@@ -21,28 +23,34 @@ json from_plain_files(const fs::path& folder, const std::string& method) {
     for (size_t id = 0; id < listed.lines.size(); ++id) model["vocab"][listed.lines[id]] = id;
   } else if (method == "byte-pairs" && fs::exists(folder / "vocab.json")) {
     std::vector<std::string> merges = read_lines(folder / "merges.txt").lines;
-    std::erase_if(merges, [](const std::string& line) { return line.empty() || line.starts_with("#version"); });
+    std::erase_if(merges, [](const std::string& line) {
+      return line.empty() || line.starts_with("#version");
+    });
     model = {{"vocab", read_object(folder / "vocab.json")}, {"merges", merges}};
   } else {
-    refuse("{} has no tokenizer.json; save the model's tokenizer into the same folder", folder.string());
+    refuse("{} has no tokenizer.json; save the model's tokenizer into the same folder",
+           folder.string());
   }
   json whole = {{"model", model}};
   if (fs::exists(folder / "added_tokens.json")) {
     const json added = read_object(folder / "added_tokens.json");
-    for (const auto& [token, id] : added.items()) whole["added_tokens"].push_back({{"id", id}, {"content", token}});
+    for (const auto& [token, id] : added.items())
+      whole["added_tokens"].push_back({{"id", id}, {"content", token}});
   }
   return whole;
 }
 
 void place_token(const json& id, const std::string& token, std::vector<std::string>& tokens) {
-  if (!id.is_number_unsigned() || id >= kMostTokens) refuse("the id of '{}' is {}", token, id.dump());
+  if (!id.is_number_unsigned() || id >= kMostTokens)
+    refuse("the id of '{}' is {}", token, id.dump());
   tokens.resize(std::max(tokens.size(), id.get<size_t>() + 1));
   tokens[id.get<size_t>()] = token;
 }
 
 void read_tokens(const json& whole, Vocabulary& vocabulary) {
   const json& listed = whole.at("model").at("vocab");
-  if (listed.is_array() != (vocabulary.method == "unigram")) refuse("it is not a tokenizer of {}", vocabulary.method);
+  if (listed.is_array() != (vocabulary.method == "unigram"))
+    refuse("it is not a tokenizer of {}", vocabulary.method);
   for (const auto& [token, entry] : listed.items()) {
     if (listed.is_object()) {
       place_token(entry, token, vocabulary.tokens);
@@ -61,11 +69,14 @@ void read_tokens(const json& whole, Vocabulary& vocabulary) {
 void read_merges(const json& model, Vocabulary& vocabulary) {
   const TokenIndex index(vocabulary.tokens);
   for (const json& merge : model.at("merges")) {
-    const std::string both = merge.is_array() ? merge.at(0).get<std::string>() + " " + merge.at(1).get<std::string>()
-                                              : merge.get<std::string>();
+    const std::string both =
+        merge.is_array() ? merge.at(0).get<std::string>() + " " + merge.at(1).get<std::string>()
+                         : merge.get<std::string>();
     const size_t space = both.find(' ');
-    vocabulary.merges.emplace_back(index.find(both.substr(0, space)), index.find(both.substr(space + 1)));
-    if (space == std::string::npos || std::min(vocabulary.merges.back().first, vocabulary.merges.back().second) < 0)
+    vocabulary.merges.emplace_back(index.find(both.substr(0, space)),
+                                   index.find(both.substr(space + 1)));
+    if (space == std::string::npos ||
+        std::min(vocabulary.merges.back().first, vocabulary.merges.back().second) < 0)
       refuse("the merge '{}' is not of two of its tokens", both);
   }
 }
@@ -83,18 +94,24 @@ void add_steps(const json& step, std::vector<json>& steps) {
 
 // `settings` are those of tokenizer_config.json, which prevail.
 void read_steps(const json& whole, const json& settings, Vocabulary& vocabulary) {
-  static const std::map<std::string, std::string> methods = {
-      {"ByteLevel", "byte-pairs"}, {"BertNormalizer", "word-pieces"}, {"BertPreTokenizer", "word-pieces"},
-      {"Precompiled", "unigram"},  {"WhitespaceSplit", "unigram"},    {"Metaspace", "unigram"},
-      {"Replace", "unigram"},      {"Strip", "unigram"}};
+  static const std::map<std::string, std::string> methods = {{"ByteLevel", "byte-pairs"},
+                                                             {"BertNormalizer", "word-pieces"},
+                                                             {"BertPreTokenizer", "word-pieces"},
+                                                             {"Precompiled", "unigram"},
+                                                             {"WhitespaceSplit", "unigram"},
+                                                             {"Metaspace", "unigram"},
+                                                             {"Replace", "unigram"},
+                                                             {"Strip", "unigram"}};
   std::vector<json> steps;
   for (const char* key : {"normalizer", "pre_tokenizer"}) add_steps(field_of(whole, key), steps);
   json bert;
   for (const json& step : steps) {
     const std::string type = step.at("type");
-    const bool only_joins_spaces = type != "Replace" || field_of(step.at("pattern"), "Regex") == " {2,}";
+    const bool only_joins_spaces =
+        type != "Replace" || field_of(step.at("pattern"), "Regex") == " {2,}";
     const bool adds_space = type == "ByteLevel" && field_of(step, "add_prefix_space") == true;
-    if (!methods.contains(type) || methods.at(type) != vocabulary.method || !only_joins_spaces || adds_space)
+    if (!methods.contains(type) || methods.at(type) != vocabulary.method || !only_joins_spaces ||
+        adds_space)
       refuse("it has a step '{}' that is not as its family of models has it", type);
     if (type == "BertNormalizer") bert = step;
     if (type == "Precompiled" && step.at("precompiled_charsmap").is_string())

@@ -46,8 +46,10 @@ json read_config(const fs::path& folder) {
            folder.string());
   }
   if (!fs::exists(path)) refuse("{} is not a model: it has no {}", folder.string(), kConfigFile);
-  if (!fs::exists(folder / kArchitectureFile) && read_file(path).find("\"model_type\"") != std::string::npos)
-    refuse("{0} is a Hugging Face folder; convert it first, with 'headway import {0} --out DIR'", folder.string());
+  if (!fs::exists(folder / kArchitectureFile) &&
+      read_file(path).find("\"model_type\"") != std::string::npos)
+    refuse("{0} is a Hugging Face folder; convert it first, with 'headway import {0} --out DIR'",
+           folder.string());
   return read_sealed(path, kFormat);
 }
 
@@ -93,7 +95,8 @@ Sizes Model::sizes(int64_t batch) const {
 
 Sizes Model::sizes(const PairShape& shape) const {
   if (!does_task(kind))
-    return {vocab(), shape.target, shape.rows, tokenizer.end_of_document(), 1, shape.source, context};
+    return {vocab(), shape.target, shape.rows, tokenizer.end_of_document(),
+            1,       shape.source, context};
   Sizes shorter = sizes(shape.rows);
   shorter.longest = context;
   shorter.context = std::min(shape.source, context);
@@ -109,7 +112,8 @@ void set_kind(Model& model, ModelKind kind) {
   model.kind = kind;
   model.bidirectional = kind == ModelKind::encoder;
   const Vocabulary* const imported = model.tokenizer.imported();
-  if (kind == ModelKind::encoder && (imported == nullptr || imported->start < 0 || imported->mask < 0))
+  if (kind == ModelKind::encoder &&
+      (imported == nullptr || imported->start < 0 || imported->mask < 0))
     model.symbols = {"<start>", "<mask>"};
   if (kind != ModelKind::denoiser) return;
   for (int64_t i = std::max(kUsualSentinels, count_spans(model.context)); i-- > 0;)
@@ -119,13 +123,16 @@ void set_kind(Model& model, ModelKind kind) {
 TokenId Model::start_token() const {
   const Vocabulary* const imported = tokenizer.imported();
   if (bidirectional)
-    return symbols.empty() && imported != nullptr ? imported->start : static_cast<TokenId>(tokenizer.size());
-  return ends_documents || imported != nullptr ? tokenizer.end_of_document() : tokenizer.encode("\n").back();
+    return symbols.empty() && imported != nullptr ? imported->start
+                                                  : static_cast<TokenId>(tokenizer.size());
+  return ends_documents || imported != nullptr ? tokenizer.end_of_document()
+                                               : tokenizer.encode("\n").back();
 }
 
 TokenId Model::mask_token() const {
   const Vocabulary* const imported = tokenizer.imported();
-  return symbols.empty() && imported != nullptr ? imported->mask : static_cast<TokenId>(tokenizer.size() + 1);
+  return symbols.empty() && imported != nullptr ? imported->mask
+                                                : static_cast<TokenId>(tokenizer.size() + 1);
 }
 
 void StoredModel::load_weights(Workspace& workspace, const std::vector<Input>& parameters) const {
@@ -201,10 +208,13 @@ void check_architecture_suits(const Architecture& architecture, const Sizes& siz
                               ModelKind kind) {
   const Graph graph = lower(architecture, sizes, Mode::training);
   if (kind != ModelKind::encoder && is_encoder(graph))
-    refuse("{} is an encoder alone, so it learns from plain text, with --objective masked", architecture.name);
-  if (kind == ModelKind::encoder && !is_encoder(graph)) {
-    refuse("the logits of {} do not run along source(), so it cannot restore masked tokens; use --arch bert, or extend that",
+    refuse("{} is an encoder alone, so it learns from plain text, with --objective masked",
            architecture.name);
+  if (kind == ModelKind::encoder && !is_encoder(graph)) {
+    refuse(
+        "the logits of {} do not run along source(), so it cannot restore masked tokens; use "
+        "--arch bert, or extend that",
+        architecture.name);
   }
   if (kind == ModelKind::language && reads_source(graph)) {
     refuse(

@@ -18,7 +18,16 @@ constexpr const char* kWeightsFile = "model.safetensors";
 
 // A denoiser is an encoder and decoder that learns from plain text, by restoring hidden spans. The
 // last three are encoders or language models that have been fine-tuned.
-enum class ModelKind : uint8_t { language, translator, parser, denoiser, encoder, classifier, chooser, answerer };
+enum class ModelKind : uint8_t {
+  language,
+  translator,
+  parser,
+  denoiser,
+  encoder,
+  classifier,
+  chooser,
+  answerer
+};
 
 inline bool does_task(ModelKind kind) { return kind >= ModelKind::classifier; }
 inline bool learns_from_pairs(ModelKind kind) {

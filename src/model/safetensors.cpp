@@ -21,11 +21,12 @@ double bytes_in_element(const std::string& type) {
   return 0;
 }
 
-TensorEntry parse_entry(const File& file, const std::string& name, const nlohmann::json& value, uint64_t start) {
+TensorEntry parse_entry(const File& file, const std::string& name, const nlohmann::json& value,
+                        uint64_t start) {
   const auto are_counts = [](const nlohmann::json& list) {
     return list.is_array() && std::ranges::all_of(list, [](const nlohmann::json& item) {
-      return item.is_number_unsigned() && item.get<uint64_t>() < uint64_t{1} << 53U;
-    });
+             return item.is_number_unsigned() && item.get<uint64_t>() < uint64_t{1} << 53U;
+           });
   };
   const nlohmann::json& offsets = value.at("data_offsets");
   if (!are_counts(offsets) || offsets.size() != 2 || !are_counts(value.at("shape")))
@@ -43,15 +44,19 @@ TensorEntry parse_entry(const File& file, const std::string& name, const nlohman
 
 void check_coverage(const File& file, const TensorHeader& header, uint64_t start) {
   std::vector<std::tuple<uint64_t, uint64_t, std::string>> parts;
-  for (const auto& [name, entry] : header.entries) parts.emplace_back(entry.offset, entry.bytes, name);
+  for (const auto& [name, entry] : header.entries)
+    parts.emplace_back(entry.offset, entry.bytes, name);
   std::ranges::sort(parts);
   for (const auto& [offset, bytes, name] : parts) {
     if (offset != start)
-      refuse_damaged_tensors(file, fmt::format("{} {}", name, offset < start ? "overlaps another tensor" : "has a gap before it"));
+      refuse_damaged_tensors(
+          file, fmt::format("{} {}", name,
+                            offset < start ? "overlaps another tensor" : "has a gap before it"));
     start += bytes;
   }
   if (start != file.size())
-    refuse_damaged_tensors(file, fmt::format("it has {} bytes, but its header describes {}", file.size(), start));
+    refuse_damaged_tensors(
+        file, fmt::format("it has {} bytes, but its header describes {}", file.size(), start));
 }
 
 }  // namespace

@@ -86,7 +86,8 @@ void save_tensors(const fs::path& path, Workspace& workspace, const std::vector<
   file.commit();
 }
 
-TensorFile::TensorFile(const fs::path& path) : file_(File::open(path)), header_(read_tensor_header(file_)) {
+TensorFile::TensorFile(const fs::path& path)
+    : file_(File::open(path)), header_(read_tensor_header(file_)) {
   if (!header_.metadata.contains(kVersionKey))
     refuse("{} was not written by Headway, or has been edited", path.string());
   if (header_.metadata[kVersionKey] != kVersion) {
@@ -111,7 +112,8 @@ void TensorFile::verify() const {
   }
   const auto stored = header_.metadata.find(kChecksumKey);
   if (stored == header_.metadata.end() || stored->second != checksum.hex()) {
-    refuse_damaged_tensors(file_, "its checksum does not match, so it has been edited or corrupted");
+    refuse_damaged_tensors(file_,
+                           "its checksum does not match, so it has been edited or corrupted");
   }
 }
 

@@ -24,7 +24,9 @@ class TensorFile {
   explicit TensorFile(const fs::path& path);
 
   [[nodiscard]] const Metadata& metadata() const { return header_.metadata; }
-  [[nodiscard]] bool contains(const std::string& name) const { return header_.entries.contains(name); }
+  [[nodiscard]] bool contains(const std::string& name) const {
+    return header_.entries.contains(name);
+  }
   // Both throw if the tensor is absent or has another shape.
   void load(Workspace& workspace, const Input& tensor) const;
   [[nodiscard]] std::vector<float> values(const Input& tensor) const;

@@ -105,6 +105,7 @@ std::string run_page(const fs::path& folder) {
   const Model& model = stored.model;
   const Recipe recipe = parse_recipe(stored.training);
   const Metrics metrics = read_metrics(folder);
+  const bool task = does_task(model.kind);
   Table facts{"The run",
               {{"Setting", "Value"},
                {"text", join(recipe.files)},
@@ -112,7 +113,7 @@ std::string run_page(const fs::path& folder) {
                {"parameters", std::to_string(count_elements(parameters_of(
                                   lower(model.architecture, model.sizes(1), Mode::training))))},
                {"budget", describe_budget(recipe)},
-               {"batch", !learns_from_pairs(model.kind)
+               {"batch", !learns_from_pairs(model.kind) && !task
                              ? fmt::format("{} sequences of {} tokens", recipe.batch, model.context)
                              : describe_batch(recipe)},
                {"optimizer", describe(recipe.optimizer, recipe.schedule.peak)}}};
@@ -122,14 +123,14 @@ std::string run_page(const fs::path& folder) {
     if (!state.finished) body += html::paragraph("Warning: the run has not finished.", "warning");
     facts.rows.push_back({"saved at", fmt::format("step {}, after {}", state.step,
                                                   format_duration(state.times.train))});
-    facts.rows.push_back({"validation bits per byte", figure(state.best.bits_per_byte(), 4)});
+    facts.rows.push_back({task ? "validation score" : "validation bits per byte", task ? figure(state.best.quality, 2) : figure(state.best.bits_per_byte(), 4)});
     for (const auto& [name, value] : state.gauges) facts.rows.push_back({name, figure(value, 3)});
   }
   body +=
       html::table(facts) + "<div class=\"charts\">\n" +
       html::line_chart(
-          "Quality against time", "seconds of training", "bits per byte; lower is better",
-          {series_of("validation", metrics.validation, &Metric::seconds, &Metric::bits_per_byte)}) +
+          "Quality against time", "seconds of training", task ? "score; higher is better" : "bits per byte; lower is better",
+          {series_of("validation", metrics.validation, &Metric::seconds, task ? &Metric::score : &Metric::bits_per_byte)}) +
       html::line_chart("Loss against steps", "steps", "nats per token",
                        {series_of("validation", metrics.validation, &Metric::step, &Metric::loss),
                         series_of("training", metrics.training, &Metric::step, &Metric::loss)}) +

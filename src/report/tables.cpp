@@ -116,16 +116,6 @@ size_t characters_in(const std::string& text) {
                                [](char c) { return (static_cast<uint8_t>(c) & 0xC0U) != 0x80; });
 }
 
-std::string csv_cell(const std::string& text) {
-  std::string cell = replace_invalid_utf8(text);
-  const size_t start = cell.find_first_not_of(' ');
-  if (start != std::string::npos &&
-      std::string_view("=+-@\t\r\n").find(cell[start]) != std::string_view::npos)
-    cell.insert(0, "'");
-  if (cell.find_first_of(",;\"\t\r\n") == std::string::npos) return cell;
-  return '"' + replace_all(cell, "\"", "\"\"") + '"';
-}
-
 }  // namespace
 
 std::string figure(double value, int decimals) {

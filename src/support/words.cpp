@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "support/fail.h"
+#include "support/unicode.h"
 
 namespace headway {
 namespace {
@@ -92,6 +93,16 @@ std::string closest_name(std::string_view name, const std::vector<std::string>& 
     }
   }
   return best;
+}
+
+std::string csv_cell(const std::string& text) {
+  std::string cell = replace_invalid_utf8(text);
+  const size_t start = cell.find_first_not_of(' ');
+  if (start != std::string::npos &&
+      std::string_view("=+-@\t\r\n").find(cell[start]) != std::string_view::npos)
+    cell.insert(0, "'");
+  if (cell.find_first_of(",;\"\t\r\n") == std::string::npos) return cell;
+  return '"' + replace_all(cell, "\"", "\"\"") + '"';
 }
 
 }  // namespace headway

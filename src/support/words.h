@@ -18,6 +18,9 @@ double parse_duration(std::string_view text);
 std::string join(const std::vector<std::string>& words, std::string_view separator = ", ");
 std::string replace_all(std::string text, std::string_view from, std::string_view to);
 
+// Quoted if need be, and with an apostrophe before what a spreadsheet would take for a formula.
+std::string csv_cell(const std::string& text);
+
 // The known name that `name` most likely misspells, or an empty string.
 std::string closest_name(std::string_view name, const std::vector<std::string>& known);
 

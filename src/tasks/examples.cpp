@@ -14,7 +14,10 @@ int64_t window_of(const Model& model) { return model.context - (model.bidirectio
 
 TokenPair corrupted(const Model& model, std::span<const TokenId> window, uint64_t key) {
   if (model.bidirectional) {
-    return mask_tokens(window, {model.start_token(), model.tokenizer.end_of_document(), model.mask_token(), model.tokenizer.size()}, key);
+    return mask_tokens(window,
+                       {model.start_token(), model.tokenizer.end_of_document(), model.mask_token(),
+                        model.tokenizer.size()},
+                       key);
   }
   return corrupt_spans(window, model.tokenizer.end_of_document(), model.vocab(), key);
 }

@@ -1,7 +1,8 @@
 // Batches that all have one shape, from a file of tokens, for every kind of model.
 //
-// A language model, a denoiser and an encoder read windows of a text. A translator and a parser read packed
-// pairs: a source and then a target, each filled up to the model's context with end tokens.
+// A language model, a denoiser and an encoder read windows of a text. A translator and a parser
+// read packed pairs: a source and then a target, each filled up to the model's context with end
+// tokens.
 #pragma once
 
 #include "model/model.h"

@@ -18,10 +18,10 @@ struct PairCorpus {
 int64_t count_targets(const std::vector<TokenPair>& pairs);
 
 inline const char* quality_name(ModelKind kind) {
-  return kind == ModelKind::parser ? "F1" : "BLEU";
+  return does_task(kind) ? "score" : kind == ModelKind::parser ? "F1" : "BLEU";
 }
 inline const char* quality_key(ModelKind kind) {
-  return kind == ModelKind::parser ? "valid_f1" : "valid_bleu";
+  return does_task(kind) ? "valid_score" : kind == ModelKind::parser ? "valid_f1" : "valid_bleu";
 }
 
 class PairScorer {

@@ -79,7 +79,7 @@ Translator::Translator(const Model& model, const Workspace& weights, const BeamO
     banned_.push_back(token);
 }
 
-void Translator::add_translating(size_t line, std::string_view text, std::string_view prefix,
+void Translator::add_translating(size_t line, std::string_view text, std::string_view prefix, std::string_view instruction,
                                  std::vector<Job>& jobs) const {
   const TokenId end = model_.tokenizer.end_of_document();
   const auto without_end = [&](std::string_view sentence) {
@@ -94,7 +94,8 @@ void Translator::add_translating(size_t line, std::string_view text, std::string
   std::vector<TokenId> forced = without_end(prefix);
   for (std::span<const TokenId> rest = all; !rest.empty(); forced.clear()) {
     const size_t length = first_part_length(model_.tokenizer, rest, longest_part(model_));
-    std::vector<TokenId> source(rest.begin(), rest.begin() + static_cast<ptrdiff_t>(length));
+    std::vector<TokenId> source = without_end(instruction);
+    source.insert(source.end(), rest.begin(), rest.begin() + static_cast<ptrdiff_t>(length));
     source.push_back(end);
     rest = rest.subspan(length);
 
@@ -172,7 +173,7 @@ std::vector<std::vector<Hypothesis>> Translator::run(const std::vector<Job>& job
 }
 
 std::vector<Translation> Translator::translate(std::span<const std::string> lines,
-                                               std::span<const std::string> prefixes) {
+                                               std::span<const std::string> prefixes, std::string_view instruction) {
   std::vector<Translation> translations(lines.size());
   std::vector<Job> jobs;
   for (size_t i = 0; i < lines.size(); ++i) {
@@ -181,7 +182,7 @@ std::vector<Translation> Translator::translate(std::span<const std::string> line
     } else if (model_.kind == ModelKind::parser) {
       add_parsing(i, lines[i], jobs);
     } else {
-      add_translating(i, lines[i], i < prefixes.size() ? prefixes[i] : std::string_view(), jobs);
+      add_translating(i, lines[i], i < prefixes.size() ? prefixes[i] : std::string_view(), instruction, jobs);
     }
   }
   const std::vector<std::vector<Hypothesis>> results = run(jobs);

@@ -21,7 +21,8 @@ TokenPair mask_tokens(std::span<const TokenId> window, const MaskTokens& tokens,
     TokenId& token = pair.source[places[i]];
     pair.target[places[i]] = token;
     const uint64_t tenth = fold_in(own, 1) % 10;
-    if (tenth < 9) token = tenth < 8 ? tokens.mask : static_cast<TokenId>(fold_in(own, 2) % tokens.text);
+    if (tenth < 9)
+      token = tenth < 8 ? tokens.mask : static_cast<TokenId>(fold_in(own, 2) % tokens.text);
   }
   return pair;
 }

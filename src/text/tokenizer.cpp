@@ -203,7 +203,8 @@ void Tokenizer::encode_word(std::string_view word, std::vector<TokenId>& ids) co
 }
 
 void Tokenizer::encode(std::string_view text, std::vector<TokenId>& ids, WordMemory* memory) const {
-  if (imported_) return imported_->encode(text, [&](TokenId id, Extent /*of*/) { ids.push_back(id); });
+  if (imported_)
+    return imported_->encode(text, [&](TokenId id, Extent /*of*/) { ids.push_back(id); });
   for (size_t length = 0; !text.empty(); text.remove_prefix(length)) {
     length = subwords_      ? spaced_length(text)
              : whole_words_ ? word_length(text)

@@ -41,7 +41,9 @@ class Tokenizer {
   }
   [[nodiscard]] std::string kind() const;
   // Null for one of our own.
-  [[nodiscard]] const Vocabulary* imported() const { return imported_ ? &imported_->vocabulary() : nullptr; }
+  [[nodiscard]] const Vocabulary* imported() const {
+    return imported_ ? &imported_->vocabulary() : nullptr;
+  }
 
   [[nodiscard]] int64_t size() const { return std::ssize(pieces_); }
   [[nodiscard]] TokenId end_of_document() const { return end_of_document_; }
@@ -52,7 +54,8 @@ class Tokenizer {
   void encode(std::string_view text, std::vector<TokenId>& ids, WordMemory* memory = nullptr) const;
   [[nodiscard]] std::vector<TokenId> encode(std::string_view text) const;
   // Also gives what each token stands for. It may begin or end within a character.
-  [[nodiscard]] std::vector<TokenId> encode(std::string_view text, std::vector<Extent>& extents) const;
+  [[nodiscard]] std::vector<TokenId> encode(std::string_view text,
+                                            std::vector<Extent>& extents) const;
   [[nodiscard]] std::string decode(std::span<const TokenId> ids) const;
 
  private:

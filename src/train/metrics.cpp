@@ -14,9 +14,10 @@ Metrics read_metrics(const fs::path& folder) {
     if (!has("step") || !has("train_seconds")) continue;
     if (has("loss"))
       metrics.training.push_back({entry["step"], entry["train_seconds"], entry["loss"]});
-    if (has("valid_loss") && has("valid_bits_per_byte")) {
+    if (has("valid_loss")) {
+      const auto figure = [&](const char* key) { return has(key) ? entry[key].get<double>() : NAN; };
       metrics.validation.push_back({entry["step"], entry["train_seconds"], entry["valid_loss"],
-                                    entry["valid_bits_per_byte"]});
+                                    figure("valid_bits_per_byte"), figure("valid_score")});
     }
   }
   return metrics;

@@ -30,9 +30,9 @@ class PairCourse final : public Course {
     const double tokens = static_cast<double>(count_targets(setup.pairs->train)) / steps;
     const int64_t valid = count_targets(setup.pairs->valid);
     // Scoring costs a third of training, and the sample that is decoded about as much again.
-    constexpr double kTrainedForAValidated = 6;
+    const double trained_for_a_validated = setup_.examine ? 3 : 6;
     settle({plans.parameters, plans.state(), workspace.bytes_needed(plans.all()), tokens, steps,
-            valid, kTrainedForAValidated * static_cast<double>(valid) / tokens},
+            valid, trained_for_a_validated * static_cast<double>(valid) / tokens},
            setup.recipe, workspace.backend());
   }
 
@@ -58,6 +58,7 @@ class PairCourse final : public Course {
   [[nodiscard]] Gauges gauges() const override { return latest_->gauges(); }
 
   std::optional<Score> score(const ScoreOptions& options) override {
+    if (setup_.examine) return setup_.examine(workspace_);
     ScoreOptions own = options;
     own.decodes = setup_.decodes;
     const Score score = scorer_.score(own);
@@ -65,7 +66,7 @@ class PairCourse final : public Course {
     return stopped ? std::nullopt : std::optional(score);
   }
 
-  [[nodiscard]] bool is_whole(const Score& /*score*/) const override { return !setup_.decodes; }
+  [[nodiscard]] bool is_whole(const Score& /*score*/) const override { return !setup_.decodes || setup_.examine; }
 
  private:
   // Empty rows make up the number, so that the batches do not depend on how many ranks there are.

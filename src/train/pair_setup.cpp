@@ -71,10 +71,13 @@ void make_translator(Model& model) {
 
 // Masking is all that an encoder can learn from, so it needs no --objective.
 bool starts_from_encoder(const TrainOptions& options) {
-  if (options.resume && fs::exists(options.out / kConfigFile)) return open_model(options.out).model.bidirectional;
-  if (options.architecture.empty()) return !options.from.empty() && open_model(options.from).model.bidirectional;
+  if (options.resume && fs::exists(options.out / kConfigFile))
+    return open_model(options.out).model.bidirectional;
+  if (options.architecture.empty())
+    return !options.from.empty() && open_model(options.from).model.bidirectional;
   try {
-    return is_encoder(lower(load_architecture(options.architecture), kNominalSizes, Mode::inference));
+    return is_encoder(
+        lower(load_architecture(options.architecture), kNominalSizes, Mode::inference));
   } catch (const InputError&) {
     return false;  // it may need its --set; if not, the fault is reported when it is loaded again
   }
@@ -235,10 +238,9 @@ RunSetup set_up_pair_run(const TrainOptions& options, const Backend& backend,
   recipe.data_fingerprint = data.fingerprint;
   if (parent) {
     recipe.from = fs::absolute(options.from).string();
-    recipe.from_competes =
-        parent->model.kind == kind &&
-        (!data.held_out || parse_recipe(parent->training).files.empty() ||
-         parse_recipe(parent->training).data_fingerprint == data.fingerprint);
+    recipe.from_competes = parent->model.kind == kind &&
+                           (!data.held_out || parse_recipe(parent->training).files.empty() ||
+                            parse_recipe(parent->training).data_fingerprint == data.fingerprint);
   }
   return {std::move(model), recipe, {}, options.checkpoint_seconds, 0, corpus};
 }

@@ -72,7 +72,8 @@ SplitText read_text_again(const TrainOptions& options, const StoredModel& stored
 }  // namespace
 
 std::string record_mismatch(const Model& model, const ScannedText& text) {
-  if (model.ends_documents == (text.records > 0) || model.tokenizer.imported() != nullptr) return "";
+  if (model.ends_documents == (text.records > 0) || model.tokenizer.imported() != nullptr)
+    return "";
   return model.ends_documents
              ? "the model learned from records, and this is read as plain text; if it is JSON "
                "Lines, give --text-field"
@@ -223,8 +224,9 @@ RunSetup set_up_new_run(ModelKind kind, const TrainOptions& given, const Backend
   const int threads = pool_capacity(ranks, {.threads = backend.parallelism()}).threads;
   const int64_t parts = ranks.size() * options.micro_batches.value_or(1);  // of a batch
   const std::optional<StoredModel> parent = open_parent(options, kind);
-  const char* const usual =
-      kind == ModelKind::language ? kDefaultArchitecture : kind == ModelKind::encoder ? "bert" : kDefaultEncoderArchitecture;
+  const char* const usual = kind == ModelKind::language  ? kDefaultArchitecture
+                            : kind == ModelKind::encoder ? "bert"
+                                                         : kDefaultEncoderArchitecture;
   Architecture base = with_optimizer(base_architecture(options, parent, usual), options.optimizer);
   const bool sized = !parent && base.name == kDefaultArchitecture;
   // Faults in the architecture and the flags should not wait until the text has been read.

@@ -17,6 +17,9 @@ struct RunSetup {
   double expected_tokens = 0;                 // if the run was sized automatically
   std::shared_ptr<const PairCorpus> pairs{};  // in place of `corpus`
   bool decodes = true;                        // pairs in validation, for their BLEU or F1
+  // Of a fine-tuning run: parameters that start so are not inherited, and how validation is done.
+  std::string fresh{};
+  std::function<Score(Workspace&)> examine{};
 };
 
 // `excerpt` is given the estimated length of the training text, and gives the share of it to read.

@@ -14,12 +14,13 @@ namespace headway {
 namespace {
 
 // Takes the weights of another model wherever it has them.
-void inherit_weights(const fs::path& parent, Workspace& workspace,
+void inherit_weights(const RunSetup& setup, Workspace& workspace,
                      const std::vector<Input>& parameters, TrainObserver& observer) {
+  const fs::path parent = setup.recipe.from;
   const TensorFile weights(parent / kWeightsFile);
   std::vector<std::string> fresh;
   for (const Input& parameter : parameters) {
-    if (weights.contains(parameter.name)) {
+    if (weights.contains(parameter.name) && (setup.fresh.empty() || !parameter.name.starts_with(setup.fresh))) {
       weights.load(workspace, parameter);
     } else {
       fresh.push_back(parameter.name);
@@ -70,13 +71,15 @@ void describe_run(const RunSetup& setup, const Syllabus& syllabus, const Backend
 
 TrainResult result_of(const Model& model, const Recipe& recipe, const RunState& state) {
   return {state,
-          learns_from_pairs(model.kind) ? state.tokens : state.step * recipe.batch * model.context,
+          learns_from_pairs(model.kind) || does_task(model.kind) ? state.tokens : state.step * recipe.batch * model.context,
           count_elements(parameters_of(lower(model.architecture, model.sizes(1), Mode::training))),
           model.kind};
 }
 
 StoredModel open_to_resume(const TrainOptions& options) {
   StoredModel stored = open_model(options.out);
+  if (does_task(stored.model.kind))
+    refuse("{} was begun by finetune; to continue it, repeat that command with --resume", options.out.string());
   check_same_kind(options, stored.model.kind);
   return stored;
 }
@@ -114,6 +117,21 @@ TrainResult leave_finished(const TrainOptions& options, const RunState& state,
   return result_of(stored.model, parse_recipe(stored.training), state);
 }
 
+void check_one_way(const TrainOptions& options) {
+  if (options.resume && options.overwrite)
+    refuse("--resume keeps a model and --overwrite replaces it; give only one");
+}
+
+void check_may_start(const TrainOptions& options, const RunFolder& folder) {
+  if (!options.overwrite) folder.check_unused();
+  std::error_code absent;
+  if (fs::equivalent(options.from, options.out, absent)) {
+    refuse(
+        "--from and --out are the same folder, and a failed run would lose the model; choose a "
+        "new --out");
+  }
+}
+
 // Continues from the `saved` state, or else starts.
 TrainResult run(const RunSetup& setup, const std::optional<RunState>& saved, Stopwatch clock,
                 RunFolder& folder, const std::shared_ptr<Backend>& backend, TrainObserver& observer,
@@ -129,7 +147,7 @@ TrainResult run(const RunSetup& setup, const std::optional<RunState>& saved, Sto
   } else {
     initialise(workspace, loop.parameters(), setup.recipe.seed);
     if (!setup.recipe.from.empty())
-      inherit_weights(setup.recipe.from, workspace, loop.parameters(), observer);
+      inherit_weights(setup, workspace, loop.parameters(), observer);
     loop.start();
   }
   return result_of(setup.model, setup.recipe, loop.run());
@@ -148,8 +166,7 @@ TrainResult train(const TrainOptions& options, const std::shared_ptr<Backend>& b
                   TrainObserver& observer, const Cluster& ranks) {
   const Stopwatch clock;
   check_unpiped(ranks, options);
-  if (options.resume && options.overwrite)
-    refuse("--resume keeps a model and --overwrite replaces it; give only one");
+  check_one_way(options);
   // Before the lock, as a finished model may be read-only.
   if (options.resume && on_any(ranks, ranks.rank() == 0 && fs::exists(options.out / kConfigFile))) {
     if (const RunState state = read_run_state(options.out, ranks); state.finished)
@@ -158,13 +175,7 @@ TrainResult train(const TrainOptions& options, const std::shared_ptr<Backend>& b
   RunFolder folder(options.out, ranks);
 
   if (!options.resume || !folder.has_model()) {
-    if (!options.overwrite) folder.check_unused();
-    std::error_code absent;
-    if (fs::equivalent(options.from, options.out, absent)) {
-      refuse(
-          "--from and --out are the same folder, and a failed run would lose the model; choose a "
-          "new --out");
-    }
+    check_may_start(options, folder);
     const RunSetup setup = set_up(options, *backend, observer, ranks);
     return run(setup, std::nullopt, clock, folder, backend, observer, ranks);
   }
@@ -205,6 +216,25 @@ TrainResult train(const RunSetup& setup, const fs::path& out,
   const RunState state = folder.resume();
   return state.finished ? result_of(setup.model, setup.recipe, state)
                         : run(setup, state, {}, folder, backend, observer);
+}
+
+TrainResult train(RunSetup setup, const TrainOptions& options, const std::shared_ptr<Backend>& backend, TrainObserver& observer) {
+  check_one_way(options);
+  RunFolder folder(options.out);
+  if (!options.resume || !folder.has_model()) {
+    check_may_start(options, folder);
+    return run(setup, std::nullopt, {}, folder, backend, observer);
+  }
+  const StoredModel stored = open_model(options.out);
+  const Recipe recipe = parse_recipe(stored.training);
+  if (recipe.data_fingerprint != setup.recipe.data_fingerprint || stored.model.labels != setup.model.labels)
+    refuse("the run in {} began with other examples or another model, so it cannot be resumed; choose a new --out", options.out.string());
+  note_ignored_options(options, stored, observer);
+  setup.model = stored.model;
+  setup.recipe = recipe;
+  const RunState state = folder.resume();
+  observer.note("resume", state.finished ? "this run has already finished" : fmt::format("from step {}", state.step));
+  return state.finished ? result_of(setup.model, recipe, state) : run(setup, state, {}, folder, backend, observer);
 }
 
 }  // namespace headway

@@ -64,7 +64,8 @@ class BytePairs final : public Segmenter {
     for (size_t at = 0, length = 0; at < text.size(); at += length) {
       length = gpt2_word_length(text.substr(at));
       const std::vector<Symbol> symbols = merge(text.substr(at, length));
-      for (size_t i = 0; i < length; i = symbols[i].next) take(symbols[i].id, {at + i, at + symbols[i].next});
+      for (size_t i = 0; i < length; i = symbols[i].next)
+        take(symbols[i].id, {at + i, at + symbols[i].next});
     }
   }
 
@@ -96,7 +97,8 @@ class BytePairs final : public Segmenter {
   // A heap keeps a word of a million bytes from taking quadratic time.
   [[nodiscard]] std::vector<Symbol> merge(std::string_view word) const {
     std::vector<Symbol> symbols(word.size());
-    for (size_t i = 0; i < word.size(); ++i) symbols[i] = {byte_ids_[static_cast<uint8_t>(word[i])], i - 1, i + 1};
+    for (size_t i = 0; i < word.size(); ++i)
+      symbols[i] = {byte_ids_[static_cast<uint8_t>(word[i])], i - 1, i + 1};
     const auto merge_at = [&](size_t at) {
       return at >= word.size() || symbols[at].next == word.size()
                  ? merges_.end()
@@ -105,7 +107,8 @@ class BytePairs final : public Segmenter {
     using Candidate = std::pair<size_t, size_t>;  // a rank and a place
     std::priority_queue<Candidate, std::vector<Candidate>, std::greater<>> candidates;
     const auto consider = [&](size_t at) {
-      if (const auto found = merge_at(at); found != merges_.end()) candidates.emplace(found->second.rank, at);
+      if (const auto found = merge_at(at); found != merges_.end())
+        candidates.emplace(found->second.rank, at);
     };
     for (size_t i = 0; i < word.size(); ++i) consider(i);
     while (!candidates.empty()) {

@@ -27,7 +27,8 @@ inline Character first_character(std::string_view text) {
 
 inline void append_character(char32_t code, std::string& text) {
   std::array<uint8_t, 4> bytes{};
-  const utf8proc_ssize_t length = utf8proc_encode_char(static_cast<utf8proc_int32_t>(code), bytes.data());
+  const utf8proc_ssize_t length =
+      utf8proc_encode_char(static_cast<utf8proc_int32_t>(code), bytes.data());
   text.append(bytes.begin(), bytes.begin() + length);
 }
 

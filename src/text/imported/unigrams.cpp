@@ -19,7 +19,8 @@ constexpr std::string_view kWordMark = "\u2581";
 constexpr double kUnknownPenalty = 10;  // below the least likely piece
 
 std::string from_base64(std::string_view text) {
-  constexpr std::string_view kDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  constexpr std::string_view kDigits =
+      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
   std::string bytes;
   uint32_t pending = 0;
   uint32_t bits = 0;
@@ -43,7 +44,8 @@ class CharacterMap {
     if (bytes.empty()) return;
     uint32_t size = 0;
     std::memcpy(&size, bytes.data(), std::min(sizeof size, bytes.size()));
-    if (size < sizeof size || sizeof size + size > bytes.size()) refuse("its character map is cut short");
+    if (size < sizeof size || sizeof size + size > bytes.size())
+      refuse("its character map is cut short");
     units_.resize(size / sizeof size);
     std::memcpy(units_.data(), &bytes[sizeof size], units_.size() * sizeof size);
     replacements_ = bytes.substr(sizeof size + size);
@@ -88,8 +90,11 @@ size_t grapheme_length(std::string_view text) {
 class Unigrams final : public Segmenter {
  public:
   explicit Unigrams(const Vocabulary& vocabulary)
-      : vocabulary_(vocabulary), index_(vocabulary.tokens), map_(from_base64(vocabulary.character_map)) {
-    if (vocabulary.scores.size() != vocabulary.tokens.size()) refuse("it does not have a score for each token");
+      : vocabulary_(vocabulary),
+        index_(vocabulary.tokens),
+        map_(from_base64(vocabulary.character_map)) {
+    if (vocabulary.scores.size() != vocabulary.tokens.size())
+      refuse("it does not have a score for each token");
     unknown_score_ = std::ranges::min(vocabulary.scores) - kUnknownPenalty;
   }
 
@@ -121,7 +126,8 @@ class Unigrams final : public Segmenter {
  private:
   [[nodiscard]] std::string normalise(std::string_view grapheme) const {
     constexpr size_t kLongestReplacedWhole = 5;
-    if (const auto whole = map_.replacement(grapheme); whole && grapheme.size() <= kLongestReplacedWhole)
+    if (const auto whole = map_.replacement(grapheme);
+        whole && grapheme.size() <= kLongestReplacedWhole)
       return replace_invalid_utf8(*whole);
     std::string normal;
     for (size_t at = 0, length = 0; at < grapheme.size(); at += length) {
@@ -141,7 +147,8 @@ class Unigrams final : public Segmenter {
     std::vector<Path> best(word.size() + 1);
     for (size_t from = 0, step = 0; from < word.size(); from += step) {
       step = first_character(word.substr(from)).length;
-      for (size_t length = step; length <= std::min(word.size() - from, std::max(index_.longest(), step)); ++length) {
+      for (size_t length = step;
+           length <= std::min(word.size() - from, std::max(index_.longest(), step)); ++length) {
         const TokenId id = index_.find(word.substr(from, length));
         if (id < 0 && length > step) continue;
         const double score = best[from].score + (id < 0 ? unknown_score_ : vocabulary_.scores[id]);

@@ -71,7 +71,8 @@ void ImportedTokenizer::encode(std::string_view text, const TakeToken& take) con
     if (character == 0) refuse("the text is not valid UTF-8");
     TokenId found = -1;
     size_t length = 0;
-    for (size_t i = 0; starts_special[static_cast<uint8_t>(text[at])] && i < vocabulary_.special.size(); ++i) {
+    for (size_t i = 0;
+         starts_special[static_cast<uint8_t>(text[at])] && i < vocabulary_.special.size(); ++i) {
       const std::string& token = vocabulary_.tokens[vocabulary_.special[i]];
       if (token.size() <= length || !text.substr(at).starts_with(token)) continue;
       found = vocabulary_.special[i];
@@ -97,7 +98,8 @@ std::vector<std::string> ImportedTokenizer::pieces() const {
 
 std::string to_json(const Vocabulary& vocabulary) {
   nlohmann::ordered_json stored = {{"format", kImportedFormat}, {"version", 1}};
-  for_each_vocabulary_field(vocabulary, [&](const char* key, const auto& field) { stored[key] = field; });
+  for_each_vocabulary_field(vocabulary,
+                            [&](const char* key, const auto& field) { stored[key] = field; });
   return stored.dump() + "\n";
 }
 
@@ -105,7 +107,8 @@ Vocabulary parse_vocabulary(const std::string& json_text, const std::string& nam
   Vocabulary vocabulary;
   try {
     const auto stored = nlohmann::json::parse(json_text);
-    for_each_vocabulary_field(vocabulary, [&](const char* key, auto& field) { stored.at(key).get_to(field); });
+    for_each_vocabulary_field(vocabulary,
+                              [&](const char* key, auto& field) { stored.at(key).get_to(field); });
   } catch (const nlohmann::json::exception& error) {
     refuse("{} is damaged: {}", name, error.what());
   }

@@ -85,8 +85,8 @@ HWY_INLINE Floats tanh(Floats x) {
   return hn::IfThenElse(hn::IsNaN(x), x, y);
 }
 
-// Abramowitz and Stegun's 7.1.26 is good to 1.5e-7, which near 0 is too large a share of the result.
-// There the Taylor series takes over.
+// Abramowitz and Stegun's 7.1.26 is good to 1.5e-7, which near 0 is too large a share of the
+// result. There the Taylor series takes over.
 HWY_INLINE Floats erf(Floats x) {
   const Floats square = x * x;
   Floats series = splat(-1.0F / 1320);
@@ -97,7 +97,8 @@ HWY_INLINE Floats erf(Floats x) {
   for (const float term : {-1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F})
     tail = hn::MulAdd(tail, t, splat(term));
   const Floats far = hn::NegMulAdd(tail * t, exp_bounded(hn::Neg(square)), splat(1));
-  return hn::IfThenElse(square < splat(0.25F), series * x * splat(2 * std::numbers::inv_sqrtpi_v<float>),
+  return hn::IfThenElse(square < splat(0.25F),
+                        series * x * splat(2 * std::numbers::inv_sqrtpi_v<float>),
                         hn::CopySign(far, x));
 }
 
