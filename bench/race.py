@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import grid
+import public_models
 import quality
 import ranks
 import steps
@@ -18,6 +19,7 @@ PARTS: dict[str, Part] = {name: partial(steps.race_shape, name) for name in SHAP
 PARTS |= {"presets": steps.race_presets, "inlined": steps.race_inlined}
 PARTS |= {"translator": steps.race_translator, "generate": steps.race_generating}
 PARTS |= {"ranks": ranks.race_ranks}
+PARTS |= {"gpt2": public_models.race_gpt2, "t5": public_models.race_t5}
 ON_BOOKS: dict[str, Part] = {
     "default": steps.race_default,
     "first-token": steps.time_first_token,
@@ -29,7 +31,8 @@ ON_BOOKS: dict[str, Part] = {
 
 def main() -> None:
     parts = PARTS | ON_BOOKS
-    books = Path(__file__).parents[2] / "shared" / "data" / "books"
+    data = Path(__file__).parents[2] / "shared" / "data"
+    books, lines = data / "books", data / "wmt14" / "newstest2014.filtered.en"
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("headway", help="the program")
     parser.add_argument("--only", action="append", choices=parts, help="repeatable [all]")
@@ -38,6 +41,7 @@ def main() -> None:
     parser.add_argument(
         "--books", type=Path, default=books, help="a folder of train.txt.gz, valid.txt and test.txt"
     )
+    parser.add_argument("--lines", type=Path, default=lines, help="English, for T5 to translate")
     options = parser.parse_args()
 
     for name in options.only or parts:

@@ -30,7 +30,7 @@ if(TARGET headway_cuda AND NOT HEADWAY_SANITIZE)
 endif()
 gtest_discover_tests(headway_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
 
-add_executable(parity_dump EXCLUDE_FROM_ALL parity/dump.cpp)
+add_executable(parity_dump EXCLUDE_FROM_ALL parity/dump.cpp parity/imported.cpp)
 target_link_libraries(parity_dump PRIVATE headway_downstream ${json})
 
 add_executable(product_benchmark EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/product_benchmark.cpp)

@@ -44,9 +44,13 @@ struct TaskFlags {
   std::optional<uint64_t> seed;
   std::string baseline;
 
-  [[nodiscard]] bool is_prompted() const { return !form.empty() || shots || !examples.empty() || !method.empty(); }
+  [[nodiscard]] bool is_prompted() const {
+    return !form.empty() || shots || !examples.empty() || !method.empty();
+  }
   [[nodiscard]] bool is_asked_for() const {
-    return is_prompted() || limit || !baseline.empty() || !columns.task.empty() || !columns.label.empty() || !columns.answer.empty() || !columns.texts.empty() || !columns.choices.empty();
+    return is_prompted() || limit || !baseline.empty() || !columns.task.empty() ||
+           !columns.label.empty() || !columns.answer.empty() || !columns.texts.empty() ||
+           !columns.choices.empty();
   }
 };
 

@@ -49,7 +49,7 @@ CLI::Option* add_text(CLI::App& app, const std::string& name, Target& target,
 
 // A flag that may be repeated, with one value each time.
 inline void add_list(CLI::App& app, const std::string& name, std::vector<std::string>& target,
-              const std::string& type, const std::string& help) {
+                     const std::string& type, const std::string& help) {
   app.add_option_function<std::string>(
          name, [&target](const std::string& text) { target.push_back(text); }, help)
       ->type_name(type)
@@ -57,7 +57,7 @@ inline void add_list(CLI::App& app, const std::string& name, std::vector<std::st
 }
 
 inline void add_duration(CLI::App& app, const std::string& name, const std::string& help,
-                  const std::function<void(double)>& set) {
+                         const std::function<void(double)>& set) {
   app.add_option_function<std::string>(
          name, [set](const std::string& text) { set(parse_duration(text)); }, help)
       ->type_name("TIME");
@@ -93,7 +93,7 @@ void add_text_flags(CLI::App& app, std::vector<std::string>& fields, Folder& cac
 }
 
 inline CLI::App& add_command(CLI::App& parent, const std::string& name, const std::string& help,
-                      const std::string& example, Common& common) {
+                             const std::string& example, Common& common) {
   CLI::App& app = *parent.add_subcommand(name, help);
   app.footer("Example:\n  " + example);
   app.add_flag("--json", common.json, "Print the result as one JSON object")->group("General");

@@ -86,7 +86,8 @@ void add_translate_flags(CLI::App& app, TranslateFlags& flags) {
   add_text(app, "--prefix-file", flags.prefix_file, "FILE",
            "The start of each output, line by line")
       ->excludes(same);
-  add_text(app, "--source-prefix", flags.source_prefix, "TEXT", "Put this before every sentence, as T5 needs: 'translate English to German:'");
+  add_text(app, "--source-prefix", flags.source_prefix, "TEXT",
+           "Put this before every sentence, as T5 needs: 'translate English to German:'");
 }
 
 void add_compare_flags(CLI::App& app, CompareOptions& o) {
@@ -336,8 +337,8 @@ int run_command_line(int count, const char* const* arguments) {
       trainer, "--average", train.average, 1, kMostAveraged,
       "The model is the mean of the weights at the last N validations [the architecture's]");
   dry->excludes("--resume");
-  add_eval_flags(command(app, "eval", "Score a model on text, or on a task", "headway eval model test.txt",
-                         [&] { return run_eval(eval, common); }),
+  add_eval_flags(command(app, "eval", "Score a model on text, or on a task",
+                         "headway eval model test.txt", [&] { return run_eval(eval, common); }),
                  eval);
   add_generate_flags(command(app, "generate", "Continue a prompt",
                              "headway generate model --prompt \"Once upon a\" --tokens 100",
@@ -353,11 +354,17 @@ int run_command_line(int count, const char* const* arguments) {
                               [&] { return run_translate(translate, ModelKind::parser, common); }),
                       translate);
   add_finetune_flags(command(app, "finetune", "Teach a model the task in a labelled file",
-      "headway finetune bert --train reviews.csv --out judge", [&] { return run_finetune(finetune, common); }), finetune);
+                             "headway finetune bert --train reviews.csv --out judge",
+                             [&] { return run_finetune(finetune, common); }),
+                     finetune);
   add_predict_flags(command(app, "predict", "Label a file with a fine-tuned model",
-      "headway predict judge new.csv > labelled.csv", [&] { return run_predict(predict, common); }), predict);
+                            "headway predict judge new.csv > labelled.csv",
+                            [&] { return run_predict(predict, common); }),
+                    predict);
   add_import_flags(command(app, "import", "Make a model of a Hugging Face folder",
-      "headway import downloads/gpt2 --out gpt2", [&] { return run_import(import, common); }), import);
+                           "headway import downloads/gpt2 --out gpt2",
+                           [&] { return run_import(import, common); }),
+                   import);
   add_compare_flags(
       command(app, "compare", "Race architectures to the same quality",
               "headway compare book.txt --arch vanilla --arch primer-ez --time 30s --out race",

@@ -34,8 +34,10 @@ StoredModel changed_by(StoredModel stored, const std::vector<std::string>& setti
 
 int run_eval(const EvalFlags& flags, const Common& common) {
   StoredModel stored = open_model(flags.model);
-  if (does_task(stored.model.kind) || flags.task.is_asked_for()) return run_task_eval(changed_by(std::move(stored), flags.settings), flags, common);
-  if (stored.model.kind != ModelKind::denoiser && stored.model.kind != ModelKind::encoder) check_kind(stored, ModelKind::language);
+  if (does_task(stored.model.kind) || flags.task.is_asked_for())
+    return run_task_eval(changed_by(std::move(stored), flags.settings), flags, common);
+  if (stored.model.kind != ModelKind::denoiser && stored.model.kind != ModelKind::encoder)
+    check_kind(stored, ModelKind::language);
   stored = changed_by(std::move(stored), flags.settings);
   stored.model.context = flags.context.value_or(stored.model.context);
   const Model& model = stored.model;

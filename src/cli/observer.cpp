@@ -20,7 +20,8 @@ void ConsoleObserver::validated(int64_t step, const Score& score, bool is_best) 
 }
 
 std::string describe_quality(const Score& score, ModelKind kind) {
-  if (!learns_from_pairs(kind) && !does_task(kind)) return fmt::format("{:.4f} bits per byte", score.bits_per_byte());
+  if (!learns_from_pairs(kind) && !does_task(kind))
+    return fmt::format("{:.4f} bits per byte", score.bits_per_byte());
   return fmt::format("{} {:.2f}", quality_name(kind), score.quality);
 }
 

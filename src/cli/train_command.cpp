@@ -32,7 +32,8 @@ nlohmann::ordered_json summary_json(const TrainResult& result, const fs::path& o
       {"gauges", state.gauges},
       {"out", out.string()}};
   if (does_task(result.kind)) summary.erase("valid_bits_per_byte");
-  if (learns_from_pairs(result.kind) || does_task(result.kind)) summary[quality_key(result.kind)] = state.best.quality;
+  if (learns_from_pairs(result.kind) || does_task(result.kind))
+    summary[quality_key(result.kind)] = state.best.quality;
   return summary;
 }
 
@@ -44,7 +45,8 @@ std::string summary_text(const TrainResult& result, const fs::path& out) {
       "all).\n"
       "Validation loss {:.4f}, {}, with the weights of step {}.\n"
       "Try it: {}\n",
-      state.step, format_count(static_cast<double>(result.tokens)), does_task(result.kind) ? "targets" : "tokens", format_duration(times.train),
+      state.step, format_count(static_cast<double>(result.tokens)),
+      does_task(result.kind) ? "targets" : "tokens", format_duration(times.train),
       format_duration(times.prepare), format_duration(times.validate), format_duration(times.save),
       format_duration(times.total()), state.best.loss(), describe_quality(state.best, result.kind),
       state.best_step, example_use(result.kind, out));
@@ -82,15 +84,18 @@ int run_dry(const TrainOptions& options, const Common& common) {
 
 std::string example_use(ModelKind kind, const fs::path& model) {
   if (does_task(kind)) return fmt::format("headway predict {} FILE", model.string());
-  if (kind == ModelKind::encoder) return fmt::format("headway finetune {} --train FILE --out DIR", model.string());
+  if (kind == ModelKind::encoder)
+    return fmt::format("headway finetune {} --train FILE --out DIR", model.string());
   constexpr std::array kUses = {"generate", "translate", "parse", "eval"};  // by kind
-  return fmt::format("headway {} {}{}", kUses.at(static_cast<size_t>(kind)), model.string(), kind == ModelKind::denoiser ? " FILE" : "");
+  return fmt::format("headway {} {}{}", kUses.at(static_cast<size_t>(kind)), model.string(),
+                     kind == ModelKind::denoiser ? " FILE" : "");
 }
 
 int run_train(const TrainOptions& options, const Common& common) {
   if (options.out.empty()) refuse("--out is required; see --help");
   ConsoleObserver observer;
-  return report_training(train(options, common.backend(ranks()), observer, *ranks()), options, common);
+  return report_training(train(options, common.backend(ranks()), observer, *ranks()), options,
+                         common);
 }
 
 int report_training(const TrainResult& result, const TrainOptions& options, const Common& common) {

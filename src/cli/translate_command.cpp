@@ -21,8 +21,10 @@ class LineWriter {
         translator_(model, workspace, flags.beam, flags.batch),
         numbered_(flags.numbered),
         json_(json),
-        prefix_(flags.prefix), source_prefix_(flags.source_prefix) {
-    if (valid_utf8_length(source_prefix_) < source_prefix_.size()) refuse("--source-prefix is not valid UTF-8");
+        prefix_(flags.prefix),
+        source_prefix_(flags.source_prefix) {
+    if (valid_utf8_length(source_prefix_) < source_prefix_.size())
+      refuse("--source-prefix is not valid UTF-8");
     if (prefix_.find_first_of("\r\n") != std::string::npos) refuse("--prefix must be one line");
     if (valid_utf8_length(prefix_) < prefix_.size()) refuse("--prefix is not valid UTF-8");
     if (flags.prefix_file == "-" && flags.input == "-")

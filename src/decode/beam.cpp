@@ -7,6 +7,15 @@ namespace {
 
 bool is_live(const Hypothesis& hypothesis) { return std::isfinite(hypothesis.log_probability); }
 
+// Few tokens can compete, so most are ruled out a stretch at a time, in a loop that vectorises.
+constexpr size_t kStretch = 64;
+bool reaches(const float* stretch, double bar) {
+  const auto lowered = static_cast<float>(bar - 1e-3 * (1 + std::abs(bar)));  // past any rounding
+  int count = 0;
+  for (size_t i = 0; i < kStretch; ++i) count += stretch[i] > lowered ? 1 : 0;
+  return count > 0;
+}
+
 void keep_best(std::vector<Hypothesis>& hypotheses, int count) {
   std::ranges::stable_sort(hypotheses, std::greater(), &Hypothesis::score);
   hypotheses.resize(std::min<size_t>(hypotheses.size(), count));
@@ -39,6 +48,9 @@ std::vector<Beam::Extension> Beam::best_extensions(std::span<float> log_probabil
     const std::span<float> row = log_probabilities.subspan(slot * vocab, vocab);
     if (guide_.restrict) guide_.restrict(parent.tokens, row);
     for (size_t token = 0; token < vocab; ++token) {
+      while (token % kStretch == 0 && token + kStretch < vocab &&
+             !reaches(&row[token], bar - parent.log_probability))
+        token += kStretch;
       const double total = parent.log_probability + row[token];
       if (!(total > bar)) continue;
       best.insert(

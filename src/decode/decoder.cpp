@@ -26,8 +26,10 @@ Plan Decoder::plan(Graph graph) const {
   return made;
 }
 
-Decoder::Decoder(const Architecture& architecture, const Sizes& sizes, Workspace& workspace, int64_t chunk)
-    : workspace_(workspace), graph_(keep_output(lower(architecture, sizes, Mode::inference), kLogitsOutput, true)),
+Decoder::Decoder(const Architecture& architecture, const Sizes& sizes, Workspace& workspace,
+                 int64_t chunk)
+    : workspace_(workspace),
+      graph_(keep_output(lower(architecture, sizes, Mode::inference), kLogitsOutput, true)),
       context_(sizes.context),
       chunk_(std::min(context_, chunk)) {
   const Hoisted hoisted =
@@ -91,7 +93,8 @@ std::span<const float> Decoder::feed(std::span<const TokenId> tokens) {
   return logits_;
 }
 
-std::vector<float> Decoder::likelihoods(std::span<const TokenId> prompt, const std::vector<std::vector<TokenId>>& continuations) {
+std::vector<float> Decoder::likelihoods(std::span<const TokenId> prompt,
+                                        const std::vector<std::vector<TokenId>>& continuations) {
   reset();
   const std::span<const float> first = feed(prompt);
   const double first_total = log_sum_exp(first);
@@ -101,7 +104,9 @@ std::vector<float> Decoder::likelihoods(std::span<const TokenId> prompt, const s
   for (const std::span<const TokenId> tokens : continuations) {
     double sum = tokens.empty() ? 0 : first[tokens[0]] - first_total;
     for (size_t done = 0; done + 1 < tokens.size(); done += chunk) {
-      if (!judge_) judge_ = workspace_.load(plan(derive_decoding_step(unsteady_, static_cast<int64_t>(chunk))));
+      if (!judge_)
+        judge_ =
+            workspace_.load(plan(derive_decoding_step(unsteady_, static_cast<int64_t>(chunk))));
       const size_t count = std::min(chunk, tokens.size() - 1 - done);
       cached_ = static_cast<int64_t>(window_.size() + done);
       run(*judge_, tokens.subspan(done, count));

@@ -15,8 +15,10 @@ namespace headway {
 class Decoder {
  public:
   // `sizes` has a batch of 1. Refuses a model that does not fit in memory. The caller fills in the
-  // weights of `graph()`. A prompt is read `chunk` tokens at a time. Keeps a reference to `workspace`.
-  Decoder(const Architecture& architecture, const Sizes& sizes, Workspace& workspace, int64_t chunk = 24);
+  // weights of `graph()`. A prompt is read `chunk` tokens at a time. Keeps a reference to
+  // `workspace`.
+  Decoder(const Architecture& architecture, const Sizes& sizes, Workspace& workspace,
+          int64_t chunk = 24);
 
   [[nodiscard]] const Graph& graph() const { return graph_; }
 
@@ -29,7 +31,8 @@ class Decoder {
 
   // The log-probability of each continuation, from a fresh start. The prompt is read only once, and
   // together with all but the last token of any continuation it must fit the context.
-  std::vector<float> likelihoods(std::span<const TokenId> prompt, const std::vector<std::vector<TokenId>>& continuations);
+  std::vector<float> likelihoods(std::span<const TokenId> prompt,
+                                 const std::vector<std::vector<TokenId>>& continuations);
 
  private:
   void run(Program& program, std::span<const TokenId> tokens) const;
@@ -46,7 +49,7 @@ class Decoder {
   Program prepare_;  // what is the same for every token of a segment
   Program prefill_;  // `chunk_` tokens at once, and no logits
   Program step_;
-  Program remember_;  // a full pass that only moves a segment into the memory
+  Program remember_;              // a full pass that only moves a segment into the memory
   std::optional<Program> judge_;  // a few tokens at once, with their logits
   bool prepared_ = false;
   int64_t past_ = 0;             // tokens before the window that the memory has seen

@@ -59,10 +59,12 @@ Generation generate(const Model& model, Decoder& decoder, const GenerateOptions&
   const Tokenizer& tokenizer = model.tokenizer;
   OpenPrompt prompt = open_prompt(tokenizer, options.prompt);
   std::vector<TokenId> next = std::move(prompt.settled);
-  if (tokenizer.imported() == nullptr || next.empty()) next.insert(next.begin(), model.start_token());
+  if (tokenizer.imported() == nullptr || next.empty())
+    next.insert(next.begin(), model.start_token());
   std::span<const TokenId> open = prompt.open;
   std::vector<TokenId> any = tokens_extending(tokenizer, "");
-  if (model.ends_documents || tokenizer.imported() != nullptr) any.push_back(tokenizer.end_of_document());
+  if (model.ends_documents || tokenizer.imported() != nullptr)
+    any.push_back(tokenizer.end_of_document());
 
   Generation result;
   TextStream stream(options.stops);

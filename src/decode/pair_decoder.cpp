@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "compile/decoding_step.h"
-#include "compile/hoisting.h"
 #include "graph/ops.h"
 
 namespace headway {
@@ -40,42 +39,31 @@ Graph copying_caches_of(const Graph& step) {
 }  // namespace
 
 PairDecoder::PairDecoder(const Architecture& architecture, const Sizes& sizes, Workspace weights)
-    : sizes_(sizes), log_probabilities_(sizes.batch * sizes.vocab) {
+    : sizes_(sizes), positions_(sizes.batch), log_probabilities_(sizes.batch * sizes.vocab) {
   const auto plan = [&](Graph graph) {
     Plan made = make_plan(weights.tune(std::move(graph)));
     made.steady_weights = true;
     return made;
   };
-  const Hoisted hoisted =
-      hoist(keep_output(lower(architecture, sizes, Mode::inference), kLogitsOutput, false),
-            "encoded/", {kSourceInput, kSourceLengthInput});
-  const Plan encode = plan(hoisted.prepare);
+  const Hoisted hoisted = hoist_encoder(architecture, sizes, "encoded/");
   const Plan step = plan(with_log_probabilities(derive_decoding_step(hoisted.rest, 1)));
   const Plan copy = plan(copying_caches_of(step.graph));
-  weights.check_memory({&encode, &step, &copy});
-  encode_ = weights.load(encode);
+  weights.check_memory({&step, &copy});
   step_ = weights.load(step);
   copy_ = weights.load(copy);
+  encoder_.emplace(architecture, sizes, hoisted.prepare, weights);
 }
 
-void PairDecoder::start(std::span<const std::vector<TokenId>> sources, int64_t copies) {
-  std::vector<TokenId> tokens(sizes_.batch * sizes_.source_steps());
-  std::vector<int32_t> lengths(sizes_.batch, 1);
-  for (int64_t row = 0; row < std::ssize(sources) * copies; ++row) {
-    std::ranges::copy(sources[row / copies], &tokens.at(row * sizes_.source_steps()));
-    lengths[row] = static_cast<int32_t>(sources[row / copies].size());
-  }
-  for (Program* const program : {&encode_, &step_}) {
-    program->write(kSourceInput, tokens);
-    program->write(kSourceLengthInput, lengths);
-  }
-  encode_.run();
-  position_ = 0;
+void PairDecoder::start(std::span<const std::vector<TokenId>> sources) {
+  for (int64_t row = 0; row < std::ssize(sources); ++row)
+    encoder_->give(sources, row, row, 1, step_);
+  std::ranges::fill(positions_, 0);
 }
 
 std::span<float> PairDecoder::feed(std::span<const TokenId> tokens) {
   step_.write(kTokensInput, tokens);
-  step_.write(kPositionInput, std::vector(sizes_.batch, position_++));
+  step_.write(kPositionInput, positions_);
+  for (int32_t& position : positions_) ++position;
   step_.run();
   step_.read(kLogProbabilitiesOutput, log_probabilities_);
   return log_probabilities_;
@@ -92,31 +80,47 @@ void PairDecoder::copy_cached(std::span<const int32_t> from, std::span<const int
   }
 }
 
+void PairDecoder::advance(Beam& beam, int64_t row, int64_t width, std::vector<int32_t>& from,
+                          std::vector<int32_t>& to) {
+  const auto answers =
+      std::span(log_probabilities_).subspan(row * sizes_.vocab, width * sizes_.vocab);
+  const std::vector<Inheritance> moves = beam.advance(answers);
+  if (beam.done()) return;
+  for (const Inheritance& move : moves) {
+    for (int64_t at = move.position; at < positions_[row]; ++at) {
+      from.push_back(static_cast<int32_t>((row + move.from) * sizes_.context + at));
+      to.push_back(static_cast<int32_t>((row + move.to) * sizes_.context + at));
+    }
+  }
+}
+
 std::vector<std::vector<Hypothesis>> PairDecoder::search(
     std::span<const std::vector<TokenId>> sources, const std::vector<Guide>& guides,
     const BeamOptions& options) {
   const int64_t width = options.width;
-  start(sources, width);
   std::vector<Beam> beams;
   beams.reserve(guides.size());
-  for (const Guide& guide : guides) beams.emplace_back(guide, options);
-
+  std::vector<Beam*> seats(sizes_.batch / width);  // null where the rows are idle
   std::vector<TokenId> tokens(sizes_.batch);
-  while (!std::ranges::all_of(beams, &Beam::done)) {
-    for (int64_t row = 0; row < std::ssize(beams) * width; ++row)
-      tokens[row] = beams[row / width].last_token(static_cast<int>(row % width));
-    const std::span<float> answers = feed(tokens);
-    std::vector<int32_t> from;
-    std::vector<int32_t> to;
-    for (int64_t i = 0; i < std::ssize(beams); ++i) {
-      if (beams[i].done()) continue;
-      const int64_t share = width * sizes_.vocab;
-      for (const Inheritance& move : beams[i].advance(answers.subspan(i * share, share))) {
-        for (int64_t at = move.position; at < position_; ++at) {
-          from.push_back(static_cast<int32_t>((i * width + move.from) * sizes_.context + at));
-          to.push_back(static_cast<int32_t>((i * width + move.to) * sizes_.context + at));
+  while (true) {
+    for (int64_t row = 0; Beam * &beam : seats) {
+      if (beam == nullptr || beam->done()) {
+        beam = nullptr;
+        std::fill_n(&positions_[row], width, 0);
+        if (const int64_t next = std::ssize(beams); next < std::ssize(sources)) {
+          encoder_->give(sources, next, row, width, step_);
+          beam = &beams.emplace_back(guides[next], options);
         }
       }
+      for (int slot = 0; slot < width; ++slot)
+        tokens[row++] = beam == nullptr ? 0 : beam->last_token(slot);
+    }
+    if (std::ranges::count(seats, nullptr) == std::ssize(seats)) break;
+    feed(tokens);
+    std::vector<int32_t> from;
+    std::vector<int32_t> to;
+    for (int64_t seat = 0; seat < std::ssize(seats); ++seat) {
+      if (seats[seat] != nullptr) advance(*seats[seat], seat * width, width, from, to);
     }
     copy_cached(from, to);
   }

@@ -1,9 +1,10 @@
 // An encoder and decoder that works on many rows at once, a token at a time.
 #pragma once
 
-#include "arch/lower.h"
-#include "backend/workspace.h"
+#include <optional>
+
 #include "decode/beam.h"
+#include "decode/source_encoder.h"
 
 namespace headway {
 
@@ -12,25 +13,29 @@ class PairDecoder {
   // `weights` must already hold the parameters. The caches are this decoder's own.
   PairDecoder(const Architecture& architecture, const Sizes& sizes, Workspace weights);
 
-  // Encodes each source for `copies` rows in a row.
-  void start(std::span<const std::vector<TokenId>> sources, int64_t copies);
+  // Encodes a source for each row.
+  void start(std::span<const std::vector<TokenId>> sources);
   // Takes a token for each row, and gives [rows, vocab] log-probabilities for the next.
   std::span<float> feed(std::span<const TokenId> tokens);
 
-  // The results for each source. There must be `options.width` rows for each.
+  // The results for each source. Each has `options.width` rows while it is searched, and then
+  // leaves them to the next, so the longest should come first.
   std::vector<std::vector<Hypothesis>> search(std::span<const std::vector<TokenId>> sources,
                                               const std::vector<Guide>& guides,
                                               const BeamOptions& options);
 
  private:
+  // Moves on the beam whose rows start at `row`, and adds the copies that its caches need.
+  void advance(Beam& beam, int64_t row, int64_t width, std::vector<int32_t>& from,
+               std::vector<int32_t>& to);
   // Between rows of the caches, which are [rows, context].
   void copy_cached(std::span<const int32_t> from, std::span<const int32_t> to);
 
   Sizes sizes_;
-  Program encode_;
   Program step_;
   Program copy_;
-  int32_t position_ = 0;
+  std::optional<SourceEncoder> encoder_;
+  std::vector<int32_t> positions_;  // of each row's next token
   std::vector<float> log_probabilities_;
 };
 

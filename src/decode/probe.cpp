@@ -95,7 +95,7 @@ Probe probe_translator(const Architecture& architecture, const Sizes& sizes, con
   Sizes wider = sizes;
   wider.source = sizes.context + 3;
   PairDecoder decoder(architecture, wider, workspace);
-  decoder.start(sources, 1);
+  decoder.start(sources);
   const std::vector<TokenId> tokens = probe_tokens(pass.shape(), 0);
   std::vector<float> cached(full.size());
   for (int64_t step = 0; step < sizes.context; ++step) {

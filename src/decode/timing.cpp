@@ -45,7 +45,7 @@ Pass language_pass(const Architecture& architecture, const Sizes& sizes, Workspa
 Pass translating_pass(const Architecture& architecture, const Sizes& sizes, Workspace& workspace) {
   return [sizes, decoder = std::make_shared<PairDecoder>(architecture, sizes, workspace)] {
     const Stopwatch clock;
-    decoder->start(std::array{std::vector<TokenId>(sizes.source_steps())}, 1);
+    decoder->start(std::array{std::vector<TokenId>(sizes.source_steps())});
     return time_feeding(sizes, clock, [&](TokenId token) { decoder->feed(std::array{token}); });
   };
 }

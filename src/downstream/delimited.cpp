@@ -124,8 +124,8 @@ Layout try_dialect(std::string_view text, Dialect dialect, const std::set<std::s
   for (const RawRow& row : rows) ++widths[row.cells.size()];
   Layout layout{dialect};
   if (rows.empty()) return layout;
-  const auto [width, count] =
-      *std::ranges::max_element(widths, {}, [](auto one) { return std::pair(one.second, one.first); });
+  const auto [width, count] = *std::ranges::max_element(
+      widths, {}, [](auto one) { return std::pair(one.second, one.first); });
   if (width > 1) layout.regularity = static_cast<double>(count) / static_cast<double>(rows.size());
 
   // A title has few cells, and no names that we know.

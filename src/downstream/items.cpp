@@ -115,9 +115,10 @@ void settle_labels(TaskData& data) {
   std::map<std::string, std::string> settled;
   if (data.benchmark == nullptr) {
     for (const auto& [key, counts] : spellings) {
-      settled[key] = as_count(key) ? key : std::ranges::max_element(counts, {}, [](const auto& one) {
-                                             return std::pair(one.second, one.first);
-                                           })->first;
+      settled[key] =
+          as_count(key) ? key : std::ranges::max_element(counts, {}, [](const auto& one) {
+                                  return std::pair(one.second, one.first);
+                                })->first;
       data.labels.push_back(settled[key]);
     }
   } else {

@@ -123,14 +123,17 @@ std::string run_page(const fs::path& folder) {
     if (!state.finished) body += html::paragraph("Warning: the run has not finished.", "warning");
     facts.rows.push_back({"saved at", fmt::format("step {}, after {}", state.step,
                                                   format_duration(state.times.train))});
-    facts.rows.push_back({task ? "validation score" : "validation bits per byte", task ? figure(state.best.quality, 2) : figure(state.best.bits_per_byte(), 4)});
+    facts.rows.push_back(
+        {task ? "validation score" : "validation bits per byte",
+         task ? figure(state.best.quality, 2) : figure(state.best.bits_per_byte(), 4)});
     for (const auto& [name, value] : state.gauges) facts.rows.push_back({name, figure(value, 3)});
   }
   body +=
       html::table(facts) + "<div class=\"charts\">\n" +
-      html::line_chart(
-          "Quality against time", "seconds of training", task ? "score; higher is better" : "bits per byte; lower is better",
-          {series_of("validation", metrics.validation, &Metric::seconds, task ? &Metric::score : &Metric::bits_per_byte)}) +
+      html::line_chart("Quality against time", "seconds of training",
+                       task ? "score; higher is better" : "bits per byte; lower is better",
+                       {series_of("validation", metrics.validation, &Metric::seconds,
+                                  task ? &Metric::score : &Metric::bits_per_byte)}) +
       html::line_chart("Loss against steps", "steps", "nats per token",
                        {series_of("validation", metrics.validation, &Metric::step, &Metric::loss),
                         series_of("training", metrics.training, &Metric::step, &Metric::loss)}) +

@@ -16,7 +16,8 @@ struct Score {
   int64_t tokens = 0;
   int64_t bytes = 0;
   double nats = 0;
-  double quality = NAN;  // of its own outputs: a translator's BLEU, a parser's F1, or a task's first metric
+  double quality =
+      NAN;  // of its own outputs: a translator's BLEU, a parser's F1, or a task's first metric
 
   [[nodiscard]] double loss() const { return nats / static_cast<double>(tokens); }
   [[nodiscard]] double perplexity() const { return std::exp(loss()); }

@@ -14,6 +14,9 @@ namespace {
 
 constexpr int64_t kExtraTokens = 50;  // that an output may have beyond its source's; the paper's
 constexpr int64_t kUsualLength = 32;
+// Rows stand idle while the last lines finish, so each row should have several lines in turn.
+constexpr int64_t kTurns = 4;
+constexpr int64_t kFewestLines = 6;
 
 int64_t power_of_two_from(int64_t least) {
   return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(least)));
@@ -79,8 +82,8 @@ Translator::Translator(const Model& model, const Workspace& weights, const BeamO
     banned_.push_back(token);
 }
 
-void Translator::add_translating(size_t line, std::string_view text, std::string_view prefix, std::string_view instruction,
-                                 std::vector<Job>& jobs) const {
+void Translator::add_translating(size_t line, std::string_view text, std::string_view prefix,
+                                 std::string_view instruction, std::vector<Job>& jobs) const {
   const TokenId end = model_.tokenizer.end_of_document();
   const auto without_end = [&](std::string_view sentence) {
     std::vector<TokenId> tokens = encode_sentence(model_, sentence);
@@ -147,33 +150,32 @@ std::vector<std::vector<Hypothesis>> Translator::run(const std::vector<Job>& job
   }
   std::vector<std::vector<Hypothesis>> results(jobs.size());
   for (auto& [lengths, alike] : by_shape) {
-    std::ranges::stable_sort(alike, {}, [&](size_t i) { return jobs[i].source.size(); });
+    std::ranges::stable_sort(alike, std::greater(),
+                             [&](size_t i) { return jobs[i].source.size(); });
     const int64_t most =
         std::max<int64_t>(batch_ * kUsualLength / std::max(lengths.source, kUsualLength), 1);
-    for (std::span<const size_t> rest = alike; !rest.empty();) {
-      const int64_t lines = std::min(most, power_of_two_from(std::ssize(rest)));
-      const PairShape shape{lines * beam_.width, lengths.source, lengths.target};
-      if (!decoder_ || shape != shape_) {
-        decoder_.emplace(model_.architecture, model_.sizes(shape), weights_);
-        shape_ = shape;
-      }
-      const std::span<const size_t> chosen = rest.first(std::min(lines, std::ssize(rest)));
-      rest = rest.subspan(chosen.size());
-      std::vector<std::vector<TokenId>> sources;
-      std::vector<Guide> guides;
-      for (const size_t i : chosen) {
-        sources.push_back(jobs[i].source);
-        guides.push_back(jobs[i].guide);
-      }
-      std::vector<std::vector<Hypothesis>> found = decoder_->search(sources, guides, beam_);
-      for (size_t i = 0; i < chosen.size(); ++i) results[chosen[i]] = std::move(found[i]);
+    const int64_t count = std::ssize(alike);
+    const int64_t lines = std::min({most, count, std::max(count / kTurns, kFewestLines)});
+    const PairShape shape{lines * beam_.width, lengths.source, lengths.target};
+    if (!decoder_ || shape != shape_) {
+      decoder_.emplace(model_.architecture, model_.sizes(shape), weights_);
+      shape_ = shape;
     }
+    std::vector<std::vector<TokenId>> sources;
+    std::vector<Guide> guides;
+    for (const size_t i : alike) {
+      sources.push_back(jobs[i].source);
+      guides.push_back(jobs[i].guide);
+    }
+    std::vector<std::vector<Hypothesis>> found = decoder_->search(sources, guides, beam_);
+    for (size_t i = 0; i < alike.size(); ++i) results[alike[i]] = std::move(found[i]);
   }
   return results;
 }
 
 std::vector<Translation> Translator::translate(std::span<const std::string> lines,
-                                               std::span<const std::string> prefixes, std::string_view instruction) {
+                                               std::span<const std::string> prefixes,
+                                               std::string_view instruction) {
   std::vector<Translation> translations(lines.size());
   std::vector<Job> jobs;
   for (size_t i = 0; i < lines.size(); ++i) {
@@ -182,7 +184,8 @@ std::vector<Translation> Translator::translate(std::span<const std::string> line
     } else if (model_.kind == ModelKind::parser) {
       add_parsing(i, lines[i], jobs);
     } else {
-      add_translating(i, lines[i], i < prefixes.size() ? prefixes[i] : std::string_view(), instruction, jobs);
+      add_translating(i, lines[i], i < prefixes.size() ? prefixes[i] : std::string_view(),
+                      instruction, jobs);
     }
   }
   const std::vector<std::vector<Hypothesis>> results = run(jobs);

@@ -31,7 +31,8 @@ class Translator {
   // A line's result depends on nothing but that line, and its entry in `prefixes` if there is one.
   // A blank line is given back as it is. The `instruction` goes before every source.
   std::vector<Translation> translate(std::span<const std::string> lines,
-                                     std::span<const std::string> prefixes = {}, std::string_view instruction = {});
+                                     std::span<const std::string> prefixes = {},
+                                     std::string_view instruction = {});
 
  private:
   struct Job {
@@ -41,8 +42,8 @@ class Translator {
     std::function<std::string(std::span<const TokenId>)> spell;
   };
 
-  void add_translating(size_t line, std::string_view text, std::string_view prefix, std::string_view instruction,
-                       std::vector<Job>& jobs) const;
+  void add_translating(size_t line, std::string_view text, std::string_view prefix,
+                       std::string_view instruction, std::vector<Job>& jobs) const;
   void add_parsing(size_t line, std::string_view text, std::vector<Job>& jobs) const;
   std::vector<std::vector<Hypothesis>> run(const std::vector<Job>& jobs);
 

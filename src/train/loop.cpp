@@ -141,9 +141,11 @@ Score TrainingLoop::score_sample() {
 
 void TrainingLoop::log_validation(const Score& score) {
   folder_.add_metrics(fmt::format(
-      R"({{"step":{},"tokens":{},"train_seconds":{:.3f},"valid_loss":{:.6f}{}{}}})",
-      state_.step, state_.tokens, state_.times.train, score.loss(),
-      does_task(setup_.model.kind) ? "" : fmt::format(R"(,"valid_bits_per_byte":{:.6f})", score.bits_per_byte()),
+      R"({{"step":{},"tokens":{},"train_seconds":{:.3f},"valid_loss":{:.6f}{}{}}})", state_.step,
+      state_.tokens, state_.times.train, score.loss(),
+      does_task(setup_.model.kind)
+          ? ""
+          : fmt::format(R"(,"valid_bits_per_byte":{:.6f})", score.bits_per_byte()),
       std::isnan(score.quality)
           ? ""
           : fmt::format(R"(,"{}":{:.2f})", quality_key(setup_.model.kind), score.quality)));
@@ -159,7 +161,8 @@ void TrainingLoop::validate() {
   const bool lower = score.loss() < state_.best.loss();
   // On a task the loss rises with overconfidence, while the answers may still be improving.
   const bool by_quality = does_task(setup_.model.kind) && score.quality != state_.best.quality;
-  const bool is_best = state_.best_step < 0 || (by_quality ? score.quality > state_.best.quality : lower);
+  const bool is_best =
+      state_.best_step < 0 || (by_quality ? score.quality > state_.best.quality : lower);
   state_.validated_step = state_.step;
   if (step_seconds_ > 0) state_.gauges = course_->gauges();
   std::erase_if(state_.gauges, [](const auto& gauge) { return !std::isfinite(gauge.second); });

@@ -15,7 +15,9 @@ Metrics read_metrics(const fs::path& folder) {
     if (has("loss"))
       metrics.training.push_back({entry["step"], entry["train_seconds"], entry["loss"]});
     if (has("valid_loss")) {
-      const auto figure = [&](const char* key) { return has(key) ? entry[key].get<double>() : NAN; };
+      const auto figure = [&](const char* key) {
+        return has(key) ? entry[key].get<double>() : NAN;
+      };
       metrics.validation.push_back({entry["step"], entry["train_seconds"], entry["valid_loss"],
                                     figure("valid_bits_per_byte"), figure("valid_score")});
     }

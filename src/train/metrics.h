@@ -14,7 +14,7 @@ struct Metric {
   double seconds = 0;
   double loss = 0;
   double bits_per_byte = 0;  // of a validation
-  double score = 0;  // on a task, in its place
+  double score = 0;          // on a task, in its place
 };
 
 struct Metrics {

@@ -66,7 +66,9 @@ class PairCourse final : public Course {
     return stopped ? std::nullopt : std::optional(score);
   }
 
-  [[nodiscard]] bool is_whole(const Score& /*score*/) const override { return !setup_.decodes || setup_.examine; }
+  [[nodiscard]] bool is_whole(const Score& /*score*/) const override {
+    return !setup_.decodes || setup_.examine;
+  }
 
  private:
   // Empty rows make up the number, so that the batches do not depend on how many ranks there are.

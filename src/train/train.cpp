@@ -20,7 +20,8 @@ void inherit_weights(const RunSetup& setup, Workspace& workspace,
   const TensorFile weights(parent / kWeightsFile);
   std::vector<std::string> fresh;
   for (const Input& parameter : parameters) {
-    if (weights.contains(parameter.name) && (setup.fresh.empty() || !parameter.name.starts_with(setup.fresh))) {
+    if (weights.contains(parameter.name) &&
+        (setup.fresh.empty() || !parameter.name.starts_with(setup.fresh))) {
       weights.load(workspace, parameter);
     } else {
       fresh.push_back(parameter.name);
@@ -71,7 +72,9 @@ void describe_run(const RunSetup& setup, const Syllabus& syllabus, const Backend
 
 TrainResult result_of(const Model& model, const Recipe& recipe, const RunState& state) {
   return {state,
-          learns_from_pairs(model.kind) || does_task(model.kind) ? state.tokens : state.step * recipe.batch * model.context,
+          learns_from_pairs(model.kind) || does_task(model.kind)
+              ? state.tokens
+              : state.step * recipe.batch * model.context,
           count_elements(parameters_of(lower(model.architecture, model.sizes(1), Mode::training))),
           model.kind};
 }
@@ -79,7 +82,8 @@ TrainResult result_of(const Model& model, const Recipe& recipe, const RunState& 
 StoredModel open_to_resume(const TrainOptions& options) {
   StoredModel stored = open_model(options.out);
   if (does_task(stored.model.kind))
-    refuse("{} was begun by finetune; to continue it, repeat that command with --resume", options.out.string());
+    refuse("{} was begun by finetune; to continue it, repeat that command with --resume",
+           options.out.string());
   check_same_kind(options, stored.model.kind);
   return stored;
 }
@@ -146,8 +150,7 @@ TrainResult run(const RunSetup& setup, const std::optional<RunState>& saved, Sto
     loop.restore();
   } else {
     initialise(workspace, loop.parameters(), setup.recipe.seed);
-    if (!setup.recipe.from.empty())
-      inherit_weights(setup, workspace, loop.parameters(), observer);
+    if (!setup.recipe.from.empty()) inherit_weights(setup, workspace, loop.parameters(), observer);
     loop.start();
   }
   return result_of(setup.model, setup.recipe, loop.run());
@@ -218,7 +221,8 @@ TrainResult train(const RunSetup& setup, const fs::path& out,
                         : run(setup, state, {}, folder, backend, observer);
 }
 
-TrainResult train(RunSetup setup, const TrainOptions& options, const std::shared_ptr<Backend>& backend, TrainObserver& observer) {
+TrainResult train(RunSetup setup, const TrainOptions& options,
+                  const std::shared_ptr<Backend>& backend, TrainObserver& observer) {
   check_one_way(options);
   RunFolder folder(options.out);
   if (!options.resume || !folder.has_model()) {
@@ -227,14 +231,20 @@ TrainResult train(RunSetup setup, const TrainOptions& options, const std::shared
   }
   const StoredModel stored = open_model(options.out);
   const Recipe recipe = parse_recipe(stored.training);
-  if (recipe.data_fingerprint != setup.recipe.data_fingerprint || stored.model.labels != setup.model.labels)
-    refuse("the run in {} began with other examples or another model, so it cannot be resumed; choose a new --out", options.out.string());
+  if (recipe.data_fingerprint != setup.recipe.data_fingerprint ||
+      stored.model.labels != setup.model.labels)
+    refuse(
+        "the run in {} began with other examples or another model, so it cannot be resumed; choose "
+        "a new --out",
+        options.out.string());
   note_ignored_options(options, stored, observer);
   setup.model = stored.model;
   setup.recipe = recipe;
   const RunState state = folder.resume();
-  observer.note("resume", state.finished ? "this run has already finished" : fmt::format("from step {}", state.step));
-  return state.finished ? result_of(setup.model, recipe, state) : run(setup, state, {}, folder, backend, observer);
+  observer.note("resume", state.finished ? "this run has already finished"
+                                         : fmt::format("from step {}", state.step));
+  return state.finished ? result_of(setup.model, recipe, state)
+                        : run(setup, state, {}, folder, backend, observer);
 }
 
 }  // namespace headway

@@ -74,6 +74,7 @@ TrainResult train(const RunSetup& setup, const fs::path& out,
                   const std::shared_ptr<Backend>& backend, TrainObserver& observer);
 
 // Likewise, but as `out`, `resume` and `overwrite` in the options say.
-TrainResult train(RunSetup setup, const TrainOptions& options, const std::shared_ptr<Backend>& backend, TrainObserver& observer);
+TrainResult train(RunSetup setup, const TrainOptions& options,
+                  const std::shared_ptr<Backend>& backend, TrainObserver& observer);
 
 }  // namespace headway

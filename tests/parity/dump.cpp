@@ -8,6 +8,7 @@
 #include "backend/cpu/cpu.h"
 #include "compile/gradient.h"
 #include "graph/ops.h"
+#include "imported.h"
 #include "model/batch_input.h"
 #include "model/tensor_file.h"
 #include "model/weights.h"
@@ -116,7 +117,11 @@ void dump(const fs::path& folder, const Architecture& architecture) {
 }  // namespace headway
 
 int main(int argc, char** argv) try {
-  if (argc < 3) throw std::invalid_argument("usage: parity_dump FOLDER ARCH [KEY=VALUE]...");
+  if (argc < 3) throw std::invalid_argument("usage: parity_dump FOLDER ARCH|MODEL [KEY=VALUE]...");
+  if (std::filesystem::is_directory(argv[2])) {
+    headway::dump_imported(argv[1], argv[2]);
+    return 0;
+  }
   headway::Architecture architecture = headway::load_architecture(argv[2]);
   for (int i = 3; i < argc; ++i) headway::apply_setting(architecture, argv[i]);
   headway::dump(argv[1], architecture);

@@ -1,0 +1,179 @@
+// Labelled files, the benchmarks' own layouts, their metrics, and prompts.
+#include <gtest/gtest.h>
+
+#include "downstream/prompting.h"
+#include "helpers/files.h"
+
+namespace headway::testing {
+namespace {
+
+using downstream::ColumnOptions;
+using downstream::Item;
+using downstream::TaskData;
+using Strings = std::vector<std::string>;
+
+class Labelled : public FolderTest {
+ protected:
+  TaskData read(const std::string& name, const std::string& text,
+                const ColumnOptions& options = {}) {
+    return read_task(write(name, text), options, model_, true);
+  }
+
+  // Each item as "text+text=truth".
+  Strings items(const std::string& name, const std::string& text,
+                const ColumnOptions& options = {}) {
+    Strings all;
+    for (const Item& item : read(name, text, options).items)
+      all.push_back(join(item.texts, "+") + "=" + join(item.truths, "+"));
+    return all;
+  }
+
+  std::string refusal(const std::string& name, const std::string& text,
+                      const ColumnOptions& options = {}) {
+    return refusal_of([&] { read(name, text, options); });
+  }
+
+  static std::vector<downstream::Prediction> predicted(const Strings& texts) {
+    std::vector<downstream::Prediction> all(texts.size());
+    for (size_t i = 0; i < all.size(); ++i) all[i].text = texts[i];
+    return all;
+  }
+
+  Model model_{{}, Tokenizer::of_characters({}), 64};
+};
+
+TEST_F(Labelled, EveryWayOfSavingASheetGivesTheSameItems) {
+  const Strings clean = {"fine, really=good", "two\nlines=bad", "a \"b\"=good", "meh=good"};
+  const std::map<std::string, std::string> files = {
+      {"a.csv",
+       "text,label\n\"fine, really\",good\n\"two\nlines\",bad\n\"a \"\"b\"\"\",good\nmeh,good"},
+      {"b.csv",
+       "\xEF\xBB\xBFReviews of May;;\r\n;;\r\n Text ;LABEL;\r\nfine, really;good;\r\n\r\n"
+       "\"two\r\nlines\";bad ;\r\n\"a \"\"b\"\"\"; GOOD;\r\n;;\r\nmeh;good;\r\n"},
+      {"c.tsv",
+       "id\tsaid\tverdict\n1\tfine, really\tgood\n2\t\"two\nlines\"\tbad\n"
+       "3\t\"a \"\"b\"\"\"\tGood\n4\tmeh\tgood\n"},
+      {"d.jsonl", R"({"text": "fine, really", "label": "good"}
+
+{"label": "bad", "text": "two\nlines", "id": 2}
+{"text": "a \"b\"", "label": "good"}
+{"text": "meh", "label": "good"})"}};
+  for (const auto& [name, text] : files) EXPECT_EQ(items(name, text), clean) << name;
+}
+
+TEST_F(Labelled, MrpcsQuotationMarksAreText) {
+  const std::string file =
+      "Quality\t#1 ID\t#2 ID\t#1 String\t#2 String\n"
+      "1\t1\t2\t\" No , \" he said .\tHe said \" no .\n"
+      "0\t3\t4\t\" It never closes\tNor this \"\n";
+  EXPECT_EQ(
+      items("dev.tsv", file, {.task = "mrpc"}),
+      (Strings{"\" No , \" he said .+He said \" no .=1", "\" It never closes+Nor this \"=0"}));
+}
+
+TEST_F(Labelled, AFaultIsReportedWithItsLine) {
+  const auto says = [](const char* line, const char* cause) {
+    return AllOf(HasSubstr(line), HasSubstr(cause));
+  };
+  EXPECT_THAT(refusal("a.csv", "text,label\n\"a\nb\",x\nc,y,z\nd,x\n"), says("line 4", "3 cells"));
+  EXPECT_THAT(refusal("a.csv", "text,label\na,x\n\"b,y\nc,x\n"), says("line 3", "never ends"));
+  EXPECT_THAT(refusal("a.csv", "text,label\na,x\nb,\n"), says("line 3", "'label' is empty"));
+  EXPECT_THAT(refusal("a.csv", "text,label\na,x\n", {.label = "stars"}),
+              says("no column 'stars'", "text, label"));
+  EXPECT_THAT(refusal("a.jsonl", "{\"text\": \"a\", \"label\": 1}\n{\"text\": \n"),
+              says("line 2", "not valid JSON"));
+  EXPECT_THAT(refusal("a.jsonl", "{\"text\": \"a\", \"label\": 1}\n{\"label\": 0}\n"),
+              says("line 2", "no 'text'"));
+  EXPECT_THAT(refusal("a.tsv", "sentence\tlabel\na\t0\nb\t2\n", {.task = "sst2"}),
+              says("line 3", "'2'"));
+  EXPECT_THAT(refusal("a.xlsx", "PK"), HasSubstr("save it as CSV"));
+  const TaskData valid = read("a.csv", "text,label\na,x\nb,new\n");
+  EXPECT_THAT(refusal_of([&] {
+                match_labels(valid, {"x", "y"}, "in training");
+              }),
+              says("line 3", "'new' is not one of those in training"));
+}
+
+TEST_F(Labelled, TheRightChoiceMayBeItsTextItsLetterOrItsNumber) {
+  for (const auto& [first, second] :
+       {std::pair{"red", "Tall"}, {"A", "b"}, {"0", "1"}, {"1", "2"}}) {
+    const std::string file = "question,choice1,choice2,label\nwhat hue,red,blue," +
+                             std::string(first) + "\nwhat size,short,tall," + second;
+    EXPECT_EQ(items("a.csv", file), (Strings{"what hue=red", "what size=tall"})) << first;
+  }
+}
+
+TEST_F(Labelled, SquadCountsCharactersAndScoresByWords) {
+  const TaskData data =
+      read("a.json", R"({"data": [{"paragraphs": [{"context": "é cat, the cat sat",
+    "qas": [{"id": "q", "question": "who", "answers": [{"text": "cat", "answer_start": 11},
+    {"text": "the cat sat", "answer_start": 7}]}]}]}]})");
+  EXPECT_EQ(data.items.at(0).answer_start, 12);
+  EXPECT_EQ(score_of(data, predicted({"A Cat!"}), "exact_match"), 100);
+  EXPECT_EQ(score_of(data, predicted({"cat sat down"}), "exact_match"), 0);
+  EXPECT_NEAR(score_of(data, predicted({"cat sat down"}), "token_f1"), 80, 1e-6);
+}
+
+TEST_F(Labelled, MultiRcIsScoredByAnswerAndByQuestion) {
+  const TaskData data = read(
+      "a.jsonl",
+      R"({"passage": {"text": "p", "questions": [{"question": "q", "answers": [{"text": "a", "label": 1}, )"
+      R"({"text": "b", "label": 0}]}, {"question": "r", "answers": [{"text": "c", "label": 1}, )"
+      R"({"text": "d", "label": 1}, {"text": "e", "label": 0}]}]}})");
+  const auto answers = predicted({"1", "0", "1", "0", "1"});
+  EXPECT_NEAR(score_of(data, answers, "f1"), 200.0 / 3, 1e-9);
+  EXPECT_EQ(score_of(data, answers, "question_exact_match"), 50);
+}
+
+TEST_F(Labelled, RecordOffersItsEntitiesAndWscStarsItsPronoun) {
+  const TaskData record =
+      read("a.jsonl",
+           R"({"passage": {"text": "Zoë met Al. Al ran.", "entities": [{"start": 0, "end": 2}, )"
+           R"({"start": 8, "end": 9}, {"start": 12, "end": 13}]}, )"
+           R"("qas": [{"query": "@placeholder ran", "answers": [{"text": "Al"}]}]})");
+  EXPECT_EQ(pose(downstream::load_template("record"), record, 0).continuations,
+            (Strings{" Al ran", " Zoë ran"}));
+  EXPECT_EQ(
+      items("b.jsonl",
+            R"({"text": "he saw Tom as he ran", "label": true, "target": {"span1_text": "Tom", )"
+            R"("span2_text": "he", "span2_index": 4}})"),
+      Strings{"he saw Tom as *he* ran+he+Tom=true"});
+}
+
+TEST_F(Labelled, AScoreHasItsErrorItsMajorityAndAPairedTest) {
+  std::string file = "text,label\n";
+  Strings good;
+  for (int i = 0; i < 400; ++i) {
+    file += i < 300 ? "t,a\n" : "t,b\n";
+    good.emplace_back(i < 260 || i >= 360 ? "a" : "b");
+  }
+  const TaskData data = read("a.csv", file);
+  const auto scores = score_task(data, predicted(good), predicted(Strings(400, "b")), 1);
+  EXPECT_EQ(scores[0].value, 80);
+  EXPECT_NEAR(scores[0].standard_error, 2, 0.15);  // the root of 80 * 20 / 400
+  EXPECT_EQ(scores[0].majority, 75);
+  EXPECT_LT(scores[0].from_baseline.value_or(metrics::Difference{.p = 1}).p, 0.01);
+  EXPECT_NEAR(scores[1].value, 50 * (520.0 / 600 + 120.0 / 200), 1e-9);
+  const auto same = score_task(data, predicted(good), predicted(good), 1);
+  EXPECT_GT(same[0].from_baseline.value_or(metrics::Difference{.p = 0}).p, 0.9);
+}
+
+TEST_F(Labelled, APromptHasItsShotsAndNeverItsOwnAnswer) {
+  const TaskData data = read("a.csv", "text,label\nup,yes\ndown,no\n");
+  const auto form = [&](const std::string& prompt) {
+    return downstream::load_template(write(
+        "form.json", R"({"version": 1, "instruction": "Say.\n", "prompt": ")" + prompt + "\"}"));
+  };
+  EXPECT_EQ(prompt_for({form("{{{text}}}:"), 1, data}, data, 0), "Say.\n{down}: no\n\n{up}:");
+  EXPECT_THAT(refusal_of([&] {
+                prompt_for({form("{1}"), 2, data}, data, 0);
+              }),
+              HasSubstr("only 1 examples"));
+  EXPECT_THAT(refusal_of([&] { pose(form("{label}"), data, 0); }), HasSubstr("gives the answer"));
+  EXPECT_THAT(refusal_of([&] { pose(form("{txt}"), data, 0); }), HasSubstr("uses {txt}"));
+  for (const downstream::Benchmark& task : downstream::benchmarks())
+    EXPECT_EQ(downstream::load_template(task.name).answers.size(), task.labels.size()) << task.name;
+}
+
+}  // namespace
+}  // namespace headway::testing

@@ -1,0 +1,38 @@
+#include "imported.h"
+
+#include <nlohmann/json.hpp>
+
+#include "backend/cpu/cpu.h"
+#include "model/batch_input.h"
+#include "model/model.h"
+#include "support/hash.h"
+
+namespace headway {
+
+void dump_imported(const fs::path& folder, const fs::path& model_folder) {
+  const StoredModel stored = open_model(model_folder);
+  const Model& model = stored.model;
+  const auto request = nlohmann::json::parse(read_file(folder / "request.json"));
+  auto ids = nlohmann::json::array();
+  for (const std::string text : request.at("texts")) ids.push_back(model.tokenizer.encode(text));
+  write_file(folder / "ids.json", ids.dump());
+  if (!request.contains("tokens")) return;
+
+  Batch batch(1, std::ssize(request["tokens"]));
+  request["tokens"].get_to(batch.tokens);
+  request.at("source").get_to(batch.source);
+  batch.source_lengths = {static_cast<int32_t>(batch.source.size())};
+  const Sizes sizes = model.sizes({1, std::ssize(batch.source), std::ssize(batch.tokens)});
+  const Graph graph =
+      keep_output(lower(model.architecture, sizes, Mode::inference), kLogitsOutput, false);
+  Workspace workspace(make_cpu_backend());
+  stored.load_weights(workspace, parameters_of(graph));
+  Program program = workspace.load(make_plan(workspace.tune(graph)));
+  write_batch(program, batch);
+  program.run();
+  std::vector<float> logits(graph[graph.output(kLogitsOutput)].shape.size());
+  program.read(kLogitsOutput, logits);
+  write_file(folder / "logits.f32", bytes_of(logits));
+}
+
+}  // namespace headway

@@ -1,0 +1,12 @@
+// What an imported model makes of some texts and tokens, for test_imported.py.
+#pragma once
+
+#include "support/files.h"
+
+namespace headway {
+
+// `folder` has request.json, with "texts" and perhaps "tokens" and "source". It gets ids.json, with
+// the tokens of each text, and logits.f32.
+void dump_imported(const fs::path& folder, const fs::path& model_folder);
+
+}  // namespace headway

@@ -1,0 +1,214 @@
+"""Imported public models against `transformers`. They are downloaded on first use."""
+
+import csv
+import functools
+import gzip
+import json
+import random
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from huggingface_hub import snapshot_download
+from transformers.data.metrics.squad_metrics import compute_exact, compute_f1
+
+BUILD = Path(__file__).parents[2] / "build" / "release"
+DATA = Path(__file__).parents[3] / "shared" / "data"
+GPT2, T5, BERT = "openai-community/gpt2", "google-t5/t5-small", "google-bert/bert-base-uncased"
+FLAN, DISTILBERT = "google/flan-t5-small", "distilbert/distilbert-base-uncased"
+SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+ANSWERS = "distilbert/distilbert-base-cased-distilled-squad"
+
+AWKWARD = [
+    *[
+        "it's",
+        "I'LL",
+        "we’re",
+        "'ve",
+        "don't",
+        "3.14",
+        "1234567",
+        "½",
+        "Ⅷ",
+        "٣٤",
+        "x²",
+        "a_b",
+        "$5",
+    ],
+    *[
+        "é",
+        "e\u0301",
+        "Å",
+        "ǅ",
+        "İstanbul",
+        "ΟΔΟΣ",
+        "Straße",
+        "ẞ",
+        "ﬁne",
+        "Ｆｕｌｌ",
+        "ｶﾞ",
+        "™",
+        "…",
+    ],
+    *["日本語。", "한국어", "\u1112\u1161\u11ab", "ไทย", "हिन्दी", "עברית", "العربية", "𠀀", "𝔘𝔫𝔦"],
+    *["🙂", "👩‍👩‍👧", "🇩🇪", "❤️", "\u200b", "\u200d", "\ufeff", "\ufffd", "\xad", "\x01", "\x7f"],
+    *["\ue000", "«oui»", "—", "¿qué?", "##ing", "▁", "<b>", "[x]", "a" * 120, "the", "The", "!!!"],
+    *["<|endoftext|>", "[MASK]", "[SEP]", "[sep]", "</s>", "<extra_id_0>"],
+]
+GAPS = [" "] * 8 + ["", "", "", "  ", "\t", "\n", "\n\n", " \n", "\r\n", "\xa0", "\u2028", "\u3000"]
+
+
+def data_file(name):
+    if not (DATA / name).exists():
+        pytest.skip(f"there is no {DATA / name}")
+    return DATA / name
+
+
+@functools.cache
+def download(name):
+    patterns = ["*.json", "*.txt", "*.model", "model.safetensors"]
+    return snapshot_download(name, allow_patterns=patterns, ignore_patterns=["*/*"])
+
+
+def headway(*arguments):
+    command = [BUILD / "headway", *map(str, arguments), "--json"]
+    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+
+
+@pytest.fixture(scope="module")
+def imported(tmp_path_factory):
+    @functools.cache
+    def folder_of(name):
+        folder = tmp_path_factory.mktemp("model")
+        headway("import", download(name), "--out", folder)
+        return folder
+
+    return folder_of
+
+
+def tokenizer_of(name):
+    return transformers.AutoTokenizer.from_pretrained(download(name))
+
+
+def ask(folder, model, **request):
+    (folder / "request.json").write_text(json.dumps(request))
+    subprocess.run([BUILD / "parity_dump", folder, model], check=True)
+    return json.loads((folder / "ids.json").read_text())
+
+
+def check_ids(name, model, folder, texts):
+    expected = tokenizer_of(name)(texts, add_special_tokens=False)
+    ours = ask(folder, model, texts=texts)
+    for text, own, theirs in zip(texts, ours, expected.input_ids, strict=True):
+        assert own == theirs, ascii(text[:200])
+    print(f"{name}: {sum(map(len, ours))} tokens are equal")
+
+
+@pytest.mark.parametrize("name", [GPT2, T5, BERT, ANSWERS])
+def test_ids_of_wikitext(name, imported, tmp_path):
+    texts = [data_file(f"wikitext2/wiki.{part}.raw").read_text() for part in ("valid", "test")]
+    check_ids(name, imported(name), tmp_path, [*"".join(texts).splitlines(True), texts[0][:50000]])
+
+
+@pytest.mark.parametrize("name", [GPT2, T5, BERT, ANSWERS])
+def test_ids_of_awkward_text(name, imported, tmp_path):
+    dice = random.Random(1)
+    mixed = [
+        "".join(dice.choice(GAPS) + dice.choice(AWKWARD) for _ in range(dice.randrange(8)))
+        + dice.choice(GAPS)
+        for _ in range(5000)
+    ]
+    check_ids(name, imported(name), tmp_path, AWKWARD + GAPS + mixed)
+
+
+@pytest.mark.parametrize("name", [GPT2, T5, FLAN, BERT, DISTILBERT])
+@torch.no_grad()
+def test_logits(name, imported, tmp_path):
+    tokenizer, source = tokenizer_of(name), download(name)
+    # Long enough to reach the last of T5's buckets.
+    first = "The river rose in the night, and by morning 27 houses stood in water. " * 9
+    second = "Nobody was hurt, although the bridge was closed for a week. " * 12
+    if name == GPT2:
+        tokens = read = tokenizer(first).input_ids
+        model = transformers.AutoModelForCausalLM.from_pretrained(source)
+        expected = model(torch.tensor([tokens]))
+    elif name in (T5, FLAN):
+        read, tokens = tokenizer(first).input_ids, [0, *tokenizer(second).input_ids]
+        model = transformers.AutoModelForSeq2SeqLM.from_pretrained(source)
+        expected = model(torch.tensor([read]), decoder_input_ids=torch.tensor([tokens]))
+    else:
+        pair = tokenizer(first.replace("night", "[MASK]"), second, return_tensors="pt")
+        tokens = read = pair.input_ids[0].tolist()
+        expected = transformers.AutoModelForMaskedLM.from_pretrained(source)(**pair)
+    ask(tmp_path, imported(name), texts=[], tokens=tokens, source=read)
+    ours = np.fromfile(tmp_path / "logits.f32", np.float32).reshape(len(tokens), -1)
+    assert ours.shape[1] >= len(tokenizer)  # T5's table is padded beyond its tokenizer
+    gap = np.abs(ours - expected.logits[0, :, : ours.shape[1]].numpy()).max()
+    print(f"{name}: logits differ by at most {gap:.1e}")
+    assert gap < 1e-3
+
+
+@torch.no_grad()
+def test_sentiment(imported):
+    path = data_file("sst2/dev.tsv")
+    rows = list(csv.DictReader(path.open(), delimiter="\t", quoting=csv.QUOTE_NONE))
+    tokenizer = tokenizer_of(SENTIMENT)
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(download(SENTIMENT))
+    rows.sort(key=lambda row: len(row["sentence"]))
+    right = 0
+    for first in range(0, len(rows), 32):
+        some = rows[first : first + 32]
+        batch = tokenizer([row["sentence"] for row in some], padding=True, return_tensors="pt")
+        labels = torch.tensor([int(row["label"]) for row in some])
+        right += int((model(**batch).logits.argmax(1) == labels).sum())
+    ours = headway("eval", imported(SENTIMENT), "--task", "sst2", path)["metrics"]["accuracy"]
+    print(f"SST-2: {ours['value']:.2f}, and transformers {100 * right / len(rows):.2f}")
+    assert ours["value"] == pytest.approx(100 * right / len(rows))
+
+
+def best_span(model, tokenizer, question, passage):
+    """The greatest sum of a start's and an end's logit, over windows, of at most 30 tokens."""
+    windows = tokenizer(
+        question.strip(),
+        passage,
+        truncation="only_second",
+        max_length=384,
+        stride=128,
+        return_overflowing_tokens=True,
+    )
+    found = []
+    for window in windows.encodings:
+        output = model(torch.tensor([window.ids]))
+        inside = [i for i, part in enumerate(window.sequence_ids) if part == 1]
+        sums = output.start_logits[0, inside, None] + output.end_logits[0, None, inside]
+        sums[torch.ones_like(sums).triu().tril(29) == 0] = -torch.inf
+        start, end = divmod(int(sums.argmax()), len(inside))
+        text = passage[window.offsets[inside[start]][0] : window.offsets[inside[end]][1]]
+        found.append((float(sums.max()), text))
+    return max(found)[1]
+
+
+@torch.no_grad()
+def test_answers(imported, tmp_path):
+    with gzip.open(data_file("squad/dev-v1.1.json.gz")) as file:
+        passages = [each for article in json.load(file)["data"] for each in article["paragraphs"]]
+    every = [{**passage, "qas": [each]} for passage in passages for each in passage["qas"]]
+    chosen = random.Random(1).sample(every, 500)
+    (tmp_path / "squad.json").write_text(json.dumps({"data": [{"paragraphs": chosen}]}))
+    tokenizer = tokenizer_of(ANSWERS)
+    model = transformers.AutoModelForQuestionAnswering.from_pretrained(download(ANSWERS))
+    scores = {"exact_match": 0.0, "token_f1": 0.0}
+    for passage in chosen:
+        (question,) = passage["qas"]
+        answer = best_span(model, tokenizer, question["question"], passage["context"])
+        for name, compare in (("exact_match", compute_exact), ("token_f1", compute_f1)):
+            best = max(compare(each["text"], answer) for each in question["answers"])
+            scores[name] += 100 * best / len(chosen)
+    ours = headway("eval", imported(ANSWERS), "--task", "squad", tmp_path / "squad.json")
+    assert ours["windowed"] > 0
+    for name, theirs in scores.items():
+        print(f"SQuAD {name}: {ours['metrics'][name]['value']:.2f}, and transformers {theirs:.2f}")
+        assert ours["metrics"][name]["value"] == pytest.approx(theirs)
