@@ -129,8 +129,8 @@ class ToyTranslator : public ::testing::Test {
     return -std::accumulate(losses.begin(), losses.end(), 0.0);
   }
 
-  std::vector<std::vector<Hypothesis>> search(const BeamOptions& options) {
-    PairDecoder decoder(architecture_, sizes(std::ssize(sources_) * options.width), workspace_);
+  std::vector<std::vector<Hypothesis>> search(const BeamOptions& options, int64_t seats = 3) {
+    PairDecoder decoder(architecture_, sizes(seats * options.width), workspace_);
     return decoder.search(sources_, std::vector(sources_.size(), Guide{0, kLimit}), options);
   }
 
@@ -180,6 +180,22 @@ TEST_F(ToyTranslator, ANarrowBeamsCachesFollowItsHypotheses) {
     }
   }
   EXPECT_GT(checked, 5);
+}
+
+TEST_F(ToyTranslator, ASourceThatWaitsForASeatGetsTheSameResults) {
+  sources_.insert(sources_.end(), {{1, 0}, {3, 1, 1, 0}, {2, 0}, {0}});
+  const BeamOptions options{.width = 3, .alpha = 4, .best = 3};
+  const auto expected = search(options, std::ssize(sources_));
+  for (const int64_t seats : {1, 2, 4}) {
+    const auto found = search(options, seats);
+    for (size_t line = 0; line < sources_.size(); ++line) {
+      ASSERT_EQ(found[line].size(), 3);
+      for (size_t i = 0; i < 3; ++i) {
+        EXPECT_EQ(found[line][i].tokens, expected[line][i].tokens) << seats << " " << line;
+        EXPECT_NEAR(found[line][i].score, expected[line][i].score, 1e-4);
+      }
+    }
+  }
 }
 
 }  // namespace

@@ -144,7 +144,7 @@ TEST_F(Import, UnigramsAreTheLikeliestSplit) {
   write("hub/tokenizer.json", R"({"model": {"vocab": [["<pad>", 0], ["</s>", 0], ["<unk>", 0],
     ["▁", -2], ["a", -3], ["b", -3], ["▁a", -4], ["ab", -1], ["▁ab", -9]]}})");
   const Tokenizer tokenizer = importer::read_tokenizer(path("hub"), "unigram");
-  EXPECT_EQ(tokenizer.encode("ab  aa ??</s>"), (Ids{3, 7, 6, 4, 3, 2, 1}));
+  EXPECT_EQ(tokenizer.encode(R"(ab  aa ??</s>)"), (Ids{3, 7, 6, 4, 3, 2, 1}));
   EXPECT_EQ(tokenizer.decode(Ids{3, 7, 6, 1}), " ab a");
 }
 

@@ -80,26 +80,37 @@ std::optional<size_t> detect_label(const Sheet& sheet, const Columns& columns) {
   return repeating.size() == 1 ? std::optional(repeating[0]) : std::nullopt;
 }
 
-// The columns with the usual names for texts, or else those that mostly hold several words.
+// The columns with the usual names for texts; or else those that mostly hold several words; or
+// else the only one that mostly holds letters.
 Places detect_texts(const Sheet& sheet, const Columns& columns) {
+  const auto has_letters = [](const std::string& text) {
+    return std::ranges::any_of(code_points(text),
+                               [](char32_t c) { return major_category(c) == 'L'; });
+  };
+  const auto has_words = [&](const std::string& text) {
+    return trim(text).find(' ') != std::string::npos && has_letters(text);
+  };
   Places named;
   Places wordy;
+  Places lettered;
   Places rest;
   for (size_t i = 0; i < sheet.columns.size(); ++i) {
     if (i == columns.truth || std::ranges::count(columns.choices, i) > 0) continue;
+    const auto mostly = [&](const auto& holds) {
+      return 2 * std::ranges::count_if(sheet.rows,
+                                       [&](const Row& row) { return holds(join(row.cells[i])); }) >
+             std::ssize(sheet.rows);
+    };
     rest.push_back(i);
     if (std::ranges::count(kTextNames, key_of(sheet.columns[i])) > 0) named.push_back(i);
-    const auto has_words = [&](const Row& row) {
-      const std::string text = join(row.cells[i]);
-      return trim(text).find(' ') != std::string::npos &&
-             std::ranges::any_of(code_points(text),
-                                 [](char32_t c) { return major_category(c) == 'L'; });
-    };
-    if (2 * std::ranges::count_if(sheet.rows, has_words) > std::ssize(sheet.rows))
-      wordy.push_back(i);
+    if (mostly(has_words)) wordy.push_back(i);
+    if (mostly(has_letters)) lettered.push_back(i);
   }
-  for (const Places& found : {named, wordy, rest.size() == 1 ? rest : Places()}) {
+  for (const Places& found : {named, wordy}) {
     if (found.size() == 1 || found.size() == 2) return found;
+  }
+  for (const Places& found : {lettered, rest}) {
+    if (found.size() == 1) return found;
   }
   refuse(
       "{}: it is not clear which columns hold the text; name each with --text. The columns are {}",

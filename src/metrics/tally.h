@@ -28,7 +28,7 @@ Interval interval_of(std::vector<double> values);
 
 struct Difference {
   double value = 0;
-  Interval interval;
+  Interval interval{};
   double p = 1;  // two-sided: how often chance alone would move the difference so far
 };
 

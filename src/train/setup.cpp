@@ -232,7 +232,8 @@ RunSetup set_up_new_run(ModelKind kind, const TrainOptions& given, const Backend
   // Faults in the architecture and the flags should not wait until the text has been read.
   const TrainOptions trial =
       sized ? size_run(base, options, {}, {1, 1, kDefaultVocabulary}).options : options;
-  const Sizes nominal{kDefaultVocabulary, options.context.value_or(kDefaultContext)};
+  const Sizes nominal{parent ? parent->model.vocab() : kDefaultVocabulary,
+                      options.context.value_or(parent ? parent->model.context : kDefaultContext)};
   choose_recipe(with_settings(base, trial.settings), nominal, options);
   check_architecture_suits(with_settings(base, trial.settings), nominal, kind);
   for (const std::string& warning : base.warnings) observer.note("warning", warning);

@@ -5,7 +5,10 @@ import functools
 import gzip
 import json
 import random
+import re
+import string
 import subprocess
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +16,6 @@ import pytest
 import torch
 import transformers
 from huggingface_hub import snapshot_download
-from transformers.data.metrics.squad_metrics import compute_exact, compute_f1
 
 BUILD = Path(__file__).parents[2] / "build" / "release"
 DATA = Path(__file__).parents[3] / "shared" / "data"
@@ -23,40 +25,12 @@ SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 ANSWERS = "distilbert/distilbert-base-cased-distilled-squad"
 
 AWKWARD = [
-    *[
-        "it's",
-        "I'LL",
-        "we’re",
-        "'ve",
-        "don't",
-        "3.14",
-        "1234567",
-        "½",
-        "Ⅷ",
-        "٣٤",
-        "x²",
-        "a_b",
-        "$5",
-    ],
-    *[
-        "é",
-        "e\u0301",
-        "Å",
-        "ǅ",
-        "İstanbul",
-        "ΟΔΟΣ",
-        "Straße",
-        "ẞ",
-        "ﬁne",
-        "Ｆｕｌｌ",
-        "ｶﾞ",
-        "™",
-        "…",
-    ],
-    *["日本語。", "한국어", "\u1112\u1161\u11ab", "ไทย", "हिन्दी", "עברית", "العربية", "𠀀", "𝔘𝔫𝔦"],
-    *["🙂", "👩‍👩‍👧", "🇩🇪", "❤️", "\u200b", "\u200d", "\ufeff", "\ufffd", "\xad", "\x01", "\x7f"],
-    *["\ue000", "«oui»", "—", "¿qué?", "##ing", "▁", "<b>", "[x]", "a" * 120, "the", "The", "!!!"],
-    *["<|endoftext|>", "[MASK]", "[SEP]", "[sep]", "</s>", "<extra_id_0>"],
+    *["it's", "I'LL", "we’re", "'ve", "don't", "3.14", "1234567", "½", "Ⅷ", "٣٤", "x²", "a_b"],
+    *["$5", "é", "e\u0301", "Å", "ǅ", "İstanbul", "ΟΔΟΣ", "Straße", "ẞ", "ﬁne", "Ｆｕｌｌ", "ｶﾞ"],
+    *["™", "…", "日本語。", "한국어", "\u1112\u1161\u11ab", "ไทย", "हिन्दी", "עברית", "العربية"],
+    *["𠀀", "𝔘𝔫𝔦", "🙂", "👩‍👩‍👧", "🇩🇪", "❤️", "\u200b", "\u200d", "\ufeff", "\ufffd", "\xad"],
+    *["\x01", "\x7f", "\ue000", "«oui»", "—", "¿qué?", "##ing", "▁", "<b>", "[x]", "a" * 120],
+    *["the", "The", "!!!", "<|endoftext|>", "[MASK]", "[SEP]", "[sep]", "</s>", "<extra_id_0>"],
 ]
 GAPS = [" "] * 8 + ["", "", "", "  ", "\t", "\n", "\n\n", " \n", "\r\n", "\xa0", "\u2028", "\u3000"]
 
@@ -124,31 +98,55 @@ def test_ids_of_awkward_text(name, imported, tmp_path):
     check_ids(name, imported(name), tmp_path, AWKWARD + GAPS + mixed)
 
 
-@pytest.mark.parametrize("name", [GPT2, T5, FLAN, BERT, DISTILBERT])
+# Long enough to reach the last of T5's buckets.
+FIRST = "The river rose in the night, and by morning 27 houses stood in water. " * 9
+SECOND = "Nobody was hurt, although the bridge was closed for a week. " * 12
+
+
+def logits_of(model, folder, tokens, source):
+    ask(folder, model, texts=[], tokens=tokens, source=source)
+    return torch.from_numpy(np.fromfile(folder / "logits.f32", np.float32)).view(len(tokens), -1)
+
+
+@pytest.mark.parametrize("name", [T5, FLAN, BERT, DISTILBERT])
 @torch.no_grad()
 def test_logits(name, imported, tmp_path):
     tokenizer, source = tokenizer_of(name), download(name)
-    # Long enough to reach the last of T5's buckets.
-    first = "The river rose in the night, and by morning 27 houses stood in water. " * 9
-    second = "Nobody was hurt, although the bridge was closed for a week. " * 12
-    if name == GPT2:
-        tokens = read = tokenizer(first).input_ids
-        model = transformers.AutoModelForCausalLM.from_pretrained(source)
-        expected = model(torch.tensor([tokens]))
-    elif name in (T5, FLAN):
-        read, tokens = tokenizer(first).input_ids, [0, *tokenizer(second).input_ids]
+    if name in (T5, FLAN):
+        read, tokens = tokenizer(FIRST).input_ids, [0, *tokenizer(SECOND).input_ids]
         model = transformers.AutoModelForSeq2SeqLM.from_pretrained(source)
         expected = model(torch.tensor([read]), decoder_input_ids=torch.tensor([tokens]))
     else:
-        pair = tokenizer(first.replace("night", "[MASK]"), second, return_tensors="pt")
+        pair = tokenizer(FIRST.replace("night", "[MASK]"), SECOND, return_tensors="pt")
         tokens = read = pair.input_ids[0].tolist()
         expected = transformers.AutoModelForMaskedLM.from_pretrained(source)(**pair)
-    ask(tmp_path, imported(name), texts=[], tokens=tokens, source=read)
-    ours = np.fromfile(tmp_path / "logits.f32", np.float32).reshape(len(tokens), -1)
+    ours = logits_of(imported(name), tmp_path, tokens, read)
     assert ours.shape[1] >= len(tokenizer)  # T5's table is padded beyond its tokenizer
-    gap = np.abs(ours - expected.logits[0, :, : ours.shape[1]].numpy()).max()
+    gap = (ours - expected.logits[0, :, : ours.shape[1]]).abs().max()
     print(f"{name}: logits differ by at most {gap:.1e}")
     assert gap < 1e-3
+
+
+@torch.no_grad()
+def test_logits_of_gpt2(imported, tmp_path):
+    """They reach 300, and at some positions float32 shifts them all by over 1e-3, in PyTorch too.
+
+    So the worst position is judged by its log-probabilities, which no such shift changes.
+    """
+    tokens = tokenizer_of(GPT2)(FIRST).input_ids
+    model = transformers.AutoModelForCausalLM.from_pretrained(download(GPT2))
+    theirs = model(torch.tensor([tokens])).logits[0].double()
+    exact = model.double()(torch.tensor([tokens])).logits[0]
+    ours = logits_of(imported(GPT2), tmp_path, tokens, tokens).double()
+
+    def gaps(what, one, other):
+        each = (one - other).abs().amax(1)
+        print(f"{GPT2}: {what} differ by {each.median():.1e} at the median, {each.max():.1e} at most")
+        return each
+
+    gaps("the logits of transformers in float32 and float64", theirs, exact)
+    assert gaps("logits", ours, theirs).median() < 1e-3
+    assert gaps("log-probabilities", ours.log_softmax(1), exact.log_softmax(1)).max() < 1e-3
 
 
 @torch.no_grad()
@@ -191,6 +189,20 @@ def best_span(model, tokenizer, question, passage):
     return max(found)[1]
 
 
+def words_of(answer):
+    bare = "".join(c for c in answer.lower() if c not in string.punctuation)
+    return re.sub(r"\b(an?|the)\b", " ", bare).split()
+
+
+def exact_match(truth, answer):
+    return words_of(truth) == words_of(answer)
+
+
+def token_f1(truth, answer):
+    wanted, given = Counter(words_of(truth)), Counter(words_of(answer))
+    return 2 * (wanted & given).total() / max(wanted.total() + given.total(), 1)
+
+
 @torch.no_grad()
 def test_answers(imported, tmp_path):
     with gzip.open(data_file("squad/dev-v1.1.json.gz")) as file:
@@ -204,7 +216,7 @@ def test_answers(imported, tmp_path):
     for passage in chosen:
         (question,) = passage["qas"]
         answer = best_span(model, tokenizer, question["question"], passage["context"])
-        for name, compare in (("exact_match", compute_exact), ("token_f1", compute_f1)):
+        for name, compare in (("exact_match", exact_match), ("token_f1", token_f1)):
             best = max(compare(each["text"], answer) for each in question["answers"])
             scores[name] += 100 * best / len(chosen)
     ours = headway("eval", imported(ANSWERS), "--task", "squad", tmp_path / "squad.json")
