@@ -85,7 +85,7 @@ def race_gpt2(options: argparse.Namespace) -> None:
 
 
 def race_t5(options: argparse.Namespace) -> None:
-    """Headway's whole command, against CTranslate2's call with its model already loaded."""
+    """Both sides' loading counts. Headway's time is that of its whole command."""
     import ctranslate2
     from transformers import AutoTokenizer
 
@@ -97,9 +97,6 @@ def race_t5(options: argparse.Namespace) -> None:
         folder = Path(name)
         source = convert("google-t5/t5-small", folder, options.headway)
         tokenizer = AutoTokenizer.from_pretrained(source)
-        translator = ctranslate2.Translator(
-            str(folder / "theirs"), compute_type="float32", intra_threads=options.threads
-        )
         (folder / "lines.txt").write_text("\n".join(lines) + "\n")
         sources = [[*tokenizer.tokenize(f"{INSTRUCTION} {line}"), "</s>"] for line in lines]
 
@@ -114,6 +111,9 @@ def race_t5(options: argparse.Namespace) -> None:
         def theirs(batch: int) -> Run:
             def run() -> tuple[float, list[str]]:
                 start = time.perf_counter()
+                translator = ctranslate2.Translator(
+                    str(folder / "theirs"), compute_type="float32", intra_threads=options.threads
+                )
                 results = translator.translate_batch(
                     sources, beam_size=4, length_penalty=0.6, max_batch_size=batch
                 )

@@ -91,7 +91,7 @@ class Multiplier {
 TEST(Product, PackedWeightsGiveTheSameBitsInAnyBatchAndFollowChanges) {
   for (const std::string& set : cpu_instruction_sets()) {
     for (const auto& [rows, transposed] :
-         {std::pair(1, false), {1, true}, {2, true}, {17, false}}) {
+         {std::pair(1, false), {1, true}, {2, true}, {17, false}, {230, false}}) {
       Multiplier plain(make_cpu_backend({1, set}), 5, transposed, false);
       Multiplier packed(make_cpu_backend({3, set}), rows, transposed, true);
       for (const char* seed : {"first", "second"}) {

@@ -87,6 +87,7 @@ int run_generate(GenerateFlags flags, const Common& common) {
   Workspace workspace(common.backend());
   Decoder decoder(model.architecture, model.sizes(1), workspace);
   stored.load_weights(workspace, parameters_of(decoder.graph()));
+  decoder.warm_up();
   if (!has_memory(decoder.graph()) &&
       std::ssize(model.tokenizer.encode(options.prompt)) > model.context) {
     print_note("note",

@@ -53,6 +53,11 @@ void Decoder::reset() {
   prepared_ = false;
 }
 
+void Decoder::warm_up() {
+  feed(std::array{TokenId{0}});
+  reset();
+}
+
 void Decoder::run(Program& program, std::span<const TokenId> tokens) const {
   program.write(kTokensInput, tokens);
   program.write(kPositionInput, std::array{static_cast<int32_t>(cached_)});

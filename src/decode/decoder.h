@@ -29,6 +29,9 @@ class Decoder {
 
   void reset();
 
+  // Does now what would delay the first token, such as laying out the weights, once they are there.
+  void warm_up();
+
   // The log-probability of each continuation, from a fresh start. The prompt is read only once, and
   // together with all but the last token of any continuation it must fit the context.
   std::vector<float> likelihoods(std::span<const TokenId> prompt,

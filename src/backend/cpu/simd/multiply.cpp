@@ -3,6 +3,7 @@
 #include <hwy/cache_control.h>
 
 #include "backend/cpu/simd/register_tile.h"
+#include "backend/cpu/threads.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace headway::cpu::HEADWAY_ISA {
@@ -45,21 +46,60 @@ void multiply_few_rows(const Product& p) {
   }
 }
 
-// One row by a packed panel. Panel after panel, that is one stream from memory; several at once
-// would lie a power of two apart, and measured slower.
-HWY_INLINE void multiply_row(const float* row, const float* panel, int64_t depth, float* c,
-                             int64_t columns) {
-  constexpr int64_t kFloatsAhead = 1024;
-  Floats left = splat(0);
-  Floats right = left;
-  for (int64_t k = 0; k < depth; ++k, panel += kTileColumns) {
-    for (int64_t line = 0; line < kTileColumns; line += 16)
-      hwy::Prefetch(panel + kFloatsAhead + line);
-    left = hn::MulAdd(splat(row[k]), load(panel), left);
-    right = hn::MulAdd(splat(row[k]), load(panel + kLanes), right);
+// One row by `count` packed panels, which start `apart` columns from each other at column `first`.
+// Each is a stream from memory.
+template <int kStreams>
+HWY_NOINLINE void multiply_row(const Product& p, int64_t first, int64_t apart, int64_t count) {
+  if constexpr (kStreams > 1) {
+    if (count < kStreams) return multiply_row<kStreams - 1>(p, first, apart, count);
   }
-  store_first(left, c, columns);
-  store_first(right, c + kLanes, columns - kLanes);
+  constexpr int64_t kFloatsAhead = 1024;
+  Floats sums[2 * kStreams];  // NOLINT(modernize-avoid-c-arrays): as in a tile
+  for (Floats& sum : sums) sum = splat(0);
+  const float* row = p.b.data + first * p.k;
+  for (int64_t k = 0; k < p.k; ++k, row += kTileColumns) {
+    for (int64_t line = 0; kStreams == 1 && line < kTileColumns; line += 16)
+      hwy::Prefetch(row + kFloatsAhead + line);
+    const Floats factor = splat(p.a.data[k]);
+#pragma GCC unroll 16
+    for (int i = 0; i < 2 * kStreams; ++i)
+      sums[i] = hn::MulAdd(factor, load(row + i / 2 * apart * p.k + i % 2 * kLanes), sums[i]);
+  }
+#pragma GCC unroll 16
+  for (int i = 0; i < 2 * kStreams; ++i) {
+    const int64_t column = first + i / 2 * apart + i % 2 * kLanes;
+    store_first(sums[i], p.c + column, p.n - column);
+  }
+}
+
+// Intel's cores read many streams a tenth faster than one. AMD's read one faster.
+void multiply_row(const Product& p) {
+  constexpr int kMostStreams = kLanes == 16 ? 8 : 6;
+#if HWY_ARCH_X86
+  const int64_t streams = __builtin_cpu_is("intel") ? kMostStreams : 1;
+#else
+  const int64_t streams = 1;
+#endif
+  const int64_t apart = round_up(ceil_div(p.n, streams), kTileColumns);
+  for (int64_t j = 0; j < apart; j += kTileColumns)
+    multiply_row<kMostStreams>(p, j, apart, ceil_div(p.n - j, apart));
+}
+
+// Weights that were packed in advance come from memory. So each panel is used once, by all strips,
+// and meanwhile each strip fetches its share of the next panel.
+void multiply_by_panels(const Product& p) {
+  const int64_t strips = ceil_div(p.m, kTileRows);
+  const int64_t step = ceil_div(kTileColumns, strips);
+  for (int64_t j = 0; j < p.n; j += kTileColumns) {
+    const float* const panel = p.b.data + j * p.k;
+    for (int64_t strip = 0; strip < strips; ++strip) {
+      const Range rows = share_of(p.m, strip, strips);
+      multiply_strip_and_fetch(
+          {p.a.from(rows.begin, 0), panel, p.k * kTileColumns, p.c + rows.begin * p.c_stride + j,
+           p.c_stride, rows.size(), std::min(kTileColumns, p.n - j), p.k},
+          {panel + (kTileColumns + strip * step) * p.k, step});
+    }
+  }
 }
 
 // All rows of `p`, whose right operand is the packed block.
@@ -95,17 +135,13 @@ void multiply(const Product& product, float* scratch) {
 }
 
 void multiply_packed(const Product& p, float* /*unused*/) {
-  for (int64_t j = 0; j < p.n; j += kTileColumns) {
-    const float* const panels = p.b.data + j * p.k;
-    const int64_t columns = std::min(kTileColumns, p.n - j);
-    if (p.m == 1) {
-      multiply_row(p.a.data, panels, p.k, p.c + j, columns);
-      continue;
-    }
-    for (int64_t i = 0; i < p.m; i += kTileRows) {
-      multiply_strip({p.a.from(i, 0), panels, p.k * kTileColumns, p.c + i * p.c_stride + j,
-                      p.c_stride, std::min(kTileRows, p.m - i), columns, p.k});
-    }
+  if (p.m == 1) return multiply_row(p);
+  // So many rows that they stay in the second-level cache, and that the panels arrive in time.
+  const int64_t most_rows = std::max(2 * kPackedRightFloats / p.k, kPackedLeftRows);
+  const int64_t rows = block_size(p.m, most_rows, kTileRows);
+  for (int64_t i = 0; i < p.m; i += rows) {
+    multiply_by_panels(
+        {p.a.from(i, 0), p.b, p.c + i * p.c_stride, p.c_stride, std::min(rows, p.m - i), p.n, p.k});
   }
 }
 

@@ -6,9 +6,9 @@ HWY_BEFORE_NAMESPACE();
 namespace headway::cpu::HEADWAY_ISA {
 namespace {
 
-template <int kRows>
+template <int kRows, bool kFetches>
 HWY_INLINE void multiply_tile(const Matrix& a, const float* b, int64_t depth, float* c,
-                              int64_t c_stride, bool accumulate) {
+                              int64_t c_stride, bool accumulate, Fetch fetch) {
   Floats left[kRows];  // NOLINT(modernize-avoid-c-arrays): std::array drops the vectors' attributes
   Floats right[kRows];  // NOLINT(modernize-avoid-c-arrays)
 #pragma GCC unroll 12
@@ -21,6 +21,7 @@ HWY_INLINE void multiply_tile(const Matrix& a, const float* b, int64_t depth, fl
   const int64_t column_stride = a.column_stride;
 #pragma GCC unroll 4
   for (int64_t k = 0; k < depth; ++k) {
+    if constexpr (kFetches) __builtin_prefetch(fetch.from + k * fetch.step, 0, 2);
     const Floats b0 = load(b);
     const Floats b1 = load(b + kLanes);
 #pragma GCC unroll 12
@@ -39,10 +40,10 @@ HWY_INLINE void multiply_tile(const Matrix& a, const float* b, int64_t depth, fl
   }
 }
 
-template <int kRows>
-HWY_NOINLINE void multiply_rows(const Strip& strip) {
+template <int kRows, bool kFetches>
+HWY_NOINLINE void multiply_rows(const Strip& strip, Fetch fetch) {
   if constexpr (kRows > 1) {
-    if (strip.rows < kRows) return multiply_rows<kRows - 1>(strip);
+    if (strip.rows < kRows) return multiply_rows<kRows - 1, kFetches>(strip, fetch);
   }
   std::array<float, kRows * kTileColumns> edge;
   const float* panel = strip.panels;
@@ -56,8 +57,8 @@ HWY_NOINLINE void multiply_rows(const Strip& strip) {
       if (ragged && strip.accumulate)
         std::copy_n(c + r * strip.c_stride, columns, &edge[r * kTileColumns]);
     }
-    multiply_tile<kRows>(strip.a, panel, strip.depth, ragged ? edge.data() : c,
-                         ragged ? kTileColumns : strip.c_stride, strip.accumulate);
+    multiply_tile<kRows, kFetches>(strip.a, panel, strip.depth, ragged ? edge.data() : c,
+                                   ragged ? kTileColumns : strip.c_stride, strip.accumulate, fetch);
     for (int r = 0; ragged && r < kRows; ++r) {
       std::copy_n(&edge[r * kTileColumns], columns, c + r * strip.c_stride);
     }
@@ -132,7 +133,11 @@ void pack_panels(const Matrix& b, int64_t depth, int64_t columns, float* panels)
     pack_edge(b.from(0, whole), 0, depth, columns - whole, panels + whole * depth);
 }
 
-void multiply_strip(const Strip& strip) { multiply_rows<kTileRows>(strip); }
+void multiply_strip(const Strip& strip) { multiply_rows<kTileRows, false>(strip, {}); }
+
+void multiply_strip_and_fetch(const Strip& strip, Fetch fetch) {
+  multiply_rows<kTileRows, true>(strip, fetch);
+}
 
 }  // namespace headway::cpu::HEADWAY_ISA
 HWY_AFTER_NAMESPACE();

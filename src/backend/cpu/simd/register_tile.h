@@ -31,5 +31,13 @@ struct Strip {
 
 void multiply_strip(const Strip& strip);
 
+// Memory to bring into the second-level cache meanwhile: `step` floats for each row of a panel.
+struct Fetch {
+  const float* from = nullptr;
+  int64_t step = 0;
+};
+
+void multiply_strip_and_fetch(const Strip& strip, Fetch fetch);
+
 }  // namespace headway::cpu::HEADWAY_ISA
 HWY_AFTER_NAMESPACE();
