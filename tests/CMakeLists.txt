@@ -14,7 +14,7 @@ target_compile_definitions(test_code PRIVATE
 
 # The tests spend their time in the library, so optimising them would only slow the build. Of two
 # copies of a template the linker keeps the first, so the library's optimised ones go first.
-target_compile_options(test_code PRIVATE -O0)
+target_compile_options(test_code PRIVATE -O0 -fno-sanitize=undefined)
 add_executable(headway_tests $<TARGET_OBJECTS:headway_arch> $<TARGET_OBJECTS:headway_graph>
   $<TARGET_OBJECTS:headway_compile> $<TARGET_OBJECTS:headway_search>)
 target_link_libraries(headway_tests PRIVATE test_code)

@@ -76,9 +76,9 @@ Config::Config(const fs::path& folder) : path_(folder / "config.json") {
   values_ = read_object(path_);
 }
 
-json Config::value(const std::string& key, json usual) const {
+json Config::value(const std::string& key, const json& usual) const {
   const auto found = values_.find(key);
-  return found == values_.end() || found->is_null() ? std::move(usual) : *found;
+  return found == values_.end() || found->is_null() ? usual : *found;
 }
 
 void Config::refuse_setting(const std::string& key) const {

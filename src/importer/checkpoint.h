@@ -25,7 +25,7 @@ class Config {
   [[noreturn]] void refuse_setting(const std::string& key) const;
 
  private:
-  [[nodiscard]] nlohmann::json value(const std::string& key, nlohmann::json usual) const;
+  [[nodiscard]] nlohmann::json value(const std::string& key, const nlohmann::json& usual) const;
 
   fs::path path_;
   nlohmann::json values_;

@@ -70,12 +70,17 @@ std::optional<Search> Journal::load() const {
   const std::optional<std::string> state = fact("state");
   if (!state) return std::nullopt;
   auto search = from_stored<Search>(*state);
+  const auto number = [&](const std::string& text, double most = 1e15) {
+    const double value = std::strtod(text.c_str(), nullptr);
+    if (!(std::abs(value) <= most)) refuse("{} is damaged: it holds {}", path_.string(), text);
+    return value;
+  };
   for (const Row& row : run("SELECT id, parent + 0, mutation, hash, genome, parameters + 0, "
                             "seconds + 0, outcome FROM candidates ORDER BY id")) {
     const int64_t id = std::ssize(search.candidates);
-    const Candidate& added = search.candidates.emplace_back(
-        Candidate{std::atoi(row[1].c_str()), row[2], row[3], row[4], std::atoll(row[5].c_str()),
-                  std::atof(row[6].c_str()), from_stored<Outcome>(row[7])});
+    const Candidate& added = search.candidates.emplace_back(Candidate{
+        static_cast<int>(number(row[1], 1e9)), row[2], row[3], row[4],
+        static_cast<int64_t>(number(row[5])), number(row[6]), from_stored<Outcome>(row[7])});
     if (row[0] != std::to_string(id) || added.parent < -1 || added.parent >= id ||
         (added.outcome.failure.empty() && added.outcome.scores.empty()))
       refuse("{} is damaged at candidate {}", path_.string(), id);

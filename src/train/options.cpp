@@ -64,7 +64,7 @@ void for_each_later_field(AnyRecipe& recipe, const Visit& visit) {
 
 Recipe with_options(Recipe recipe, const TrainOptions& options) {
   const auto take = [](auto& field, const auto& option) {
-    if (option) field = *option;
+    if (option) field = *option;  // NOLINT(bugprone-optional-value-conversion): few are optional
   };
   if (options.steps && options.seconds) refuse("give --time or --steps, not both");
   if (options.steps || options.seconds) {

@@ -28,7 +28,7 @@ ScannedText scan_excerpt(const Text& text, double share, const fs::path& scratch
     const Text excerpt = take_excerpt(text, share, scratch_folder);
     if (!excerpt.sources.empty()) return scan_text(excerpt);
   } catch (const InputError&) {
-    // Only reading from the start finds the file and the line to blame.
+    // On purpose: only reading from the start finds the file and the line to blame.
   }
   return scan_text(text);
 }
@@ -350,10 +350,11 @@ void describe_recipe(const Recipe& recipe, int64_t context, TrainObserver& obser
   const Schedule& schedule = recipe.schedule;
   observer.note(
       "budget",
-      fmt::format(
-          "{}{}; batch {}, context {}, seed {}", describe_budget(recipe),
-          recipe.epochs > 0 ? fmt::format(", or {:.3g} epochs if that is less", recipe.epochs) : "",
-          describe_batch(recipe), context, recipe.seed));
+      fmt::format("{}{}; batch {}, context {}, seed {}", describe_budget(recipe),
+                  recipe.epochs > 0 ? fmt::format(", or {:.3g} epoch{} if that is less",
+                                                  recipe.epochs, recipe.epochs == 1 ? "" : "s")
+                                    : "",
+                  describe_batch(recipe), context, recipe.seed));
   if (recipe.average > 1)
     observer.note("average",
                   fmt::format("of the weights at the last {} validations", recipe.average));

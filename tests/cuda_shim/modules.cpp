@@ -95,6 +95,7 @@ void build(const std::vector<CUmodule>& batch) {
       "-ffp-contract=off -fsanitize=alignment,bounds -fsanitize-undefined-trap-on-error "
       "'{1}.cpp' -o '{1}.so' -lm -lc",
       SHIM_COMPILER, stem);
+  // NOLINTNEXTLINE(bugprone-command-processor)
   require(std::system(command.c_str()) == 0, "a kernel must compile for the host: " + command);
   fs::remove(stem + ".cpp");
   std::error_code made_by_another_process;

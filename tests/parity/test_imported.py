@@ -141,7 +141,9 @@ def test_logits_of_gpt2(imported, tmp_path):
 
     def gaps(what, one, other):
         each = (one - other).abs().amax(1)
-        print(f"{GPT2}: {what} differ by {each.median():.1e} at the median, {each.max():.1e} at most")
+        print(
+            f"{GPT2}: {what} differ by {each.median():.1e} at the median, {each.max():.1e} at most"
+        )
         return each
 
     gaps("the logits of transformers in float32 and float64", theirs, exact)

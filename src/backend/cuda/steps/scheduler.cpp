@@ -176,7 +176,7 @@ void Scheduler::launch(const Kernel& kernel, int64_t blocks, int64_t block_threa
     size_t next = 0;
     for (Argument& value : values) {
       parameters.push_back(std::holds_alternative<View>(value)
-                               ? &addresses[next++]
+                               ? static_cast<void*>(&addresses[next++])
                                : std::visit([](auto& number) -> void* { return &number; }, value));
     }
     gpu.check(gpu.driver.cuLaunchKernel(function, blocks, 1, 1, block_threads, 1, 1, 0,
