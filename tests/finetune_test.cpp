@@ -104,8 +104,8 @@ class Finetune : public FolderTest {
 };
 
 TEST_F(Finetune, AnEncoderLearnsToRestoreMaskedTokens) {
-  pretrain("par-bert", 40);
-  EXPECT_LT(ask("eval base text.txt")["loss"], 3.6);  // 5.56 would be chance
+  pretrain("par-bert", 400);
+  EXPECT_LT(ask("eval base text.txt")["loss"], 2.8);  // the bytes' frequencies alone give 3.06
   EXPECT_THAT(run("headway generate base").err, HasSubstr("finetune"));
 }
 

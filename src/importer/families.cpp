@@ -111,7 +111,7 @@ Conversion convert_encoder(const Config& config, const EncoderNames& names, int6
   const int64_t context = config.count("max_position_embeddings", 512);
   Conversion made{"bert",
                   fmt::format("width = {}\nheads = {}\ndepth = {}\nhidden = {}\ndropout = "
-                              "{}\nattention_dropout = {}\nlongest = {}\n{}",
+                              "{}\nattention_dropout = {}\nrotary = false\nlongest = {}\n{}",
                               config.count(names.width, 768), config.count(names.heads, 12), depth,
                               config.count(names.hidden, 3072), config.share(names.dropout, 0.1),
                               config.share(names.attention_dropout, 0.1), context, own) +
