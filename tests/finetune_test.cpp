@@ -91,8 +91,9 @@ class Finetune : public FolderTest {
     });
   }
 
-  double tuned_score(const std::string& metric, int steps = 80) {
-    ask(fmt::format("finetune base --train train.csv --out tuned --lr 0.003 --steps {}", steps));
+  double tuned_score(const std::string& metric, int steps = 80, const std::string& flags = "") {
+    ask(fmt::format("finetune base --train train.csv --out tuned --lr 0.003 --steps {} {}", steps,
+                    flags));
     return ask("eval tuned valid.csv")["metrics"][metric]["value"];
   }
 
@@ -107,6 +108,20 @@ TEST_F(Finetune, AnEncoderLearnsToRestoreMaskedTokens) {
   pretrain("par-bert", 400);
   EXPECT_LT(ask("eval base text.txt")["loss"], 2.8);  // the bytes' frequencies alone give 3.06
   EXPECT_THAT(run("headway generate base").err, HasSubstr("finetune"));
+}
+
+TEST_F(Finetune, ABaselineReadsItsOwnColumns) {
+  pretrain("bert");
+  write_task("title,body,label", [](int i) {
+    return fmt::format("{},{},{}", letters(i + 300, 3) + (i % 2 == 0 ? "!!" : ".."), letters(i, 5),
+                       i % 2);
+  });
+  const double own = tuned_score("accuracy", 80, "--text title");
+  ask("finetune base --train train.csv --text body --out other --steps 1");
+  EXPECT_GE(own, 95);
+  EXPECT_DOUBLE_EQ(
+      ask("eval other valid.csv --baseline tuned")["metrics"]["accuracy"]["baseline"]["value"],
+      own);
 }
 
 class Finetuned : public Finetune, public ::testing::WithParamInterface<const char*> {};

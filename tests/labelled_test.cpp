@@ -61,6 +61,39 @@ TEST_F(Labelled, EveryWayOfSavingASheetGivesTheSameItems) {
   for (const auto& [name, text] : files) EXPECT_EQ(items(name, text), clean) << name;
 }
 
+TEST_F(Labelled, AValueThatIsAlsoAUsualNameIsNoHeader) {
+  const auto rows = [&](const std::string& name, const std::string& text) {
+    return downstream::read_task(write(name, text), {}, model_, false).items.size();
+  };
+  EXPECT_EQ(rows("a.csv", "Opinion\ngreat film\nbad film\ncomment\nlast one\n"), 4);
+  EXPECT_EQ(rows("b.txt", "Great film, good class\nFine, review\nso so, really\n"), 3);
+  EXPECT_EQ(rows("c.tsv", "text\n\"Jaws\" is great\nbad\n"), 2);
+  EXPECT_EQ(items("d.csv", "Said,Kind\na b,comment\nc d,question\ne f,comment\n"),
+            (Strings{"a b=comment", "c d=question", "e f=comment"}));
+  const TaskData titled = read("e.csv", "Date:,May\nOpinion,Verdict\na b,x\nc d,y\ne f,x\n");
+  EXPECT_EQ(titled.labels, (Strings{"x", "y"}));
+  EXPECT_THAT(describe(titled.columns, titled.sheet), HasSubstr("the header is at line 2"));
+}
+
+TEST_F(Labelled, NumbersThatCouldCountEitherWayFollowTheColumns) {
+  EXPECT_EQ(items("a.csv", "text,choice1,choice2,choice3,label\nt,a,b,c,2\n"), Strings{"t=b"});
+  EXPECT_EQ(items("b.csv", "text,ending0,ending1,ending2,label\nt,a,b,c,2\n"), Strings{"t=c"});
+}
+
+TEST_F(Labelled, AModelLooksForTheColumnsThatItLearnedFrom) {
+  const std::string file = "text,A,B,category,right\nt,a,b,A,B\n";
+  const TaskData first = read("a.csv", file, {.choices = {"A", "B"}, .label = "right"});
+  remember(first.columns, first.sheet, model_);
+  EXPECT_EQ(items("b.csv", file), Strings{"t=b"});
+}
+
+TEST_F(Labelled, ABenchmarksTestFileIsToldToHaveNoLabels) {
+  EXPECT_THAT(refusal("a.csv", "question,passage,idx\nq,p,1\nr,s,2\n", {.task = "boolq"}),
+              HasSubstr("headway predict"));
+  EXPECT_EQ(items("b.csv", "question,passage,answer\nq,p,True\n", {.task = "boolq"}),
+            Strings{"q+p=true"});
+}
+
 TEST_F(Labelled, MrpcsQuotationMarksAreText) {
   const std::string file =
       "Quality\t#1 ID\t#2 ID\t#1 String\t#2 String\n"
@@ -78,6 +111,8 @@ TEST_F(Labelled, AFaultIsReportedWithItsLine) {
   EXPECT_THAT(refusal("a.csv", "text,label\n\"a\nb\",x\nc,y,z\nd,x\n"), says("line 4", "3 cells"));
   EXPECT_THAT(refusal("a.csv", "text,label\na,x\n\"b,y\nc,x\n"), says("line 3", "never ends"));
   EXPECT_THAT(refusal("a.csv", "text,label\na,x\nb,\n"), says("line 3", "'label' is empty"));
+  EXPECT_THAT(refusal("a.csv", "id,label\n1,x\n2,y\n"), says("--text", "id, label"));
+  EXPECT_THAT(refusal("a.csv", "text,label\n,x\n ,y\n"), says("'text'", "empty in every row"));
   EXPECT_THAT(refusal("a.csv", "text,label\na,x\n", {.label = "stars"}),
               says("no column 'stars'", "text, label"));
   EXPECT_THAT(refusal("a.jsonl", "{\"text\": \"a\", \"label\": 1}\n{\"text\": \n"),

@@ -92,6 +92,14 @@ Answers ask(const StoredModel& stored, const TaskData& data, const TaskFlags& fl
   return {std::move(prompted.predictions), prompted.cut.count, 0, prompted.unmatched};
 }
 
+// A fine-tuned baseline reads the texts that it learned from, and is held to the same truths.
+TaskData as_read_by(const Model& model, const TaskData& data, downstream::ColumnOptions options) {
+  if (model.kind != data.columns.kind) return data;
+  (model.kind == ModelKind::answerer ? options.answer : options.label) =
+      data.sheet.columns[data.columns.truth.value()];
+  return task_of(data.sheet, options, model, true);
+}
+
 void print_task_json(const TaskData& data, const Answers& answers,
                      const std::vector<TaskScore>& scores) {
   auto metrics = nlohmann::ordered_json::object();
@@ -195,15 +203,18 @@ int run_task_eval(StoredModel stored, const EvalFlags& flags, const Common& comm
         "--method",
         flags.model);
   TaskData data = read_task(flags.files[0], task.columns, stored.model, true);
-  if (task.limit && *task.limit < std::ssize(data.items)) {
-    data.items.resize(*task.limit);
-    data.sheet.rows.resize(*task.limit);
+  TaskData others = other ? as_read_by(other->model, data, task.columns) : TaskData();
+  for (TaskData* const each : {&data, &others}) {
+    if (!task.limit || *task.limit >= std::ssize(each->items)) continue;
+    each->items.resize(*task.limit);
+    each->sheet.rows.resize(*task.limit);
   }
   print_note("columns", describe(data.columns, data.sheet));
+  if (other) print_note("baseline", describe(others.columns, others.sheet));
   const Answers answers = ask(stored, data, task, common);
   const std::vector<TaskScore> scores =
       score_task(data, answers.predictions,
-                 other ? ask(*other, data, task, common).predictions : std::vector<Prediction>(),
+                 other ? ask(*other, others, task, common).predictions : std::vector<Prediction>(),
                  task.seed.value_or(1));
   if (common.json) {
     print_task_json(data, answers, scores);

@@ -43,7 +43,7 @@ void add_finetune_flags(CLI::App& app, downstream::FinetuneOptions& options) {
   add_integer(app, "--steps", o.steps, 1, kLargestCount, "Train for this many steps instead");
   add_list(app, "--freeze", options.frozen, "WHAT",
            "Leave alone: so many layers from the bottom, 'all' but the head, or names such as "
-           "'blocks.0.*'; repeatable");
+           "'encoder.0.*'; repeatable");
   add_settings(app, o.settings);
   add_column_flags(app, options.columns, true);
   add_optimisation_flags(app, o);

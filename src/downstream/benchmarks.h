@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "model/model.h"
+
 namespace headway::downstream {
 
 struct Benchmark {
@@ -12,6 +14,11 @@ struct Benchmark {
   // For each label, its name in the original files and then others that mean the same.
   std::vector<std::vector<std::string>> labels;
   std::vector<std::string> metrics;  // see scores.h
+
+  [[nodiscard]] ModelKind kind() const {
+    if (!labels.empty()) return ModelKind::classifier;
+    return name == "squad" ? ModelKind::answerer : ModelKind::chooser;
+  }
 };
 
 const std::vector<Benchmark>& benchmarks();

@@ -93,7 +93,6 @@ Places detect_texts(const Sheet& sheet, const Columns& columns) {
   Places named;
   Places wordy;
   Places lettered;
-  Places rest;
   for (size_t i = 0; i < sheet.columns.size(); ++i) {
     if (i == columns.truth || std::ranges::count(columns.choices, i) > 0) continue;
     const auto mostly = [&](const auto& holds) {
@@ -101,7 +100,6 @@ Places detect_texts(const Sheet& sheet, const Columns& columns) {
                                        [&](const Row& row) { return holds(join(row.cells[i])); }) >
              std::ssize(sheet.rows);
     };
-    rest.push_back(i);
     if (std::ranges::count(kTextNames, key_of(sheet.columns[i])) > 0) named.push_back(i);
     if (mostly(has_words)) wordy.push_back(i);
     if (mostly(has_letters)) lettered.push_back(i);
@@ -109,44 +107,67 @@ Places detect_texts(const Sheet& sheet, const Columns& columns) {
   for (const Places& found : {named, wordy}) {
     if (found.size() == 1 || found.size() == 2) return found;
   }
-  for (const Places& found : {lettered, rest}) {
-    if (found.size() == 1) return found;
-  }
+  if (lettered.size() == 1) return lettered;
+  if (sheet.columns.size() == 1 && !columns.truth) return {0};
   refuse(
       "{}: it is not clear which columns hold the text; name each with --text. The columns are {}",
       sheet.file, join(sheet.columns));
 }
 
-ModelKind detect_kind(const Sheet& sheet, const ColumnOptions& options, const Columns& columns) {
+ModelKind detect_kind(const Sheet& sheet, const ColumnOptions& options, const Columns& columns,
+                      const Benchmark* benchmark) {
+  if (benchmark != nullptr) return benchmark->kind();
   if (!columns.choices.empty()) return ModelKind::chooser;
   const bool asks = sheet.find("question") && first_named(sheet, kPassageNames) &&
                     first_named(sheet, kAnswerNames) && !first_named(sheet, kLabelNames) &&
                     options.label.empty();
-  return asks || !options.answer.empty() || sheet.benchmark == "squad" ? ModelKind::answerer
-                                                                       : ModelKind::classifier;
+  return asks || !options.answer.empty() ? ModelKind::answerer : ModelKind::classifier;
+}
+
+// None unless the sheet has them all.
+Places all_named(const Sheet& sheet, const Names& names) {
+  const auto is_there = [&](const std::string& name) { return sheet.find(name).has_value(); };
+  return std::ranges::all_of(names, is_there) ? required(sheet, names) : Places();
 }
 
 Places find_texts(const Sheet& sheet, const ColumnOptions& options, const Model& model,
                   const Benchmark* benchmark) {
-  const auto all_there = [&](const Names& names) {
-    return !names.empty() && std::ranges::all_of(names, [&](const std::string& name) {
-      return sheet.find(name).has_value();
-    });
-  };
   if (!options.texts.empty()) return required(sheet, options.texts);
-  if (all_there(model.columns)) return required(sheet, model.columns);
+  const Places own = all_named(sheet, model.columns);
   // A copy of a benchmark may have other names for as many texts.
-  return benchmark != nullptr && all_there(benchmark->texts) ? required(sheet, benchmark->texts)
-                                                             : Places();
+  return own.empty() && benchmark != nullptr ? all_named(sheet, benchmark->texts) : own;
+}
+
+Places find_choices(const Sheet& sheet, const ColumnOptions& options, const Model& model) {
+  if (!options.choices.empty()) return required(sheet, options.choices);
+  // A file may offer more choices than training did.
+  const Places own = all_named(sheet, model.choice_columns);
+  const Places detected = detect_choices(sheet);
+  return own.empty() || std::ranges::includes(detected, own) ? detected : own;
+}
+
+std::optional<size_t> find_truth(const Sheet& sheet, const ColumnOptions& options,
+                                 const Model& model, const Columns& columns, bool is_benchmark) {
+  const bool answers = columns.kind == ModelKind::answerer;
+  const std::string& named = answers ? options.answer : options.label;
+  if (!named.empty()) return sheet.require(named);
+  Names names = answers ? kAnswerNames : kLabelNames;
+  if (!model.truth_column.empty()) names.insert(names.begin(), model.truth_column);
+  if (columns.kind == ModelKind::chooser || is_benchmark)
+    names.insert(names.end(), kAnswerNames.begin(), kAnswerNames.end());
+  std::erase_if(names, [&](const std::string& name) {
+    return std::ranges::count(columns.texts, sheet.find(name)) > 0;
+  });
+  return first_named(sheet, names);
 }
 
 }  // namespace
 
 Names likely_names(const ColumnOptions& options, const Model& model) {
-  Names names = {options.label, options.answer};
+  Names names = {options.label, options.answer, model.truth_column};
   std::erase(names, "");
-  for (const Names& more :
-       {kLabelNames, kAnswerNames, kTextNames, options.texts, options.choices, model.columns})
+  for (const Names& more : {kLabelNames, kAnswerNames, kTextNames, options.texts, options.choices,
+                            model.columns, model.choice_columns})
     names.insert(names.end(), more.begin(), more.end());
   return names;
 }
@@ -160,9 +181,12 @@ Columns find_columns(const Sheet& sheet, const ColumnOptions& options, const Mod
   if (!options.answer.empty() && (!options.label.empty() || !options.choices.empty()))
     refuse("--answer is for questions on a passage, and does not go with --label or --choice");
   Columns columns;
-  columns.choices =
-      options.choices.empty() ? detect_choices(sheet) : required(sheet, options.choices);
-  columns.kind = does_task(model.kind) ? model.kind : detect_kind(sheet, options, columns);
+  columns.choices = find_choices(sheet, options, model);
+  columns.kind =
+      does_task(model.kind) ? model.kind : detect_kind(sheet, options, columns, benchmark);
+  if (benchmark != nullptr && benchmark->kind() != columns.kind)
+    refuse("{} needs a model of the kind '{}', and this one is of the kind '{}'", benchmark->name,
+           to_string(benchmark->kind()), to_string(columns.kind));
   if (columns.kind != ModelKind::chooser) columns.choices.clear();
   if (columns.kind == ModelKind::chooser && columns.choices.empty())
     refuse("{} has no choices; name each column with --choice. The columns are {}", sheet.file,
@@ -170,15 +194,14 @@ Columns find_columns(const Sheet& sheet, const ColumnOptions& options, const Mod
   columns.texts = find_texts(sheet, options, model, benchmark);
 
   const bool answers = columns.kind == ModelKind::answerer;
-  const std::string& named = answers ? options.answer : options.label;
-  columns.truth = named.empty() ? first_named(sheet, answers ? kAnswerNames : kLabelNames)
-                                : sheet.require(named);
-  if (!columns.truth && columns.kind == ModelKind::chooser)
-    columns.truth = first_named(sheet, kAnswerNames);
-  if (!columns.truth && needs_truth && !answers) columns.truth = detect_label(sheet, columns);
+  columns.truth = find_truth(sheet, options, model, columns, benchmark != nullptr);
+  if (!columns.truth && needs_truth && !answers && benchmark == nullptr)
+    columns.truth = detect_label(sheet, columns);
   if (!columns.truth && needs_truth) {
-    refuse("{0}, {1}: no column is known to hold the {2}; name it with --{2}. The columns are {3}",
-           sheet.file, sheet.rows[0].place, answers ? "answer" : "label", join(sheet.columns));
+    refuse(
+        "{0}, {1}: no column is known to hold the {2}; name it with --{2}, or use 'headway "
+        "predict' if there is none. The columns are {3}",
+        sheet.file, sheet.rows[0].place, answers ? "answer" : "label", join(sheet.columns));
   }
   columns.answer_start = first_named(sheet, {"answers.answer_start", "answer_start"});
   if (answers && columns.texts.empty())
@@ -202,12 +225,22 @@ Columns find_columns(const Sheet& sheet, const ColumnOptions& options, const Mod
   return columns;
 }
 
+void remember(const Columns& columns, const Sheet& sheet, Model& model) {
+  model.columns = names_at(sheet, columns.texts);
+  model.choice_columns = names_at(sheet, columns.choices);
+  model.truth_column = columns.truth ? sheet.columns[*columns.truth] : "";
+}
+
 std::string describe(const Columns& columns, const Sheet& sheet) {
   std::string text = "text: " + join(names_at(sheet, columns.texts));
   if (!columns.choices.empty()) text += "; choices: " + join(names_at(sheet, columns.choices));
   if (columns.truth)
     text += (columns.kind == ModelKind::answerer ? "; answer: " : "; label: ") +
             sheet.columns[*columns.truth];
+  if (columns.first_choice) text += fmt::format(", counting from {}", *columns.first_choice);
+  if (!sheet.late_header.empty())
+    text +=
+        fmt::format("; the header is at {}, and what is above it is left out", sheet.late_header);
   return text;
 }
 

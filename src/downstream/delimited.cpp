@@ -100,14 +100,41 @@ class RowSplitter {
   Quoting quoting_;
 };
 
+Quoting quoting_of(std::string_view text, char delimiter) {
+  RowSplitter splitter(text, {delimiter});
+  splitter.rows(text.size());
+  return splitter.quoting();
+}
+
 // In most TSV files a quotation mark is text. It is not if the whole file is as a spreadsheet
 // quotes.
 bool quotes_tabs(std::string_view text) {
-  RowSplitter splitter(text, {'\t'});
-  splitter.rows(text.size());
-  const Quoting& quoting = splitter.quoting();
+  const Quoting quoting = quoting_of(text, '\t');
   return !quoting.stray &&
          (quoting.needed || !quoting.bare_text || (quoting.quoted_comma && !quoting.bare_comma));
+}
+
+// A title has fewer cells than the rows below it, or is such as "Date:,May".
+bool could_be_header(const RawRow& row, size_t width) {
+  const auto filled =
+      std::ranges::count_if(row.cells, [](const std::string& cell) { return !trim(cell).empty(); });
+  return row.cells.size() >= width && (filled > 1 || width == 1) &&
+         !trim(row.cells[0]).ends_with(':');
+}
+
+// Whether it holds a number, or a value that comes again in its column.
+bool is_like_data(const std::vector<RawRow>& rows, size_t number) {
+  const std::vector<std::string>& cells = rows[number].cells;
+  for (size_t i = 0; i < cells.size(); ++i) {
+    const std::string key = key_of(cells[i]);
+    const auto has_it = [&](const RawRow& row) {
+      return i < row.cells.size() && key_of(row.cells[i]) == key;
+    };
+    if (!key.empty() && (key.find_first_not_of("-.0123456789") == std::string::npos ||
+                         std::ranges::count_if(rows, has_it) > 1))
+      return true;
+  }
+  return false;
 }
 
 struct Layout {
@@ -128,18 +155,16 @@ Layout try_dialect(std::string_view text, Dialect dialect, const std::set<std::s
       widths, {}, [](auto one) { return std::pair(one.second, one.first); });
   if (width > 1) layout.regularity = static_cast<double>(count) / static_cast<double>(rows.size());
 
-  // A title has few cells, and no names that we know.
   std::pair<int64_t, bool> best;
   for (size_t i = 0; i < std::min(rows.size(), kMostRowsAboveHeader); ++i) {
-    const std::vector<std::string>& cells = rows[i].cells;
     const std::pair merit(
         std::ranges::count_if(
-            cells, [&](const std::string& cell) { return likely.contains(key_of(cell)); }),
-        cells.size() >= width && std::ranges::count_if(cells, [](const std::string& cell) {
-                                   return !trim(cell).empty();
-                                 }) > 1);
-    // Below a row that could be the header, one known name may only be a label.
-    if (merit <= best || (best.second && merit.first < 2 && (i > 1 || !merit.second))) continue;
+            rows[i].cells, [&](const std::string& cell) { return likely.contains(key_of(cell)); }),
+        could_be_header(rows[i], width));
+    if (merit <= best) continue;
+    // Below a row that could be the header, a known name may only be a text or a label.
+    if (best.second && (is_like_data(rows, i) || (merit.first < 2 && (i > 1 || !merit.second))))
+      continue;
     best = merit;
     layout.header = i;
   }
@@ -152,7 +177,8 @@ Layout best_layout(std::string_view text, const std::vector<std::string>& likely
   for (const std::string& name : likely) keys.insert(key_of(replace_invalid_utf8(name)));
   std::vector<Layout> layouts;
   for (const Dialect dialect :
-       {Dialect{'\n'}, Dialect{'\t', quotes_tabs(text)}, Dialect{';'}, Dialect{','}, Dialect{'|'}})
+       {Dialect{'\n', !quoting_of(text, '\n').stray}, Dialect{'\t', quotes_tabs(text)},
+        Dialect{';'}, Dialect{','}, Dialect{'|'}})
     layouts.push_back(try_dialect(text, dialect, keys));
   // A lone name on the first line heads one column, however many commas its texts have.
   if (layouts[0].known_names > 0 && layouts[0].header == 0 &&
@@ -167,7 +193,8 @@ Layout best_layout(std::string_view text, const std::vector<std::string>& likely
 bool has_header(std::string_view text, const std::vector<std::string>& likely) {
   const Layout layout = best_layout(text, likely);
   if (layout.dialect.delimiter == '\n') return layout.known_names > 0 && layout.header == 0;
-  return layout.regularity > 0.5 && (layout.known_names > 0 || layout.dialect.delimiter == '\t');
+  return layout.regularity > 0.5 &&
+         (layout.known_names > (layout.header == 0 ? 0 : 1) || layout.dialect.delimiter == '\t');
 }
 
 Sheet parse_delimited(const std::string& file, std::string_view text,
@@ -182,6 +209,7 @@ Sheet parse_delimited(const std::string& file, std::string_view text,
     // A spreadsheet may add empty columns.
     while (cells.size() > sheet.columns.size() && trim(cells.back()).empty()) cells.pop_back();
     if (i == layout.header) {
+      if (i > 0) sheet.late_header = row.place;
       for (const std::string& name : cells) {
         if (sheet.find(name)) sheet.refuse_row(row, fmt::format("the header has '{}' twice", name));
         sheet.columns.push_back(trim(name).empty()

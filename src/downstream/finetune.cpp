@@ -67,6 +67,9 @@ std::vector<std::string> frozen_groups(const Model& model, const std::vector<std
     groups.push_back(fmt::format("{}={}:{}", pattern, optimizer, factor));
   };
   for (const std::string& what : frozen) {
+    const auto matches = [&](const Input& one) {
+      return ::fnmatch(what.c_str(), one.name.c_str(), 0) == 0;
+    };
     int64_t layers = -1;
     if (what == "all") {
       add("*", 0);
@@ -76,9 +79,9 @@ std::vector<std::string> frozen_groups(const Model& model, const std::vector<std
                    what.data() + what.size() &&
                layers >= 0) {
       for (const std::string& pattern : lowest_layers(model, parameters, layers)) add(pattern, 0);
-    } else if (std::ranges::any_of(parameters, [&](const Input& one) {
-                 return ::fnmatch(what.c_str(), one.name.c_str(), 0) == 0;
-               })) {
+    } else if (std::ranges::any_of(parameters, matches)) {
+      if (std::ranges::all_of(parameters, matches))
+        refuse("--freeze {} would leave nothing to learn; 'all' leaves the head", what);
       add(what, 0);
     } else {
       refuse("--freeze {}: give a number of layers, 'all', or a pattern of names such as {}", what,
@@ -196,7 +199,7 @@ TrainResult finetune(const FinetuneOptions& options, const std::shared_ptr<Backe
     refuse("standard input can be read only once");
   Model model = parent.model;
   model.kind = model.bidirectional ? ModelKind::encoder : ModelKind::language;
-  model.columns.clear();
+  remember({}, {}, model);
   TaskData train = read_task(given.files.at(0), options.columns, model, true);
   check_learnable(train);
 
@@ -204,14 +207,10 @@ TrainResult finetune(const FinetuneOptions& options, const std::shared_ptr<Backe
   model.architecture = with_optimizer(with_settings(model.architecture, given.settings),
                                       given.optimizer.value_or("adamw"));
   add_task_head(model, train.columns.kind, keeps_head ? parent.model.labels : train.labels);
-  for (const size_t column : train.columns.texts)
-    model.columns.push_back(train.sheet.columns[column]);
-  ColumnOptions like_training = options.columns;
-  if (like_training.label.empty() && model.kind != ModelKind::answerer && train.columns.truth)
-    like_training.label = train.sheet.columns[*train.columns.truth];
+  remember(train.columns, train.sheet, model);
   const TaskData valid = given.valid_files.empty()
                              ? hold_out(train)
-                             : read_task(given.valid_files[0], like_training, model, true);
+                             : read_task(given.valid_files[0], options.columns, model, true);
   match_labels(valid, model.labels, "in training");
   describe_task(train, valid, given.valid_files.empty(), observer);
   Sequences learned = encode_and_note(model, train, observer);

@@ -87,7 +87,12 @@ void settle_choices(TaskData& data) {
     has_zero |= as_count(item.truths[0]) == 0U;
     has_count |= as_count(item.truths[0]) == item.choices.size();
   }
-  const size_t first = has_count && !has_zero && data.benchmark == nullptr ? 1 : 0;
+  // If the numbers leave it open, they count as the columns' names do.
+  const bool named_from_one = data.sheet.columns[data.columns.choices[0]].ends_with('1');
+  const size_t first =
+      (has_count || named_from_one) && !has_zero && data.benchmark == nullptr ? 1 : 0;
+  if (2 * spelt <= data.items.size() && as_count(data.items[0].truths[0]))
+    data.columns.first_choice = first;
   for (size_t i = 0; i < data.items.size(); ++i) {
     Item& item = data.items[i];
     for (std::string& truth : item.truths) {
@@ -143,19 +148,22 @@ void settle_labels(TaskData& data) {
 TaskData read_task(const std::string& path, const ColumnOptions& options, const Model& model,
                    bool needs_truth) {
   find_benchmark(options.task);
-  TaskData data{read_sheet(path, likely_names(options, model)), {}};
+  return task_of(read_sheet(path, likely_names(options, model)), options, model, needs_truth);
+}
+
+TaskData task_of(Sheet sheet, const ColumnOptions& options, const Model& model, bool needs_truth) {
+  TaskData data{std::move(sheet), {}};
   data.columns = find_columns(data.sheet, options, model, needs_truth);
   data.benchmark = find_benchmark(options.task.empty() ? data.sheet.benchmark : options.task);
-  if (const Benchmark* const known = data.benchmark) {
-    const ModelKind own = !known->labels.empty()   ? ModelKind::classifier
-                          : known->name == "squad" ? ModelKind::answerer
-                                                   : ModelKind::chooser;
-    if (own != data.columns.kind)
-      refuse("{} is a task for a {}, and this is one for a {}", known->name, to_string(own),
-             to_string(data.columns.kind));
-  }
   for (const Row& row : data.sheet.rows)
     data.items.push_back(item_of(row, data.sheet, data.columns, needs_truth));
+  for (const size_t column : data.columns.texts) {
+    if (std::ranges::all_of(data.sheet.rows, [&](const Row& row) {
+          return filled_texts(row.cells[column]).empty();
+        }))
+      refuse("{}: the column '{}' is empty in every row", data.sheet.file,
+             data.sheet.columns[column]);
+  }
   if (needs_truth && data.columns.kind == ModelKind::chooser) settle_choices(data);
   if (needs_truth && data.columns.kind == ModelKind::classifier) settle_labels(data);
   return data;

@@ -25,6 +25,7 @@ struct TaskData {
 // Without `needs_truth`, the truths are not read.
 TaskData read_task(const std::string& path, const ColumnOptions& options, const Model& model,
                    bool needs_truth);
+TaskData task_of(Sheet sheet, const ColumnOptions& options, const Model& model, bool needs_truth);
 
 // For each of the data's labels, the number of the one in `known` that means the same. Throws, with
 // its line, if a label that is in use has none.

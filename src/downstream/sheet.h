@@ -19,7 +19,8 @@ struct Sheet {
   std::string file;
   std::vector<std::string> columns{};
   std::vector<Row> rows{};
-  std::string benchmark{};  // whose own layout the file has, if any
+  std::string benchmark{};    // whose own layout the file has, if any
+  std::string late_header{};  // its place, if what is above it was passed over
 
   // By name, whatever its case and the spaces around it.
   [[nodiscard]] std::optional<size_t> find(std::string_view column) const;

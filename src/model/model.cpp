@@ -155,6 +155,8 @@ void save_description(const fs::path& folder, const Model& model, const std::str
       {"bidirectional", model.bidirectional},
       {"labels", model.labels},
       {"columns", model.columns},
+      {"choice_columns", model.choice_columns},
+      {"truth_column", model.truth_column},
       {"training", json::parse(training)}};
   config["architecture"]["name"] = model.architecture.name;
   const Settings settings = settings_of(model.architecture, model.sizes(1));
@@ -182,6 +184,8 @@ StoredModel open_model(const fs::path& folder) {
     model.bidirectional = config.value("bidirectional", false);
     model.labels = config.value("labels", model.labels);
     model.columns = config.value("columns", model.columns);
+    model.choice_columns = config.value("choice_columns", model.choice_columns);
+    model.truth_column = config.value("truth_column", model.truth_column);
     model.architecture.name = config.at("architecture").at("name");
     return {std::move(model), folder, config.at("training").dump()};
   } catch (const json::exception& error) {

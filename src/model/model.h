@@ -50,9 +50,11 @@ struct Model {
   // Brackets and tags, sentinels, or an encoder's start and mask. Their ids follow the text's.
   std::vector<std::string> symbols{};
   bool bidirectional = false;  // an encoder, or what was fine-tuned from one
-  // Of a fine-tuned model: a classifier's labels by number, and the columns that held its texts.
+  // Of a fine-tuned model: a classifier's labels by number, and the columns that it learned from.
   std::vector<std::string> labels{};
-  std::vector<std::string> columns{};
+  std::vector<std::string> columns{};  // of texts
+  std::vector<std::string> choice_columns{};
+  std::string truth_column{};
 
   [[nodiscard]] int64_t vocab() const { return tokenizer.size() + std::ssize(symbols); }
   [[nodiscard]] Sizes sizes(int64_t batch) const;

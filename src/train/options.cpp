@@ -132,7 +132,8 @@ Precision choose_precision(std::optional<Precision> wanted, const Backend& backe
 }
 
 std::string describe_budget(const Recipe& recipe) {
-  return recipe.steps > 0 ? fmt::format("{} steps", recipe.steps) : format_duration(recipe.seconds);
+  return recipe.steps > 0 ? fmt::format("{} step{}", recipe.steps, recipe.steps == 1 ? "" : "s")
+                          : format_duration(recipe.seconds);
 }
 
 std::string describe_batch(const Recipe& recipe) {

@@ -30,12 +30,13 @@ void inherit_weights(const RunSetup& setup, Workspace& workspace,
   if (fresh.size() == parameters.size())
     refuse("{} has none of this architecture's parameters", parent.string());
   observer.note(
-      "from",
-      fmt::format("{}{}", parent.string(),
-                  fresh.empty()
-                      ? ""
-                      : fmt::format("; {} tensors that it lacks start fresh, the first being {}",
-                                    fresh.size(), fresh[0])));
+      "from", fmt::format("{}{}", parent.string(),
+                          fresh.empty()
+                              ? ""
+                              : fmt::format("; what it lacks starts fresh: {}{}", fresh[0],
+                                            fresh.size() == 1
+                                                ? ""
+                                                : fmt::format(" and {} more", fresh.size() - 1))));
 }
 
 std::string describe_model(const Model& model, std::vector<Input> parameters) {
