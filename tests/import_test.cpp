@@ -178,6 +178,9 @@ TEST_F(Import, WhatIsNotSupportedIsRefusedByName) {
     write("hub/config.json", config);
     EXPECT_THAT(refusal_of([&] { import(); }), HasSubstr(name));
   }
+  write_gpt2();
+  write("hub/tokenizer_config.json", R"({"tokenizer_class": "BertJapaneseTokenizer"})");
+  EXPECT_THAT(refusal_of([&] { import(); }), HasSubstr("BertJapaneseTokenizer"));
 }
 
 }  // namespace

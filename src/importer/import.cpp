@@ -56,7 +56,9 @@ void check_shape(const Checkpoint& checkpoint, const Input& parameter, const Ori
                               parameter.shape.dims.end());
   wanted.back() = origin.is_part ? 3 * wanted.back() : wanted.back() + origin.first_column;
   if (origin.transposed) std::ranges::reverse(wanted);
-  if (origin.by_token && !found.empty()) found[0] = std::min(found[0], wanted[0]);
+  constexpr int64_t kMostPadding = 1024;  // rows of a table that no token has
+  if (origin.by_token && !found.empty() && found[0] <= wanted[0] + kMostPadding)
+    found[0] = std::min(found[0], wanted[0]);
   if (found != wanted) {
     refuse("the tensor {} has the shape {}, but config.json and the tokenizer call for {}",
            origin.tensor, checkpoint.dims(origin.tensor), wanted);

@@ -1,7 +1,10 @@
 #include "importer/tokenizer_files.h"
 
+#include <set>
+
 #include "importer/checkpoint.h"
 #include "support/fail.h"
+#include "support/words.h"
 #include "text/reader.h"
 
 namespace headway::importer {
@@ -127,6 +130,17 @@ void read_steps(const json& whole, const json& settings, Vocabulary& vocabulary)
   vocabulary.splits_ideographs = setting("tokenize_chinese_chars", "handle_chinese_chars", true);
 }
 
+// Another class may run code of its own, which no file describes.
+void check_class(const json& settings) {
+  static const std::set<std::string> known = {"BertTokenizer",       "DistilBertTokenizer",
+                                              "GPT2Tokenizer",       "T5Tokenizer",
+                                              "PreTrainedTokenizer", "TokenizersBackend"};
+  const json named = field_of(settings, "tokenizer_class");
+  if (!named.is_null() && !known.contains(replace_all(named, "Fast", "")))
+    refuse("its class is {}", named.dump());
+  if (field_of(settings, "do_basic_tokenize") == false) refuse("its do_basic_tokenize is false");
+}
+
 void find_roles(const json& settings, Vocabulary& vocabulary) {
   const TokenIndex index(vocabulary.tokens);
   const auto role = [&](const char* key, const char* usual) {
@@ -162,6 +176,7 @@ Tokenizer read_tokenizer(const fs::path& folder, const std::string& method) {
   const std::string name = "the tokenizer of " + folder.string();
   Vocabulary vocabulary{method};
   try {
+    check_class(settings);
     read_tokens(whole, vocabulary);
     if (method == "byte-pairs") read_merges(whole.at("model"), vocabulary);
     read_steps(whole, settings, vocabulary);
