@@ -29,7 +29,8 @@ PEERS = {
 
 
 def race_model(arch: str, shape: Shape, options: argparse.Namespace) -> None:
-    flags = [f"--arch={arch}", "--precision=bfloat16", f"--device={options.device}"]
+    precision = "bfloat16" if options.device == "cuda" else "float32"  # which every CPU has
+    flags = [f"--arch={arch}", f"--precision={precision}", f"--device={options.device}"]
     ours = headway("Headway", options.headway, flags, shape)
     command = [*script("torch_step.py", shape), *flags]
     peers = [Peer(f"PyTorch {name}", command + more) for name, more in PEERS.items()]
