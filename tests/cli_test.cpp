@@ -1,5 +1,5 @@
 // The program from outside: flags, JSON keys, exit statuses, signals and crashes.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <csignal>
@@ -245,6 +245,34 @@ TEST(Durations, AreReadAsPeopleTypeThem) {
   for (const char* bad : {"", "0", "-5s", "5x", "1h30", "inf", "nan", "5ms", "m"}) {
     EXPECT_THAT(refusal_of([&] { parse_duration(bad); }), HasSubstr("not a length of time")) << bad;
   }
+}
+
+TEST_F(Cli, BashCompletesCommandsAndFlags) {
+  write("complete.sh", R"script(source <(headway completion bash)
+COMP_WORDS=(headway "$@") COMP_CWORD=$#
+_headway
+echo "${COMPREPLY[*]}")script");
+  EXPECT_EQ(run("bash complete.sh tra").out, "train translate\n");
+  EXPECT_EQ(run("bash complete.sh search ''").out, "evolve par\n");
+  EXPECT_EQ(run("bash complete.sh search par text.txt --la").out, "--latency-penalty\n");
+  EXPECT_EQ(run("bash complete.sh train te").out, "\n");  // which leaves files to the shell
+}
+
+TEST_F(Cli, EveryCommandsHelpHasAnExampleOfIt) {
+  write("helps.sh", R"script(headway completion bash | sed -n "s/^ *'\(headway.*\) '\*).*/\1/p" |
+while read -r command; do
+  $command --help | grep -A1 '^Example:' | grep -q "$command" && echo -n + || echo "$command"
+done)script");
+  EXPECT_THAT(run("bash helps.sh").out, ::testing::MatchesRegex("[+]{20,}"));
+}
+
+TEST_F(Cli, CurvesGoToAFolderOfTheirOwnOrTheModelStays) {
+  ASSERT_EQ(run(training("--steps 20 --out model --tensorboard curves")).status, 0);
+  EXPECT_THAT(read_file(*fs::directory_iterator(path("curves"))),
+              AllOf(HasSubstr("brain.Event:2"), HasSubstr("train/loss"), HasSubstr("valid/loss")));
+  EXPECT_THAT(run(training("--steps 2 --out model --overwrite --tensorboard text.txt/x")).err,
+              HasSubstr("text.txt"));
+  EXPECT_EQ(saved_step("model"), 20);
 }
 
 }  // namespace

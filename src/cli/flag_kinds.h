@@ -92,6 +92,11 @@ void add_text_flags(CLI::App& app, std::vector<std::string>& fields, Folder& cac
            "Where token ids and kernels are cached [~/.cache/headway]");
 }
 
+inline void add_tensorboard(CLI::App& app, TrainOptions& o) {
+  add_text(app, "--tensorboard", o.tensorboard, "DIR",
+           "Also write the curves there, for TensorBoard");
+}
+
 inline CLI::App& add_command(CLI::App& parent, const std::string& name, const std::string& help,
                              const std::string& example, Common& common) {
   CLI::App& app = *parent.add_subcommand(name, help);
@@ -113,5 +118,7 @@ void add_finetune_flags(CLI::App& app, downstream::FinetuneOptions& options);
 void add_predict_flags(CLI::App& app, PredictFlags& flags);
 void add_task_flags(CLI::App& app, TaskFlags& flags);
 void add_import_flags(CLI::App& app, ImportOptions& options);
+
+void add_completion_command(CLI::App& app);
 
 }  // namespace headway::cli

@@ -336,6 +336,7 @@ int run_command_line(int count, const char* const* arguments) {
   add_integer(
       trainer, "--average", train.average, 1, kMostAveraged,
       "The model is the mean of the weights at the last N validations [the architecture's]");
+  add_tensorboard(trainer, train);
   dry->excludes("--resume");
   add_eval_flags(command(app, "eval", "Score a model on text, or on a task",
                          "headway eval model test.txt", [&] { return run_eval(eval, common); }),
@@ -420,6 +421,10 @@ int run_command_line(int count, const char* const* arguments) {
       command(arch, "check", "Check that an architecture compiles, is causal and decodes",
               "headway arch check mine.arch", [&] { return run_arch_check(shape, common); }),
       "ARCH", shape);
+  add_completion_command(app);
+  app.footer("Example:\n  headway train book.txt --out model --time 5m");
+  for (CLI::App* const family : {&arch, &searches, &scores})
+    family->footer(family->get_subcommands(nullptr).front()->get_footer());
 
   if (count > 1) check_command(app, arguments[1]);
   for (CLI::App* const family : {&arch, &searches, &scores}) {

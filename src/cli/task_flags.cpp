@@ -48,6 +48,7 @@ void add_finetune_flags(CLI::App& app, downstream::FinetuneOptions& options) {
   add_column_flags(app, options.columns, true);
   add_optimisation_flags(app, o);
   add_validation_flags(app, o, 0);
+  add_tensorboard(app, o);
   app.get_option("--batch")->description("Sequences in a step [16; fewer if they are long]");
   app.get_option("--optimizer")
       ->description("adamw, muon, adafactor, lamb, adagrad or rowwise [adamw]");

@@ -29,6 +29,7 @@ struct TrainOptions {
   fs::path out;
   fs::path cache_folder;
   fs::path from;
+  fs::path tensorboard;
   bool resume = false;
   bool overwrite = false;
 

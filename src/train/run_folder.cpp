@@ -88,6 +88,7 @@ void RunFolder::start(const Model& model, const std::string& training, Workspace
                       const std::vector<Input>& parameters, const RunState& state) {
   copy_from_first_rank(ranks_, workspace, parameters);
   if (!writes()) return;
+  if (!curves_folder_.empty()) curves_.emplace(curves_folder_, 0);
   create_folder(path_ / kCheckpointFolder);
   File::append(path_ / kStartingMark).sync();
   for (const char* name : kRunFiles) fs::remove(path_ / name);
@@ -103,6 +104,7 @@ RunState RunFolder::resume() {
   if (!writes()) return state;
   fs::remove(path_ / kStartingMark);
   if (state.finished) return state;
+  if (!curves_folder_.empty()) curves_.emplace(curves_folder_, state.step + 1);
   metrics_ = File::append(path_ / kMetricsFile);
   if (metrics_->size() > state.metrics_bytes) metrics_->truncate(state.metrics_bytes);
   return state;
@@ -135,6 +137,7 @@ void RunFolder::save_checkpoint(Workspace& workspace, const std::vector<Input>& 
 
 void RunFolder::add_metrics(const std::string& json_line) {
   if (metrics_) metrics_->write(json_line + "\n");
+  if (curves_) curves_->add(json_line);
 }
 
 bool has_lock_file(const fs::path& folder) { return fs::exists(folder / kLockFile); }

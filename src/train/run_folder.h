@@ -5,6 +5,7 @@
 
 #include "model/model.h"
 #include "tasks/evaluation.h"
+#include "train/event_file.h"
 #include "train/step.h"
 
 namespace headway {
@@ -51,6 +52,9 @@ class RunFolder {
   // Throws if starting a run would replace anything but the remains of a start that was killed.
   void check_unused() const;
 
+  // Before `start` or `resume`: the metrics also go to TensorBoard in `folder`, if it has a name.
+  void draw_curves_in(const fs::path& folder) { curves_folder_ = folder; }
+
   // Replaces whatever model was there by a new one, at step 0.
   void start(const Model& model, const std::string& training, Workspace& workspace,
              const std::vector<Input>& parameters, const RunState& state);
@@ -71,6 +75,8 @@ class RunFolder {
   bool created_;
   std::optional<File> lock_;
   std::optional<File> metrics_;
+  fs::path curves_folder_;
+  std::optional<EventFile> curves_;
 };
 
 // Whether a run is using the folder, or was killed while it did.

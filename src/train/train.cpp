@@ -177,6 +177,7 @@ TrainResult train(const TrainOptions& options, const std::shared_ptr<Backend>& b
       return leave_finished(options, state, observer);
   }
   RunFolder folder(options.out, ranks);
+  folder.draw_curves_in(options.tensorboard);
 
   if (!options.resume || !folder.has_model()) {
     check_may_start(options, folder);
@@ -226,6 +227,7 @@ TrainResult train(RunSetup setup, const TrainOptions& options,
                   const std::shared_ptr<Backend>& backend, TrainObserver& observer) {
   check_one_way(options);
   RunFolder folder(options.out);
+  folder.draw_curves_in(options.tensorboard);
   if (!options.resume || !folder.has_model()) {
     check_may_start(options, folder);
     return run(setup, std::nullopt, {}, folder, backend, observer);
