@@ -95,6 +95,7 @@ target_compile_definitions(headway_cli PRIVATE HEADWAY_VERSION="${PROJECT_VERSIO
 
 add_executable(headway src/cli/main.cpp)
 target_link_libraries(headway PRIVATE headway_cli)
+include(cmake/Install.cmake)
 
 if(HEADWAY_BUILD_TESTS)
   enable_testing()

@@ -1,5 +1,5 @@
 // Training and racing on several ranks, under a real mpirun.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <csignal>

@@ -1,7 +1,7 @@
 // Holding out, the cache, overlap and the order of batches.
 #include "text/corpus.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <set>

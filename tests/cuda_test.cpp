@@ -1,5 +1,5 @@
 // The CUDA back end, through the shim. Its mutants are in mutants_test.cpp.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 

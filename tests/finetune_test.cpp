@@ -1,5 +1,5 @@
 // Encoders, and `finetune`, `predict` and `eval` on labelled files, as a user runs them.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <nlohmann/json.hpp>

@@ -1,5 +1,5 @@
 // The search space: seeds, mutations, hashes, and the way back to a readable file.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include "helpers/architectures.h"

@@ -1,5 +1,5 @@
 // The architecture language: what it means, and what it says when a file is wrong.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include "arch/lower.h"

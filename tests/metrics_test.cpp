@@ -1,5 +1,5 @@
 // BLEU, chrF and bracket F1, and the `score` command. `./dev parity` checks them against sacreBLEU.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <nlohmann/json.hpp>

@@ -1,5 +1,5 @@
 // Random mutants on every path. `./dev mutants` runs many more of them.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <set>

@@ -1,5 +1,5 @@
 // Whole architectures, the presets and seeded random ones, on every path.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include "compile/recognise.h"

@@ -1,7 +1,7 @@
 // Searches with real workers: their limits, the supernet, and the commands from outside.
 #include "search/search.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <csignal>

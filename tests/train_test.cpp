@@ -1,5 +1,5 @@
 // Whole runs: learning, stopping, resuming, and the folder that they leave.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <algorithm>

@@ -1,5 +1,5 @@
 // Translators and parsers from outside: `train`, `translate` and `parse`.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <nlohmann/json.hpp>

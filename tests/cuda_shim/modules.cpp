@@ -2,7 +2,7 @@
 // GPUs, as a check, and into one library for the host. A link named by a module's hash finds that
 // again.
 #include <dlfcn.h>
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include <algorithm>

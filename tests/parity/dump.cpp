@@ -1,7 +1,7 @@
 // Writes what the CPU back end computes for an architecture, for test_parity.py to compare with
 // PyTorch: the starting weights, the logits and gradients of a second batch, then the losses and
 // weights of ten steps.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 

@@ -1,0 +1,19 @@
+# What Headway needs to build, for a machine where you are not root. See docs/installing.md.
+name: headway
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - cxx-compiler
+  - cmake>=3.25
+  - ninja
+  - cli11
+  - fmt
+  - libhwy
+  - libsentencepiece
+  - libutf8proc
+  - nlohmann_json
+  - sqlite
+  - xxhash
+  - zlib
+  - zstd
