@@ -52,6 +52,7 @@ void fill_batch(const TokenFile& text, const DataOrder& order, int64_t first, Ba
       at = at + 1 == text.size() ? 0 : at + 1;
       batch.targets[i] = text[at];
     }
+    if (row % 32 == 0) text.release();  // a row may map a huge page
   }
 }
 

@@ -23,6 +23,7 @@ void roll_over(const TokenFile& tokens, const Tokenizer& tokenizer, size_t lengt
   uint64_t hash = 0;
   size_t count = 0;
   for (int64_t i = 0; i < tokens.size(); ++i) {
+    if (i % (1 << 22) == 0) tokens.release();
     for (const char byte : tokenizer.piece(tokens[i])) {
       const uint64_t value = static_cast<uint8_t>(byte) + 1U;
       hash = (hash + value - recent[(count - length) % recent.size()] * oldest_weight) * kBase;

@@ -1,5 +1,7 @@
 #include "text/token_file.h"
 
+#include <sys/mman.h>
+
 #include <bit>
 
 #include "support/fail.h"
@@ -38,6 +40,13 @@ std::optional<TokenFile> TokenFile::open(const fs::path& path, int64_t vocab) {
   tokens.size_ =
       static_cast<int64_t>(tokens.file_->bytes().size() - kChecksumBytes) / tokens.width_;
   return tokens;
+}
+
+void TokenFile::release() const {
+  constexpr size_t kMostKeptBytes = 64U << 20U;
+  const std::string_view bytes = file_->bytes();
+  if (bytes.size() > kMostKeptBytes)
+    ::madvise(const_cast<char*>(bytes.data()), bytes.size(), MADV_DONTNEED);
 }
 
 TokenFileWriter::TokenFileWriter(const fs::path& path, int64_t vocab)

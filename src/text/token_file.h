@@ -37,6 +37,10 @@ class TokenFile {
     return width_ == 2 ? id & 0xFFFF : id;
   }
 
+  // Lets go of what has been read of a large file. Scattered reads would soon map all of it, and it
+  // would count as this process's memory.
+  void release() const;
+
  private:
   std::shared_ptr<MappedFile> file_;
   int64_t width_ = 0;
