@@ -423,11 +423,10 @@ int run_command_line(int count, const char* const* arguments) {
       "ARCH", shape);
   add_completion_command(app);
   app.footer("Example:\n  headway train book.txt --out model --time 5m");
-  for (CLI::App* const family : {&arch, &searches, &scores})
-    family->footer(family->get_subcommands(nullptr).front()->get_footer());
 
   if (count > 1) check_command(app, arguments[1]);
   for (CLI::App* const family : {&arch, &searches, &scores}) {
+    family->footer(family->get_subcommands(nullptr).front()->get_footer());
     if (count > 2 && arguments[1] == family->get_name()) check_command(*family, arguments[2]);
   }
   try {

@@ -90,24 +90,28 @@ Places detect_texts(const Sheet& sheet, const Columns& columns) {
   const auto has_words = [&](const std::string& text) {
     return trim(text).find(' ') != std::string::npos && has_letters(text);
   };
-  Places named;
-  Places wordy;
-  Places lettered;
-  for (size_t i = 0; i < sheet.columns.size(); ++i) {
-    if (i == columns.truth || std::ranges::count(columns.choices, i) > 0) continue;
-    const auto mostly = [&](const auto& holds) {
-      return 2 * std::ranges::count_if(sheet.rows,
-                                       [&](const Row& row) { return holds(join(row.cells[i])); }) >
-             std::ssize(sheet.rows);
-    };
-    if (std::ranges::count(kTextNames, key_of(sheet.columns[i])) > 0) named.push_back(i);
-    if (mostly(has_words)) wordy.push_back(i);
-    if (mostly(has_letters)) lettered.push_back(i);
-  }
-  for (const Places& found : {named, wordy}) {
-    if (found.size() == 1 || found.size() == 2) return found;
-  }
-  if (lettered.size() == 1) return lettered;
+  const auto columns_where = [&](const auto& suits) {
+    Places found;
+    for (size_t i = 0; i < sheet.columns.size(); ++i) {
+      if (i != columns.truth && std::ranges::count(columns.choices, i) == 0 && suits(i))
+        found.push_back(i);
+    }
+    return found;
+  };
+  const auto mostly = [&](const auto& holds) {
+    return columns_where([&](size_t i) {
+      const auto count = std::ranges::count_if(
+          sheet.rows, [&](const Row& row) { return holds(join(row.cells[i])); });
+      return 2 * count > std::ssize(sheet.rows);
+    });
+  };
+  Places found = columns_where(
+      [&](size_t i) { return std::ranges::count(kTextNames, key_of(sheet.columns[i])) > 0; });
+  if (found.size() == 1 || found.size() == 2) return found;
+  found = mostly(has_words);
+  if (found.size() == 1 || found.size() == 2) return found;
+  found = mostly(has_letters);
+  if (found.size() == 1) return found;
   if (sheet.columns.size() == 1 && !columns.truth) return {0};
   refuse(
       "{}: it is not clear which columns hold the text; name each with --text. The columns are {}",

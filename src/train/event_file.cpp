@@ -70,8 +70,9 @@ void EventFile::add(const std::string& json_line) {
         1, kWithLength,
         wire_field(1, kWithLength, tag) + wire_field(2, kFourBytes, little_endian(value)));
   };
-  for (const std::string key : {"loss", "lr", "gradient_norm", "tokens"}) {
-    if (line.contains("loss")) add_value("train/" + key, line.at(key));
+  if (line.contains("loss")) {
+    for (const std::string key : {"loss", "lr", "gradient_norm", "tokens"})
+      add_value("train/" + key, line.at(key));
   }
   for (const auto& [key, value] : line.items()) {
     if (key.starts_with("valid_")) add_value("valid/" + key.substr(6), value);
