@@ -5,8 +5,11 @@
 #include <rapidcheck.h>
 
 #include <cmath>
+#include <deque>
+#include <numeric>
 
 #include "decode/text_stream.h"
+#include "helpers/architectures.h"
 #include "helpers/graphs.h"
 #include "helpers/training.h"
 #include "model/weights.h"
@@ -35,6 +38,9 @@ TEST(Sampling, FollowsTheModelsOddsWithinItsLimits) {
   EXPECT_THAT(counts_of({1, 2}), ElementsAre(0, 63, 37));
   EXPECT_THAT(counts_of({1, 99, 0.7}), ElementsAre(0, 63, 37));
   EXPECT_THAT(counts_of({1, 2, 0.6}), ElementsAre(0, 100, 0));
+  EXPECT_THAT(counts_of({1, 0, 0.1}), ElementsAre(0, 100, 0));
+  EXPECT_THAT(counts_of({1, 0, 0.9}), ElementsAre(20, 50, 30));
+  EXPECT_THAT(counts_of({1e-30, 0, 0.5}), ElementsAre(0, 100, 0));
   EXPECT_THAT(counts_of({1}, {0, 2}), ElementsAre(40, 0, 60));
   EXPECT_THROW(sample(std::array{1.0F, NAN}, std::array{0, 1}, {}, 0.5), Error);
 }
@@ -85,6 +91,46 @@ TEST(Decoder, PastTheContextItEqualsAFreshStartOnTheLaterHalf) {
   expect_close(after({{1, 2, 3, 4, 5, 6, 7, 8, 9, 10}}), after({{3, 4, 5}, {6, 7, 8, 9, 10}}),
                1e-6);
 }
+
+class Decoders : public ::testing::TestWithParam<std::string> {};
+
+TEST_P(Decoders, ThatAdvanceTogetherGetTheBitsThatEachGetsAlone) {
+  const Architecture architecture = sized(GetParam(), {"width=32", "heads=2"});
+  const Sizes sizes{.vocab = 50, .context = 12};
+  Workspace weights(make_cpu_backend({2}));
+  initialise_with_noise(weights, parameters_of(lower(architecture, sizes, Mode::inference)), 0);
+  std::vector<Workspace> workspaces(3, weights);
+  std::deque<Decoder> decoders;
+  for (Workspace& own : workspaces) decoders.emplace_back(architecture, sizes, own, 4);
+  // Prompts of 1, 6 and 11 tokens, and then single tokens until all have passed the context.
+  constexpr size_t kFeeds = 14;
+  const auto tokens_of = [](size_t row, size_t feed) {
+    std::vector<TokenId> tokens(feed == 0 ? 1 + 5 * row : 1);
+    std::iota(tokens.begin(), tokens.end(), static_cast<TokenId>(7 * row + feed));
+    return tokens;
+  };
+
+  std::vector<std::vector<std::vector<float>>> together(decoders.size());
+  for (size_t row = 0; row < decoders.size(); ++row) decoders[row].take(tokens_of(row, 0));
+  while (together.back().size() < kFeeds) {
+    Decoder::advance(std::array{&decoders[0], &decoders[1], &decoders[2]});
+    for (size_t row = 0; row < decoders.size(); ++row) {
+      const std::span<const float> logits = decoders[row].logits();
+      if (logits.empty()) continue;
+      together[row].emplace_back(logits.begin(), logits.end());
+      decoders[row].take(tokens_of(row, together[row].size()));
+    }
+  }
+  for (size_t row = 0; row < decoders.size(); ++row) {
+    decoders[0].reset();
+    for (size_t feed = 0; feed < kFeeds; ++feed) {
+      ASSERT_TRUE(std::ranges::equal(decoders[0].feed(tokens_of(row, feed)), together[row][feed]))
+          << "row " << row << ", feed " << feed;
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(OfEveryPreset, Decoders, every_preset(), test_name);
 
 class Generate : public TrainingTest {
  protected:

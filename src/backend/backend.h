@@ -27,6 +27,12 @@ class Executable {
  public:
   virtual ~Executable() = default;
   virtual void run() = 0;
+  // Runs this and the `others`, which were loaded from the same plan and share nothing that it
+  // writes. Each gets the bits that it would get alone, but a device may read common weights once.
+  virtual void run_with(std::span<Executable* const> others) {
+    run();
+    for (Executable* const other : others) other->run();
+  }
   // Runs it too, and gives the seconds of each of the plan's instructions.
   virtual std::vector<double> time_instructions() = 0;
 };

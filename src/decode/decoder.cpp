@@ -18,6 +18,10 @@ Graph without_outputs(Graph graph) {
   return graph;
 }
 
+void run_together(std::span<Executable* const> programs) {
+  if (!programs.empty()) programs[0]->run_with(programs.subspan(1));
+}
+
 }  // namespace
 
 Plan Decoder::plan(Graph graph) const {
@@ -58,11 +62,21 @@ void Decoder::warm_up() {
   reset();
 }
 
-void Decoder::run(Program& program, std::span<const TokenId> tokens) const {
+void Decoder::write(Program& program, std::span<const TokenId> tokens) const {
   program.write(kTokensInput, tokens);
   program.write(kPositionInput, std::array{static_cast<int32_t>(cached_)});
   program.write(kPastInput, std::array{past_input(past_)});
+}
+
+void Decoder::run(Program& program, std::span<const TokenId> tokens) const {
+  write(program, tokens);
   program.run();
+}
+
+Executable* Decoder::queue(Program& program, int64_t tokens) {
+  write(program, std::span(window_).subspan(cached_, tokens));
+  cached_ += tokens;
+  return program.executable.get();
 }
 
 void Decoder::make_room(int64_t fed) {
@@ -81,20 +95,39 @@ void Decoder::make_room(int64_t fed) {
   }
 }
 
-std::span<const float> Decoder::feed(std::span<const TokenId> tokens) {
+void Decoder::take(std::span<const TokenId> tokens) {
   window_.insert(window_.end(), tokens.begin(), tokens.end());
   make_room(std::ssize(tokens));
   if (!std::exchange(prepared_, true)) run(prepare_, {});
+}
+
+void Decoder::advance(std::span<Decoder* const> decoders) {
   // A short last chunk leaves stale entries beyond it. They are masked until they are replaced.
-  const std::span<const TokenId> window = window_;
-  while (cached_ + 1 < std::ssize(window)) {
-    const int64_t count = std::min(chunk_, std::ssize(window) - 1 - cached_);
-    run(prefill_, window.subspan(cached_, count));
-    cached_ += count;
+  std::vector<Executable*> programs;
+  for (Decoder* const one : decoders) {
+    if (one->unread() > 1)
+      programs.push_back(one->queue(one->prefill_, std::min(one->chunk_, one->unread() - 1)));
   }
-  run(step_, window.last(1));
-  ++cached_;
-  step_.read(kLogitsOutput, logits_);
+  run_together(programs);
+
+  programs.clear();
+  std::vector<Decoder*> stepping;
+  for (Decoder* const one : decoders) {
+    if (one->unread() != 1) continue;
+    programs.push_back(one->queue(one->step_, 1));
+    stepping.push_back(one);
+  }
+  run_together(programs);
+  for (Decoder* const one : stepping) one->step_.read(kLogitsOutput, one->logits_);
+}
+
+std::span<const float> Decoder::logits() const {
+  return unread() > 0 ? std::span<const float>() : logits_;
+}
+
+std::span<const float> Decoder::feed(std::span<const TokenId> tokens) {
+  take(tokens);
+  while (unread() > 0) advance(std::array{this});
   return logits_;
 }
 

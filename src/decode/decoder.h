@@ -27,6 +27,15 @@ class Decoder {
   // later half.
   std::span<const float> feed(std::span<const TokenId> tokens);
 
+  // `feed` in parts, so that several decoders can share each reading of the weights: `take` the
+  // tokens, and `advance` until there are `logits`.
+  void take(std::span<const TokenId> tokens);
+  // Each reads a chunk of what it has taken, and its last token if only that is then left. They
+  // must be of one model and back end, with the same chunk and with caches of their own.
+  static void advance(std::span<Decoder* const> decoders);
+  // Empty while some tokens are unread.
+  [[nodiscard]] std::span<const float> logits() const;
+
   void reset();
 
   // Does now what would delay the first token, such as laying out the weights, once they are there.
@@ -38,7 +47,11 @@ class Decoder {
                                  const std::vector<std::vector<TokenId>>& continuations);
 
  private:
+  void write(Program& program, std::span<const TokenId> tokens) const;
   void run(Program& program, std::span<const TokenId> tokens) const;
+  [[nodiscard]] int64_t unread() const { return std::ssize(window_) - cached_; }
+  // Gives the program that will read them.
+  Executable* queue(Program& program, int64_t tokens);
   // Shortens the window to the context, given how many of its tokens are new.
   void make_room(int64_t fed);
 

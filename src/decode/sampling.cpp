@@ -7,32 +7,58 @@
 #include "support/fail.h"
 
 namespace headway {
+namespace {
+
+auto likelier_by(std::span<const float> logits) {
+  return [logits](TokenId a, TokenId b) {
+    return logits[a] != logits[b] ? logits[a] > logits[b] : a < b;
+  };
+}
+
+}  // namespace
+
+void check_logits(std::span<const float> logits) {
+  if (!std::ranges::all_of(logits, [](float x) { return x < HUGE_VALF; }))
+    fail("the model's output is not finite; its weights or its architecture are unusable");
+}
+
+std::vector<TokenId> likeliest(std::span<const float> logits, std::span<const TokenId> allowed,
+                               int64_t count) {
+  std::vector<TokenId> ids(std::min(count, std::ssize(allowed)));
+  std::ranges::partial_sort_copy(allowed, ids, likelier_by(logits));
+  return ids;
+}
 
 TokenId sample(std::span<const float> logits, std::span<const TokenId> allowed,
                const Sampling& sampling, double draw) {
-  if (!std::ranges::all_of(logits, [](float x) { return x < HUGE_VALF; })) {
-    fail("the model's output is not finite; its weights or its architecture are unusable");
-  }
-  const auto likelier = [&](TokenId a, TokenId b) {
-    return logits[a] != logits[b] ? logits[a] > logits[b] : a < b;
-  };
-  const TokenId best = *std::ranges::min_element(allowed, likelier);
+  check_logits(logits);
+  const TokenId best = *std::ranges::min_element(allowed, likelier_by(logits));
   if (sampling.temperature == 0) return best;
 
-  std::vector<TokenId> ids(allowed.begin(), allowed.end());
-  if (sampling.top_k > 0 && sampling.top_k < std::ssize(ids)) {
-    std::ranges::partial_sort(ids, ids.begin() + sampling.top_k, likelier);
-    ids.resize(sampling.top_k);
-  } else if (sampling.top_p < 1) {
-    std::ranges::sort(ids, likelier);
-  }
+  const auto weight = [&](TokenId id) {
+    return std::exp((logits[id] - logits[best]) / sampling.temperature);
+  };
+  std::vector<TokenId> ids = sampling.top_k > 0 && sampling.top_k < std::ssize(allowed)
+                                 ? likeliest(logits, allowed, sampling.top_k)
+                                 : std::vector(allowed.begin(), allowed.end());
   std::vector<double> running(ids.size());
-  double total = 0;
-  for (size_t i = 0; i < ids.size(); ++i) {
-    running[i] = total += std::exp((logits[ids[i]] - logits[best]) / sampling.temperature);
-  }
+  const auto sum_weights = [&] {
+    double total = 0;
+    for (size_t i = 0; i < ids.size(); ++i) running[i] = total += weight(ids[i]);
+    return total;
+  };
+  const double total = sum_weights();
   if (!(total > 0)) return best;  // every allowed logit is -inf
-  const auto last = std::ranges::lower_bound(running, sampling.top_p * total);
+  if (sampling.top_p < 1) {
+    // All those below this weight together hold less than the share that is left out.
+    const double least = (1 - sampling.top_p) * total / static_cast<double>(ids.size());
+    const double lowest = logits[best] + sampling.temperature * std::min(std::log(least), 0.0);
+    std::erase_if(ids, [&](TokenId id) { return logits[id] < lowest; });
+    std::ranges::sort(ids, likelier_by(logits));
+    running.resize(ids.size());
+    sum_weights();
+  }
+  const auto last = std::lower_bound(running.begin(), running.end() - 1, sampling.top_p * total);
   return ids[std::upper_bound(running.begin(), last, draw * *last) - running.begin()];
 }
 

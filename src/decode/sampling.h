@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <span>
+#include <vector>
 
 #include "text/tokenizer.h"
 
@@ -13,6 +14,13 @@ struct Sampling {
   int64_t top_k = 0;         // keep this many of the likeliest; 0 keeps all
   double top_p = 1;          // then keep the fewest that hold this share of what is left
 };
+
+// Throws if one is NaN or +inf.
+void check_logits(std::span<const float> logits);
+
+// Up to `count` of `allowed`, the likeliest first.
+std::vector<TokenId> likeliest(std::span<const float> logits, std::span<const TokenId> allowed,
+                               int64_t count);
 
 // One of `allowed`, which is not empty. `draw` is uniform in [0, 1).
 TokenId sample(std::span<const float> logits, std::span<const TokenId> allowed,

@@ -55,6 +55,7 @@ struct Prepared {
     for (const Instruction& instruction : plan.instructions) {
       tasks.push_back(prepare(plan, instruction, teams));
       shared = std::max(shared, round_up(tasks.back().shared_scratch, kSlack));
+      stacked = std::max(stacked, round_up(tasks.back().stacked_scratch, kSlack));
       own = std::max(own, round_up(tasks.back().thread_scratch, kSlack) + kSlack);
     }
   }
@@ -65,6 +66,7 @@ struct Prepared {
   int64_t arena;
   int64_t threads;
   int64_t shared = 0;
+  int64_t stacked = 0;
   int64_t own = 0;
 };
 
@@ -96,6 +98,36 @@ class CpuExecutable final : public Executable {
     run_tasks([] {});
   }
 
+  // They go through the tasks in step, each with an arena of its own.
+  void run_with(std::span<Executable* const> others) override {
+    if (others.empty()) return run();
+    std::vector<CpuExecutable*> all = {this};
+    for (Executable* const other : others) all.push_back(&dynamic_cast<CpuExecutable&>(*other));
+    const int64_t arena = round_up(prepared_.arena, kSlack) + kSlack;
+    const int64_t shared = std::max(prepared_.shared, std::ssize(all) * prepared_.stacked + kSlack);
+    const int64_t floats = std::ssize(all) * arena + shared + prepared_.threads * prepared_.own;
+    if (working_->size() < floats) working_->reset(floats);
+    for (int64_t i = 0; i < std::ssize(all); ++i) all[i]->resolve(working_->data() + i * arena);
+
+    float* const scratch = working_->data() + std::ssize(all) * arena;
+    const FlushDenormals flush;
+    std::vector<Frame> frames(all.size());
+    const auto has_same_weights = [&](const Frame& frame) {
+      return frame.inputs[1] == frames[0].inputs[1];
+    };
+    for (size_t number = 0; number < prepared_.tasks.size(); ++number) {
+      for (size_t i = 0; i < all.size(); ++i)
+        frames[i] = all[i]->frame_of(number, scratch, scratch + shared);
+      const Task& task = prepared_.tasks[number];
+      if (task.run_stacked && std::ranges::all_of(frames, has_same_weights)) {
+        task.run_stacked(frames);
+      } else {
+        for (size_t i = 0; i < all.size(); ++i) all[i]->prepared_.tasks[number].run(frames[i]);
+      }
+    }
+    for (const CpuExecutable* const one : all) one->note_updates();
+  }
+
   std::vector<double> time_instructions() override {
     std::vector<double> seconds;
     seconds.reserve(prepared_.tasks.size());
@@ -116,10 +148,8 @@ class CpuExecutable final : public Executable {
     size_t place;
   };
 
-  template <typename AfterEach>
-  void run_tasks(const AfterEach& after_each) {
-    float* const arena = working_->data();
-    if (arena != resolved_arena_) {  // a larger plan has been loaded since
+  void resolve(float* arena) {
+    if (arena != resolved_arena_) {  // it moves when a larger plan is loaded
       std::ranges::transform(places_, pointers_.begin(), [&](const Place& place) {
         return place.offset < 0 ? place.fixed : arena + place.offset;
       });
@@ -127,21 +157,33 @@ class CpuExecutable final : public Executable {
     }
     for (const auto& [buffer, shape, place] : packed_)
       pointers_[place] = buffer->packed(shape, team_);
-    const FlushDenormals flush;
+  }
+
+  [[nodiscard]] Frame frame_of(size_t task, float* shared, float* own) const {
     const std::span<float* const> pointers = pointers_;
-    float* const shared = arena + prepared_.arena;
-    const size_t* first = first_operands_.data();
-    for (const Task& task : prepared_.tasks) {
-      task.run({.inputs = pointers.subspan(first[0], first[1] - first[0]),
-                .outputs = pointers.subspan(first[1], first[2] - first[1]),
-                .shared = shared,
-                .own = shared + prepared_.shared,
-                .own_floats = prepared_.own});
-      first += 3;
+    const size_t* const first = &first_operands_[3 * task];
+    return {.inputs = pointers.subspan(first[0], first[1] - first[0]),
+            .outputs = pointers.subspan(first[1], first[2] - first[1]),
+            .shared = shared,
+            .own = own,
+            .own_floats = prepared_.own};
+  }
+
+  void note_updates() const {
+    for (CpuBuffer* const buffer : updated_) buffer->changed();
+  }
+
+  template <typename AfterEach>
+  void run_tasks(const AfterEach& after_each) {
+    resolve(working_->data());
+    const FlushDenormals flush;
+    float* const shared = working_->data() + prepared_.arena;
+    for (size_t number = 0; number < prepared_.tasks.size(); ++number) {
+      prepared_.tasks[number].run(frame_of(number, shared, shared + prepared_.shared));
       cluster_->advance_exchanges();
       after_each();
     }
-    for (CpuBuffer* const buffer : updated_) buffer->changed();
+    note_updates();
   }
 
   [[nodiscard]] CpuBuffer& named(const std::string& name) const {

@@ -64,6 +64,33 @@ Task prepare_split_sum(const ProductLayout& layout, const Team& team) {
   return {run, kProductScratch + layout.m * layout.n};
 }
 
+// A row's sums are the same whatever other rows there are, so rows may be stacked freely.
+Task prepare_packed(ProductLayout layout, Team team) {
+  layout.b = {.column = layout.k};  // which finds the panel that starts at a column
+  team.kernels.multiply = team.kernels.multiply_packed;
+  const auto run = [=](const Frame& frame) {
+    multiply_in_parallel(team, product_at(layout, frame, 0), frame);
+  };
+  const auto run_stacked = [=](std::span<const Frame> frames) {
+    const int64_t rows = layout.m * std::ssize(frames);
+    float* const left = frames[0].shared;
+    float* const result = left + rows * layout.k;
+    for (int64_t row = 0; row < rows; ++row) {
+      std::copy_n(frames[row / layout.m].inputs[0] + row % layout.m * layout.a.row, layout.k,
+                  left + row * layout.k);
+    }
+    const Matrix weights = product_at(layout, frames[0], 0).b;
+    multiply_in_parallel(
+        team, {{left, layout.k}, weights, result, layout.n, rows, layout.n, layout.k}, frames[0]);
+    for (int64_t row = 0; row < rows; ++row) {
+      std::copy_n(result + row * layout.n, layout.n,
+                  frames[row / layout.m].outputs[0] + row % layout.m * layout.c.row);
+    }
+  };
+  return {
+      .run = run, .run_stacked = run_stacked, .stacked_scratch = layout.m * (layout.k + layout.n)};
+}
+
 }  // namespace
 
 void add_parts(const Team& team, const Frame& frame, int parts, int64_t offset,
@@ -93,15 +120,8 @@ void multiply_in_parallel(const Team& team, const Product& product, const Frame&
 }
 
 Task prepare_product(const Instruction& instruction, const Team& team, bool packed) {
-  ProductLayout layout = product_layout(instruction);
-  if (packed) {
-    layout.b = {.column = layout.k};  // which finds the panel that starts at a column
-    Team own = team;
-    own.kernels.multiply = team.kernels.multiply_packed;
-    return {[=](const Frame& frame) {
-      multiply_in_parallel(own, product_at(layout, frame, 0), frame);
-    }};
-  }
+  const ProductLayout layout = product_layout(instruction);
+  if (packed) return prepare_packed(layout, team);
   const int64_t items = layout.batches * layout.heads;
   if (instruction.op == Op::outer && items == 1 &&
       team.threads * std::max(layout.m, layout.n) <= layout.k &&

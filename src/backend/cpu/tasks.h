@@ -33,6 +33,10 @@ struct Task {
   std::function<void(const Frame&)> run;
   int64_t thread_scratch = 0;  // in floats
   int64_t shared_scratch = 0;
+  // Of a product by packed weights: does the work of several frames that have the same weights, in
+  // one pass over them. The shared scratch must hold `stacked_scratch` for each.
+  std::function<void(std::span<const Frame>)> run_stacked{};
+  int64_t stacked_scratch = 0;
 };
 
 Task prepare_region(const Instruction& instruction, const Team& team);

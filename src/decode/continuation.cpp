@@ -1,0 +1,163 @@
+#include "decode/continuation.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "support/fail.h"
+#include "support/numbers.h"
+#include "support/unicode.h"
+
+namespace headway {
+namespace {
+
+constexpr int64_t kMostOpenTokens = 4;
+
+// The tokens that begin with `start` and are longer.
+std::vector<TokenId> tokens_extending(const Tokenizer& tokenizer, std::string_view start) {
+  std::vector<TokenId> ids;
+  for (TokenId id = 0; id < tokenizer.size(); ++id) {
+    const std::string& piece = tokenizer.piece(id);
+    if (piece.size() > start.size() && piece.starts_with(start)) ids.push_back(id);
+  }
+  return ids;
+}
+
+}  // namespace
+
+void check_options(const GenerateOptions& options) {
+  const auto is_valid = [](const std::string& text) {
+    return valid_utf8_length(text) == text.size();
+  };
+  if (!is_valid(options.prompt)) refuse("the prompt is not valid UTF-8");
+  for (const std::string& stop : options.stops) {
+    if (stop.empty() || !is_valid(stop)) refuse("a stop string must be valid UTF-8, and not empty");
+  }
+  const Sampling& sampling = options.sampling;
+  if (!(sampling.temperature >= 0 && std::isfinite(sampling.temperature))) {
+    refuse("the temperature must be 0 or more, not {}", sampling.temperature);
+  }
+  if (!(sampling.top_p > 0 && sampling.top_p <= 1))
+    refuse("top-p must be above 0 and at most 1, not {}", sampling.top_p);
+}
+
+OpenPrompt open_prompt(const Tokenizer& tokenizer, std::string_view prompt) {
+  const std::vector<TokenId> ids = tokenizer.encode(prompt);
+  for (int64_t count = std::min(kMostOpenTokens, std::ssize(ids)); count > 0; --count) {
+    if (!tokens_extending(tokenizer, tokenizer.decode(std::span(ids).last(count))).empty()) {
+      return {{ids.begin(), ids.end() - count}, {ids.end() - count, ids.end()}};
+    }
+  }
+  return {ids, {}};
+}
+
+Continuation::Continuation(const Model& model, GenerateOptions options)
+    : tokenizer_(model.tokenizer),
+      options_(std::move(options)),
+      stream_(options_.stops),
+      any_(tokens_extending(tokenizer_, "")) {
+  check_options(options_);
+  if (model.ends_documents || tokenizer_.imported() != nullptr)
+    any_.push_back(tokenizer_.end_of_document());
+  read_prompt(model);
+  if (options_.tokens == 0 && unscored_.empty()) finish("length");
+}
+
+void Continuation::read_prompt(const Model& model) {
+  const bool as_given = !options_.prompt_ids.empty();
+  if (as_given) {
+    next_ = options_.prompt_ids;
+  } else if (options_.scores_prompt) {
+    next_ = tokenizer_.encode(options_.prompt);
+  } else {
+    OpenPrompt prompt = open_prompt(tokenizer_, options_.prompt);
+    next_ = std::move(prompt.settled);
+    open_ = std::move(prompt.open);
+  }
+  if (next_.empty() || (!as_given && tokenizer_.imported() == nullptr)) {
+    next_.insert(next_.begin(), model.start_token());
+  } else if (options_.scores_prompt) {
+    fresh_.scored.push_back({{tokenizer_.piece(next_[0]), NAN}});
+  }
+  if (!options_.scores_prompt) return;
+  unscored_.assign(next_.rbegin(), next_.rend() - 1);
+  next_.resize(1);
+}
+
+void Continuation::follow_prompt(std::span<const float> logits) {
+  check_logits(logits);
+  next_ = {unscored_.back()};
+  unscored_.pop_back();
+  score(next_[0], logits, {}, 0);
+  if (options_.tokens == 0 && unscored_.empty()) finish("length");
+}
+
+TokenId Continuation::choose(std::span<const float> logits, std::span<const TokenId> allowed) {
+  std::vector<float> changed;
+  if (!options_.biases.empty() || options_.presence_penalty != 0 ||
+      options_.frequency_penalty != 0) {
+    changed.assign(logits.begin(), logits.end());
+    for (const auto& [id, bias] : options_.biases) changed.at(id) += bias;
+    for (const auto& [id, count] : counts_) {
+      changed[id] -= static_cast<float>(options_.presence_penalty +
+                                        options_.frequency_penalty * static_cast<double>(count));
+    }
+    logits = changed;
+  }
+  return sample(logits, allowed, options_.sampling,
+                unit_interval(fold_in(fold_in(options_.seed, 3), draws_++)));
+}
+
+// A token that completes the prompt's last is judged among those `fitting` it, and without the
+// bytes that the prompt gave.
+void Continuation::score(TokenId token, std::span<const float> logits,
+                         std::span<const TokenId> fitting, size_t given_bytes) {
+  if (!options_.alternatives) return;
+  std::vector<float> rivals;
+  for (const TokenId id : fitting) rivals.push_back(logits[id]);
+  const double total = log_sum_exp(fitting.empty() ? logits : rivals);
+  const auto odds = [&](TokenId id) {
+    return TokenOdds{tokenizer_.piece(id).substr(given_bytes), logits[id] - total};
+  };
+  ScoredToken& scored = fresh_.scored.emplace_back(ScoredToken{odds(token)});
+  // The last that fits is the prompt's own token, which would add no text.
+  const std::span<const TokenId> others =
+      fitting.empty() ? any_ : fitting.first(fitting.size() - 1);
+  for (const TokenId id : likeliest(logits, others, *options_.alternatives))
+    scored.likeliest.push_back(odds(id));
+}
+
+void Continuation::advance(std::span<const float> logits) {
+  if (!unscored_.empty()) return follow_prompt(logits);
+  // While the prompt is open, the model either keeps its next token or replaces all the rest.
+  const std::string rest = tokenizer_.decode(open_);
+  std::vector<TokenId> fitting;
+  if (!open_.empty()) {
+    fitting = tokens_extending(tokenizer_, rest);
+    fitting.push_back(open_.front());
+  }
+  const TokenId token = choose(logits, open_.empty() ? any_ : fitting);
+  next_ = {token};
+  if (!open_.empty() && token == open_.front()) {
+    open_.erase(open_.begin());
+    return;
+  }
+  open_.clear();
+  if (token == tokenizer_.end_of_document()) return finish("end_of_document");
+  score(token, logits, fitting, rest.size());
+  ++counts_[token];
+  ++fresh_.tokens;
+  fresh_.text += stream_.add(tokenizer_.piece(token).substr(rest.size()));
+  if (stream_.stopped()) return finish("stop");
+  if (++generated_ == options_.tokens) finish("length");
+}
+
+void Continuation::finish(const char* reason) {
+  next_.clear();
+  fresh_.text += stream_.finish();
+  fresh_.finish_reason = reason;
+}
+
+Increment Continuation::take_increment() { return std::exchange(fresh_, {}); }
+
+}  // namespace headway

@@ -1,0 +1,98 @@
+// One prompt's continuation, apart from whatever runs the model.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "decode/sampling.h"
+#include "decode/text_stream.h"
+#include "model/model.h"
+
+namespace headway {
+
+struct GenerateOptions {
+  std::string prompt{};
+  int64_t tokens = 200;
+  Sampling sampling{};
+  uint64_t seed = 0;
+  std::vector<std::string> stops{};
+
+  std::vector<TokenId> prompt_ids{};  // in place of the text, and fed just as they are
+  // Taken from a generated token's logit: once, and for each time that it has been generated.
+  double presence_penalty = 0;
+  double frequency_penalty = 0;
+  std::map<TokenId, float> biases{};  // added to the logits
+  // Asks for each token's log-probability, with those of this many of the likeliest.
+  std::optional<int64_t> alternatives{};
+  bool scores_prompt = false;  // and for those of the prompt's tokens, which is then not opened
+};
+
+// Throws on options that cannot be used.
+void check_options(const GenerateOptions& options);
+
+// By the model itself, before any bias, penalty or temperature.
+struct TokenOdds {
+  std::string bytes;
+  double log_probability = 0;  // NaN for a token that has nothing before it
+};
+
+struct ScoredToken {
+  TokenOdds own;
+  std::vector<TokenOdds> likeliest{};
+};
+
+// What has appeared since it was last asked for.
+struct Increment {
+  std::string text{};  // valid UTF-8
+  std::vector<ScoredToken> scored{};
+  int64_t tokens = 0;           // generated
+  std::string finish_reason{};  // at the end: "length", "stop" or "end_of_document"
+};
+
+// A prompt, less the tokens at its end that the next token might rather replace.
+//
+// In "the quick bro" the last tokens are " b" and "ro", which training never showed before "wn".
+// So they are taken back, and what is generated has to begin with their text.
+struct OpenPrompt {
+  std::vector<TokenId> settled;
+  std::vector<TokenId> open;
+};
+
+OpenPrompt open_prompt(const Tokenizer& tokenizer, std::string_view prompt);
+
+class Continuation {
+ public:
+  // Keeps a reference to `model`. Throws on options that cannot be used.
+  Continuation(const Model& model, GenerateOptions options);
+
+  [[nodiscard]] bool done() const { return next_.empty(); }
+  // Until then, the model must be fed these, and `advance` given its logits.
+  [[nodiscard]] std::span<const TokenId> next() const { return next_; }
+  void advance(std::span<const float> logits);
+
+  Increment take_increment();
+
+ private:
+  void read_prompt(const Model& model);
+  void follow_prompt(std::span<const float> logits);
+  [[nodiscard]] TokenId choose(std::span<const float> logits, std::span<const TokenId> allowed);
+  void score(TokenId token, std::span<const float> logits, std::span<const TokenId> fitting,
+             size_t given_bytes);
+  void finish(const char* reason);
+
+  const Tokenizer& tokenizer_;
+  GenerateOptions options_;
+  TextStream stream_;
+  std::vector<TokenId> any_;  // that may be generated
+  std::vector<TokenId> next_;
+  std::vector<TokenId> open_;
+  std::vector<TokenId> unscored_;  // of the prompt, the last first
+  std::map<TokenId, int64_t> counts_;
+  int64_t generated_ = 0;
+  uint64_t draws_ = 0;
+  Increment fresh_;
+};
+
+}  // namespace headway
