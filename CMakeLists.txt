@@ -5,6 +5,8 @@ option(HEADWAY_BUILD_TESTS "Build the tests and the kernel benchmarks" OFF)
 option(HEADWAY_CUDA "Build the CUDA back end, if the toolkit is found" ON)
 option(HEADWAY_CUDNN "Use cuDNN's attention, if it and its front end are found" ON)
 option(HEADWAY_MPI "Use MPI, if it is found, to work on several machines" ON)
+option(HEADWAY_SERVER "Build `headway serve`, which needs cpp-httplib" ON)
+option(HEADWAY_PYTHON "Build the Python module; pip turns this on" OFF)
 option(HEADWAY_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -14,7 +16,9 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-add_compile_options(-Wall -Wextra -Wshadow)
+# The same objects make the program and the shared library.
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+add_compile_options(-Wall -Wextra -Wshadow -fno-semantic-interposition)
 if(HEADWAY_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
   # AddressSanitizer finds most of what these do, and they are slow to compile.
@@ -33,6 +37,7 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(OpenMP REQUIRED)
 find_package(SQLite3 REQUIRED)
+find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
 
 include(cmake/Layers.cmake)
@@ -90,12 +95,35 @@ headway_layer(selftest USES train)
 headway_layer(compare USES train LINKS ${json})
 headway_layer(search USES compare LINKS ${json} SQLite::SQLite3)
 headway_layer(report USES search LINKS ${json})
-headway_layer(cli USES report selftest importer downstream LINKS CLI11::CLI11 ${json})
-target_compile_definitions(headway_cli PRIVATE HEADWAY_VERSION="${PROJECT_VERSION}")
+headway_layer(serve USES downstream LINKS ${json} Threads::Threads)
+include(cmake/Server.cmake)
+headway_layer(command USES report selftest importer serve LINKS CLI11::CLI11)
+target_compile_definitions(headway_command PUBLIC HEADWAY_VERSION="${PROJECT_VERSION}")
+# It only reads flags, so optimising it further would only slow the build.
+target_compile_options(headway_command PRIVATE -Og)
+headway_layer(cli USES command LINKS ${json})
 
 add_executable(headway src/cli/main.cpp)
 target_link_libraries(headway PRIVATE headway_cli)
-include(cmake/Install.cmake)
+
+# The public library has every layer within it, and shows only what include/headway declares.
+file(GLOB api_sources CONFIGURE_DEPENDS src/api/*.cpp)
+add_library(headway_library SHARED ${api_sources})
+target_include_directories(headway_library PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+target_compile_features(headway_library PUBLIC cxx_std_20)
+target_link_libraries(headway_library PRIVATE headway_command ${CMAKE_DL_LIBS})
+target_link_options(headway_library PRIVATE
+  LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/api/exports.map LINKER:--as-needed)
+set_target_properties(headway_library PROPERTIES OUTPUT_NAME headway EXPORT_NAME headway)
+add_dependencies(headway_library headway)  # a search's workers
+
+if(HEADWAY_PYTHON)
+  include(cmake/Python.cmake)
+endif()
+if(NOT SKBUILD)
+  include(cmake/Install.cmake)
+endif()
 
 if(HEADWAY_BUILD_TESTS)
   enable_testing()

@@ -8,6 +8,7 @@ dependencies:
   - cmake>=3.25
   - ninja
   - cli11
+  - cpp-httplib
   - fmt
   - libhwy
   - libsentencepiece

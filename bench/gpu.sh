@@ -14,7 +14,7 @@ export HEADWAY_CUDA_PATH=${HEADWAY_CUDA_PATH:-}${cudnn:+:$cudnn/lib}
 # Without CMAKE_OPTIMIZE_DEPENDENCIES, make would build one layer at a time.
 cmake -S . -B build/gpu -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 \
   -DCMAKE_CXX_FLAGS_RELEASE='-O2 -ftree-vectorize -DNDEBUG' -DHEADWAY_MPI=OFF \
-  -DCMAKE_OPTIMIZE_DEPENDENCIES=ON \
+  -DHEADWAY_SERVER=OFF -DCMAKE_OPTIMIZE_DEPENDENCIES=ON \
   -DCMAKE_PREFIX_PATH="$kit/usr;$kit/cudnn-frontend;$cudnn" >&2
 cmake --build build/gpu --parallel "$(nproc)" --target headway >&2
 

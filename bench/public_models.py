@@ -19,14 +19,21 @@ LINES = 200
 Run = Callable[[], tuple[float, list[str]]]
 
 
-def convert(name: str, folder: Path, program: str) -> str:
-    """Makes `folder`/ours and `folder`/theirs, and gives the folder that they come from."""
-    import ctranslate2
+def import_model(name: str, out: Path, program: str) -> str:
+    """Gives the folder that it comes from."""
     from huggingface_hub import snapshot_download
 
     patterns = ["*.json", "*.txt", "*.model", "model.safetensors"]
     source = str(snapshot_download(name, allow_patterns=patterns, ignore_patterns=["*/*"]))
-    json_of(program, "import", source, "--out", folder / "ours", "--json")
+    json_of(program, "import", source, "--out", out, "--json")
+    return source
+
+
+def convert(name: str, folder: Path, program: str) -> str:
+    """Makes `folder`/ours and `folder`/theirs, and gives the folder that they come from."""
+    import ctranslate2
+
+    source = import_model(name, folder / "ours", program)
     ctranslate2.converters.TransformersConverter(source).convert(str(folder / "theirs"))
     return source
 

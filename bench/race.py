@@ -10,6 +10,7 @@ import grid
 import public_models
 import quality
 import ranks
+import serving
 import steps
 from entrants import SHAPES
 
@@ -20,6 +21,7 @@ PARTS |= {"presets": steps.race_presets, "inlined": steps.race_inlined}
 PARTS |= {"translator": steps.race_translator, "generate": steps.race_generating}
 PARTS |= {"ranks": ranks.race_ranks}
 PARTS |= {"gpt2": public_models.race_gpt2, "t5": public_models.race_t5}
+PARTS |= {"serving": serving.measure}
 ON_BOOKS: dict[str, Part] = {
     "default": steps.race_default,
     "first-token": steps.time_first_token,

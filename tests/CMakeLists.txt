@@ -35,3 +35,5 @@ target_link_libraries(parity_dump PRIVATE headway_downstream ${json})
 
 add_executable(product_benchmark EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/product_benchmark.cpp)
 target_link_libraries(product_benchmark PRIVATE headway_backend benchmark::benchmark_main)
+
+add_subdirectory(fuzz)

@@ -11,9 +11,8 @@
 
 namespace headway::cli {
 
-Architecture ShapeFlags::load() const {
-  Architecture loaded = load_architecture(architecture);
-  for (const std::string& setting : settings) apply_setting(loaded, setting);
+Architecture load_shape(const ShapeFlags& flags) {
+  Architecture loaded = with_settings(load_architecture(flags.architecture), flags.settings);
   for (const std::string& warning : loaded.warnings) print_note("warning", warning);
   return loaded;
 }
@@ -29,7 +28,7 @@ int run_arch_list(const Common& common) {
 }
 
 int run_arch_show(const ShapeFlags& flags, const Common& common) {
-  const Architecture architecture = flags.load();
+  const Architecture architecture = load_shape(flags);
   const Sizes sizes{flags.vocab, flags.context};
   const Graph graph = lower(architecture, sizes, Mode::inference);
   const int64_t parameters =
@@ -59,9 +58,9 @@ int run_arch_show(const ShapeFlags& flags, const Common& common) {
 
 int run_arch_check(const ShapeFlags& flags, const Common& common) {
   constexpr double kRoundingLimit = 1e-3;
-  const Architecture architecture = flags.load();
+  const Architecture architecture = load_shape(flags);
   const Sizes sizes{flags.vocab, flags.context};
-  const std::shared_ptr<Backend> backend = common.backend();
+  const std::shared_ptr<Backend> backend = open_device(common);
   const Recipe recipe = choose_recipe(architecture, sizes, {});
   const int64_t parameters = count_elements(
       plan_step(architecture, {sizes, 1, recipe.optimizer}, Workspace(backend)).parameters);

@@ -64,9 +64,9 @@ std::string profile_table(const Profile& profile) {
 int bench_generating(const BenchFlags& flags, const Common& common) {
   if (ranks()->size() > 1) refuse("--generate times one process; start it without mpirun or srun");
   const ShapeFlags& shape = flags.shape;
-  const std::shared_ptr<Backend> backend = common.backend();
-  const DecodingTime time =
-      time_decoding(shape.load(), {shape.vocab, shape.context}, flags.steps.value_or(3), backend);
+  const std::shared_ptr<Backend> backend = open_device(common);
+  const DecodingTime time = time_decoding(load_shape(shape), {shape.vocab, shape.context},
+                                          flags.steps.value_or(3), backend);
   const double reading = backend->measure_reading(time.weight_bytes);
   if (common.json) {
     print_json({{"token_seconds", time.token_seconds},
@@ -93,8 +93,8 @@ int run_bench(const BenchFlags& flags, const Common& common) {
   const Sizes sizes{
       shape.vocab, shape.context,
       flags.batch.value_or(default_batch(shape.context, cluster.size() * flags.micro_batches))};
-  const std::shared_ptr<Backend> backend = common.backend(ranks());
-  const Architecture architecture = with_optimizer(shape.load(), flags.optimizer);
+  const std::shared_ptr<Backend> backend = open_device(common, ranks());
+  const Architecture architecture = with_optimizer(load_shape(shape), flags.optimizer);
   check_agreement(cluster, {architecture_fact(architecture)});
   const StepSettings settings{sizes,
                               flags.micro_batches,

@@ -9,7 +9,7 @@ namespace headway::cli {
 
 int run_import(const ImportOptions& options, const Common& common) {
   ConsoleObserver observer;
-  const auto [model, parameters] = import_model(options, common.backend(), observer);
+  const auto [model, parameters] = import_model(options, open_device(common), observer);
   if (common.json) {
     print_json({{"kind", to_string(model.kind)},
                 {"architecture", model.architecture.name},

@@ -47,7 +47,7 @@ int run_eval(const EvalFlags& flags, const Common& common) {
   const ScannedText scanned = scan_text(open_text(flags.files, format, cache.folder()));
   if (const std::string note = record_mismatch(model, scanned); !note.empty())
     print_note("note", note);
-  Workspace workspace(common.backend());
+  Workspace workspace(open_device(common));
   const TokenFile text =
       encode_text(scanned, model.tokenizer, cache, workspace.backend().host_threads());
 
@@ -84,7 +84,7 @@ int run_generate(GenerateFlags flags, const Common& common) {
   const StoredModel stored =
       changed_by(open_model(flags.model, ModelKind::language), flags.settings);
   const Model& model = stored.model;
-  Workspace workspace(common.backend());
+  Workspace workspace(open_device(common));
   Decoder decoder(model.architecture, model.sizes(1), workspace);
   stored.load_weights(workspace, parameters_of(decoder.graph()));
   decoder.warm_up();

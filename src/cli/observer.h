@@ -23,7 +23,4 @@ class ConsoleObserver final : public TrainObserver {
   ModelKind kind_ = ModelKind::language;
 };
 
-// Such as "1.2345 bits per byte" or "BLEU 31.20".
-std::string describe_quality(const Score& score, ModelKind kind);
-
 }  // namespace headway::cli

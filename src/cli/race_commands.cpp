@@ -22,7 +22,7 @@ void print_race(const Race& race, const Analysis& analysis, const fs::path& page
 int run_compare(const CompareOptions& options, const Common& common) {
   const fs::path& out = options.train.out;
   ConsoleObserver observer;
-  const Race race = compare(options, common.backend(ranks()), observer, *ranks());
+  const Race race = compare(options, open_device(common, ranks()), observer, *ranks());
   if (ranks()->rank() > 0) return race.finished ? 0 : kExitInterrupted;
   const Analysis analysis = analyse(race);
   write_race_files(out, race, analysis);
@@ -32,13 +32,7 @@ int run_compare(const CompareOptions& options, const Common& common) {
                fmt::format("continue with: headway compare --resume --out {}", out.string()));
     return kExitInterrupted;
   }
-  for (size_t i = 0; i < race.entrants.size(); ++i) {
-    if (analysis.standings[i].speedup.verdict == "baseline" && analysis.standings[i].curve.empty())
-      fail(
-          "the baseline {} diverged in every run, so nothing can be measured against it; lower "
-          "--lr",
-          race.entrants[i].label);
-  }
+  check_baselines(race, analysis);
   return 0;
 }
 

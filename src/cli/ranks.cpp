@@ -15,8 +15,9 @@ namespace {
 constexpr double kFarewellSeconds = 3;
 
 // Each rank would do all of the work, and print all of it.
-constexpr std::array kSolitaryCommands = {"eval",   "generate", "translate", "parse",   "score",
-                                          "report", "selftest", "finetune",  "predict", "import"};
+constexpr std::array kSolitaryCommands = {"eval",    "generate", "translate", "parse",
+                                          "score",   "report",   "selftest",  "finetune",
+                                          "predict", "import",   "serve"};
 // These describe a machine, so they may differ.
 constexpr std::array kLocalFlags = {"--threads", "--cache-dir"};
 

@@ -26,30 +26,6 @@ class SearchView final : public search::SearchObserver {
   ProgressBar bar_;
 };
 
-// A GPU would compile kernels for every mutant, so it is used only when it is asked for.
-Common on_one_thread(Common common) {
-  common.threads = 1;
-  if (common.device == "auto") common.device = "cpu";
-  return common;
-}
-
-// They share four fifths of the memory with any other workers on this machine. A GPU has one.
-std::unique_ptr<search::Workers> local_workers(const fs::path& folder, const Common& common,
-                                               const Cluster& cluster) {
-  const bool on_gpu = common.device == "cuda";
-  if (on_gpu && cluster.ranks_on_this_machine() > 1)
-    refuse("a search uses one GPU on each machine; start one rank on each");
-  const int count = cluster.size() > 1 || on_gpu ? 1
-                    : common.threads > 0         ? common.threads
-                                                 : available_threads();
-  const int64_t memory = (on_gpu ? common.backend()->free_bytes() : available_memory()) / 5 * 4 /
-                         count / cluster.ranks_on_this_machine();
-  return search::make_local_workers(
-      {"/proc/self/exe", "search", "worker", "--folder", fs::absolute(folder).string(), "--memory",
-       std::to_string(memory), "--device", common.device},
-      count);
-}
-
 void print_search(const SearchReport& report, const fs::path& page, const Common& common) {
   print_result(common.json ? search_json(report) : search_text(report));
   print_note("report", page.string());
@@ -60,15 +36,16 @@ void print_search(const SearchReport& report, const fs::path& page, const Common
 int run_search(const search::SearchOptions& options, const Common& common) {
   const fs::path& out = options.train.out;
   Cluster cluster;
-  std::unique_ptr<search::Workers> workers = local_workers(out, common, cluster);
+  SearchView view;
+  std::unique_ptr<search::Workers> workers =
+      make_workers("/proc/self/exe", out, common.device, view, cluster);
   if (cluster.rank() > 0) {
     search::lend_worker(cluster, *workers);
     return 0;
   }
   if (cluster.size() > 1) workers = search::make_cluster_workers(cluster, std::move(workers));
-  SearchView view;
-  const SearchReport report =
-      report_of(out, search::run_search(options, *on_one_thread(common).backend(), *workers, view));
+  const std::shared_ptr<Backend> backend = make_backend(worker_device(common.device), view);
+  const SearchReport report = report_of(out, search::run_search(options, *backend, *workers, view));
   write_search_files(report);
   if (report.search.finished || common.json) print_search(report, out / kReportFile, common);
   if (report.search.finished) return 0;
@@ -78,7 +55,7 @@ int run_search(const search::SearchOptions& options, const Common& common) {
 
 int run_worker(const WorkerFlags& flags, const Common& common) {
   search::serve_trials(flags.folder, flags.most_bytes,
-                       [&] { return on_one_thread(common).backend(); });
+                       [&] { return open_device({.device = worker_device(common.device)}); });
   return 0;
 }
 

@@ -48,9 +48,9 @@ std::string findings_table(const std::vector<Finding>& findings) {
 }  // namespace
 
 int run_selftest(bool brief, const Common& common) {
-  if (common.device == "reference")
+  if (common.device.name == "reference")
     refuse("the reference is what the other devices are checked against");
-  const std::shared_ptr<Backend> backend = common.backend();
+  const std::shared_ptr<Backend> backend = open_device(common);
   std::vector<Finding> findings;
   {
     ProgressBar bar;

@@ -36,4 +36,6 @@ void defer_interrupts() {
 
 bool interrupt_requested() { return requested; }
 
+void stop_deferring_interrupts() { deferred = false; }
+
 }  // namespace headway::cli

@@ -9,5 +9,6 @@ void install_signal_handlers();
 // From here on, a signal only makes `interrupt_requested` true.
 void defer_interrupts();
 bool interrupt_requested();
+void stop_deferring_interrupts();
 
 }  // namespace headway::cli

@@ -37,9 +37,7 @@ Answers ask_fine_tuned(const StoredModel& stored, const TaskData& data, const Co
   const downstream::Sequences sequences = encode_task(model, data);
   note_overflow(sequences.cut, data, "are cut");
   note_overflow(sequences.windowed, data, "are read in windows");
-  Workspace workspace(common.backend());
-  stored.load_weights(workspace,
-                      parameters_of(lower(model.architecture, model.sizes(1), Mode::inference)));
+  Workspace workspace = stored.load_for_inference(open_device(common));
   ProgressBar bar;
   const auto show = [&](double done) {
     if (bar.due()) bar.show(done, "predicting");
@@ -76,7 +74,7 @@ Answers ask(const StoredModel& stored, const TaskData& data, const TaskFlags& fl
   if (model.kind != ModelKind::language)
     refuse_kind(stored, "a language model or a fine-tuned one");
   const downstream::Prompting prompting = prompting_of(flags, model, data);
-  Workspace workspace(common.backend());
+  Workspace workspace(open_device(common));
   Decoder decoder(without_memory(model.architecture), model.sizes(1), workspace,
                   kPromptTokensAtOnce);
   stored.load_weights(workspace, parameters_of(decoder.graph()));
@@ -157,7 +155,7 @@ void print_csv_row(std::vector<std::string> cells) {
 
 int run_finetune(const downstream::FinetuneOptions& options, const Common& common) {
   ConsoleObserver observer;
-  return report_training(finetune(options, common.backend(), observer), options.train, common);
+  return report_training(finetune(options, open_device(common), observer), options.train, common);
 }
 
 int run_predict(const PredictFlags& flags, const Common& common) {

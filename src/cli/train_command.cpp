@@ -4,6 +4,7 @@
 #include "cli/console.h"
 #include "cli/observer.h"
 #include "cli/ranks.h"
+#include "report/report.h"
 #include "support/fail.h"
 #include "support/words.h"
 #include "train/setup.h"
@@ -11,31 +12,6 @@
 
 namespace headway::cli {
 namespace {
-
-nlohmann::ordered_json summary_json(const TrainResult& result, const fs::path& out) {
-  const RunState& state = result.state;
-  // NaN, before any validation, is written as null.
-  nlohmann::ordered_json summary = {
-      {"steps", state.step},
-      {"tokens", result.tokens},
-      {"parameters", result.parameters},
-      {"train_seconds", state.times.train},
-      {"prepare_seconds", state.times.prepare},
-      {"valid_seconds", state.times.validate},
-      {"save_seconds", state.times.save},
-      {"total_seconds", state.times.total()},
-      {"valid_loss", state.best.loss()},
-      {"valid_bits_per_byte", state.best.bits_per_byte()},
-      {"best_step", std::max<int64_t>(state.best_step, 0)},
-      {"stop_reason", state.finished ? state.stop_reason : "interrupted"},
-      {"peak_memory_bytes", peak_memory()},
-      {"gauges", state.gauges},
-      {"out", out.string()}};
-  if (does_task(result.kind)) summary.erase("valid_bits_per_byte");
-  if (learns_from_pairs(result.kind) || does_task(result.kind))
-    summary[quality_key(result.kind)] = state.best.quality;
-  return summary;
-}
 
 std::string summary_text(const TrainResult& result, const fs::path& out) {
   const RunState& state = result.state;
@@ -56,7 +32,7 @@ std::string summary_text(const TrainResult& result, const fs::path& out) {
 
 int run_dry(const TrainOptions& options, const Common& common) {
   ConsoleObserver observer;
-  const TrainPlan plan = plan_training(options, common.backend(ranks()), observer, *ranks());
+  const TrainPlan plan = plan_training(options, open_device(common, ranks()), observer, *ranks());
   const Model& model = plan.model;
   const Settings settings = settings_of(model.architecture, model.sizes(1));
   if (!common.json) {
@@ -94,7 +70,7 @@ std::string example_use(ModelKind kind, const fs::path& model) {
 int run_train(const TrainOptions& options, const Common& common) {
   if (options.out.empty()) refuse("--out is required; see --help");
   ConsoleObserver observer;
-  return report_training(train(options, common.backend(ranks()), observer, *ranks()), options,
+  return report_training(train(options, open_device(common, ranks()), observer, *ranks()), options,
                          common);
 }
 
@@ -122,7 +98,7 @@ int report_training(const TrainResult& result, const TrainOptions& options, cons
   for (const auto& [name, value] : state.gauges)
     print_note("gauge", fmt::format("{} {:.3g}", name, value));
   if (common.json) {
-    print_json(summary_json(result, options.out));
+    print_result(run_json(result, options.out));
   } else if (state.finished) {
     print_result(summary_text(result, options.out));
   }

@@ -114,9 +114,7 @@ class LineWriter {
 int run_translate(const TranslateFlags& flags, ModelKind kind, const Common& common) {
   const StoredModel stored = open_model(flags.model, kind);
   const Model& model = stored.model;
-  Workspace workspace(common.backend());
-  stored.load_weights(workspace,
-                      parameters_of(lower(model.architecture, model.sizes(1), Mode::inference)));
+  const Workspace workspace = stored.load_for_inference(open_device(common));
   LineWriter writer(flags, model, workspace, common.json);
   if (flags.input == "-") {
     LineStream input(File::standard_input());

@@ -230,4 +230,14 @@ Analysis analyse(const Race& as_timed) {
   return analysis;
 }
 
+void check_baselines(const Race& race, const Analysis& analysis) {
+  for (size_t i = 0; i < race.entrants.size(); ++i) {
+    if (analysis.standings[i].speedup.verdict == "baseline" && analysis.standings[i].curve.empty())
+      fail(
+          "the baseline {} diverged in every run, so nothing can be measured against it; lower "
+          "--lr",
+          race.entrants[i].label);
+  }
+}
+
 }  // namespace headway

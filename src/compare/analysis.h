@@ -54,4 +54,7 @@ struct Analysis {
 
 Analysis analyse(const Race& as_timed);
 
+// Of a finished race. Throws if one has no result.
+void check_baselines(const Race& race, const Analysis& analysis);
+
 }  // namespace headway

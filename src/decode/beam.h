@@ -15,6 +15,8 @@ struct BeamOptions {
   int width = 4;       // 1 is greedy
   double alpha = 0.6;  // a score is log P / ((5 + length) / 6) ^ alpha
   int best = 1;        // how many results are wanted; at most `width`
+
+  bool operator==(const BeamOptions&) const = default;
 };
 
 // What one output may be.

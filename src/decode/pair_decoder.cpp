@@ -96,7 +96,7 @@ void PairDecoder::advance(Beam& beam, int64_t row, int64_t width, std::vector<in
 
 std::vector<std::vector<Hypothesis>> PairDecoder::search(
     std::span<const std::vector<TokenId>> sources, const std::vector<Guide>& guides,
-    const BeamOptions& options) {
+    const BeamOptions& options, const std::function<void()>& between_steps) {
   const int64_t width = options.width;
   std::vector<Beam> beams;
   beams.reserve(guides.size());
@@ -116,6 +116,7 @@ std::vector<std::vector<Hypothesis>> PairDecoder::search(
         tokens[row++] = beam == nullptr ? 0 : beam->last_token(slot);
     }
     if (std::ranges::count(seats, nullptr) == std::ssize(seats)) break;
+    if (between_steps) between_steps();
     feed(tokens);
     std::vector<int32_t> from;
     std::vector<int32_t> to;

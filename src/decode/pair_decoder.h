@@ -19,10 +19,11 @@ class PairDecoder {
   std::span<float> feed(std::span<const TokenId> tokens);
 
   // The results for each source. Each has `options.width` rows while it is searched, and then
-  // leaves them to the next, so the longest should come first.
+  // leaves them to the next, so the longest should come first. `between_steps` may throw to end it.
   std::vector<std::vector<Hypothesis>> search(std::span<const std::vector<TokenId>> sources,
                                               const std::vector<Guide>& guides,
-                                              const BeamOptions& options);
+                                              const BeamOptions& options,
+                                              const std::function<void()>& between_steps = {});
 
  private:
   // Moves on the beam whose rows start at `row`, and adds the copies that its caches need.

@@ -3,6 +3,7 @@
 
 #include "downstream/sheet.h"
 #include "support/fail.h"
+#include "support/json_size.h"
 #include "support/unicode.h"
 #include "support/words.h"
 #include "text/imported/characters.h"
@@ -160,14 +161,10 @@ void add_record(const Record& record, const std::string& place, Sheet& sheet) {
 
 // `text` starts at that line of the file.
 Record parse_value(std::string_view text, int64_t line, const Sheet& sheet) {
-  const auto limit_depth = [&](int depth, Record::parse_event_t /*event*/, Record& /*parsed*/) {
-    if (depth > kDeepestRecord)
-      refuse("{}, line {}: the record is nested more than {} deep", sheet.file, line,
-             kDeepestRecord);
-    return true;
-  };
+  if (measure_json(text).depth > kDeepestRecord)
+    refuse("{}, line {}: the record is nested more than {} deep", sheet.file, line, kDeepestRecord);
   try {
-    return Record::parse(text, limit_depth);
+    return Record::parse(text);
   } catch (const Record::parse_error& error) {
     const std::string_view read = text.substr(0, std::max<size_t>(error.byte, 1) - 1);
     refuse("{}, line {}: this is not valid JSON, from column {}", sheet.file,

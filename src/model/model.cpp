@@ -140,6 +140,13 @@ void StoredModel::load_weights(Workspace& workspace, const std::vector<Input>& p
   for (const Input& parameter : parameters) weights.load(workspace, parameter);
 }
 
+Workspace StoredModel::load_for_inference(std::shared_ptr<Backend> backend) const {
+  Workspace workspace(std::move(backend));
+  load_weights(workspace,
+               parameters_of(lower(model.architecture, model.sizes(1), Mode::inference)));
+  return workspace;
+}
+
 void save_description(const fs::path& folder, const Model& model, const std::string& training) {
   json config = {
       {"kind", to_string(model.kind)},

@@ -1,9 +1,11 @@
-// A race's results for other programs: JSON and CSV.
+// The results of a race or a run for other programs: JSON and CSV.
 #include <nlohmann/json.hpp>
 
 #include "report/report.h"
 #include "report/tables.h"
 #include "support/fail.h"
+#include "support/machine.h"
+#include "tasks/pair_evaluation.h"
 
 namespace headway {
 namespace {
@@ -113,6 +115,30 @@ std::string race_json(const Race& race, const Analysis& analysis) {
   }
   all["runs"] = runs_json(race);
   return all.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+std::string run_json(const TrainResult& result, const fs::path& out) {
+  const RunState& state = result.state;
+  // NaN, before any validation, is written as null.
+  Json summary = {{"steps", state.step},
+                  {"tokens", result.tokens},
+                  {"parameters", result.parameters},
+                  {"train_seconds", state.times.train},
+                  {"prepare_seconds", state.times.prepare},
+                  {"valid_seconds", state.times.validate},
+                  {"save_seconds", state.times.save},
+                  {"total_seconds", state.times.total()},
+                  {"valid_loss", state.best.loss()},
+                  {"valid_bits_per_byte", state.best.bits_per_byte()},
+                  {"best_step", std::max<int64_t>(state.best_step, 0)},
+                  {"stop_reason", state.finished ? state.stop_reason : "interrupted"},
+                  {"peak_memory_bytes", peak_memory()},
+                  {"gauges", state.gauges},
+                  {"out", out.string()}};
+  if (does_task(result.kind)) summary.erase("valid_bits_per_byte");
+  if (learns_from_pairs(result.kind) || does_task(result.kind))
+    summary[quality_key(result.kind)] = state.best.quality;
+  return summary.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
 void write_race_files(const fs::path& folder, const Race& race, const Analysis& analysis) {

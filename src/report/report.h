@@ -4,6 +4,7 @@
 #include <string>
 
 #include "compare/analysis.h"
+#include "train/train.h"
 
 namespace headway {
 
@@ -16,5 +17,12 @@ void write_race_files(const fs::path& folder, const Race& race, const Analysis& 
 
 // For the folder that `train` writes.
 std::string run_page(const fs::path& folder);
+std::string run_json(const TrainResult& result, const fs::path& out);
+
+// Lines about a run that is going on.
+std::string describe_progress(const Progress& progress);
+std::string describe_validation(const Score& score, ModelKind kind, bool is_best);
+// Such as "1.2345 bits per byte" or "BLEU 31.20".
+std::string describe_quality(const Score& score, ModelKind kind);
 
 }  // namespace headway

@@ -14,9 +14,10 @@ namespace headway {
 namespace {
 
 // The window that predicts the tokens from `start` on, leaving the first `unscored` of them out.
-void fill_window(const TokenFile& text, TokenId start_token, int64_t start, int64_t unscored,
+template <typename Tokens>
+void fill_window(const Tokens& text, TokenId start_token, int64_t start, int64_t unscored,
                  std::span<TokenId> tokens, std::span<TokenId> targets) {
-  for (int64_t i = 0; i < std::min(std::ssize(tokens), text.size() - start); ++i) {
+  for (int64_t i = 0; i < std::min(std::ssize(tokens), std::ssize(text) - start); ++i) {
     tokens[i] = start + i == 0 ? start_token : text[start + i - 1];
     targets[i] = i < unscored ? -1 : text[start + i];
   }
@@ -92,8 +93,8 @@ Score Scorer::score_examples(const TokenFile& file, const ScoreOptions& options)
   return pool_scores(*options.ranks, score);
 }
 
-Score Scorer::score(const TokenFile& text, const ScoreOptions& options) {
-  if (model_.kind != ModelKind::language) return score_examples(text, options);
+template <typename Tokens>
+Score Scorer::score_windows(const Tokens& text, const ScoreOptions& options) {
   const int64_t context = model_.context;
   const int64_t stride = options.stride == 0 ? context : options.stride;
   if (stride > context)
@@ -102,8 +103,8 @@ Score Scorer::score(const TokenFile& text, const ScoreOptions& options) {
     refuse(
         "this model has a memory, which does the work of --stride; leave that out, or lower "
         "--context");
-  const int64_t windows = 1 + ceil_div(std::max<int64_t>(text.size() - context, 0), stride);
-  const int64_t chosen = text.size() <= options.most_tokens
+  const int64_t windows = 1 + ceil_div(std::max<int64_t>(std::ssize(text) - context, 0), stride);
+  const int64_t chosen = std::ssize(text) <= options.most_tokens
                              ? windows
                              : std::clamp<int64_t>(options.most_tokens / stride, 1, windows);
   // A sample is runs of windows, so that a memory is of use in it.
@@ -131,6 +132,15 @@ Score Scorer::score(const TokenFile& text, const ScoreOptions& options) {
     score.bytes += bytes_of(model_.tokenizer, batch.targets);
   }
   return pool_scores(*options.ranks, score);
+}
+
+Score Scorer::score(const TokenFile& text, const ScoreOptions& options) {
+  return model_.kind == ModelKind::language ? score_windows(text, options)
+                                            : score_examples(text, options);
+}
+
+Score Scorer::score(std::span<const TokenId> text, const ScoreOptions& options) {
+  return score_windows(text, options);
 }
 
 }  // namespace headway

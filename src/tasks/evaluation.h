@@ -64,8 +64,12 @@ class Scorer {
 
   // A language model scores every token once; the first follows its start token.
   Score score(const TokenFile& text, const ScoreOptions& options = {});
+  // Of a language model only.
+  Score score(std::span<const TokenId> text, const ScoreOptions& options = {});
 
  private:
+  template <typename Tokens>
+  Score score_windows(const Tokens& text, const ScoreOptions& options);
   Score score_examples(const TokenFile& file, const ScoreOptions& options);
 
   const Model& model_;

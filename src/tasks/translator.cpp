@@ -141,7 +141,8 @@ void Translator::add_parsing(size_t line, std::string_view text, std::vector<Job
 }
 
 // A job's padding follows from its own lengths, so that its sums are the same in any company.
-std::vector<std::vector<Hypothesis>> Translator::run(const std::vector<Job>& jobs) {
+std::vector<std::vector<Hypothesis>> Translator::run(const std::vector<Job>& jobs,
+                                                     const std::function<void()>& between_steps) {
   std::map<PairShape, std::vector<size_t>> by_shape;
   for (size_t i = 0; i < jobs.size(); ++i) {
     by_shape[{0, power_of_two_from(std::max(std::ssize(jobs[i].source), kUsualLength / 2)),
@@ -167,7 +168,8 @@ std::vector<std::vector<Hypothesis>> Translator::run(const std::vector<Job>& job
       sources.push_back(jobs[i].source);
       guides.push_back(jobs[i].guide);
     }
-    std::vector<std::vector<Hypothesis>> found = decoder_->search(sources, guides, beam_);
+    std::vector<std::vector<Hypothesis>> found =
+        decoder_->search(sources, guides, beam_, between_steps);
     for (size_t i = 0; i < alike.size(); ++i) results[alike[i]] = std::move(found[i]);
   }
   return results;
@@ -175,7 +177,8 @@ std::vector<std::vector<Hypothesis>> Translator::run(const std::vector<Job>& job
 
 std::vector<Translation> Translator::translate(std::span<const std::string> lines,
                                                std::span<const std::string> prefixes,
-                                               std::string_view instruction) {
+                                               std::string_view instruction,
+                                               const std::function<void()>& between_steps) {
   std::vector<Translation> translations(lines.size());
   std::vector<Job> jobs;
   for (size_t i = 0; i < lines.size(); ++i) {
@@ -188,7 +191,7 @@ std::vector<Translation> Translator::translate(std::span<const std::string> line
                       instruction, jobs);
     }
   }
-  const std::vector<std::vector<Hypothesis>> results = run(jobs);
+  const std::vector<std::vector<Hypothesis>> results = run(jobs, between_steps);
   for (size_t i = 0; i < jobs.size(); ++i) {
     if (results[i].empty() || (model_.kind == ModelKind::parser && !results[i][0].ended))
       fail("the model's output is not finite");
@@ -206,6 +209,31 @@ std::vector<Translation> Translator::translate(std::span<const std::string> line
     }
   }
   return translations;
+}
+
+std::vector<Translation> Translator::translate_texts(std::span<const std::string> texts,
+                                                     std::string_view instruction,
+                                                     const std::function<void()>& between_steps) {
+  std::vector<std::string> lines;
+  std::vector<size_t> owners;
+  for (const std::string& text : texts) {
+    for (size_t start = 0; start <= text.size(); start += lines.back().size() + 1) {
+      lines.push_back(text.substr(start, text.find('\n', start) - start));
+      owners.push_back(&text - texts.data());
+    }
+  }
+  const std::vector<Translation> by_line = translate(lines, {}, instruction, between_steps);
+  std::vector<Translation> by_text(texts.size(), {.best = {{}}, .parts = 0});
+  for (size_t i = 0; i < lines.size(); ++i) {
+    Translation& whole = by_text[owners[i]];
+    const Rendering& line = by_line[i].best[0];
+    whole.best[0].text += (whole.parts > 0 ? "\n" : "") + line.text;
+    whole.best[0].score += line.score;
+    whole.best[0].log_probability += line.log_probability;
+    whole.parts += by_line[i].parts;
+    whole.cut = whole.cut || by_line[i].cut;
+  }
+  return by_text;
 }
 
 }  // namespace headway

@@ -30,9 +30,19 @@ class Translator {
 
   // A line's result depends on nothing but that line, and its entry in `prefixes` if there is one.
   // A blank line is given back as it is. The `instruction` goes before every source.
+  // `between_steps` may throw to end the work.
   std::vector<Translation> translate(std::span<const std::string> lines,
                                      std::span<const std::string> prefixes = {},
-                                     std::string_view instruction = {});
+                                     std::string_view instruction = {},
+                                     const std::function<void()>& between_steps = {});
+
+  // Likewise for texts, each of which keeps its lines. A text has one rendering, and at least as
+  // many parts as lines.
+  std::vector<Translation> translate_texts(std::span<const std::string> texts,
+                                           std::string_view instruction,
+                                           const std::function<void()>& between_steps);
+
+  [[nodiscard]] const BeamOptions& beam() const { return beam_; }
 
  private:
   struct Job {
@@ -45,7 +55,8 @@ class Translator {
   void add_translating(size_t line, std::string_view text, std::string_view prefix,
                        std::string_view instruction, std::vector<Job>& jobs) const;
   void add_parsing(size_t line, std::string_view text, std::vector<Job>& jobs) const;
-  std::vector<std::vector<Hypothesis>> run(const std::vector<Job>& jobs);
+  std::vector<std::vector<Hypothesis>> run(const std::vector<Job>& jobs,
+                                           const std::function<void()>& between_steps);
 
   const Model& model_;
   const Workspace& weights_;

@@ -1,8 +1,8 @@
 // The flags of the commands that read labelled files, and of `import`.
-#include "cli/flag_kinds.h"
+#include "command/flag_kinds.h"
 #include "downstream/benchmarks.h"
 
-namespace headway::cli {
+namespace headway {
 namespace {
 
 void add_column_flags(CLI::App& app, downstream::ColumnOptions& o, bool labelled) {
@@ -90,4 +90,4 @@ void add_import_flags(CLI::App& app, ImportOptions& options) {
   app.add_flag("--overwrite", options.overwrite, "Replace the model in --out");
 }
 
-}  // namespace headway::cli
+}  // namespace headway

@@ -1,9 +1,10 @@
-// The commands and their flags; those for labelled files are in task_flags.cpp.
-#include "cli/console.h"
-#include "cli/flag_kinds.h"
+// The commands and their flags, but for those in task_flags.cpp and serve_flags.cpp.
+#include <sstream>
+
+#include "command/flag_kinds.h"
 #include "train/defaults.h"
 
-namespace headway::cli {
+namespace headway {
 namespace {
 
 void add_pair_flags(CLI::App& app, TrainOptions& o) {
@@ -235,7 +236,7 @@ void add_bench_flags(CLI::App& app, BenchFlags& flags, Common& common) {
   add_optimizer(app, flags.optimizer);
   add_integer(app, "--steps", flags.steps, 1, kLargestSize, "Steps to time [20]");
   add_precision(app, flags.precision);
-  app.add_flag("--inline", common.inline_composites,
+  app.add_flag("--inline", common.device.inline_composites,
                "Run attention and the head as plain primitives, as a mutant might");
   CLI::Option* const profile = app.add_flag(
       "--profile", flags.profile, "Show each kernel's share and its distance from the peak");
@@ -294,97 +295,72 @@ void add_validation_flags(CLI::App& app, TrainOptions& o, int usual_patience) {
                });
 }
 
-int run_command_line(int count, const char* const* arguments) {
+Command parse_command(std::span<const std::string> words) {
   CLI::App app("Headway trains small Transformers on your own text, and runs them.", "headway");
   app.set_version_flag("--version", describe_build);
   app.require_subcommand(1);
   app.get_formatter()->column_width(28);
-  Common common;
-  TrainOptions train;
-  CompareOptions race;
-  search::SearchOptions search;
-  WorkerFlags worker;
-  ReportFlags report;
-  EvalFlags eval;
-  GenerateFlags generate;
-  TranslateFlags translate;
-  downstream::FinetuneOptions finetune;
-  PredictFlags predict;
-  ImportOptions import;
-  ScoreFlags score;
-  BenchFlags bench;
-  ShapeFlags shape;
-  int status = 0;
+  Command parsed;
   const auto command = [&](CLI::App& parent, const char* name, const char* help,
-                           const char* example, const std::function<int()>& run) -> CLI::App& {
-    CLI::App& added = add_command(parent, name, help, example, common);
-    return *added.final_callback([&, run] {
+                           const char* example) -> CLI::App& {
+    CLI::App& added = add_command(parent, name, help, example, parsed.common);
+    return *added.final_callback([&parsed, &added] {
       if (const CLI::Option* const cache = added.get_option_no_throw("--cache-dir"))
-        common.cache_folder = cache->as<std::string>();
-      status = run();
+        parsed.common.device.cache_folder = cache->as<std::string>();
+      parsed.name = added.get_name();
     });
   };
 
-  bool dry_run = false;
   CLI::App& trainer = command(app, "train", "Train a language model, a translator or a parser",
-                              "headway train book.txt --out model --time 5m", [&] {
-                                return dry_run ? run_dry(train, common) : run_train(train, common);
-                              });
+                              "headway train book.txt --out model --time 5m");
   CLI::Option* const dry =
-      trainer.add_flag("--dry-run", dry_run, "Show the plan, and train nothing");
-  add_train_flags(trainer, train);
+      trainer.add_flag("--dry-run", parsed.dry_run, "Show the plan, and train nothing");
+  add_train_flags(trainer, parsed.train);
   add_integer(
-      trainer, "--average", train.average, 1, kMostAveraged,
+      trainer, "--average", parsed.train.average, 1, kMostAveraged,
       "The model is the mean of the weights at the last N validations [the architecture's]");
-  add_tensorboard(trainer, train);
+  add_tensorboard(trainer, parsed.train);
   dry->excludes("--resume");
-  add_eval_flags(command(app, "eval", "Score a model on text, or on a task",
-                         "headway eval model test.txt", [&] { return run_eval(eval, common); }),
-                 eval);
+  add_eval_flags(
+      command(app, "eval", "Score a model on text, or on a task", "headway eval model test.txt"),
+      parsed.eval);
   add_generate_flags(command(app, "generate", "Continue a prompt",
-                             "headway generate model --prompt \"Once upon a\" --tokens 100",
-                             [&] { return run_generate(generate, common); }),
-                     generate);
-  add_translate_flags(
-      command(app, "translate", "Translate sentences",
-              "headway translate model < test.en > output.de",
-              [&] { return run_translate(translate, ModelKind::translator, common); }),
-      translate);
+                             "headway generate model --prompt \"Once upon a\" --tokens 100"),
+                     parsed.generate);
+  add_translate_flags(command(app, "translate", "Translate sentences",
+                              "headway translate model < test.en > output.de"),
+                      parsed.translate);
   add_translate_flags(command(app, "parse", "Parse sentences into trees",
-                              "headway parse model < words.txt > output.ptb",
-                              [&] { return run_translate(translate, ModelKind::parser, common); }),
-                      translate);
+                              "headway parse model < words.txt > output.ptb"),
+                      parsed.translate);
   add_finetune_flags(command(app, "finetune", "Teach a model the task in a labelled file",
-                             "headway finetune bert --train reviews.csv --out judge",
-                             [&] { return run_finetune(finetune, common); }),
-                     finetune);
+                             "headway finetune bert --train reviews.csv --out judge"),
+                     parsed.finetune);
   add_predict_flags(command(app, "predict", "Label a file with a fine-tuned model",
-                            "headway predict judge new.csv > labelled.csv",
-                            [&] { return run_predict(predict, common); }),
-                    predict);
+                            "headway predict judge new.csv > labelled.csv"),
+                    parsed.predict);
   add_import_flags(command(app, "import", "Make a model of a Hugging Face folder",
-                           "headway import downloads/gpt2 --out gpt2",
-                           [&] { return run_import(import, common); }),
-                   import);
+                           "headway import downloads/gpt2 --out gpt2"),
+                   parsed.import);
+  add_serve_flags(command(app, "serve", "Answer requests to a model over HTTP",
+                          "headway serve model --port 8080"),
+                  parsed.serve);
   add_compare_flags(
       command(app, "compare", "Race architectures to the same quality",
-              "headway compare book.txt --arch vanilla --arch primer-ez --time 30s --out race",
-              [&] { return run_compare(race, common); }),
-      race);
+              "headway compare book.txt --arch vanilla --arch primer-ez --time 30s --out race"),
+      parsed.race);
   CLI::App& searches =
       *app.add_subcommand("search", "Search for a better architecture")->require_subcommand(1);
-  const auto run_a_search = [&] { return run_search(search, common); };
   add_search_flags(command(searches, "evolve", "Evolve the seed's functions, as Primer did",
-                           "headway search evolve book.txt --time 1h --out found", run_a_search),
-                   search, false);
+                           "headway search evolve book.txt --time 1h --out found"),
+                   parsed.search, false);
   add_search_flags(command(searches, "par", "Learn a layer pattern with PAR's supernet",
-                           "headway search par book.txt --time 20m --out found", run_a_search),
-                   search, true);
-  CLI::App& serving =
-      command(searches, "worker", "", "", [&] { return run_worker(worker, common); });
-  serving.group("");
-  add_text(serving, "--folder", worker.folder, "DIR", "")->required();
-  add_integer(serving, "--memory", worker.most_bytes, 0, std::numeric_limits<int64_t>::max(), "")
+                           "headway search par book.txt --time 20m --out found"),
+                   parsed.search, true);
+  CLI::App& worker = *command(searches, "worker", "", "").group("");
+  add_text(worker, "--folder", parsed.worker.folder, "DIR", "")->required();
+  add_integer(worker, "--memory", parsed.worker.most_bytes, 0, std::numeric_limits<int64_t>::max(),
+              "")
       ->required();
   CLI::App& scores = *app.add_subcommand("score", "Score translations or trees against references")
                           ->require_subcommand(1);
@@ -395,49 +371,47 @@ int run_command_line(int count, const char* const* arguments) {
          "headway score chrf --reference test.de < output.de"},
         {"brackets", "Labelled bracket F1, as EVALB gives it",
          "headway score brackets --reference test.ptb < output.ptb"}}) {
-    add_score_flags(command(scores, name, help, example, [&] { return run_score(score, common); }),
-                    score);
+    add_score_flags(command(scores, name, help, example), parsed.score);
   }
-  add_report_flags(command(app, "report", "Draw a race, a search or a training run",
-                           "headway report race", [&] { return run_report(report, common); }),
-                   report);
+  add_report_flags(
+      command(app, "report", "Draw a race, a search or a training run", "headway report race"),
+      parsed.report);
   add_bench_flags(command(app, "bench", "Time a training step",
-                          "headway bench --arch gpt2 --set width=256 --context 256 --batch 8",
-                          [&] { return run_bench(bench, common); }),
-                  bench, common);
-  bool brief = false;
+                          "headway bench --arch gpt2 --set width=256 --context 256 --batch 8"),
+                  parsed.bench, parsed.common);
   command(app, "selftest", "Check a device's kernels against the reference",
-          "headway selftest --device cuda", [&] { return run_selftest(brief, common); })
-      .add_flag("--brief", brief, "Only the checks that a GPU must pass before its first use");
+          "headway selftest --device cuda")
+      .add_flag("--brief", parsed.brief,
+                "Only the checks that a GPU must pass before its first use");
   CLI::App& arch =
       *app.add_subcommand("arch", "List, show and check architectures")->require_subcommand(1);
-  command(arch, "list", "List the presets", "headway arch list",
-          [&] { return run_arch_list(common); });
+  command(arch, "list", "List the presets", "headway arch list");
   add_shape_flags(command(arch, "show", "Print an architecture with its size and cost",
-                          "headway arch show primer-ez --set width=256",
-                          [&] { return run_arch_show(shape, common); }),
-                  "ARCH", shape);
+                          "headway arch show primer-ez --set width=256"),
+                  "ARCH", parsed.shape);
   add_shape_flags(
       command(arch, "check", "Check that an architecture compiles, is causal and decodes",
-              "headway arch check mine.arch", [&] { return run_arch_check(shape, common); }),
-      "ARCH", shape);
-  add_completion_command(app);
+              "headway arch check mine.arch"),
+      "ARCH", parsed.shape);
+  add_completion_command(app, parsed.text);
   app.footer("Example:\n  headway train book.txt --out model --time 5m");
 
-  if (count > 1) check_command(app, arguments[1]);
+  if (!words.empty()) check_command(app, words[0]);
   for (CLI::App* const family : {&arch, &searches, &scores}) {
     family->footer(family->get_subcommands(nullptr).front()->get_footer());
-    if (count > 2 && arguments[1] == family->get_name()) check_command(*family, arguments[2]);
+    if (words.size() > 1 && words[0] == family->get_name()) check_command(*family, words[1]);
   }
   try {
-    app.parse(count, arguments);
+    app.parse(std::vector(words.rbegin(), words.rend()));
   } catch (const CLI::Success& request) {
-    return app.exit(request);
+    std::ostringstream text;
+    app.exit(request, text, text);
+    parsed.text = text.str();
   } catch (const CLI::ParseError& error) {
-    if (count == 1) refuse("choose a command\n\n{}", app.help());
+    if (words.empty()) refuse("choose a command\n\n{}", app.help());
     refuse("{}; see --help", error.what());
   }
-  return status;
+  return parsed;
 }
 
-}  // namespace headway::cli
+}  // namespace headway

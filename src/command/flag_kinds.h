@@ -4,11 +4,11 @@
 #include <CLI/CLI.hpp>
 #include <charconv>
 
-#include "cli/commands.h"
+#include "command/command.h"
 #include "support/fail.h"
 #include "support/words.h"
 
-namespace headway::cli {
+namespace headway {
 
 constexpr int64_t kLargestSize = 1 << 24;
 constexpr int64_t kLargestCount = 1'000'000'000'000;
@@ -102,10 +102,11 @@ inline CLI::App& add_command(CLI::App& parent, const std::string& name, const st
   CLI::App& app = *parent.add_subcommand(name, help);
   app.footer("Example:\n  " + example);
   app.add_flag("--json", common.json, "Print the result as one JSON object")->group("General");
-  add_text(app, "--device", common.device, "NAME",
+  add_text(app, "--device", common.device.name, "NAME",
            "auto, cpu, cuda, or the slow float64 reference [auto]")
       ->group("General");
-  add_integer(app, "--threads", common.threads, 1, 1024, "Threads [all that the process may use]")
+  add_integer(app, "--threads", common.device.threads, 1, 1024,
+              "Threads [all that the process may use]")
       ->group("General");
   return app;
 }
@@ -119,6 +120,8 @@ void add_predict_flags(CLI::App& app, PredictFlags& flags);
 void add_task_flags(CLI::App& app, TaskFlags& flags);
 void add_import_flags(CLI::App& app, ImportOptions& options);
 
-void add_completion_command(CLI::App& app);
+void add_serve_flags(CLI::App& app, serve::Options& options);
 
-}  // namespace headway::cli
+void add_completion_command(CLI::App& app, std::string& script);
+
+}  // namespace headway

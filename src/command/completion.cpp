@@ -1,8 +1,7 @@
 // Scripts that complete commands and flags, made from the parser itself so that they cannot differ.
-#include "cli/console.h"
-#include "cli/flag_kinds.h"
+#include "command/flag_kinds.h"
 
-namespace headway::cli {
+namespace headway {
 namespace {
 
 struct Offer {
@@ -77,20 +76,20 @@ end
 
 }  // namespace
 
-void add_completion_command(CLI::App& app) {
+void add_completion_command(CLI::App& app, std::string& script) {
   CLI::App& command = *app.add_subcommand("completion", "Print a script that completes commands");
   command.footer("Example:\n  source <(headway completion bash)");
   const CLI::Option* const shell = command.add_option("SHELL", "bash, zsh or fish")
                                        ->type_name("")
                                        ->check(CLI::IsMember({"bash", "zsh", "fish"}))
                                        ->required();
-  command.final_callback([&app, shell] {
+  command.final_callback([&app, &script, shell] {
     std::vector<Offers> all;
     gather_offers(app, "headway", all);
     const auto name = shell->as<std::string>();
-    if (name == "zsh") print_result("autoload -U +X bashcompinit && bashcompinit\n");
-    print_result(name == "fish" ? fish_script(all) : bash_script(all));
+    if (name == "zsh") script = "autoload -U +X bashcompinit && bashcompinit\n";
+    script += name == "fish" ? fish_script(all) : bash_script(all);
   });
 }
 
-}  // namespace headway::cli
+}  // namespace headway

@@ -1,0 +1,104 @@
+"""What calls report, return and raise."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+
+class Error(Exception):
+    """A failure that is not the caller's mistake: a full disk, a diverged run."""
+
+
+class InputError(Error, ValueError):
+    """A mistake in a setting, a file, an architecture or a model folder."""
+
+
+@dataclass(frozen=True)
+class Event:
+    """Something that has happened during a call. `print` shows it as a line of text."""
+
+    kind: str
+    """One of "note", "validation" and, up to ten times a second, "progress"."""
+    text: str
+    done: float | None
+    """The share of the work."""
+    step: int | None
+    loss: float | None
+
+    def __str__(self) -> str:
+        return self.text
+
+
+Progress = Callable[[Event], object]
+
+
+def listener_of(progress: Progress | None) -> Callable[..., object] | None:
+    return None if progress is None else lambda *fields: progress(Event(*fields))
+
+
+@dataclass(frozen=True)
+class TrainResult:
+    out: Path
+    steps: int
+    tokens: int
+    parameters: int
+    train_seconds: float
+    total_seconds: float
+    valid_loss: float
+    valid_bits_per_byte: float
+    details: dict[str, Any] = field(repr=False)
+    """All that the command prints with --json."""
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """One architecture in a race. A figure that is not known is None."""
+
+    arch: str
+    bits_per_byte: float | None
+    speedup: float | None
+    speedup_low: float | None
+    speedup_high: float | None
+    verdict: str | None
+
+
+@dataclass(frozen=True)
+class CompareResult:
+    results: list[Entrant]
+    report: Path
+    details: dict[str, Any] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class SearchResult:
+    best: Path
+    """An architecture file, which `train` takes as `arch`."""
+    candidates: int
+    failed: int
+    speedup: float | None
+    verdict: str
+    report: Path
+    details: dict[str, Any] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Generation:
+    text: str
+    """What follows the prompt."""
+    tokens: int
+    finish_reason: str
+    seed: int
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True)
+class Score:
+    tokens: int
+    bytes: int
+    loss: float
+    """Nats per token."""
+    perplexity: float
+    bits_per_byte: float

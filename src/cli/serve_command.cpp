@@ -1,0 +1,50 @@
+#include <nlohmann/json.hpp>
+
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/signals.h"
+#include "serve/server.h"
+#include "support/fail.h"
+
+namespace headway::cli {
+namespace {
+
+class ServerView final : public serve::ServerObserver {
+ public:
+  ServerView(const serve::Options& options, bool json) : options_(options), json_(json) {}
+
+  void listening(const std::string& url, int port) override {
+    defer_interrupts();
+    if (json_) return print_json({{"url", url}, {"port", port}});
+    print_result(fmt::format("Serving {} at {}\n", options_.model, url));
+  }
+
+  void answered(const std::string& summary) override {
+    if (!options_.quiet) print_note("request", summary);
+  }
+
+  bool should_stop() override {
+    if (!interrupt_requested()) return false;
+    stop_deferring_interrupts();
+    print_note("stopping", "finishing the requests in hand; a second signal ends them");
+    return true;
+  }
+
+ private:
+  const serve::Options& options_;
+  bool json_;
+};
+
+}  // namespace
+
+int run_serve(const serve::Options& options, const Common& common) {
+  ServerView view(options, common.json);
+#ifdef HEADWAY_SERVER
+  serve::run_server(options, open_device(common), view);
+  return 0;
+#else
+  refuse("this Headway was built without its server; build it with -DHEADWAY_SERVER=ON");
+#endif
+}
+
+}  // namespace headway::cli

@@ -1,0 +1,131 @@
+#include "serve/completion_request.h"
+
+#include <charconv>
+#include <random>
+
+#include "support/unicode.h"
+
+namespace headway::serve {
+namespace {
+
+constexpr int64_t kMostChoices = 64;
+constexpr size_t kMostStops = 16;
+constexpr size_t kLongestStop = 256;
+constexpr int64_t kMostAlternatives = 20;
+constexpr int64_t kMostLogProbabilities = 250'000;  // in one reply
+constexpr int64_t kUsualTokens = 16;                // OpenAI's
+
+std::map<TokenId, float> read_biases(const Json* biases, int64_t vocab) {
+  std::map<TokenId, float> read;
+  if (biases == nullptr) return read;
+  for (const auto& [key, bias] : biases->items()) {
+    TokenId id = -1;
+    const char* const end = std::from_chars(key.data(), key.data() + key.size(), id).ptr;
+    if (!biases->is_object() || end != key.data() + key.size() || id < 0 || id >= vocab ||
+        !bias.is_number() || bias < -100 || bias > 100) {
+      refuse_field("logit_bias",
+                   fmt::format("must map token ids below {} to numbers from -100 to 100", vocab));
+    }
+    read[id] = bias.get<float>();
+  }
+  return read;
+}
+
+// All but the prompt.
+GenerateOptions read_generate_options(const Fields& fields, const Served& served) {
+  using Whole = std::numeric_limits<int64_t>;
+  const int64_t most_tokens = served.options.generated_tokens;
+  const std::optional<int64_t> seed = fields.integer("seed", Whole::min(), Whole::max());
+  GenerateOptions options{
+      .tokens = fields.integer("max_tokens", 0, most_tokens)
+                    .value_or(std::min(kUsualTokens, most_tokens)),
+      .sampling = {fields.real("temperature", 0, 100).value_or(1),
+                   fields.integer("top_k", -1, Whole::max()).value_or(0),
+                   // Clients use 0 for "only the likeliest".
+                   std::max(fields.real("top_p", 0, 1).value_or(1), 1e-9)},
+      .seed = seed ? static_cast<uint64_t>(*seed) : std::random_device()(),
+      .stops = fields.texts("stop", kMostStops),
+      .presence_penalty = fields.real("presence_penalty", -2, 2).value_or(0),
+      .frequency_penalty = fields.real("frequency_penalty", -2, 2).value_or(0),
+      .biases = read_biases(fields.find("logit_bias"), served.model.tokenizer.size()),
+      .alternatives = fields.integer("logprobs", 0, kMostAlternatives)};
+  options.scores_prompt = fields.flag("echo") && options.alternatives;
+  for (const std::string& stop : options.stops) {
+    if (stop.empty() || stop.size() > kLongestStop)
+      refuse_field("stop", fmt::format("must have strings of 1 to {} bytes", kLongestStop));
+  }
+  return options;
+}
+
+std::vector<const Json*> prompts_in(const Fields& fields) {
+  static const Json kEmptyPrompt = "";
+  const Json* const prompt = fields.find("prompt");
+  if (prompt == nullptr) return {&kEmptyPrompt};
+  const bool is_one = prompt->is_array() && (prompt->empty() || prompt->front().is_number());
+  return is_one ? std::vector{prompt} : fields.each("prompt", kMostChoices);
+}
+
+// Gives its length in tokens.
+int64_t read_one_prompt(const Json& prompt, const Served& served, GenerateOptions& options) {
+  const Model& model = served.model;
+  options.prompt_ids.clear();
+  if (prompt.is_string()) {
+    options.prompt = prompt.get<std::string>();
+    return served.count_tokens("prompt", options.prompt, model.context);
+  }
+  const auto is_token = [&](const Json& id) {
+    return id.is_number_unsigned() && id.get<uint64_t>() < uint64_t(model.tokenizer.size());
+  };
+  if (!prompt.is_array() || prompt.empty() || !std::ranges::all_of(prompt, is_token)) {
+    refuse_field("prompt",
+                 fmt::format("must be a string, a list of token ids below {}, or a list of either",
+                             model.tokenizer.size()));
+  }
+  served.check_length("prompt", std::ssize(prompt), model.context);
+  options.prompt_ids = prompt.get<std::vector<TokenId>>();
+  options.prompt = replace_invalid_utf8(model.tokenizer.decode(options.prompt_ids));
+  return std::ssize(prompt);
+}
+
+}  // namespace
+
+CompletionRequest read_completion_request(const Json& body, const Served& served) {
+  const Fields fields(
+      body, {"model", "prompt", "max_tokens", "temperature", "top_p", "top_k", "n", "seed", "stop",
+             "logprobs", "echo", "stream", "stream_options", "presence_penalty",
+             "frequency_penalty", "logit_bias", "best_of", "suffix", "user"});
+  const int64_t copies = fields.integer("n", 1, kMostChoices).value_or(1);
+  if (fields.integer("best_of", 1, kMostChoices).value_or(1) > copies)
+    refuse_field("best_of", "above 'n' is not supported; ask for 'n' choices with 'logprobs'");
+  if (!fields.text("suffix").value_or("").empty())
+    refuse_field("suffix", "is not supported, as the model can only continue a text");
+
+  CompletionRequest request{
+      .choices = {}, .echoes = fields.flag("echo"), .streams = fields.flag("stream")};
+  if (const Json* const streaming = fields.find("stream_options")) {
+    if (!streaming->is_object()) refuse_field("stream_options", "must be an object");
+    request.streams_usage =
+        Fields(*streaming, {"include_usage", "include_obfuscation"}).flag("include_usage");
+  }
+  const std::vector<const Json*> prompts = prompts_in(fields);
+  if (std::ssize(prompts) * copies > kMostChoices)
+    refuse_field("n", fmt::format("times the number of prompts may be {} at most", kMostChoices));
+
+  GenerateOptions options = read_generate_options(fields, served);
+  for (const Json* const prompt : prompts) {
+    request.prompt_tokens += read_one_prompt(*prompt, served, options);
+    for (int64_t copy = 0; copy < copies; ++copy) {
+      request.choices.push_back({options, request.streams});
+      request.choices.back().options.seed += copy;
+    }
+  }
+  const int64_t scored = std::ssize(request.choices) * options.tokens +
+                         (options.scores_prompt ? copies * request.prompt_tokens : 0);
+  if (options.alternatives && scored * (*options.alternatives + 1) > kMostLogProbabilities) {
+    refuse_field("logprobs", fmt::format("would give more than {} log-probabilities; ask for fewer",
+                                         kMostLogProbabilities));
+  }
+  return request;
+}
+
+}  // namespace headway::serve

@@ -1,0 +1,46 @@
+// Continues many prompts at once. A prompt joins as soon as a decoder is free.
+#pragma once
+
+#include <deque>
+
+#include "decode/continuation.h"
+#include "decode/decoder.h"
+#include "serve/queue.h"
+
+namespace headway::serve {
+
+struct Prompt {
+  GenerateOptions options;
+  bool streams = false;
+};
+
+using PromptQueue = WorkQueue<Prompt, Increment>;
+
+class Generator {
+ public:
+  // Keeps a reference to `model`. Refuses if so many decoders do not fit in memory.
+  Generator(const Model& model, const Workspace& weights, int64_t decoders);
+
+  // Until the queue is closed.
+  void work(PromptQueue& queue);
+
+ private:
+  struct Seat {
+    Seat(const Model& model, Workspace weights)
+        : workspace(std::move(weights)), decoder(model.architecture, model.sizes(1), workspace) {}
+
+    Workspace workspace;  // the common weights, and caches of its own
+    Decoder decoder;
+    std::optional<PromptQueue::Part> part;  // while it is taken
+    std::optional<Continuation> continuation;
+  };
+
+  // Starts the seat's prompt or takes its decoder's logits, and passes on what comes of that.
+  void move_on(Seat& seat, bool starts);
+  void step();
+
+  const Model& model_;
+  std::deque<Seat> seats_;
+};
+
+}  // namespace headway::serve

@@ -1,0 +1,134 @@
+// Whatever comes from the user or the model goes into the page as text, never as markup.
+"use strict";
+
+const element = (id) => document.getElementById(id);
+const show = (id, text) => { element(id).textContent = text; };
+let running = null;  // the AbortController of the request in hand
+
+async function call(path, body) {
+  const key = element("key").value.trim();
+  const reply = await fetch("." + path, {
+    method: body ? "POST" : "GET",
+    headers: {"Content-Type": "application/json", ...(key && {Authorization: "Bearer " + key})},
+    body: body && JSON.stringify(body),
+    signal: running?.signal,
+  });
+  if (reply.ok) return reply;
+  throw Object.assign(new Error((await reply.json()).error.message), {status: reply.status});
+}
+
+async function* events(reply) {
+  const reader = reply.body.pipeThrough(new TextDecoderStream()).getReader();
+  for (let rest = "", read; !(read = await reader.read()).done;) {
+    const whole = (rest + read.value).split("\n\n");
+    rest = whole.pop();
+    for (const event of whole) {
+      const data = event.slice("data: ".length);
+      if (data !== "[DONE]") yield JSON.parse(data);
+    }
+  }
+}
+
+function addField(parent, title, tag, attributes) {
+  const label = element(parent).appendChild(document.createElement("label"));
+  const field = Object.assign(document.createElement(tag), attributes);
+  label.append(title, field);
+  return field;
+}
+
+const addText = (title, rows) => addField("texts", title, "textarea", {rows, dir: "auto"});
+const addNumber = (title, attributes) => addField("settings", title, "input", {type: "number", ...attributes});
+const numberIn = (field) => (field.value === "" ? null : field.valueAsNumber);
+
+// Each builds the form for a route, and gives what a press of its button does.
+const forms = {
+  "/v1/completions"(model) {
+    const prompt = addText("Prompt", 5);
+    const tokens = addNumber("Tokens", {value: 100, min: 1});
+    const temperature = addNumber("Temperature", {value: 0.8, min: 0, step: "any"});
+    const seed = addNumber("Seed", {placeholder: "random"});
+    show("go", "Continue");
+    return async () => {
+      const start = performance.now();
+      const reply = await call(model.route, {
+        prompt: prompt.value, max_tokens: numberIn(tokens), temperature: numberIn(temperature),
+        seed: numberIn(seed), stream: true, stream_options: {include_usage: true},
+      });
+      show("echo", prompt.value);
+      for await (const {error, choices, usage} of events(reply)) {
+        if (error) throw new Error(error.message);
+        if (choices.length) element("output").append(choices[0].text);
+        if (!usage) continue;
+        const rate = 1000 * usage.completion_tokens / (performance.now() - start);
+        show("status", `${usage.completion_tokens} tokens, ${rate.toFixed(0)} a second`);
+      }
+    };
+  },
+
+  "/v1/translate"(model) {
+    const parses = model.kind === "parser";
+    const text = addText("Sentences, one to a line", 5);
+    const beam = addNumber("Beam", {value: 4, min: 1, max: 16});
+    const prefix = parses ? null : addField("settings", "Instruction, if the model needs one", "input", {});
+    show("go", parses ? "Parse" : "Translate");
+    return async () => {
+      const reply = await call(model.route, {input: text.value, beam: numberIn(beam), source_prefix: prefix?.value});
+      const [output] = (await reply.json()).outputs;
+      show("output", output.text);
+      if (output.cut) show("status", "The output did not end, and was cut.");
+    };
+  },
+
+  "/v1/classify"(model) {
+    const isList = (name) => model.kind === "chooser" && name === model.fields.at(-1);
+    const fields = model.fields.map((name) => [name, addText(isList(name) ? name + ", one to a line" : name, 3)]);
+    show("go", "Predict");
+    return async () => {
+      const input = Object.fromEntries(fields.map(([name, {value}]) =>
+        [name, isList(name) ? value.split("\n").filter((line) => line.trim()) : value]));
+      const [{prediction, probability, cut}] = (await (await call(model.route, {input})).json()).predictions;
+      show("output", prediction);
+      show("status", `Probability ${probability.toFixed(3)}.` + (cut ? " The input was too long, and was cut." : ""));
+    };
+  },
+};
+
+async function submit(action) {
+  if (running) return;
+  for (const id of ["echo", "output", "status", "error"]) show(id, "");
+  running = new AbortController();
+  element("stop").hidden = false;
+  try {
+    await action();
+  } catch (error) {
+    if (error.name === "AbortError") show("status", "Stopped.");
+    else show("error", error.message);
+  }
+  running = null;
+  element("stop").hidden = true;
+}
+
+async function connect() {
+  try {
+    const [model] = (await (await call("/v1/models")).json()).data;
+    document.title = model.id + " - Headway";
+    show("name", model.id);
+    show("about", `Kind: ${model.kind}. Context: ${model.context} tokens. Route: POST ${model.route}`);
+    show("error", "");
+    const action = forms[model.route](model);
+    element("ask").onsubmit = (event) => { event.preventDefault(); submit(action); };
+    element("unlock").hidden = true;
+    element("ask").hidden = false;
+    document.querySelector("textarea").focus();
+  } catch (error) {
+    element("unlock").hidden = error.status !== 401;
+    if (error.status !== 401 || element("key").value) show("error", error.message);
+  }
+}
+
+element("unlock").onsubmit = (event) => { event.preventDefault(); connect(); };
+element("stop").onclick = () => running?.abort();
+element("ask").onkeydown = (event) => {
+  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) element("ask").requestSubmit();
+};
+connect();

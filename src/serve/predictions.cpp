@@ -1,0 +1,110 @@
+// /v1/classify, for every kind of fine-tuned model.
+#include "downstream/predictor.h"
+#include "serve/batch_service.h"
+#include "support/unicode.h"
+#include "support/words.h"
+
+namespace headway::serve {
+namespace {
+
+constexpr size_t kMostChoicesOffered = 32;
+constexpr const char* kSecondText = "text_pair";
+
+struct Question {
+  downstream::Item item;
+  bool cut = false;
+};
+
+class PredictionService final : public BatchService<Question> {
+ public:
+  explicit PredictionService(const Served& served)
+      : BatchService(served, "predictions"), workspace_(served.weights) {}
+
+  [[nodiscard]] const char* route() const override { return "/v1/classify"; }
+
+ private:
+  [[nodiscard]] downstream::TaskData task_with(std::vector<downstream::Item> items) const {
+    downstream::TaskData data{.sheet = {"the request"}, .columns = {served_.model.kind}};
+    data.sheet.rows.resize(items.size(), {"'input'", {}});
+    data.items = std::move(items);
+    return data;
+  }
+
+  [[nodiscard]] downstream::Item read_item(const Json& input) const {
+    const std::vector<std::string> names = input_fields(served_.model);
+    if (input.is_string() && names.size() == 1) return {{input.get<std::string>()}};
+    if (!input.is_object()) {
+      refuse_field("input", fmt::format("must be {}an object with {}, or a list of such",
+                                        names.size() == 1 ? "a string, " : "", join(names)));
+    }
+    const bool chooses = served_.model.kind == ModelKind::chooser;
+    std::vector<std::string> known = names;
+    // An imported classifier does not say whether it reads one text or two.
+    if (served_.model.columns.empty() && names.size() == 1) known.emplace_back(kSecondText);
+    const Fields fields(input, known);
+    downstream::Item item;
+    for (const std::string& name : std::span(known).first(known.size() - (chooses ? 1 : 0))) {
+      if (const std::optional<std::string> text = fields.text(name)) {
+        item.texts.push_back(*text);
+      } else if (std::ranges::count(names, name) > 0) {
+        refuse_field(name, "is missing from an input");
+      }
+    }
+    if (!chooses) return item;
+    for (const std::string& choice : fields.texts(names.back(), kMostChoicesOffered))
+      item.choices.emplace_back(trim(choice));
+    if (item.choices.empty() || std::ranges::count(item.choices, "") > 0)
+      refuse_field(names.back(), "must be a list of strings, none of them empty");
+    return item;
+  }
+
+  [[nodiscard]] std::vector<Question> read_inputs(const Json& body) const override {
+    std::vector<Question> questions;
+    for (const Json* const input : Fields(body, {"model", "input"}).each("input", kMostInputs)) {
+      downstream::Item item = read_item(*input);
+      served_.count_tokens("input", join(item.texts, " ") + join(item.choices, " "), kLongestInput);
+      const bool cut = encode_task(served_.model, task_with({item})).cut.count > 0;
+      questions.push_back({std::move(item), cut});
+    }
+    return questions;
+  }
+
+  std::vector<Json> run(const std::vector<Question>& questions,
+                        const std::function<void()>& check_wanted) override {
+    std::vector<downstream::Item> items;
+    for (const Question& question : questions) items.push_back(question.item);
+    const downstream::TaskData data = task_with(std::move(items));
+    const Model& model = served_.model;
+    const downstream::Predicted predicted =
+        predict(model, workspace_, data, encode_task(model, data), [&](double /*done*/) {
+          check_wanted();
+          return true;
+        }).value();
+    if (!std::isfinite(predicted.score.nats)) fail("the model's output is not finite");
+    std::vector<Json> results;
+    for (const auto& [text, probability] : predicted.predictions) {
+      results.push_back({{"prediction", text},
+                         {"probability", probability},
+                         {"cut", questions[results.size()].cut}});
+    }
+    return results;
+  }
+
+  Workspace workspace_;
+};
+
+}  // namespace
+
+std::vector<std::string> input_fields(const Model& model) {
+  std::vector<std::string> names = model.columns;
+  if (names.empty() && model.kind == ModelKind::answerer) names = {"question", "context"};
+  if (names.empty()) names = {"text"};
+  if (model.kind == ModelKind::chooser) names.emplace_back("choices");
+  return names;
+}
+
+std::unique_ptr<Service> make_prediction_service(const Served& served) {
+  return std::make_unique<PredictionService>(served);
+}
+
+}  // namespace headway::serve

@@ -1,0 +1,123 @@
+#include "serve/server.h"
+
+#include <ctime>
+#include <future>
+
+#include "serve/access.h"
+#include "serve/http.h"
+#include "serve/service.h"
+#include "support/unicode.h"
+
+namespace headway::serve {
+namespace {
+
+// For requests that are running, being read or refused, and for idle clients.
+constexpr size_t kSpareConnections = 256;
+
+Reply page_file(const std::string& name, const char* type) {
+  static const std::map<std::string, std::string> kFiles = {
+#include "page.inc"
+  };
+  return {.body = kFiles.at(name),
+          .type = type,
+          .headers = {{"Content-Security-Policy",
+                       "default-src 'none'; script-src 'self'; style-src 'unsafe-inline'; "
+                       "connect-src 'self'; frame-ancestors 'none'"}}};
+}
+
+std::string name_of(const fs::path& folder) {
+  const fs::path whole = (fs::absolute(folder) / "").lexically_normal();
+  return replace_invalid_utf8(whole.parent_path().filename().string());
+}
+
+std::unique_ptr<Service> make_service(const Served& served) {
+  if (served.model.kind == ModelKind::language) return make_completion_service(served);
+  return does_task(served.model.kind) ? make_prediction_service(served)
+                                      : make_translation_service(served);
+}
+
+class Routes {
+ public:
+  Routes(const Served& served, Service& service) : served_(served), service_(service) {
+    const Model& model = served.model;
+    card_ = {{"id", served.name},
+             {"object", "model"},
+             {"created", std::time(nullptr)},
+             {"owned_by", "headway"},
+             {"kind", to_string(model.kind)},
+             {"context", model.context},
+             {"route", service.route()}};
+    if (does_task(model.kind)) card_["fields"] = input_fields(model);
+    if (model.kind == ModelKind::classifier) card_["labels"] = model.labels;
+  }
+
+  Reply operator()(const Request& request) const {
+    const std::string& path = request.path;
+    const bool is_public = path == "/" || path == "/script.js" || path == "/health";
+    if (!is_public) check_access(request, served_.options);
+    const bool is_work = path == service_.route();
+    if (!is_work && !is_public && path != "/v1/models" && path != "/v1/models/" + served_.name) {
+      throw Refusal(404, "not_found",
+                    fmt::format("there is no such route; this model, of the kind '{}', answers "
+                                "POST {}",
+                                to_string(served_.model.kind), service_.route()));
+    }
+    if (is_work ? request.method != "POST" : request.method != "GET" && request.method != "HEAD") {
+      const std::string allowed = is_work ? "POST" : "GET, HEAD";
+      Reply reply = error_reply(Refusal(405, "wrong_method", path + " takes only " + allowed));
+      reply.headers["Allow"] = allowed;
+      return reply;
+    }
+    if (is_work) return service_.answer(parse_body(request.read_body()), request);
+    if (path == "/") return page_file("index", "text/html; charset=utf-8");
+    if (path == "/script.js") return page_file("script", "text/javascript; charset=utf-8");
+    if (path == "/health") {
+      const Load load = service_.load();
+      return {to_text({{"status", "ok"}, {"running", load.running}, {"waiting", load.waiting}})};
+    }
+    return {to_text(path == "/v1/models" ? Json{{"object", "list"}, {"data", Json::array({card_})}}
+                                         : card_)};
+  }
+
+ private:
+  const Served& served_;
+  Service& service_;
+  Json card_;
+};
+
+}  // namespace
+
+void run_server(const Options& options, const std::shared_ptr<Backend>& backend,
+                ServerObserver& observer) {
+  Listener listener(options.host, options.port);
+  check_exposure(options, listener.is_loopback());
+  const StoredModel stored = open_model(options.model);
+  const Model& model = stored.model;
+  if (model.kind == ModelKind::encoder || model.kind == ModelKind::denoiser)
+    refuse_kind(stored, "a model that generates, translates or predicts");
+  const Workspace weights = stored.load_for_inference(backend);
+  const Served served{name_of(options.model), model, weights, options};
+  const std::unique_ptr<Service> service = make_service(served);
+  const Site site{Routes(served, *service),
+                  [&](const std::string& line) { observer.answered(line); }, options.body_bytes};
+
+  listener.listen();
+  const bool is_ipv6 = options.host.find(':') != std::string::npos;
+  observer.listening(fmt::format("http://{}:{}", is_ipv6 ? "[" + options.host + "]" : options.host,
+                                 listener.port()),
+                     listener.port());
+  // The model keeps this thread: a GPU's context and OpenMP's team both belong to it.
+  std::future<void> listening = std::async(std::launch::async, [&] {
+    const std::unique_ptr<Service, void (*)(Service*)> closing(service.get(),
+                                                               [](Service* own) { own->close(); });
+    listener.run(
+        [&](Connection& connection) { converse(connection, site); },
+        options.queue + options.batch.value_or(0) + kSpareConnections,
+        last_words(Refusal(503, "overloaded", "there are too many connections; try again")),
+        [&] { return observer.should_stop(); });
+  });
+  service->work();
+  listening.get();
+}
+
+}  // namespace headway::serve

@@ -1,0 +1,162 @@
+"""The Python package, against the command that it wraps."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
+
+import pytest
+from program import BUILD, STORED, result_of
+
+import headway
+
+TEXT = STORED / "text.txt"
+TINY = {"tokenizer": "bytes", "context": 16, "batch": 4, "set": {"width": 16, "depth": 1}}
+
+
+@pytest.fixture(scope="module")
+def model():
+    return headway.load(STORED / "language-model")
+
+
+def weights_of(folder):
+    return (folder / "model.safetensors").read_bytes()
+
+
+def test_train_makes_the_model_that_the_command_makes(tmp_path):
+    events = []
+    result = headway.train(
+        TEXT, out=tmp_path / "a", arch="gpt2", steps=30, lr=2e-3, progress=events.append, **TINY
+    )
+    flags = "--arch gpt2 --steps 30 --lr 0.002 --tokenizer bytes --context 16 --batch 4"
+    settings = ["--set=width=16", "--set=depth=1"]
+    expected = result_of("train", TEXT, "--out", tmp_path / "b", *flags.split(), *settings)
+    assert weights_of(result.out) == weights_of(tmp_path / "b")
+    assert (result.steps, result.valid_loss) == (30, expected["valid_loss"])
+    assert result.details.keys() == expected.keys()
+    assert any(event.kind == "note" and "gpt2" in str(event) for event in events)
+    assert [event.step for event in events if event.kind == "validation"][-1] == 30
+
+
+class Enough(Exception):
+    pass
+
+
+def stop_once_training(event):
+    if event.kind == "validation":
+        raise Enough
+
+
+def test_an_exception_in_the_callback_saves_the_run_for_resuming(tmp_path):
+    run = {"arch": "gpt2", "steps": 30, "valid_every": 10, **TINY}
+    with pytest.raises(Enough):
+        headway.train(TEXT, out=tmp_path / "a", progress=stop_once_training, **run)
+    events = []
+    headway.train(out=tmp_path / "a", resume=True, progress=events.append)
+    assert [event.step for event in events if event.kind == "validation"][0] == 20
+    headway.train(TEXT, out=tmp_path / "b", **run)
+    assert weights_of(tmp_path / "a") == weights_of(tmp_path / "b")
+
+
+@pytest.mark.parametrize("call", ["train", "compare", "search", "generate", "translate", "score"])
+def test_ctrl_c_stops_a_call_while_other_threads_run(call, model, tmp_path):
+    run = {"out": tmp_path / "out", "time": "1h", "epochs": 0, **TINY}
+    translator = headway.load(STORED / "translator")
+    calls = {
+        "train": lambda: headway.train(TEXT, patience=0, **run),
+        "compare": lambda: headway.compare(TEXT, arch=["gpt2", "primer"], **run | {"epochs": None}),
+        "search": lambda: headway.search("evolve", TEXT, **run | {"epochs": None}),
+        "generate": lambda: model.generate(tokens=10**12),
+        "translate": lambda: translator.translate(["one two three"] * 100_000, beam=64),
+        "score": lambda: model.score("é" * 5_000_000),
+    }
+    # The timer's thread can only run if the call has released the GIL.
+    timer = threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT])
+    timer.start()
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            calls[call]()
+    finally:
+        timer.cancel()
+    assert model.generate(tokens=3).tokens == 3
+
+
+def test_compare_gives_a_result_for_each_entrant(tmp_path):
+    race = headway.compare(TEXT, out=tmp_path, arch=["gpt2", "primer-ez"], steps=20, **TINY)
+    assert [one.arch for one in race.results] == ["gpt2", "primer-ez"]
+    assert race.results[0].verdict == "baseline"
+    assert race.details == result_of("report", tmp_path)
+    assert race.report.is_file()
+
+
+def test_search_gives_an_architecture_that_trains(tmp_path):
+    found = headway.search("evolve", TEXT, out=tmp_path / "found", time="8s", **TINY)
+    assert found.candidates > 0
+    assert headway.train(TEXT, out=tmp_path / "model", arch=found.best, steps=2).steps == 2
+
+
+def test_generate_gives_and_streams_the_text_of_the_command(model):
+    flags = ["--prompt=one", "--tokens=30", "--seed=5", "--top-k=9"]
+    expected = result_of("generate", STORED / "language-model", *flags)
+    pieces = []
+    made = model.generate("one", tokens=30, seed=5, top_k=9, on_text=pieces.append)
+    assert made == headway.Generation(expected["text"], 30, "length", 5)
+    assert "".join(pieces) == str(made)
+    stop = made.text[9:12]
+    cut = model.generate("one", tokens=30, seed=5, top_k=9, stop=stop)
+    assert cut.text == made.text[: made.text.index(stop)]
+
+
+def test_threads_take_turns_and_a_callback_cannot_jump_in(model):
+    with ThreadPoolExecutor(4) as pool:
+        texts = list(pool.map(lambda seed: model.generate(seed=seed), range(8)))
+    assert texts == [model.generate(seed=seed) for seed in range(8)]
+    with pytest.raises(headway.InputError, match="own callback"):
+        model.generate(on_text=lambda _: model.score("a"))
+
+
+@pytest.mark.parametrize("text", ["one é\n", "one two three é\n" * 50], ids=["short", "long"])
+def test_score_is_that_of_eval(model, text, tmp_path):
+    (tmp_path / "a.txt").write_text(text)
+    expected = result_of("eval", STORED / "language-model", tmp_path / "a.txt")
+    assert asdict(model.score(text)) == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:output")
+def test_translate_takes_one_text_or_many():
+    lines = (STORED / "lines.txt").read_text().splitlines()
+    found = result_of("translate", STORED / "translator", STORED / "lines.txt", "--beam=2")
+    expected = [one["text"] for one in found["outputs"]]
+    translator = headway.load(STORED / "translator")
+    assert translator.translate(iter(lines), beam=2) == expected
+    assert translator.translate("\n".join(lines), beam=2) == "\n".join(expected)
+    assert translator.translate([]) == []
+
+
+def test_mistakes_are_input_errors_that_name_the_cause(model, tmp_path):
+    for call, cause in [
+        (lambda: headway.load(tmp_path / "absent\udcff"), "absent"),
+        (lambda: headway.train(tmp_path / "absent.txt", out=tmp_path / "a"), "absent.txt"),
+        (lambda: headway.train(TEXT, out=tmp_path / "a", stepz=3), "stepz"),
+        (lambda: headway.train(TEXT, out=tmp_path / "a", steps=-1), "steps"),
+        (lambda: headway.train(TEXT, out=tmp_path / "a", dry_run=True), "dry-run"),
+        (lambda: headway.train(TEXT, out=""), "empty"),
+        (lambda: headway.search("best", TEXT, out=tmp_path / "a"), "evolve"),
+        (lambda: model.translate("a"), "not a translator"),
+        (lambda: model.generate("\ud800"), "surrogate"),
+        (lambda: model.generate(top_p=0), "top-p"),
+        (lambda: model.generate(tokens=-1), "negative"),
+        (lambda: model.score(""), "empty"),
+    ]:
+        with pytest.raises(headway.InputError, match=cause):
+            call()
+    assert not (tmp_path / "a" / "config.json").exists()
+
+
+def test_the_package_is_also_the_command():
+    command = [sys.executable, "-m", "headway", "--version"]
+    printed = subprocess.check_output(command, cwd=BUILD / "python", text=True)
+    assert printed.startswith(f"headway {headway.__version__}\n")
