@@ -5,9 +5,9 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
-
-#include <chrono>
+#include <unistd.h>
 
 #include "headway/headway.h"
 
@@ -16,33 +16,63 @@ namespace {
 namespace nb = nanobind;
 using std::filesystem::path;
 
-// It needs the GIL. The KeyboardInterrupt unwinds through the library like any exception.
-void hear_signals() {
-  if (PyErr_CheckSignals() != 0) throw nb::python_error();
-}
+// The GIL is released for as long as this lives.
+//
+// At its exit, Python ends a daemon thread that asks for the GIL by unwinding it, which aborts in a
+// destructor. So such a thread is left asleep instead.
+class Released {
+ public:
+  Released() = default;
+  Released(const Released&) = delete;
+  Released& operator=(const Released&) = delete;
+  ~Released() { take(); }
 
-// `callback` outlives the call, and may be None.
-headway::Listener listener_of(nb::handle callback) {
-  return [callback](const headway::Event& event) {
-    const nb::gil_scoped_acquire held;
-    hear_signals();
-    if (!callback.is_none()) callback(event.kind, event.text, event.done, event.step, event.loss);
-  };
-}
+  // Calls `function` with the GIL, unless it is None. Python's exceptions, KeyboardInterrupt among
+  // them, unwind through the library like any other.
+  template <typename... Arguments>
+  void call(nb::handle function, const Arguments&... arguments) {
+    take();
+    try {
+      if (PyErr_CheckSignals() != 0) throw nb::python_error();
+      if (!function.is_none()) function(arguments...);
+    } catch (const std::exception&) {
+      saved_ = PyEval_SaveThread();
+      throw;
+    } catch (...) {
+      sleep_for_ever();
+    }
+    saved_ = PyEval_SaveThread();
+  }
 
-template <typename Call>
-auto released(const Call& call) {
-  const nb::gil_scoped_release release;
-  return call();
-}
+  headway::Listener listener(nb::handle callback) {
+    return [this, callback](const headway::Event& event) {
+      call(callback, event.kind, event.text, event.done, event.step, event.loss);
+    };
+  }
+
+ private:
+  [[noreturn]] static void sleep_for_ever() {
+    while (true) ::pause();
+  }
+
+  void take() {
+    try {
+      PyEval_RestoreThread(saved_);
+    } catch (...) {
+      sleep_for_ever();
+    }
+  }
+
+  PyThreadState* saved_ = PyEval_SaveThread();
+};
 
 // Gives the command's JSON. Flags are bytes, as they may hold paths.
 std::string run(const std::string& command, const std::vector<path>& files, const path& out,
                 const std::vector<nb::bytes>& flags, nb::handle callback) {
   headway::RunSettings settings{files, out};
   for (const nb::bytes& flag : flags) settings.flags.emplace_back(flag.c_str(), flag.size());
-  const headway::Listener listener = listener_of(callback);
-  const nb::gil_scoped_release release;
+  Released released;
+  const headway::Listener listener = released.listener(callback);
   if (command == "train") return train_model(settings, listener).json;
   if (command == "compare") return compare_architectures(settings, listener).json;
   using headway::SearchMethod;
@@ -52,45 +82,39 @@ std::string run(const std::string& command, const std::vector<path>& files, cons
 
 headway::TrainedModel load(const path& folder, const std::string& device, int threads,
                            nb::handle callback) {
-  return released([&] {
-    return headway::TrainedModel(folder, {device, threads}, listener_of(callback));
-  });
+  Released released;
+  return headway::TrainedModel(folder, {device, threads}, released.listener(callback));
 }
 
-nb::tuple generate(headway::TrainedModel& model, const std::string& prompt, int64_t tokens,
-                   double temperature, int64_t top_k, double top_p,
-                   const std::vector<std::string>& stop, std::optional<uint64_t> seed,
-                   nb::handle on_text) {
-  // Another thread may keep the GIL for milliseconds, which is longer than a small model's token.
-  auto heard = std::chrono::steady_clock::now();
+auto generate(headway::TrainedModel& model, const std::string& prompt, int64_t tokens,
+              double temperature, int64_t top_k, double top_p, const std::vector<std::string>& stop,
+              std::optional<uint64_t> seed, nb::handle on_text) {
+  const nb::handle nobody = Py_None;
+  Released released;
   const auto pass_on = [&](std::string_view text) {
-    const bool is_wanted = !on_text.is_none() && !text.empty();
-    const auto now = std::chrono::steady_clock::now();
-    if (!is_wanted && now - heard < std::chrono::milliseconds(100)) return;
-    heard = now;
-    const nb::gil_scoped_acquire held;
-    hear_signals();
-    if (is_wanted) on_text(text);
+    if (!on_text.is_none()) released.call(on_text, text);
   };
-  const headway::GeneratedText made = released([&] {
-    return model.generate(prompt, {tokens, temperature, top_k, top_p, stop, seed}, pass_on);
-  });
-  return nb::make_tuple(made.text, made.tokens, made.finish_reason, made.seed);
+  const headway::GeneratedText made = model.generate(
+      prompt, {tokens, temperature, top_k, top_p, stop, seed}, pass_on, released.listener(nobody));
+  return std::tuple(made.text, made.tokens, made.finish_reason, made.seed);
 }
 
 std::vector<std::string> translate(headway::TrainedModel& model,
                                    const std::vector<std::string>& texts, int beam,
                                    double length_penalty, const std::string& source_prefix,
                                    nb::handle callback) {
-  return released([&] {
-    return model.translate(texts, {beam, length_penalty, source_prefix}, listener_of(callback));
-  });
+  Released released;
+  std::vector<std::string> outputs;
+  for (const headway::TranslatedText& output :
+       model.translate(texts, {beam, length_penalty, source_prefix}, released.listener(callback)))
+    outputs.push_back(output.text);
+  return outputs;
 }
 
-nb::tuple score(headway::TrainedModel& model, std::string_view text, nb::handle callback) {
-  const auto [tokens, bytes, loss, perplexity, bits_per_byte] =
-      released([&] { return model.score(text, listener_of(callback)); });
-  return nb::make_tuple(tokens, bytes, loss, perplexity, bits_per_byte);
+auto score(headway::TrainedModel& model, std::string_view text, nb::handle callback) {
+  Released released;
+  const headway::TextScore found = model.score(text, released.listener(callback));
+  return std::tuple(found.tokens, found.bytes, found.loss, found.perplexity, found.bits_per_byte);
 }
 
 // A message may quote a path that is not UTF-8.
@@ -115,14 +139,15 @@ void translate_exception(const std::exception_ptr& thrown, void* /*payload*/) {
 NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   const auto any = nb::arg();
   const auto or_none = nb::arg().none();
+  nb::set_leak_warnings(false);  // a daemon thread may still hold a model
   nb::register_exception_translator(translate_exception);
   module.def("version", headway::version);
-  module.def("run", run, any, any, any, any, or_none);
-  module.def("load", load, any, any, any, or_none);
+  module.def("run", run);
+  module.def("load", load);
   nb::class_<headway::TrainedModel>(module, "Model")
       .def("kind", &headway::TrainedModel::kind)
       .def("context", &headway::TrainedModel::context)
       .def("generate", generate, any, any, any, any, any, any, or_none, or_none)
-      .def("translate", translate, any, any, any, any, or_none)
-      .def("score", score, any, or_none);
+      .def("translate", translate)
+      .def("score", score);
 }

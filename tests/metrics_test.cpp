@@ -102,6 +102,8 @@ TEST(Trees, ThatAreBrokenAreRefusedWithTheirLine) {
     const Lines text{"t", {"(S (A b))", line, "(S (A b))"}};
     EXPECT_THAT(refusal_of([&] { parse_trees(text); }), HasSubstr(message));
   }
+  const Lines huge{"t", {std::string(30'000, '(') + "A b" + std::string(30'000, ')')}};
+  EXPECT_THAT(refusal_of([&] { parse_trees(huge); }), HasSubstr("t:1: this tree has more than"));
 }
 
 TEST(Brackets, IgnoreRootsFunctionsPunctuationAndTraces) {

@@ -125,6 +125,8 @@ TEST_F(TokenizerFiles, AModelWithSentencePiecesLossyDefaultsIsMadeLossless) {
 }
 
 TEST_F(TokenizerFiles, OtherFilesAreRefusedByName) {
+  const std::string deep = R"({"format":)" + std::string(400'000, '[') + std::string(400'000, ']');
+  EXPECT_THAT(refusal_of([&] { Tokenizer::parse(deep + "}", "a"); }), HasSubstr("too deeply"));
   const std::string ours = Tokenizer::of_characters({"é"}).stored();
   for (const std::string& contents :
        {std::string(), std::string("plain text"), std::string(R"({"model": {}})"),

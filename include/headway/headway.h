@@ -20,8 +20,8 @@ std::string version();
 
 // Something that has happened during a call.
 struct Event {
-  // "note" is a choice that was made or a warning, "validation" a score on held-out text, and
-  // "progress" comes up to ten times a second. More kinds may be added.
+  // "note" is a choice that was made, "warning" something to look into, "validation" a score on
+  // held-out text, and "progress" comes up to ten times a second. More kinds may be added.
   std::string kind;
   std::string text{};            // for people
   std::optional<double> done{};  // the share of the work
@@ -107,6 +107,13 @@ struct TranslateSettings {
   std::string source_prefix{};  // put before every sentence, as T5 needs
 };
 
+struct TranslatedText {
+  std::string text;
+  double log_probability = 0;
+  int parts = 1;     // each line is one, and a line that is longer than the model knows is split
+  bool cut = false;  // the output of a part did not end
+};
+
 struct TextScore {
   int64_t tokens = 0;
   int64_t bytes = 0;
@@ -127,13 +134,14 @@ class TrainedModel {
   [[nodiscard]] std::string kind() const;  // as in its config.json
   [[nodiscard]] int64_t context() const;
 
-  // `on_text` gets the text of each token, which may be empty. It may throw, to stop.
+  // `on_text` gets each piece of text as it appears. It too may throw, to stop.
   GeneratedText generate(std::string_view prompt, const GenerateSettings& settings = {},
-                         const std::function<void(std::string_view)>& on_text = {});
+                         const std::function<void(std::string_view)>& on_text = {},
+                         const Listener& listener = {});
   // Line by line, with a translator or a parser.
-  std::vector<std::string> translate(const std::vector<std::string>& texts,
-                                     const TranslateSettings& settings = {},
-                                     const Listener& listener = {});
+  std::vector<TranslatedText> translate(const std::vector<std::string>& texts,
+                                        const TranslateSettings& settings = {},
+                                        const Listener& listener = {});
   // How well a language model predicts `text`, as `headway eval` measures it.
   TextScore score(std::string_view text, const Listener& listener = {});
 

@@ -24,12 +24,10 @@ class Model:
         beam: int,
         length_penalty: float,
         source_prefix: str,
-        listener: Listener | None,
+        listener: Listener,
         /,
     ) -> list[str]: ...
-    def score(
-        self, text: str, listener: Listener | None, /
-    ) -> tuple[int, int, float, float, float]: ...
+    def score(self, text: str, listener: Listener, /) -> tuple[int, int, float, float, float]: ...
 
 def version() -> str: ...
 def run(
@@ -37,7 +35,7 @@ def run(
     files: Sequence[Path],
     out: Path,
     flags: Sequence[bytes],
-    listener: Listener | None,
+    listener: Listener,
     /,
 ) -> str: ...
-def load(folder: Path, device: str, threads: int, listener: Listener | None, /) -> Model: ...
+def load(folder: Path, device: str, threads: int, listener: Listener, /) -> Model: ...

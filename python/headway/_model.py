@@ -1,13 +1,12 @@
 """A model folder, loaded."""
 
 import os
-import warnings
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import overload
 
 from . import _core
-from ._results import Event, Generation, InputError, Progress, Score, listener_of
+from ._results import Generation, InputError, Progress, Score, listener_of
 
 
 def _checked(text: str, name: str) -> str:
@@ -22,11 +21,6 @@ def _checked(text: str, name: str) -> str:
 
 def _each(texts: str | Iterable[str], name: str) -> list[str]:
     return [_checked(text, name) for text in ([texts] if isinstance(texts, str) else texts)]
-
-
-def _warn(event: Event) -> None:
-    if event.text.startswith("warning: "):
-        warnings.warn(event.text.removeprefix("warning: "), stacklevel=4)
 
 
 class Model:
@@ -104,7 +98,7 @@ class Model:
             beam,
             length_penalty,
             _checked(source_prefix, "the source prefix"),
-            listener_of(progress or _warn),
+            listener_of(progress),
         )
         return outputs[0] if isinstance(texts, str) else outputs
 
@@ -115,4 +109,4 @@ class Model:
 
 def load(folder: str | os.PathLike[str], *, device: str = "auto", threads: int = 0) -> Model:
     """Loads a model folder. With 0 `threads`, it uses all that the process may."""
-    return Model(_core.load(Path(folder), device, threads, listener_of(_warn)))
+    return Model(_core.load(Path(folder), device, threads, listener_of(None)))

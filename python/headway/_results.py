@@ -1,5 +1,6 @@
 """What calls report, return and raise."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,7 +20,7 @@ class Event:
     """Something that has happened during a call. `print` shows it as a line of text."""
 
     kind: str
-    """One of "note", "validation" and, up to ten times a second, "progress"."""
+    """One of "note", "warning", "validation" and, up to ten times a second, "progress"."""
     text: str
     done: float | None
     """The share of the work."""
@@ -33,8 +34,15 @@ class Event:
 Progress = Callable[[Event], object]
 
 
-def listener_of(progress: Progress | None) -> Callable[..., object] | None:
-    return None if progress is None else lambda *fields: progress(Event(*fields))
+def _warn(event: Event) -> None:
+    if event.kind == "warning":
+        warnings.warn(event.text, stacklevel=1)
+
+
+def listener_of(progress: Progress | None) -> Callable[..., object]:
+    """Without a callback, warnings become Python's, and other events are dropped."""
+    tell = _warn if progress is None else progress
+    return lambda *fields: tell(Event(*fields))
 
 
 @dataclass(frozen=True)

@@ -108,6 +108,7 @@ def compare(
 
 def search(
     kind: Literal["evolve", "par"],
+    /,
     files: Files = (),
     *,
     out: AnyPath,

@@ -24,6 +24,7 @@ void Relay::tell(const Event& event) {
 }
 
 void Relay::note(std::string_view topic, const std::string& text) {
+  if (topic == "warning") return tell({"warning", replace_invalid_utf8(text)});
   tell({"note", replace_invalid_utf8(fmt::format("{}: {}", topic, text))});
 }
 

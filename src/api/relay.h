@@ -22,7 +22,7 @@ class Relay final : public search::SearchObserver {
   bool interrupted() override { return stopped_by_ != nullptr; }
 
   // For work that has nothing to save.
-  void progressed(const char* activity, std::optional<double> done);
+  void progressed(const char* activity, std::optional<double> done = {});
   // Throws what the listener threw, once the run has saved its work.
   void finish() const;
 

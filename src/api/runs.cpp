@@ -10,7 +10,7 @@
 namespace headway {
 namespace {
 
-Command command_of(std::vector<std::string> words, const RunSettings& settings) {
+Command command_of(std::vector<std::string> words, const RunSettings& settings, Relay& relay) {
   if (settings.out.empty()) refuse("'out' is required: the folder to write");
   words.insert(words.end(), {"--out", settings.out.string()});
   // Before the flags, so that one which lacks its value cannot take a file for it.
@@ -22,6 +22,8 @@ Command command_of(std::vector<std::string> words, const RunSettings& settings) 
   Command command = parse_command(words);
   if (command.name.empty() || command.dry_run)
     refuse("--help and --dry-run are only for the command line");
+  for (TrainOptions* const options : {&command.train, &command.race.train, &command.search.train})
+    options->while_reading = [&relay] { relay.progressed("reading the text"); };
   return command;
 }
 
@@ -46,8 +48,8 @@ fs::path find_program() {
 std::string v1::version() { return HEADWAY_VERSION; }
 
 TrainSummary v1::train_model(const RunSettings& settings, const Listener& listener) {
-  const Command command = command_of({"train"}, settings);
   Relay relay(listener);
+  const Command command = command_of({"train"}, settings, relay);
   const TrainResult result =
       train(command.train, make_backend(command.common.device, relay), relay);
   relay.finish();
@@ -62,8 +64,8 @@ TrainSummary v1::train_model(const RunSettings& settings, const Listener& listen
 }
 
 CompareSummary v1::compare_architectures(const RunSettings& settings, const Listener& listener) {
-  const Command command = command_of({"compare"}, settings);
   Relay relay(listener);
+  const Command command = command_of({"compare"}, settings, relay);
   const Race race = compare(command.race, make_backend(command.common.device, relay), relay);
   const Analysis analysis = analyse(race);
   write_race_files(settings.out, race, analysis);
@@ -80,10 +82,10 @@ CompareSummary v1::compare_architectures(const RunSettings& settings, const List
 
 SearchSummary v1::search_architecture(SearchMethod method, const RunSettings& settings,
                                       const Listener& listener) {
-  const Command command =
-      command_of({"search", method == SearchMethod::par ? "par" : "evolve"}, settings);
-  const DeviceOptions& device = command.common.device;
   Relay relay(listener);
+  const Command command =
+      command_of({"search", method == SearchMethod::par ? "par" : "evolve"}, settings, relay);
+  const DeviceOptions& device = command.common.device;
   const auto workers = make_workers(find_program(), settings.out, device, relay);
   const SearchReport report = report_of(
       settings.out, search::run_search(command.search, *make_backend(worker_device(device), relay),

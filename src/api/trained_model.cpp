@@ -9,6 +9,7 @@
 #include "support/fail.h"
 #include "support/unicode.h"
 #include "tasks/translator.h"
+#include "text/reader.h"
 #include "train/defaults.h"
 
 namespace headway {
@@ -21,16 +22,30 @@ void check_text(std::string_view text, const char* name) {
   if (valid_utf8_length(text) < text.size()) refuse("{} is not valid UTF-8", name);
 }
 
+// In the pieces that a file would be read in. An imported token may span two lines.
+std::vector<TokenId> encode_as_file(const Tokenizer& tokenizer, std::string_view text,
+                                    Relay& relay) {
+  if (tokenizer.imported() != nullptr) return tokenizer.encode(text);
+  std::vector<TokenId> tokens;
+  for (size_t length = 0; !text.empty(); text.remove_prefix(length)) {
+    length = first_piece_length(text, kLongestPiece);
+    tokenizer.encode(text.substr(0, length), tokens);
+    relay.progressed("tokenising");
+  }
+  return tokens;
+}
+
 }  // namespace
 
 struct v1::TrainedModel::State {
   // The right to use the model. A callback that asked for it again would wait for ever.
   class Turn {
    public:
-    explicit Turn(State& state) : state_(state) {
+    Turn(State& state, Relay& relay) : state_(state) {
       if (state.user == std::this_thread::get_id())
         refuse("a model cannot be used from within its own callback");
-      state.mutex.lock();
+      while (!state.mutex.try_lock_for(std::chrono::milliseconds(100)))
+        relay.progressed("waiting for another thread");
       state.user = std::this_thread::get_id();
     }
     Turn(const Turn&) = delete;
@@ -80,7 +95,7 @@ struct v1::TrainedModel::State {
   std::optional<Decoder> own_decoder;  // these three are made when they are first needed
   std::optional<Scorer> scorer;
   std::optional<Translator> translator;
-  std::mutex mutex;
+  std::timed_mutex mutex;
   std::atomic<std::thread::id> user;
 };
 
@@ -103,7 +118,8 @@ std::string v1::TrainedModel::kind() const { return to_string(state_->model.kind
 int64_t v1::TrainedModel::context() const { return state_->model.context; }
 
 GeneratedText v1::TrainedModel::generate(std::string_view prompt, const GenerateSettings& settings,
-                                         const std::function<void(std::string_view)>& on_text) {
+                                         const std::function<void(std::string_view)>& on_text,
+                                         const Listener& listener) {
   check_kind(state_->stored, ModelKind::language);
   if (settings.tokens < 0 || settings.top_k < 0) refuse("tokens and top_k cannot be negative");
   const GenerateOptions options{std::string(prompt),
@@ -111,18 +127,20 @@ GeneratedText v1::TrainedModel::generate(std::string_view prompt, const Generate
                                 {settings.temperature, settings.top_k, settings.top_p},
                                 settings.seed ? *settings.seed : std::random_device()(),
                                 settings.stop};
-  const State::Turn turn(*state_);
-  Generation made =
-      headway::generate(state_->model, state_->decoder(), options, [&](std::string_view text) {
-        if (on_text) on_text(text);
-        return true;
-      });
+  Relay relay(listener);
+  const State::Turn turn(*state_, relay);
+  const auto show = [&](std::string_view text) {
+    if (on_text && !text.empty()) on_text(text);
+    return true;
+  };
+  Generation made = headway::generate(state_->model, state_->decoder(), options, show,
+                                      [&] { relay.progressed("generating"); });
   return {std::move(made.text), made.tokens, made.finish_reason, options.seed};
 }
 
-std::vector<std::string> v1::TrainedModel::translate(const std::vector<std::string>& texts,
-                                                     const TranslateSettings& settings,
-                                                     const Listener& listener) {
+std::vector<TranslatedText> v1::TrainedModel::translate(const std::vector<std::string>& texts,
+                                                        const TranslateSettings& settings,
+                                                        const Listener& listener) {
   State& state = *state_;
   if (state.model.kind != ModelKind::parser || !settings.source_prefix.empty())
     check_kind(state.stored, ModelKind::translator);
@@ -131,17 +149,19 @@ std::vector<std::string> v1::TrainedModel::translate(const std::vector<std::stri
   check_text(settings.source_prefix, "the source prefix");
   for (const std::string& text : texts) check_text(text, "a text to translate");
 
-  const State::Turn turn(state);
+  Relay relay(listener);
+  const State::Turn turn(state, relay);
   const BeamOptions beam{settings.beam, settings.length_penalty};
   if (!state.translator || state.translator->beam() != beam)
     state.translator.emplace(state.model, state.weights, beam, kLinesInABatch);
-  Relay relay(listener);
-  std::vector<std::string> outputs;
-  for (Translation& translation : state.translator->translate_texts(
-           texts, settings.source_prefix, [&] { relay.progressed("translating", std::nullopt); })) {
-    if (translation.cut)
-      relay.note("warning", fmt::format("output {} did not end, and was cut", outputs.size() + 1));
-    outputs.push_back(std::move(translation.best[0].text));
+  const auto [lines, owners] = split_into_lines(texts);
+  const std::vector<Translation> by_line = state.translator->translate(
+      lines, {}, settings.source_prefix, [&] { relay.progressed("translating"); });
+  std::vector<TranslatedText> outputs;
+  for (const auto& [best, parts, cut] : join_lines(by_line, owners)) {
+    outputs.push_back({best[0].text, best[0].log_probability, parts, cut});
+    if (cut)
+      relay.note("warning", fmt::format("output {} did not end, and was cut", outputs.size()));
   }
   return outputs;
 }
@@ -150,11 +170,11 @@ TextScore v1::TrainedModel::score(std::string_view text, const Listener& listene
   State& state = *state_;
   check_kind(state.stored, ModelKind::language);
   check_text(text, "the text to score");
-  const std::vector<TokenId> tokens = state.model.tokenizer.encode(text);
+  Relay relay(listener);
+  const std::vector<TokenId> tokens = encode_as_file(state.model.tokenizer, text, relay);
   if (tokens.empty()) refuse("the text to score is empty");
 
-  const State::Turn turn(state);
-  Relay relay(listener);
+  const State::Turn turn(state, relay);
   constexpr int64_t kLongestBriefText = 256;
   const Score score = std::ssize(tokens) <= std::min(state.model.context, kLongestBriefText)
                           ? state.score_briefly(tokens)

@@ -14,7 +14,7 @@ class TextMaterial final : public Material {
       : kind_(kind),
         cache_(options.train.cache_folder),
         text_(read_text_files(options.train.files, options.train.valid_files, format, cache_,
-                              options.train.out)),
+                              options.train)),
         observer_(observer) {
     if (holdout != nullptr) text_.holdout = *holdout;
     if (options.test_files.empty()) return;

@@ -67,7 +67,7 @@ void Continuation::read_prompt(const Model& model) {
   const bool as_given = !options_.prompt_ids.empty();
   if (as_given) {
     next_ = options_.prompt_ids;
-  } else if (options_.scores_prompt) {
+  } else if (!options_.opens_prompt) {
     next_ = tokenizer_.encode(options_.prompt);
   } else {
     OpenPrompt prompt = open_prompt(tokenizer_, options_.prompt);
@@ -88,7 +88,7 @@ void Continuation::follow_prompt(std::span<const float> logits) {
   check_logits(logits);
   next_ = {unscored_.back()};
   unscored_.pop_back();
-  score(next_[0], logits, {}, 0);
+  score(next_[0], logits);
   if (options_.tokens == 0 && unscored_.empty()) finish("length");
 }
 
@@ -108,22 +108,12 @@ TokenId Continuation::choose(std::span<const float> logits, std::span<const Toke
                 unit_interval(fold_in(fold_in(options_.seed, 3), draws_++)));
 }
 
-// A token that completes the prompt's last is judged among those `fitting` it, and without the
-// bytes that the prompt gave.
-void Continuation::score(TokenId token, std::span<const float> logits,
-                         std::span<const TokenId> fitting, size_t given_bytes) {
+void Continuation::score(TokenId token, std::span<const float> logits) {
   if (!options_.alternatives) return;
-  std::vector<float> rivals;
-  for (const TokenId id : fitting) rivals.push_back(logits[id]);
-  const double total = log_sum_exp(fitting.empty() ? logits : rivals);
-  const auto odds = [&](TokenId id) {
-    return TokenOdds{tokenizer_.piece(id).substr(given_bytes), logits[id] - total};
-  };
+  const double total = log_sum_exp(logits);
+  const auto odds = [&](TokenId id) { return TokenOdds{tokenizer_.piece(id), logits[id] - total}; };
   ScoredToken& scored = fresh_.scored.emplace_back(ScoredToken{odds(token)});
-  // The last that fits is the prompt's own token, which would add no text.
-  const std::span<const TokenId> others =
-      fitting.empty() ? any_ : fitting.first(fitting.size() - 1);
-  for (const TokenId id : likeliest(logits, others, *options_.alternatives))
+  for (const TokenId id : likeliest(logits, any_, *options_.alternatives))
     scored.likeliest.push_back(odds(id));
 }
 
@@ -144,7 +134,7 @@ void Continuation::advance(std::span<const float> logits) {
   }
   open_.clear();
   if (token == tokenizer_.end_of_document()) return finish("end_of_document");
-  score(token, logits, fitting, rest.size());
+  score(token, logits);
   ++counts_[token];
   ++fresh_.tokens;
   fresh_.text += stream_.add(tokenizer_.piece(token).substr(rest.size()));

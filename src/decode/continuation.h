@@ -19,6 +19,9 @@ struct GenerateOptions {
   uint64_t seed = 0;
   std::vector<std::string> stops{};
 
+  // Whether the prompt is opened (see OpenPrompt). Its first token then stands in for some of the
+  // prompt's, so this does not go with the ids, biases or log-probabilities below.
+  bool opens_prompt = true;
   std::vector<TokenId> prompt_ids{};  // in place of the text, and fed just as they are
   // Taken from a generated token's logit: once, and for each time that it has been generated.
   double presence_penalty = 0;
@@ -26,7 +29,7 @@ struct GenerateOptions {
   std::map<TokenId, float> biases{};  // added to the logits
   // Asks for each token's log-probability, with those of this many of the likeliest.
   std::optional<int64_t> alternatives{};
-  bool scores_prompt = false;  // and for those of the prompt's tokens, which is then not opened
+  bool scores_prompt = false;  // and for those of the prompt's tokens
 };
 
 // Throws on options that cannot be used.
@@ -78,8 +81,7 @@ class Continuation {
   void read_prompt(const Model& model);
   void follow_prompt(std::span<const float> logits);
   [[nodiscard]] TokenId choose(std::span<const float> logits, std::span<const TokenId> allowed);
-  void score(TokenId token, std::span<const float> logits, std::span<const TokenId> fitting,
-             size_t given_bytes);
+  void score(TokenId token, std::span<const float> logits);
   void finish(const char* reason);
 
   const Tokenizer& tokenizer_;

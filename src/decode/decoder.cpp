@@ -79,29 +79,33 @@ Executable* Decoder::queue(Program& program, int64_t tokens) {
   return program.executable.get();
 }
 
-void Decoder::make_room(int64_t fed) {
-  while (std::ssize(window_) > context_) {
-    int64_t dropped = context_;
-    if (has_memory(graph_)) {
-      run(remember_, std::span(window_).first(context_));
-      past_ += context_;
-      prepared_ = false;
-    } else {
-      dropped = std::ssize(window_) - std::clamp(fed, (context_ + 1) / 2, context_);
-    }
-    // Every position changes, so the caches have to be filled again.
-    window_.erase(window_.begin(), window_.begin() + dropped);
-    cached_ = 0;
-  }
+void Decoder::drop(int64_t tokens) {
+  // Every position changes, so the caches have to be filled again.
+  window_.erase(window_.begin(), window_.begin() + tokens);
+  cached_ = 0;
 }
 
 void Decoder::take(std::span<const TokenId> tokens) {
   window_.insert(window_.end(), tokens.begin(), tokens.end());
-  make_room(std::ssize(tokens));
-  if (!std::exchange(prepared_, true)) run(prepare_, {});
+  if (std::ssize(window_) > context_ && !has_memory(graph_))
+    drop(std::ssize(window_) - std::clamp(std::ssize(tokens), (context_ + 1) / 2, context_));
 }
 
-void Decoder::advance(std::span<Decoder* const> decoders) {
+bool Decoder::get_ready() {
+  if (std::ssize(window_) > context_) {
+    run(remember_, std::span(window_).first(context_));
+    past_ += context_;
+    prepared_ = false;
+    drop(context_);
+  }
+  if (std::ssize(window_) > context_) return false;
+  if (!std::exchange(prepared_, true)) run(prepare_, {});
+  return true;
+}
+
+void Decoder::advance(std::span<Decoder* const> all) {
+  std::vector<Decoder*> decoders;
+  std::ranges::copy_if(all, std::back_inserter(decoders), &Decoder::get_ready);
   // A short last chunk leaves stale entries beyond it. They are masked until they are replaced.
   std::vector<Executable*> programs;
   for (Decoder* const one : decoders) {

@@ -32,7 +32,7 @@ class Decoder {
   void take(std::span<const TokenId> tokens);
   // Each reads a chunk of what it has taken, and its last token if only that is then left. They
   // must be of one model and back end, with the same chunk and with caches of their own.
-  static void advance(std::span<Decoder* const> decoders);
+  static void advance(std::span<Decoder* const> all);
   // Empty while some tokens are unread.
   [[nodiscard]] std::span<const float> logits() const;
 
@@ -52,8 +52,9 @@ class Decoder {
   [[nodiscard]] int64_t unread() const { return std::ssize(window_) - cached_; }
   // Gives the program that will read them.
   Executable* queue(Program& program, int64_t tokens);
-  // Shortens the window to the context, given how many of its tokens are new.
-  void make_room(int64_t fed);
+  void drop(int64_t tokens);
+  // Moves one segment into the memory if the window is too long. False if it still is.
+  bool get_ready();
 
   [[nodiscard]] Plan plan(Graph graph) const;
 

@@ -5,13 +5,18 @@
 namespace headway {
 
 Generation generate(const Model& model, Decoder& decoder, const GenerateOptions& options,
-                    const std::function<bool(std::string_view)>& show) {
+                    const std::function<bool(std::string_view)>& show,
+                    const std::function<void()>& between_steps) {
   const Stopwatch clock;
   Continuation continuation(model, options);
   Generation result;
   decoder.reset();
   while (!continuation.done()) {
-    continuation.advance(decoder.feed(continuation.next()));
+    for (decoder.take(continuation.next()); decoder.logits().empty();) {
+      if (between_steps) between_steps();
+      Decoder::advance(std::array{&decoder});
+    }
+    continuation.advance(decoder.logits());
     const Increment added = continuation.take_increment();
     result.text += added.text;
     result.tokens += added.tokens;

@@ -17,7 +17,9 @@ struct Generation {
 };
 
 // `show` is given the new text of each token, which may be none, and returns whether to go on.
+// `between_steps` is also called while the prompt is read, and may throw to end it.
 Generation generate(const Model& model, Decoder& decoder, const GenerateOptions& options,
-                    const std::function<bool(std::string_view)>& show);
+                    const std::function<bool(std::string_view)>& show,
+                    const std::function<void()>& between_steps = {});
 
 }  // namespace headway

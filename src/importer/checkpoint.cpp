@@ -5,6 +5,7 @@
 #include <set>
 
 #include "support/fail.h"
+#include "support/json_size.h"
 #include "support/unicode.h"
 #include "support/words.h"
 
@@ -55,12 +56,11 @@ std::vector<Element> read_elements(const File& file, const TensorEntry& entry) {
 
 json read_object(const fs::path& path) {
   constexpr int kDeepest = 64;
-  const auto limit_depth = [&](int depth, json::parse_event_t /*event*/, json& /*parsed*/) {
-    if (depth > kDeepest) refuse("{} is nested more than {} deep", path.string(), kDeepest);
-    return true;
-  };
+  const std::string text = to_utf8(read_file(path, kLargestJson), path.string());
+  if (measure_json(text).depth > kDeepest)
+    refuse("{} is nested more than {} deep", path.string(), kDeepest);
   try {
-    json parsed = json::parse(to_utf8(read_file(path, kLargestJson), path.string()), limit_depth);
+    json parsed = json::parse(text);
     if (!parsed.is_object()) refuse("{} does not hold a JSON object", path.string());
     return parsed;
   } catch (const json::exception& error) {

@@ -4,6 +4,7 @@
 
 #include "support/fail.h"
 #include "support/hash.h"
+#include "support/json_size.h"
 #include "support/words.h"
 
 namespace headway {
@@ -35,13 +36,10 @@ void write_sealed(const fs::path& path, const SealedFormat& format, json content
 }
 
 json read_sealed(const fs::path& path, const SealedFormat& format) {
-  // Copying and printing JSON recurse, so depth is bounded first.
-  const auto limit_depth = [&](int depth, json::parse_event_t /*event*/, json& /*parsed*/) {
-    if (depth > 32) refuse("{} is damaged: it is nested too deeply", path.string());
-    return true;
-  };
   const std::string text = read_file(path, kLargestFile);
-  json contents = json::parse(text, limit_depth, false);
+  if (measure_json(text).depth > 32)
+    refuse("{} is damaged: it is nested too deeply", path.string());
+  json contents = json::parse(text, nullptr, false);
   if (!contents.is_object())
     refuse("{} is damaged: it is truncated, or is not JSON", path.string());
   if (contents["format"] != format.name)

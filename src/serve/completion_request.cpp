@@ -45,11 +45,14 @@ GenerateOptions read_generate_options(const Fields& fields, const Served& served
                    std::max(fields.real("top_p", 0, 1).value_or(1), 1e-9)},
       .seed = seed ? static_cast<uint64_t>(*seed) : std::random_device()(),
       .stops = fields.texts("stop", kMostStops),
+      .opens_prompt = fields.flag("token_healing"),
       .presence_penalty = fields.real("presence_penalty", -2, 2).value_or(0),
       .frequency_penalty = fields.real("frequency_penalty", -2, 2).value_or(0),
       .biases = read_biases(fields.find("logit_bias"), served.model.tokenizer.size()),
       .alternatives = fields.integer("logprobs", 0, kMostAlternatives)};
   options.scores_prompt = fields.flag("echo") && options.alternatives;
+  if (options.opens_prompt && (options.alternatives || !options.biases.empty()))
+    refuse_field("token_healing", "does not go with 'logprobs' or 'logit_bias'");
   for (const std::string& stop : options.stops) {
     if (stop.empty() || stop.size() > kLongestStop)
       refuse_field("stop", fmt::format("must have strings of 1 to {} bytes", kLongestStop));
@@ -81,6 +84,7 @@ int64_t read_one_prompt(const Json& prompt, const Served& served, GenerateOption
                  fmt::format("must be a string, a list of token ids below {}, or a list of either",
                              model.tokenizer.size()));
   }
+  if (options.opens_prompt) refuse_field("token_healing", "is for a prompt that is a string");
   served.check_length("prompt", std::ssize(prompt), model.context);
   options.prompt_ids = prompt.get<std::vector<TokenId>>();
   options.prompt = replace_invalid_utf8(model.tokenizer.decode(options.prompt_ids));
@@ -90,10 +94,26 @@ int64_t read_one_prompt(const Json& prompt, const Served& served, GenerateOption
 }  // namespace
 
 CompletionRequest read_completion_request(const Json& body, const Served& served) {
-  const Fields fields(
-      body, {"model", "prompt", "max_tokens", "temperature", "top_p", "top_k", "n", "seed", "stop",
-             "logprobs", "echo", "stream", "stream_options", "presence_penalty",
-             "frequency_penalty", "logit_bias", "best_of", "suffix", "user"});
+  const Fields fields(body, {"model",
+                             "prompt",
+                             "max_tokens",
+                             "temperature",
+                             "top_p",
+                             "top_k",
+                             "n",
+                             "seed",
+                             "stop",
+                             "logprobs",
+                             "echo",
+                             "stream",
+                             "stream_options",
+                             "presence_penalty",
+                             "frequency_penalty",
+                             "logit_bias",
+                             "best_of",
+                             "suffix",
+                             "token_healing",
+                             "user"});
   const int64_t copies = fields.integer("n", 1, kMostChoices).value_or(1);
   if (fields.integer("best_of", 1, kMostChoices).value_or(1) > copies)
     refuse_field("best_of", "above 'n' is not supported; ask for 'n' choices with 'logprobs'");

@@ -141,7 +141,7 @@ class CompletionService final : public Service {
  public:
   explicit CompletionService(const Served& served)
       : served_(served),
-        queue_(served.options.queue),
+        queue_(served.options.queue, served.options.batch.value_or(kUsualDecoders)),
         generator_(served.model, served.weights, served.options.batch.value_or(kUsualDecoders)) {}
 
   [[nodiscard]] const char* route() const override { return "/v1/completions"; }

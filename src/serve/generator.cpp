@@ -51,7 +51,7 @@ void Generator::work(PromptQueue& queue) {
   const auto is_free = [](const Seat& seat) { return !seat.part; };
   while (true) {
     const size_t free = std::ranges::count_if(seats_, is_free);
-    std::vector<PromptQueue::Part> parts = queue.take(free, seats_.size() - free);
+    std::vector<PromptQueue::Part> parts = queue.take(seats_.size() - free);
     if (parts.empty() && free == seats_.size()) return;
     for (PromptQueue::Part& part : parts) {
       Seat& seat = *std::ranges::find_if(seats_, is_free);

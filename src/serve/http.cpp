@@ -61,7 +61,8 @@ class Conversation final : public Library {
           return Outcome::Handled;
         }));
     this->set_post_routing_handler([this](const httplib::Request& /*in*/, httplib::Response& out) {
-      goes_on_ = goes_on_ && is_answered_ && !has_unread_body_ && !connection_.is_draining();
+      goes_on_ = goes_on_ && is_answered_ && !has_unread_body_ && !connection_.is_draining() &&
+                 !connection_.is_gone();
       for (const char* name : {"Keep-Alive", "Connection"}) out.headers.erase(name);
       out.set_header("Connection", goes_on_ ? "keep-alive" : "close");
       status_ = out.status;

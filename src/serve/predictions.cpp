@@ -15,7 +15,7 @@ struct Question {
   bool cut = false;
 };
 
-class PredictionService final : public BatchService<Question> {
+class PredictionService final : public BatchService<Question, downstream::Prediction> {
  public:
   explicit PredictionService(const Served& served)
       : BatchService(served, "predictions"), workspace_(served.weights) {}
@@ -69,8 +69,18 @@ class PredictionService final : public BatchService<Question> {
     return questions;
   }
 
-  std::vector<Json> run(const std::vector<Question>& questions,
-                        const std::function<void()>& check_wanted) override {
+  [[nodiscard]] Json describe(const std::vector<Question>& questions,
+                              const std::vector<downstream::Prediction>& results) const override {
+    Json all = Json::array();
+    for (const auto& [text, probability] : results) {
+      const bool cut = questions[all.size()].cut;
+      all.push_back({{"prediction", text}, {"probability", probability}, {"cut", cut}});
+    }
+    return all;
+  }
+
+  std::vector<downstream::Prediction> run(const std::vector<Question>& questions,
+                                          const std::function<void()>& check_wanted) override {
     std::vector<downstream::Item> items;
     for (const Question& question : questions) items.push_back(question.item);
     const downstream::TaskData data = task_with(std::move(items));
@@ -81,13 +91,7 @@ class PredictionService final : public BatchService<Question> {
           return true;
         }).value();
     if (!std::isfinite(predicted.score.nats)) fail("the model's output is not finite");
-    std::vector<Json> results;
-    for (const auto& [text, probability] : predicted.predictions) {
-      results.push_back({{"prediction", text},
-                         {"probability", probability},
-                         {"cut", questions[results.size()].cut}});
-    }
-    return results;
+    return predicted.predictions;
   }
 
   Workspace workspace_;

@@ -19,9 +19,9 @@ struct Load {
   size_t waiting = 0;  // requests with an input that has not started
 };
 
-// Ends work that nobody waits for any more. Its status is only ever seen in the log.
+// Ends work that nobody waits for. Only a client that has closed just one side can still read why.
 [[noreturn]] inline void refuse_gone_client() {
-  throw Refusal(499, "client_gone", "the client has hung up");
+  throw Refusal(400, "client_gone", "the client closed the connection, so its work was dropped");
 }
 
 template <typename Input, typename Output>
@@ -78,7 +78,8 @@ class WorkQueue {
     Ticket(WorkQueue& queue, std::vector<Input> inputs) : queue_(queue) {
       order_->inputs = std::move(inputs);
       const std::scoped_lock lock(queue.mutex_);
-      if (queue.waiting_.size() >= queue.capacity_) {
+      // Those that will fill the free seats have not been taken yet, but do not have to wait.
+      if (queue.waiting_.size() >= queue.capacity_ + queue.seats_ - queue.running_) {
         throw Refusal(503, "overloaded",
                       fmt::format("the queue of {} is full; try again", queue.capacity_));
       }
@@ -112,16 +113,17 @@ class WorkQueue {
     std::shared_ptr<Order> order_ = std::make_shared<Order>();
   };
 
-  explicit WorkQueue(size_t capacity) : capacity_(capacity) {}
+  // At most `seats` parts run at once.
+  WorkQueue(size_t capacity, size_t seats) : capacity_(capacity), seats_(seats) {}
 
-  // Up to `most` parts, one from each request in turn, so that a long one holds up no other. With
-  // no part still `running`, it waits, and gives none only once the queue is closed.
-  std::vector<Part> take(size_t most, size_t running) {
+  // Parts for the free seats, one from each request in turn, so that a long list holds up no other.
+  // With no part still `running`, it waits, and gives none only once the queue is closed.
+  std::vector<Part> take(size_t running) {
     std::unique_lock lock(mutex_);
     running_ = running;
     changed_.wait(lock, [&] { return running > 0 || closed_ || !waiting_.empty(); });
     std::vector<Part> parts;
-    while (parts.size() < most && !waiting_.empty()) {
+    while (running + parts.size() < seats_ && !waiting_.empty()) {
       const std::shared_ptr<Order> order = waiting_.front();
       waiting_.pop_front();
       parts.emplace_back(order, order->started++);
@@ -144,6 +146,7 @@ class WorkQueue {
 
  private:
   size_t capacity_;
+  size_t seats_;
   mutable std::mutex mutex_;
   std::condition_variable changed_;
   std::list<std::shared_ptr<Order>> waiting_;

@@ -7,21 +7,24 @@ namespace {
 
 constexpr int64_t kWidestBeam = 16;
 constexpr int64_t kLongestSourcePrefix = 64;  // in tokens
+constexpr size_t kMostLines = 4096;           // in one request
 
-struct SourceText {
+// Lines are queued one by one, so that a long text holds up no other.
+struct SourceLine {
   std::string text;
+  size_t owner = 0;  // the number of the input that it is from
   BeamOptions beam;
   std::string source_prefix;
 };
 
-class TranslationService final : public BatchService<SourceText> {
+class TranslationService final : public BatchService<SourceLine, Translation> {
  public:
   explicit TranslationService(const Served& served) : BatchService(served, "outputs") {}
 
   [[nodiscard]] const char* route() const override { return "/v1/translate"; }
 
  private:
-  [[nodiscard]] std::vector<SourceText> read_inputs(const Json& body) const override {
+  [[nodiscard]] std::vector<SourceLine> read_inputs(const Json& body) const override {
     const Fields fields(body, {"model", "input", "beam", "length_penalty", "source_prefix"});
     BeamOptions beam;
     beam.width = static_cast<int>(fields.integer("beam", 1, kWidestBeam).value_or(beam.width));
@@ -31,36 +34,44 @@ class TranslationService final : public BatchService<SourceText> {
       refuse_field("source_prefix", fmt::format("has more than {} tokens", kLongestSourcePrefix));
     if (!prefix.empty() && served_.model.kind == ModelKind::parser)
       refuse_field("source_prefix", "is for translators, and this is a parser");
-    std::vector<SourceText> inputs;
-    for (std::string& text : fields.texts("input", kMostInputs)) {
-      served_.count_tokens("input", text, kLongestInput);
-      inputs.push_back({std::move(text), beam, prefix});
-    }
+    const std::vector<std::string> texts = fields.texts("input", kMostInputs);
+    for (const std::string& text : texts) served_.count_tokens("input", text, kLongestInput);
+    const auto [lines, owners] = split_into_lines(texts);
+    if (lines.size() > kMostLines)
+      refuse_field("input", fmt::format("has more than {} lines in all", kMostLines));
+    std::vector<SourceLine> inputs;
+    for (size_t i = 0; i < lines.size(); ++i) inputs.push_back({lines[i], owners[i], beam, prefix});
     return inputs;
   }
 
-  [[nodiscard]] bool go_together(const SourceText& a, const SourceText& b) const override {
+  [[nodiscard]] Json describe(const std::vector<SourceLine>& inputs,
+                              const std::vector<Translation>& results) const override {
+    std::vector<size_t> owners;
+    for (const SourceLine& input : inputs) owners.push_back(input.owner);
+    Json all = Json::array();
+    for (const auto& [best, parts, cut] : join_lines(results, owners)) {
+      all.push_back({{"text", best[0].text},
+                     {"log_probability", best[0].log_probability},
+                     {"parts", parts},
+                     {"cut", cut}});
+    }
+    return all;
+  }
+
+  [[nodiscard]] bool go_together(const SourceLine& a, const SourceLine& b) const override {
     return a.beam == b.beam && a.source_prefix == b.source_prefix;
   }
 
-  std::vector<Json> run(const std::vector<SourceText>& inputs,
-                        const std::function<void()>& check_wanted) override {
+  std::vector<Translation> run(const std::vector<SourceLine>& inputs,
+                               const std::function<void()>& check_wanted) override {
     const BeamOptions& beam = inputs[0].beam;
     if (!translator_ || translator_->beam() != beam) {
       translator_.emplace(served_.model, served_.weights, beam,
                           served_.options.batch.value_or(kUsualInputBatch));
     }
     std::vector<std::string> texts;
-    for (const SourceText& input : inputs) texts.push_back(input.text);
-    std::vector<Json> results;
-    for (const auto& [best, parts, cut] :
-         translator_->translate_texts(texts, inputs[0].source_prefix, check_wanted)) {
-      results.push_back({{"text", best[0].text},
-                         {"log_probability", best[0].log_probability},
-                         {"parts", parts},
-                         {"cut", cut}});
-    }
-    return results;
+    for (const SourceLine& input : inputs) texts.push_back(input.text);
+    return translator_->translate(texts, {}, inputs[0].source_prefix, check_wanted);
   }
 
   std::optional<Translator> translator_;

@@ -211,21 +211,23 @@ std::vector<Translation> Translator::translate(std::span<const std::string> line
   return translations;
 }
 
-std::vector<Translation> Translator::translate_texts(std::span<const std::string> texts,
-                                                     std::string_view instruction,
-                                                     const std::function<void()>& between_steps) {
-  std::vector<std::string> lines;
-  std::vector<size_t> owners;
+LinesOfTexts split_into_lines(std::span<const std::string> texts) {
+  LinesOfTexts all;
   for (const std::string& text : texts) {
-    for (size_t start = 0; start <= text.size(); start += lines.back().size() + 1) {
-      lines.push_back(text.substr(start, text.find('\n', start) - start));
-      owners.push_back(&text - texts.data());
+    for (size_t start = 0; start <= text.size(); start += all.lines.back().size() + 1) {
+      all.lines.push_back(text.substr(start, text.find('\n', start) - start));
+      all.owners.push_back(&text - texts.data());
     }
   }
-  const std::vector<Translation> by_line = translate(lines, {}, instruction, between_steps);
-  std::vector<Translation> by_text(texts.size(), {.best = {{}}, .parts = 0});
-  for (size_t i = 0; i < lines.size(); ++i) {
-    Translation& whole = by_text[owners[i]];
+  return all;
+}
+
+std::vector<Translation> join_lines(std::span<const Translation> by_line,
+                                    std::span<const size_t> owners) {
+  std::vector<Translation> by_text;
+  for (size_t i = 0; i < by_line.size(); ++i) {
+    if (owners[i] == by_text.size()) by_text.push_back({.best = {{}}, .parts = 0});
+    Translation& whole = by_text.back();
     const Rendering& line = by_line[i].best[0];
     whole.best[0].text += (whole.parts > 0 ? "\n" : "") + line.text;
     whole.best[0].score += line.score;

@@ -23,6 +23,17 @@ struct Translation {
   bool cut = false;               // the model had not ended by the limit on length
 };
 
+// For texts that may have several lines.
+struct LinesOfTexts {
+  std::vector<std::string> lines;
+  std::vector<size_t> owners;  // for each, the number of its text
+};
+
+LinesOfTexts split_into_lines(std::span<const std::string> texts);
+// Each text gets one rendering, and at least as many parts as it has lines.
+std::vector<Translation> join_lines(std::span<const Translation> by_line,
+                                    std::span<const size_t> owners);
+
 class Translator {
  public:
   // Keeps references. `batch` is how many lines of usual length are worked on at once.
@@ -35,12 +46,6 @@ class Translator {
                                      std::span<const std::string> prefixes = {},
                                      std::string_view instruction = {},
                                      const std::function<void()>& between_steps = {});
-
-  // Likewise for texts, each of which keeps its lines. A text has one rendering, and at least as
-  // many parts as lines.
-  std::vector<Translation> translate_texts(std::span<const std::string> texts,
-                                           std::string_view instruction,
-                                           const std::function<void()>& between_steps);
 
   [[nodiscard]] const BeamOptions& beam() const { return beam_; }
 

@@ -195,11 +195,17 @@ bool holds_records(std::string name, const TextFormat& format) {
 }
 
 void read_text(const Text& text, const Take& take) {
+  constexpr int64_t kPiecesBetweenCalls = 256;
+  int64_t pieces = 0;
+  const Take pass_on = [&](const Piece& piece) {
+    if (++pieces % kPiecesBetweenCalls == 0 && text.while_reading) text.while_reading();
+    take(piece);
+  };
   for (const Source& source : text.sources) {
     if (holds_records(source.name, text.format)) {
-      read_records(source, text.format, take);
+      read_records(source, text.format, pass_on);
     } else {
-      read_pieces(source, [&](std::string_view piece, int64_t /*line*/) { take({piece}); });
+      read_pieces(source, [&](std::string_view piece, int64_t /*line*/) { pass_on({piece}); });
     }
   }
 }

@@ -26,6 +26,7 @@ struct Source {
 struct Text {
   std::vector<Source> sources;
   TextFormat format;
+  std::function<void()> while_reading{};  // called often during each pass, and may throw to end it
 };
 
 // Expands folders, in order of name and without hidden files or anything under `skipped`. A pipe,

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "support/fail.h"
+#include "support/json_size.h"
 #include "support/unicode.h"
 
 namespace headway {
@@ -118,6 +119,7 @@ Tokenizer Tokenizer::parse(std::string contents, const std::string& name) {
     tokenizer.load_subwords(name);
     return tokenizer;
   }
+  if (measure_json(contents).depth > 32) refuse("{} is damaged: it is nested too deeply", name);
   const auto format = json.value("format", nlohmann::json());
   if (format != kCharactersFormat && format != kWordsFormat && format != kImportedFormat) {
     refuse(

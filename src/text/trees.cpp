@@ -50,6 +50,10 @@ class TreeParser {
   void open() {
     Tree& tree = trees_.back();
     if (seen_ == Seen::word) refuse_untagged(tree.leaves.back().word);
+    // Matching two trees takes the square of this.
+    constexpr size_t kMostPhrases = 20'000;
+    if (tree.phrases.size() > kMostPhrases)
+      refuse("{}:{}: this tree has more than {} phrases", file_, tree.line, kMostPhrases);
     open_.push_back(tree.phrases.size());
     tree.phrases.push_back({"", tree.leaves.size()});
     seen_ = Seen::nothing;

@@ -1,6 +1,7 @@
 // What a user asks of a run, and the recipe that it is settled into.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -62,6 +63,7 @@ struct TrainOptions {
   std::optional<int64_t> patience;
   std::optional<int64_t> average;
   double checkpoint_seconds = 120;
+  std::function<void()> while_reading;  // see Text
 };
 
 // Stored with the model, so that a resumed run continues as it began.

@@ -63,8 +63,8 @@ SplitText read_text_again(const TrainOptions& options, const StoredModel& stored
                                 : TextFormat{options.text_fields, true};
   SplitText text =
       read_text_files(files_again(options.files, recipe.files),
-                      files_again(options.valid_files, recipe.valid_files), format, cache,
-                      options.out, [&](double /*bytes*/) { return recipe.excerpt; });
+                      files_again(options.valid_files, recipe.valid_files), format, cache, options,
+                      [&](double /*bytes*/) { return recipe.excerpt; });
   text.holdout = recipe.holdout;
   return text;
 }
@@ -81,13 +81,15 @@ std::string record_mismatch(const Model& model, const ScannedText& text) {
 }
 
 SplitText read_text_files(const Paths& files, const Paths& valid_files, const TextFormat& format,
-                          const Cache& cache, const fs::path& out,
+                          const Cache& cache, const TrainOptions& options,
                           const std::function<double(double)>& excerpt) {
   if (files.empty()) refuse("no text to train on; name a file, a folder, or - for standard input");
   if (std::ranges::count(files, "-") + std::ranges::count(valid_files, "-") > 1)
     refuse("standard input can be read only once");
   const auto open = [&](const Paths& paths) {
-    return open_text(paths, format, cache.folder(), out);
+    Text opened = open_text(paths, format, cache.folder(), options.out);
+    opened.while_reading = options.while_reading;
+    return opened;
   };
   const Text text = open(files);
   const double share = excerpt ? excerpt(estimate_bytes(text)) : 1;
@@ -244,7 +246,7 @@ RunSetup set_up_new_run(ModelKind kind, const TrainOptions& given, const Backend
       !options.text_fields.empty()};
   double share = 1;
   const SplitText text =
-      read_text_files(options.files, options.valid_files, format, cache, options.out,
+      read_text_files(options.files, options.valid_files, format, cache, options,
                       [&](double bytes) { return share = excerpt_share(options, threads, bytes); });
   if (share < 1) {
     observer.note(

@@ -25,7 +25,7 @@ struct RunSetup {
 // `excerpt` is given the estimated length of the training text, and gives the share of it to read.
 SplitText read_text_files(const std::vector<std::string>& files,
                           const std::vector<std::string>& valid_files, const TextFormat& format,
-                          const Cache& cache, const fs::path& out,
+                          const Cache& cache, const TrainOptions& options,
                           const std::function<double(double)>& excerpt = {});
 std::vector<std::string> absolute_paths(std::vector<std::string> paths);
 bool any_is_piped(const std::vector<std::string>& paths);

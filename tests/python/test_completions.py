@@ -24,7 +24,7 @@ def complete(client, **fields):
 def test_the_text_is_that_of_generate(client):
     flags = ["--prompt", "one tw", "--tokens=40", "--seed=3", "--temperature=0.7", "--top-p=0.9"]
     expected = result_of("generate", MODEL, *flags)
-    reply = complete(client, temperature=0.7, top_p=0.9)
+    reply = complete(client, temperature=0.7, top_p=0.9, extra_body={"token_healing": True})
     assert (reply.choices[0].text, reply.choices[0].finish_reason) == (expected["text"], "length")
     assert reply.usage.completion_tokens == 40
     assert reply.usage.total_tokens == 40 + reply.usage.prompt_tokens
@@ -94,6 +94,13 @@ def test_log_probabilities_describe_the_generated_tokens(client):
         assert ("one tw" + choice.text)[offset:].startswith(token)
 
 
+def test_asking_for_log_probabilities_changes_neither_them_nor_the_text(client):
+    choices = complete(client, prompt="The", n=10, logprobs=3, max_tokens=1).choices
+    assert len({str(list(one.logprobs.top_logprobs[0].items())[:3]) for one in choices}) == 1
+    plain = complete(client, prompt="The", echo=True).choices[0].text
+    assert complete(client, prompt="The", echo=True, logprobs=1).choices[0].text == plain
+
+
 def test_token_ids_are_fed_as_they_are(client):
     odds = complete(client, prompt=[70, 71, 72], echo=True, logprobs=1, max_tokens=0)
     assert odds.usage.prompt_tokens == 3
@@ -102,7 +109,7 @@ def test_token_ids_are_fed_as_they_are(client):
 
 def test_biases_and_penalties_change_the_choice(client):
     def tokens(**fields):
-        reply = complete(client, prompt=[70], temperature=0, logprobs=0, max_tokens=12, **fields)
+        reply = complete(client, prompt="The", temperature=0, logprobs=0, max_tokens=12, **fields)
         return reply.choices[0].logprobs.tokens
 
     assert len(set(tokens(logit_bias={"100": 100}))) == 1
@@ -148,6 +155,7 @@ def test_a_reply_does_not_depend_on_the_other_requests(client):
         {"logit_bias": [1]},
         {"n": 40, "prompt": ["a", "b"]},
         {"logprobs": 20, "max_tokens": 2000, "n": 10},
+        {"token_healing": True, "logprobs": 1},
         {"best_of": 2},
         {"suffix": "end"},
         {"echo": 1},

@@ -156,6 +156,48 @@ def test_mistakes_are_input_errors_that_name_the_cause(model, tmp_path):
     assert not (tmp_path / "a" / "config.json").exists()
 
 
+def output_of(script):
+    command = [sys.executable, "-c", f"import headway; STORED = {str(STORED)!r}\n{script}"]
+    done = subprocess.run(command, cwd=BUILD / "python", capture_output=True, timeout=60)
+    assert (done.returncode, done.stderr) == (0, b"")
+    return done.stdout
+
+
+def test_a_forked_child_can_work_too():
+    script = """
+import os, signal
+model = headway.load(STORED + "/language-model", threads=2)
+before = model.score("one two " * 500)
+if os.fork() == 0:
+    signal.alarm(30)
+    print(model.score("one two " * 500) == before)
+else:
+    os.wait()
+"""
+    assert output_of(script) == b"True\n"
+
+
+def test_python_exits_cleanly_while_a_daemon_thread_generates():
+    script = """
+import threading
+model, begun = headway.load(STORED + "/language-model"), threading.Event()
+settings = {"tokens": 10**12, "on_text": lambda _: begun.set()}
+threading.Thread(target=model.generate, kwargs=settings, daemon=True).start()
+print(begun.wait())
+"""
+    assert output_of(script) == b"True\n"
+
+
+def test_a_run_can_be_stopped_while_it_reads_its_text(tmp_path):
+    def stop(event):
+        if event.text == "reading the text":
+            raise Enough
+
+    (tmp_path / "large.txt").write_bytes(TEXT.read_bytes() * (50_000_000 // TEXT.stat().st_size))
+    with pytest.raises(Enough):
+        headway.train(tmp_path / "large.txt", out=tmp_path / "a", steps=1, progress=stop, **TINY)
+
+
 def test_the_package_is_also_the_command():
     command = [sys.executable, "-m", "headway", "--version"]
     printed = subprocess.check_output(command, cwd=BUILD / "python", text=True)

@@ -5,7 +5,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from program import PROGRAM, STORED, result_of, serving
+from program import PROGRAM, STORED, request_bytes, result_of, serving
 
 LINES = [line for line in (STORED / "lines.txt").read_text().splitlines() if line]
 
@@ -30,6 +30,16 @@ def test_outputs_are_those_of_the_command_in_any_company(model, command):
         for body in [{}, {"input": []}, {"input": [1]}, {"input": "a " * 5000}]:
             status, reply = server.ask("/v1/translate", body)
             assert (status, reply["error"]["param"]) == (400, "input")
+
+
+def test_a_long_translation_holds_up_no_other_and_ends_with_its_client():
+    long = request_bytes("/v1/translate", {"input": ["a\n" * 500] * 8, "beam": 16})
+    with serving(STORED / "translator", "--batch=2") as server:
+        with server.send(long):
+            server.await_load(running=2, waiting=1)
+            assert server.ask("/v1/translate", {"input": "a"})[0] == 200
+            assert server.ask("/health")[1]["waiting"] == 1
+        server.await_load(running=0, waiting=0)
 
 
 def rows_of(name):

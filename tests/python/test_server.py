@@ -118,6 +118,14 @@ def test_a_full_queue_refuses_and_clients_that_leave_free_their_work(stream):
         assert server.ask(ROUTE, {})[0] == 200
 
 
+def test_a_burst_that_fits_the_free_decoders_is_not_refused():
+    with serving(MODEL, "--queue=1", "--batch=8") as server, ExitStack() as stack:
+        connections = [stack.enter_context(server.send(b"")) for _ in range(9)]
+        for connection in connections:
+            connection.sendall(request_bytes(ROUTE, {}))
+        assert [read_reply(connection)[0] for connection in connections] == [200] * 9
+
+
 def test_connections_beyond_the_limit_are_told_so():
     with serving(MODEL, "--queue=1") as server:
         with ExitStack() as idle:

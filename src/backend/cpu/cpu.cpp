@@ -1,6 +1,8 @@
 #include "backend/cpu/cpu.h"
 
 #include <hwy/targets.h>
+#include <omp.h>
+#include <pthread.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -146,6 +148,9 @@ std::vector<std::string> cpu_instruction_sets() {
 }
 
 std::shared_ptr<Backend> make_cpu_backend(const CpuOptions& options) {
+  // A child of fork would wait for ever for OpenMP's threads, which it does not inherit.
+  [[maybe_unused]] static const int registered =
+      ::pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
   const char* const forced = std::getenv("HEADWAY_ISA");
   const std::string wanted =
       options.instruction_set.empty() && forced != nullptr ? forced : options.instruction_set;

@@ -52,7 +52,7 @@ const forms = {
       const start = performance.now();
       const reply = await call(model.route, {
         prompt: prompt.value, max_tokens: numberIn(tokens), temperature: numberIn(temperature),
-        seed: numberIn(seed), stream: true, stream_options: {include_usage: true},
+        seed: numberIn(seed), token_healing: true, stream: true, stream_options: {include_usage: true},
       });
       show("echo", prompt.value);
       for await (const {error, choices, usage} of events(reply)) {
