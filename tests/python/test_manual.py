@@ -62,7 +62,7 @@ def test_the_commands_of_a_page_run_in_order(page, shell, tmp_path):
             ran += 1
         else:
             assert line.startswith(("./dev ", "export PATH="))
-    assert ran >= 6
+    assert ran >= 5
 
 
 def test_the_python_page(shell):

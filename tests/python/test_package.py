@@ -92,6 +92,7 @@ def test_compare_gives_a_result_for_each_entrant(tmp_path):
     assert race.report.is_file()
 
 
+@pytest.mark.filterwarnings("ignore:runs of so few steps")
 def test_search_gives_an_architecture_that_trains(tmp_path):
     found = headway.search("evolve", TEXT, out=tmp_path / "found", time="8s", **TINY)
     assert found.candidates > 0
