@@ -85,7 +85,7 @@ def train(
     """
     flags.update(arch=arch, time=time, steps=steps, resume=resume)
     details = _run("train", files, out, flags, progress)
-    return TrainResult(**_fields_for(TrainResult, details) | {"out": Path(out)}, details=details)
+    return TrainResult(**_fields_for(TrainResult, details | {"out": Path(out)}), details=details)
 
 
 def compare(
@@ -124,4 +124,4 @@ def search(
     flags.update(arch=arch, time=time, resume=resume)
     details = _run(kind, files, out, flags, progress)
     paths = {"best": Path(out, "best.arch"), "report": Path(out, "report.html")}
-    return SearchResult(**_fields_for(SearchResult, details) | paths, details=details)
+    return SearchResult(**_fields_for(SearchResult, details | paths), details=details)

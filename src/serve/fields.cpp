@@ -1,6 +1,7 @@
 #include "serve/fields.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "serve/message.h"
 #include "support/fail.h"
@@ -73,7 +74,11 @@ std::optional<int64_t> Fields::integer(const std::string& name, int64_t lowest,
   const Json* const value = find(name);
   if (value == nullptr) return std::nullopt;
   const bool wraps = value->is_number_unsigned() && value->get<int64_t>() < 0;
-  if (!value->is_number_integer() || wraps || *value < lowest || *value > highest)
+  // Some clients write 5 as 5.0.
+  const double real = value->is_number_float() ? value->get<double>() : NAN;
+  const bool is_whole =
+      value->is_number_integer() || (std::abs(real) < 0x1p53 && real == std::trunc(real));
+  if (!is_whole || wraps || *value < lowest || *value > highest)
     refuse_value(name, fmt::format("a whole number from {} to {}", lowest, highest), *value);
   return value->get<int64_t>();
 }

@@ -44,7 +44,7 @@ template <typename Library>
 class Conversation final : public Library {
  public:
   Conversation(Connection& connection, const Site& site) : connection_(connection), site_(site) {
-    using Outcome = typename Library::HandlerResponse;
+    using Outcome = Library::HandlerResponse;
     this->svr_sock_ = connection.descriptor();  // without one, it takes itself to be stopping
     this->set_pre_routing_handler([this](const httplib::Request& in, httplib::Response& out) {
       if (in.method == "POST" && has_unread_body_) return Outcome::Unhandled;

@@ -123,14 +123,11 @@ Listener::Listener(const std::string& host, int port) {
     refuse("cannot listen on '{}': {}", host, ::gai_strerror(error));
   const std::unique_ptr<addrinfo, void (*)(addrinfo*)> addresses(found, ::freeaddrinfo);
   int error = 0;
-  for (; found != nullptr && !socket_; found = found->ai_next) {
+  for (; found != nullptr && !socket_ && error != EADDRINUSE; found = found->ai_next) {
     File socket(::socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), host);
     turn_on(socket.descriptor(), SOL_SOCKET, SO_REUSEADDR);
-    if (::bind(socket.descriptor(), found->ai_addr, found->ai_addrlen) == 0) {
-      socket_ = std::move(socket);
-    } else if ((error = errno) == EADDRINUSE) {
-      break;
-    }
+    error = ::bind(socket.descriptor(), found->ai_addr, found->ai_addrlen) == 0 ? 0 : errno;
+    if (error == 0) socket_ = std::move(socket);
   }
   if (!socket_)
     refuse("cannot listen on port {} of {}: {}; change --port or --host", port, host,

@@ -17,7 +17,7 @@ def client():
 
 
 def complete(client, **fields):
-    usual = {"model": "any", "prompt": "one tw", "max_tokens": 40, "seed": 3}
+    usual = {"model": "any", "prompt": "one tw", "max_tokens": 40.0, "seed": 3}
     return client.completions.create(**usual | fields)
 
 

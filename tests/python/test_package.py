@@ -8,10 +8,9 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 
+import headway
 import pytest
 from program import BUILD, STORED, result_of
-
-import headway
 
 TEXT = STORED / "text.txt"
 TINY = {"tokenizer": "bytes", "context": 16, "batch": 4, "set": {"width": 16, "depth": 1}}
