@@ -69,10 +69,19 @@ headway_layer(backend USES compile cluster LINKS Found::hwy OpenMP::OpenMP_CXX)
 headway_instruction_set(portable "")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   headway_instruction_set(sse4 HWY_SSE4)
-  # The sanitizers would only see the same source once more, at a third of a minute.
-  target_compile_options(headway_sse4 PRIVATE -fno-sanitize=all)
   headway_instruction_set(avx2 HWY_AVX2)
   headway_instruction_set(avx512 HWY_AVX3)
+  if(HEADWAY_SANITIZE)
+    # The sets share their source and are slow to instrument, so only this machine's widest is.
+    file(STRINGS /proc/cpuinfo has_avx512 REGEX avx512vl LIMIT_COUNT 1)
+    set(plain portable sse4 avx512)
+    if(has_avx512)
+      set(plain portable sse4 avx2)
+    endif()
+    foreach(name IN LISTS plain)
+      target_compile_options(headway_${name} PRIVATE -fno-sanitize=all)
+    endforeach()
+  endif()
 endif()
 include(cmake/Cuda.cmake)
 
@@ -99,9 +108,14 @@ headway_layer(serve USES downstream LINKS ${json} Threads::Threads)
 include(cmake/Server.cmake)
 headway_layer(command USES report selftest importer serve LINKS CLI11::CLI11)
 target_compile_definitions(headway_command PUBLIC HEADWAY_VERSION="${PROJECT_VERSION}")
-# It only reads flags, so optimising it further would only slow the build.
-target_compile_options(headway_command PRIVATE -Og)
 headway_layer(cli USES command LINKS ${json})
+
+# Little of a run's time is spent in these, and much of the build's would be.
+if(CMAKE_BUILD_TYPE STREQUAL Release)
+  foreach(layer importer downstream compare search report serve command cli)
+    target_compile_options(headway_${layer} PRIVATE -O1)
+  endforeach()
+endif()
 
 add_executable(headway src/cli/main.cpp)
 target_link_libraries(headway PRIVATE headway_cli)
