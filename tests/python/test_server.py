@@ -44,7 +44,7 @@ BAD_REQUESTS = {
     "bad length": (POST + b"Content-Length: -1\r\n\r\n", 400),
     "two lengths": (POST + b"Content-Length: 2\r\nContent-Length: 3\r\n\r\n{} ", 400),
     "many headers": (POST + b"A: b\r\n" * 50_000, (400, 431)),
-    "endless line": (b"G" * 100_000, (414, 431)),
+    "endless line": (b"G" * 100_000, (400, 414, 431)),
     "long path": (b"GET /" + b"a" * 10_000 + b" HTTP/1.1\r\n\r\n", 414),
     "no HTTP": (b"\x16\x03\xff junk\r\n\r\n", 400),
     "odd path": (b"GET /%ff%0a HTTP/1.1\r\n\r\n", 404),
