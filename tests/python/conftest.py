@@ -2,6 +2,9 @@ import os
 
 import pytest
 
+# Before OpenMP is loaded. Spinning threads would crawl on a busy machine.
+os.environ["OMP_WAIT_POLICY"] = "passive"
+
 
 @pytest.fixture(scope="session", autouse=True)
 def environment(tmp_path_factory):

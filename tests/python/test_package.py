@@ -72,6 +72,8 @@ def test_ctrl_c_stops_a_call_while_other_threads_run(call, model, tmp_path):
         "translate": lambda: translator.translate(["one two three"] * 100_000, beam=64),
         "score": lambda: model.score("é" * 5_000_000),
     }
+    # A shell starts a background job with this signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # The timer's thread can only run if the call has released the GIL.
     timer = threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT])
     timer.start()
