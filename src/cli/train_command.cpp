@@ -17,11 +17,11 @@ std::string summary_text(const TrainResult& result, const fs::path& out) {
   const RunState& state = result.state;
   const Times& times = state.times;
   return fmt::format(
-      "Trained for {} step{}, {} {}, in {} (preparing {}, validating {}, saving {}; {} in "
+      "Trained for {}, {} {}, in {} (preparing {}, validating {}, saving {}; {} in "
       "all).\n"
       "Validation loss {:.4f}, {}, with the weights of step {}.\n"
       "Try it: {}\n",
-      state.step, state.step == 1 ? "" : "s", format_count(static_cast<double>(result.tokens)),
+      plural(state.step, "step"), format_count(static_cast<double>(result.tokens)),
       does_task(result.kind) ? "targets" : "tokens", format_duration(times.train),
       format_duration(times.prepare), format_duration(times.validate), format_duration(times.save),
       format_duration(times.total()), state.best.loss(), describe_quality(state.best, result.kind),

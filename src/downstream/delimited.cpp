@@ -219,9 +219,9 @@ Sheet parse_delimited(const std::string& file, std::string_view text,
       continue;
     }
     if (cells.size() != sheet.columns.size()) {
-      sheet.refuse_row(row, fmt::format("the row has {} cell{}, and the header has {} ({})",
-                                        cells.size(), cells.size() == 1 ? "" : "s",
-                                        sheet.columns.size(), join(sheet.columns)));
+      sheet.refuse_row(row, fmt::format("the row has {}, and the header has {} ({})",
+                                        plural(std::ssize(cells), "cell"), sheet.columns.size(),
+                                        join(sheet.columns)));
     }
     for (std::string& cell : cells) row.cells.push_back({std::move(cell)});
     sheet.rows.push_back(std::move(row));

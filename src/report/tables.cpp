@@ -132,8 +132,7 @@ std::vector<Table> race_tables(const Race& race, const Analysis& analysis) {
 }
 
 std::string describe_terms(const Race& race) {
-  return fmt::format("Budget {}, {} seed{}, {}{}; on {}.", race.budget(), race.seeds,
-                     race.seeds == 1 ? "" : "s",
+  return fmt::format("Budget {}, {}, {}{}; on {}.", race.budget(), plural(race.seeds, "seed"),
                      race.first_crossing ? "first crossing" : "a ladder of budgets",
                      race.sweep ? ", rates swept" : "", race.hardware);
 }

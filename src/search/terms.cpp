@@ -188,17 +188,15 @@ void calibrate(Runner& runner, const SearchOptions& options) {
 
 void describe_terms(const Terms& terms, int workers, TrainObserver& observer) {
   const double steps = terms.proxy_seconds / terms.step_seconds;
-  observer.note("search",
-                fmt::format("{} from {}, for {} on {} worker{}", terms.method, terms.seed,
-                            format_duration(terms.seconds), workers, workers == 1 ? "" : "s"));
+  observer.note("search", fmt::format("{} from {}, for {} on {}", terms.method, terms.seed,
+                                      format_duration(terms.seconds), plural(workers, "worker")));
   observer.note("proxy",
                 fmt::format("{}, or about {:.0f} of the seed's steps; races have twice that",
                             format_duration(terms.proxy_seconds), steps));
   if (terms.method != "par") {
     observer.note("evolution",
-                  fmt::format("population {}, tournament {}, {} hurdle{}; {} to {} parameters",
-                              terms.population, terms.tournament, terms.hurdles,
-                              terms.hurdles == 1 ? "" : "s",
+                  fmt::format("population {}, tournament {}, {}; {} to {} parameters",
+                              terms.population, terms.tournament, plural(terms.hurdles, "hurdle"),
                               format_count(static_cast<double>(terms.fewest_parameters)),
                               format_count(static_cast<double>(terms.most_parameters))));
   }

@@ -38,6 +38,10 @@ size_t edit_distance(std::string_view a, std::string_view b) {
 std::string format_bytes(double bytes) { return with_prefix(bytes, " ") + "B"; }
 std::string format_count(double count) { return with_prefix(count, ""); }
 
+std::string plural(int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
 std::string format_duration(double seconds) {
   if (seconds < 59.95) return fmt::format("{:.1f}s", seconds);
   const int64_t whole = std::llround(seconds);

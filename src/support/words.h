@@ -12,6 +12,9 @@ std::string format_bytes(double bytes);       // 1.5 MB
 std::string format_count(double count);       // 804k
 std::string format_duration(double seconds);  // 1m05s
 
+// "1 step", "2 steps".
+std::string plural(int64_t count, std::string_view noun);
+
 // "90", "90s", "5m", "1.5h", "1h30m" or "2d", in seconds.
 double parse_duration(std::string_view text);
 

@@ -132,8 +132,7 @@ Precision choose_precision(std::optional<Precision> wanted, const Backend& backe
 }
 
 std::string describe_budget(const Recipe& recipe) {
-  return recipe.steps > 0 ? fmt::format("{} step{}", recipe.steps, recipe.steps == 1 ? "" : "s")
-                          : format_duration(recipe.seconds);
+  return recipe.steps > 0 ? plural(recipe.steps, "step") : format_duration(recipe.seconds);
 }
 
 std::string describe_batch(const Recipe& recipe) {

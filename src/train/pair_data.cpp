@@ -20,8 +20,8 @@ void note_dropped(const std::string& file, const Dropped& dropped, std::string_v
                   TrainObserver& observer) {
   if (dropped.count == 0) return;
   observer.note("left out",
-                fmt::format("{} line{} of {} with {}; the first is line {}", dropped.count,
-                            dropped.count == 1 ? "" : "s", file, reason, dropped.first_line));
+                fmt::format("{} of {} with {}; the first is line {}", plural(dropped.count, "line"),
+                            file, reason, dropped.first_line));
 }
 
 // By a hash of the source, so that a sentence which is repeated stays on one side.
@@ -33,9 +33,8 @@ PairSide hold_out(PairSide& all) {
   std::ranges::sort(sorted);
   const std::string& last = sorted[std::clamp<size_t>(keys.size() / 20, 1, kMostHeldOutPairs) - 1];
   if (last == sorted.back())
-    refuse(
-        "{} has {} usable pair{}, and too few different sentences to hold any out for validation",
-        all.name, keys.size(), keys.size() == 1 ? "" : "s");
+    refuse("{} has {}, and too few different sentences to hold any out for validation", all.name,
+           plural(std::ssize(keys), "usable pair"));
   PairSide kept{all.name};
   PairSide held{all.name};
   for (size_t i = 0; i < keys.size(); ++i) {

@@ -183,8 +183,8 @@ void describe_data(const SplitText& text, const Corpus& corpus, const Tokenizer&
   const size_t files = text.train.text.sources.size();
   observer.note(
       "text",
-      fmt::format("{} in {} file{}{}", format_bytes(static_cast<double>(text.train.bytes)), files,
-                  files == 1 ? "" : "s",
+      fmt::format("{} in {}{}", format_bytes(static_cast<double>(text.train.bytes)),
+                  plural(static_cast<int64_t>(files), "file"),
                   text.train.records > 0 ? fmt::format(", {} records", text.train.records) : ""));
   observer.note("tokenizer", fmt::format("{}, vocabulary {}; {} training tokens", tokenizer.kind(),
                                          tokenizer.size(), count_of(corpus.train.size())));

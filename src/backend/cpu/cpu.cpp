@@ -59,8 +59,7 @@ class CpuBackend final : public Backend {
         rounded_(instruction_set_ == "avx512" ? with_bfloat16(team.kernels) : std::nullopt) {}
 
   [[nodiscard]] std::string description() const override {
-    return fmt::format("CPU, {}, {} thread{}", instruction_set_, team_.threads,
-                       team_.threads == 1 ? "" : "s");
+    return fmt::format("CPU, {}, {}", instruction_set_, plural(team_.threads, "thread"));
   }
   [[nodiscard]] int parallelism() const override { return team_.threads; }
   [[nodiscard]] bool has_kernel(const Composite& /*composite*/,
