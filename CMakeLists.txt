@@ -32,6 +32,13 @@ if(CCACHE)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
 endif()
 
+# A conda environment's compiler needs that environment's libraries. One taken from the system
+# would put the system's older C++ runtime first on the program's search path.
+string(FIND "${CMAKE_CXX_COMPILER}" "$ENV{CONDA_PREFIX}/" conda_in_compiler_path)
+if(IS_DIRECTORY "$ENV{CONDA_PREFIX}" AND conda_in_compiler_path EQUAL 0)
+  list(APPEND CMAKE_PREFIX_PATH "$ENV{CONDA_PREFIX}")
+endif()
+
 find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
@@ -39,6 +46,9 @@ find_package(OpenMP REQUIRED)
 find_package(SQLite3 REQUIRED)
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
+if(NOT TARGET SQLite3::SQLite3)  # the name that newer versions of CMake give it
+  add_library(SQLite3::SQLite3 ALIAS SQLite::SQLite3)
+endif()
 
 include(cmake/Layers.cmake)
 headway_find_library(hwy hwy/highway.h)
@@ -102,7 +112,7 @@ headway_embed(${PROJECT_BINARY_DIR}/generated/prompts.inc ${PROJECT_SOURCE_DIR}/
 target_include_directories(headway_downstream PRIVATE ${PROJECT_BINARY_DIR}/generated)
 headway_layer(selftest USES train)
 headway_layer(compare USES train LINKS ${json})
-headway_layer(search USES compare LINKS ${json} SQLite::SQLite3)
+headway_layer(search USES compare LINKS ${json} SQLite3::SQLite3)
 headway_layer(report USES search LINKS ${json})
 headway_layer(serve USES downstream LINKS ${json} Threads::Threads)
 include(cmake/Server.cmake)
