@@ -8,7 +8,7 @@ add_library(test_code OBJECT ${sources})
 target_include_directories(test_code PRIVATE .)
 target_link_libraries(test_code PUBLIC
   headway_report headway_selftest headway_importer headway_downstream GTest::gmock_main rapidcheck ${json}
-  Found::sentencepiece_train Found::sentencepiece Found::zstd SQLite::SQLite3 ZLIB::ZLIB)
+  Found::sentencepiece_train Found::sentencepiece Found::zstd SQLite3::SQLite3 ZLIB::ZLIB)
 target_compile_definitions(test_code PRIVATE
   HEADWAY_PROGRAM="$<TARGET_FILE:headway>" HEADWAY_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
