@@ -6,6 +6,7 @@ import statistics
 import subprocess
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -50,9 +51,13 @@ class Peer(Entrant):
 
     def run(self) -> None:
         assert self.process.stdin and self.process.stdout
-        self.process.stdin.write(b"\n")
-        self.process.stdin.flush()
-        self.rounds.append(json.loads(self.process.stdout.readline()))
+        with suppress(BrokenPipeError):  # a peer that has ended gives no answer either
+            self.process.stdin.write(b"\n")
+            self.process.stdin.flush()
+        answer = self.process.stdout.readline()
+        if not answer:
+            sys.exit(f"{self.name} ended with status {self.process.wait()}, and gave no timing")
+        self.rounds.append(json.loads(answer))
 
 
 def json_of(*command: object) -> Any:

@@ -23,7 +23,6 @@ status=0
 build/gpu/headway selftest --device "$device" || status=$?
 ((status != 2)) || exit $status
 echo
-python3 -c 'import torch' 2>/dev/null || { echo "The race needs a python3 with PyTorch." >&2; exit 2; }
 python3 bench/gpu.py build/gpu/headway --device "$device"
 echo "That took $SECONDS seconds."
 exit $status
