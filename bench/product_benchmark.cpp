@@ -7,8 +7,8 @@
 
 #include "backend/cpu/cpu.h"
 #include "backend/workspace.h"
+#include "base/numbers.h"
 #include "graph/ops.h"
-#include "support/numbers.h"
 
 namespace headway {
 namespace {

@@ -1,14 +1,19 @@
-# headway_layer(name USES layer... LINKS library...) builds src/name as one library.
+# headway_layer(folder USES layer... LINKS library... WITHOUT regex) builds src/folder as one
+# library, named after the last part of its path. WITHOUT leaves out files that are built apart.
 #
 # A layer's include path holds only a link to its own folder, and those of the layers that it uses.
 # So an include that points up the stack fails to compile.
-function(headway_layer name)
-  cmake_parse_arguments(layer "" "" "USES;LINKS" ${ARGN})
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${name}/*.cpp)
-  list(FILTER sources EXCLUDE REGEX "/src/backend/(cpu/simd|cuda)/|/src/cli/main\\.cpp$")
+function(headway_layer folder)
+  get_filename_component(name ${folder} NAME)
+  cmake_parse_arguments(layer "" "WITHOUT" "USES;LINKS" ${ARGN})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${folder}/*.cpp)
+  if(layer_WITHOUT)
+    list(FILTER sources EXCLUDE REGEX "/src/${folder}/(${layer_WITHOUT})")
+  endif()
   set(root ${PROJECT_BINARY_DIR}/layers/${name})
-  file(MAKE_DIRECTORY ${root})
-  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/src/${name} ${root}/${name} SYMBOLIC)
+  get_filename_component(parent ${root}/${folder} DIRECTORY)
+  file(MAKE_DIRECTORY ${parent})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/src/${folder} ${root}/${folder} SYMBOLIC)
 
   add_library(headway_${name} STATIC ${sources})
   target_include_directories(headway_${name} PUBLIC ${root})

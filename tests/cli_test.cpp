@@ -6,9 +6,9 @@
 #include <nlohmann/json.hpp>
 #include <thread>
 
+#include "base/words.h"
 #include "helpers/files.h"
 #include "helpers/process.h"
-#include "support/words.h"
 #include "train/run_folder.h"
 
 namespace headway::testing {

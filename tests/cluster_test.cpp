@@ -6,12 +6,12 @@
 #include <nlohmann/json.hpp>
 
 #include "backend/cpu/cpu.h"
-#include "compare/schedule.h"
+#include "base/machine.h"
+#include "experiment/compare/schedule.h"
 #include "helpers/process.h"
 #include "helpers/shim.h"
 #include "helpers/training.h"
 #include "model/tensor_file.h"
-#include "support/machine.h"
 #include "train/step.h"
 
 namespace headway::testing {

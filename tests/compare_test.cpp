@@ -1,14 +1,14 @@
 // Whole races, and the files that show them.
-#include "compare/compare.h"
+#include "experiment/compare/compare.h"
 
 #include <gtest/gtest.h>
 
 #include <nlohmann/json.hpp>
 
 #include "backend/cpu/cpu.h"
+#include "experiment/report/report.h"
 #include "helpers/process.h"
 #include "helpers/training.h"
-#include "report/report.h"
 
 namespace headway::testing {
 namespace {

@@ -1,14 +1,14 @@
 // Holding out, the cache, overlap and the order of batches.
-#include "text/corpus.h"
+#include "data/corpus.h"
 
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <set>
 
+#include "base/numbers.h"
+#include "data/batches.h"
 #include "helpers/files.h"
-#include "support/numbers.h"
-#include "text/batches.h"
 
 namespace headway::testing {
 namespace {

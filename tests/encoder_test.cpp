@@ -6,13 +6,13 @@
 #include "backend/cpu/cpu.h"
 #include "backend/reference/reference.h"
 #include "compile/recognise.h"
+#include "data/pair_batches.h"
 #include "decode/pair_decoder.h"
 #include "decode/probe.h"
 #include "helpers/architectures.h"
 #include "helpers/graphs.h"
 #include "model/batch_input.h"
 #include "model/weights.h"
-#include "text/pair_batches.h"
 #include "train/defaults.h"
 
 namespace headway::testing {

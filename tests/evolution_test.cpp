@@ -1,5 +1,5 @@
 // Evolution and confirmation, on workers whose scores are made up, so that the truth is known.
-#include "search/evolution.h"
+#include "experiment/search/evolution.h"
 
 #include <gtest/gtest.h>
 #include <sqlite3.h>
@@ -7,11 +7,11 @@
 #include <deque>
 
 #include "backend/cpu/cpu.h"
+#include "base/numbers.h"
+#include "experiment/search/confirmation.h"
+#include "experiment/search/stored.h"
 #include "helpers/architectures.h"
 #include "helpers/training.h"
-#include "search/confirmation.h"
-#include "search/stored.h"
-#include "support/numbers.h"
 
 namespace headway::testing {
 namespace {

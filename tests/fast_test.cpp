@@ -6,11 +6,11 @@
 #include <numeric>
 
 #include "arch/lower.h"
+#include "base/fail.h"
 #include "compile/gradient.h"
 #include "graph/noise.h"
 #include "helpers/files.h"
 #include "helpers/graphs.h"
-#include "support/fail.h"
 #include "train/muon.h"
 #include "train/optimizer.h"
 

@@ -5,14 +5,14 @@
 #include <nlohmann/json.hpp>
 
 #include "backend/cpu/cpu.h"
+#include "base/numbers.h"
+#include "data/masks.h"
 #include "decode/decoder.h"
 #include "decode/sampling.h"
 #include "helpers/files.h"
 #include "helpers/process.h"
 #include "model/safetensors.h"
 #include "model/weights.h"
-#include "support/numbers.h"
-#include "text/masks.h"
 
 namespace headway::testing {
 namespace {

@@ -8,12 +8,12 @@
 #include <deque>
 #include <numeric>
 
+#include "base/unicode.h"
 #include "decode/text_stream.h"
 #include "helpers/architectures.h"
 #include "helpers/graphs.h"
 #include "helpers/training.h"
 #include "model/weights.h"
-#include "support/unicode.h"
 
 namespace headway::testing {
 namespace {

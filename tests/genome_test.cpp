@@ -2,11 +2,11 @@
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 
+#include "experiment/search/mutation.h"
+#include "experiment/search/stored.h"
+#include "experiment/search/tidy.h"
+#include "experiment/search/undo.h"
 #include "helpers/architectures.h"
-#include "search/mutation.h"
-#include "search/stored.h"
-#include "search/tidy.h"
-#include "search/undo.h"
 
 namespace headway::testing {
 namespace {

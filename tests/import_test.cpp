@@ -1,17 +1,17 @@
 // `import`, on tiny folders in Hugging Face's layout. tests/parity has the real ones.
-#include "importer/import.h"
+#include "model/formats/import.h"
 
 #include <gtest/gtest.h>
 
 #include <nlohmann/json.hpp>
 
 #include "backend/cpu/cpu.h"
+#include "base/hash.h"
+#include "base/numbers.h"
 #include "helpers/process.h"
 #include "helpers/training.h"
-#include "importer/tokenizer_files.h"
+#include "model/formats/tokenizer_files.h"
 #include "model/safetensors.h"
-#include "support/hash.h"
-#include "support/numbers.h"
 
 namespace headway::testing {
 namespace {

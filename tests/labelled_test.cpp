@@ -1,15 +1,15 @@
 // Labelled files, the benchmarks' own layouts, their metrics, and prompts.
 #include <gtest/gtest.h>
 
-#include "downstream/prompting.h"
 #include "helpers/files.h"
+#include "tasks/labelled/prompting.h"
 
 namespace headway::testing {
 namespace {
 
-using downstream::ColumnOptions;
-using downstream::Item;
-using downstream::TaskData;
+using labelled::ColumnOptions;
+using labelled::Item;
+using labelled::TaskData;
 using Strings = std::vector<std::string>;
 
 class Labelled : public FolderTest {
@@ -33,8 +33,8 @@ class Labelled : public FolderTest {
     return refusal_of([&] { read(name, text, options); });
   }
 
-  static std::vector<downstream::Prediction> predicted(const Strings& texts) {
-    std::vector<downstream::Prediction> all(texts.size());
+  static std::vector<labelled::Prediction> predicted(const Strings& texts) {
+    std::vector<labelled::Prediction> all(texts.size());
     for (size_t i = 0; i < all.size(); ++i) all[i].text = texts[i];
     return all;
   }
@@ -63,7 +63,7 @@ TEST_F(Labelled, EveryWayOfSavingASheetGivesTheSameItems) {
 
 TEST_F(Labelled, AValueThatIsAlsoAUsualNameIsNoHeader) {
   const auto rows = [&](const std::string& name, const std::string& text) {
-    return downstream::read_task(write(name, text), {}, model_, false).items.size();
+    return labelled::read_task(write(name, text), {}, model_, false).items.size();
   };
   EXPECT_EQ(rows("a.csv", "Opinion\ngreat film\nbad film\ncomment\nlast one\n"), 4);
   EXPECT_EQ(rows("b.txt", "Great film, good class\nFine, review\nso so, really\n"), 3);
@@ -166,7 +166,7 @@ TEST_F(Labelled, RecordOffersItsEntitiesAndWscStarsItsPronoun) {
            R"({"passage": {"text": "Zoë met Al. Al ran.", "entities": [{"start": 0, "end": 2}, )"
            R"({"start": 8, "end": 9}, {"start": 12, "end": 13}]}, )"
            R"("qas": [{"query": "@placeholder ran", "answers": [{"text": "Al"}]}]})");
-  EXPECT_EQ(pose(downstream::load_template("record"), record, 0).continuations,
+  EXPECT_EQ(pose(labelled::load_template("record"), record, 0).continuations,
             (Strings{" Al ran", " Zoë ran"}));
   EXPECT_EQ(
       items("b.jsonl",
@@ -196,7 +196,7 @@ TEST_F(Labelled, AScoreHasItsErrorItsMajorityAndAPairedTest) {
 TEST_F(Labelled, APromptHasItsShotsAndNeverItsOwnAnswer) {
   const TaskData data = read("a.csv", "text,label\nup,yes\ndown,no\n");
   const auto form = [&](const std::string& prompt) {
-    return downstream::load_template(write(
+    return labelled::load_template(write(
         "form.json", R"({"version": 1, "instruction": "Say.\n", "prompt": ")" + prompt + "\"}"));
   };
   EXPECT_EQ(prompt_for({form("{{{text}}}:"), 1, data}, data, 0), "Say.\n{down}: no\n\n{up}:");
@@ -206,8 +206,8 @@ TEST_F(Labelled, APromptHasItsShotsAndNeverItsOwnAnswer) {
               HasSubstr("only 1 examples"));
   EXPECT_THAT(refusal_of([&] { pose(form("{label}"), data, 0); }), HasSubstr("gives the answer"));
   EXPECT_THAT(refusal_of([&] { pose(form("{txt}"), data, 0); }), HasSubstr("uses {txt}"));
-  for (const downstream::Benchmark& task : downstream::benchmarks())
-    EXPECT_EQ(downstream::load_template(task.name).answers.size(), task.labels.size()) << task.name;
+  for (const labelled::Benchmark& task : labelled::benchmarks())
+    EXPECT_EQ(labelled::load_template(task.name).answers.size(), task.labels.size()) << task.name;
 }
 
 }  // namespace

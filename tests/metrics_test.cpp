@@ -4,10 +4,10 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/numbers.h"
 #include "helpers/files.h"
 #include "helpers/process.h"
 #include "metrics/files.h"
-#include "support/numbers.h"
 
 namespace headway::testing {
 namespace {

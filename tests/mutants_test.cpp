@@ -7,11 +7,11 @@
 #include "compile/recognise.h"
 #include "decode/decoder.h"
 #include "decode/probe.h"
+#include "experiment/search/mutation.h"
+#include "experiment/search/tidy.h"
 #include "helpers/architectures.h"
 #include "helpers/graphs.h"
 #include "helpers/shim.h"
-#include "search/mutation.h"
-#include "search/tidy.h"
 #include "selftest/selftest.h"
 #include "train/benchmark.h"
 

@@ -1,13 +1,13 @@
 // Reading pairs, and batching them.
-#include "text/pairs.h"
+#include "data/pairs.h"
 
 #include <gtest/gtest.h>
 
 #include <set>
 
+#include "base/numbers.h"
+#include "data/pair_batches.h"
 #include "helpers/files.h"
-#include "support/numbers.h"
-#include "text/pair_batches.h"
 
 namespace headway::testing {
 namespace {

@@ -1,12 +1,12 @@
 // Reading text as people's files really come.
-#include "text/reader.h"
+#include "data/reader.h"
 
 #include <gtest/gtest.h>
 #include <zlib.h>
 #include <zstd.h>
 
+#include "data/holdout.h"
 #include "helpers/files.h"
-#include "text/holdout.h"
 
 namespace headway::testing {
 namespace {

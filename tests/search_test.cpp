@@ -1,5 +1,5 @@
 // Searches with real workers: their limits, the supernet, and the commands from outside.
-#include "search/search.h"
+#include "experiment/search/search.h"
 
 #include <fmt/format.h>
 #include <gtest/gtest.h>
@@ -8,11 +8,11 @@
 #include <nlohmann/json.hpp>
 
 #include "backend/cpu/cpu.h"
+#include "experiment/search/learner.h"
+#include "experiment/search/par.h"
 #include "helpers/architectures.h"
 #include "helpers/process.h"
 #include "helpers/training.h"
-#include "search/learner.h"
-#include "search/par.h"
 
 namespace headway::testing {
 namespace {

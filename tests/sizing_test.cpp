@@ -7,10 +7,10 @@
 #include <set>
 #include <sstream>
 
+#include "base/fail.h"
+#include "data/corpus.h"
+#include "data/excerpt.h"
 #include "helpers/training.h"
-#include "support/fail.h"
-#include "text/corpus.h"
-#include "text/excerpt.h"
 #include "train/defaults.h"
 
 namespace headway::testing {

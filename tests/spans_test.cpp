@@ -1,5 +1,5 @@
 // Span corruption, and the denoisers that learn from it.
-#include "text/spans.h"
+#include "data/spans.h"
 
 #include <gtest/gtest.h>
 

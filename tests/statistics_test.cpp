@@ -1,12 +1,12 @@
 // Speedups and their intervals, on simulated curves whose true speedup is known.
-#include "compare/statistics.h"
+#include "experiment/compare/statistics.h"
 
 #include <gtest/gtest.h>
 
 #include <random>
 
-#include "compare/analysis.h"
-#include "compare/schedule.h"
+#include "experiment/compare/analysis.h"
+#include "experiment/compare/schedule.h"
 #include "helpers/files.h"
 
 namespace headway::testing {

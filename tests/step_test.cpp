@@ -6,10 +6,10 @@
 #include <atomic>
 #include <cmath>
 
+#include "base/numbers.h"
 #include "helpers/files.h"
 #include "helpers/graphs.h"
 #include "model/weights.h"
-#include "support/numbers.h"
 #include "train/schedule.h"
 
 #ifndef __SANITIZE_ADDRESS__

@@ -1,4 +1,4 @@
-#include "text/tokenizer.h"
+#include "tokenize/tokenizer.h"
 
 #include <gtest/gtest.h>
 #include <rapidcheck.h>
@@ -7,8 +7,8 @@
 #include <sstream>
 
 #include "helpers/files.h"
-#include "text/merges.h"
-#include "text/tokenizer_training.h"
+#include "tokenize/merges.h"
+#include "tokenize/tokenizer_training.h"
 
 namespace headway::testing {
 namespace {

@@ -6,8 +6,8 @@
 #include <cmath>
 
 #include "backend/cpu/cpu.h"
+#include "base/numbers.h"
 #include "helpers/training.h"
-#include "support/numbers.h"
 #include "train/setup.h"
 
 namespace headway::testing {

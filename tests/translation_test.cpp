@@ -5,10 +5,10 @@
 #include <nlohmann/json.hpp>
 
 #include "backend/cpu/cpu.h"
+#include "base/numbers.h"
+#include "base/words.h"
 #include "helpers/process.h"
 #include "helpers/training.h"
-#include "support/numbers.h"
-#include "support/words.h"
 #include "tasks/tree_sequences.h"
 
 namespace headway::testing {

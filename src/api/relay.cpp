@@ -1,9 +1,9 @@
 #include "relay.h"
 
-#include "report/report.h"
-#include "report/search_report.h"
-#include "support/fail.h"
-#include "support/unicode.h"
+#include "base/fail.h"
+#include "base/unicode.h"
+#include "experiment/report/report.h"
+#include "experiment/report/search_report.h"
 
 namespace headway {
 

@@ -3,9 +3,9 @@
 
 #include <exception>
 
+#include "base/machine.h"
+#include "experiment/search/search.h"
 #include "headway/headway.h"
-#include "search/search.h"
-#include "support/machine.h"
 
 namespace headway {
 

@@ -1,11 +1,11 @@
 // Training, racing and searching. Their settings go through the program's own flags.
 #include <dlfcn.h>
 
+#include "base/fail.h"
 #include "command/command.h"
+#include "experiment/report/report.h"
+#include "experiment/report/search_report.h"
 #include "relay.h"
-#include "report/report.h"
-#include "report/search_report.h"
-#include "support/fail.h"
 
 namespace headway {
 namespace {

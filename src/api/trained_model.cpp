@@ -3,13 +3,13 @@
 #include <random>
 #include <thread>
 
+#include "base/fail.h"
+#include "base/unicode.h"
 #include "command/device.h"
+#include "data/reader.h"
 #include "decode/generate.h"
 #include "relay.h"
-#include "support/fail.h"
-#include "support/unicode.h"
 #include "tasks/translator.h"
-#include "text/reader.h"
 #include "train/defaults.h"
 
 namespace headway {

@@ -6,10 +6,10 @@
 #include <span>
 
 #include "arch/names.h"
-#include "support/fail.h"
-#include "support/files.h"
-#include "support/unicode.h"
-#include "support/words.h"
+#include "base/fail.h"
+#include "base/files.h"
+#include "base/unicode.h"
+#include "base/words.h"
 
 namespace headway {
 namespace {

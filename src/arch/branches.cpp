@@ -1,7 +1,7 @@
 #include "arch/branches.h"
 
+#include "base/fail.h"
 #include "graph/ops.h"
-#include "support/fail.h"
 
 namespace headway {
 

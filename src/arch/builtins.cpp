@@ -8,10 +8,10 @@
 #include <sstream>
 
 #include "arch/branches.h"
+#include "base/fail.h"
+#include "base/words.h"
 #include "graph/ops.h"
 #include "graph/primitive.h"
-#include "support/fail.h"
-#include "support/words.h"
 
 namespace headway {
 namespace {

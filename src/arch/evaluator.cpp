@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "arch/branches.h"
-#include "support/fail.h"
-#include "support/words.h"
+#include "base/fail.h"
+#include "base/words.h"
 
 namespace headway {
 namespace {

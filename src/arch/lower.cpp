@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "arch/evaluator.h"
+#include "base/fail.h"
 #include "graph/causality.h"
 #include "graph/ops.h"
-#include "support/fail.h"
 
 namespace headway {
 namespace {

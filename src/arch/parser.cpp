@@ -2,7 +2,7 @@
 #include <map>
 
 #include "arch/lexer.h"
-#include "support/fail.h"
+#include "base/fail.h"
 
 namespace headway {
 namespace {

@@ -1,7 +1,7 @@
 // Prints a syntax tree so that parsing the text gives the same tree.
 #include "arch/syntax.h"
-#include "support/fail.h"
-#include "support/words.h"
+#include "base/fail.h"
+#include "base/words.h"
 
 namespace headway {
 namespace {

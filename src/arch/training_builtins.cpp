@@ -4,9 +4,9 @@
 #include <cmath>
 
 #include "arch/builtins.h"
+#include "base/fail.h"
 #include "graph/noise.h"
 #include "graph/ops.h"
-#include "support/fail.h"
 
 namespace headway {
 namespace {

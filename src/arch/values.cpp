@@ -4,9 +4,9 @@
 #include <cmath>
 #include <map>
 
+#include "base/fail.h"
 #include "graph/ops.h"
 #include "graph/primitive.h"
-#include "support/fail.h"
 
 namespace headway {
 namespace {

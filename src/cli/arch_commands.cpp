@@ -1,11 +1,11 @@
 // The commands that need an architecture but no text or weights.
 #include <nlohmann/json.hpp>
 
+#include "base/fail.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "compile/hoisting.h"
 #include "decode/probe.h"
-#include "support/fail.h"
 #include "train/defaults.h"
 #include "train/step.h"
 

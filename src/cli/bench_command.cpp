@@ -1,12 +1,12 @@
 #include <nlohmann/json.hpp>
 
+#include "base/fail.h"
+#include "base/words.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/ranks.h"
 #include "cluster/agreement.h"
 #include "decode/timing.h"
-#include "support/fail.h"
-#include "support/words.h"
 #include "train/benchmark.h"
 #include "train/defaults.h"
 #include "train/replicas.h"

@@ -1,8 +1,8 @@
 #include "cli/commands.h"
 
+#include "base/fail.h"
 #include "cli/console.h"
 #include "cli/observer.h"
-#include "support/fail.h"
 
 namespace headway::cli {
 

@@ -23,7 +23,7 @@ int run_search_report(const fs::path& folder, const fs::path& page, const Common
 int run_report(const ReportFlags& flags, const Common& common);
 int run_eval(const EvalFlags& flags, const Common& common);
 int run_task_eval(StoredModel stored, const EvalFlags& flags, const Common& common);
-int run_finetune(const downstream::FinetuneOptions& options, const Common& common);
+int run_finetune(const labelled::FinetuneOptions& options, const Common& common);
 int run_predict(const PredictFlags& flags, const Common& common);
 int run_import(const ImportOptions& options, const Common& common);
 int run_generate(GenerateFlags flags, const Common& common);

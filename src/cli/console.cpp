@@ -10,7 +10,7 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
-#include "support/fail.h"
+#include "base/fail.h"
 
 namespace headway::cli {
 namespace {

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "support/machine.h"
+#include "base/machine.h"
 
 namespace headway::cli {
 

@@ -1,9 +1,9 @@
 #include <nlohmann/json.hpp>
 
+#include "base/fail.h"
+#include "base/words.h"
 #include "cli/commands.h"
 #include "cli/observer.h"
-#include "support/fail.h"
-#include "support/words.h"
 
 namespace headway::cli {
 

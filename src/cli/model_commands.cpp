@@ -2,12 +2,12 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
+#include "base/fail.h"
+#include "base/numbers.h"
 #include "cli/commands.h"
 #include "cli/console.h"
-#include "support/fail.h"
-#include "support/numbers.h"
+#include "data/corpus.h"
 #include "tasks/evaluation.h"
-#include "text/corpus.h"
 #include "train/defaults.h"
 #include "train/setup.h"
 

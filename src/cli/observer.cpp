@@ -1,7 +1,7 @@
 #include "cli/observer.h"
 
-#include "report/report.h"
-#include "support/fail.h"
+#include "base/fail.h"
+#include "experiment/report/report.h"
 
 namespace headway::cli {
 

@@ -1,12 +1,12 @@
 // The commands that run a race and draw results.
 #include <nlohmann/json.hpp>
 
+#include "base/fail.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/observer.h"
 #include "cli/ranks.h"
-#include "report/report.h"
-#include "support/fail.h"
+#include "experiment/report/report.h"
 
 namespace headway::cli {
 namespace {

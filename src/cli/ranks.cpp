@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <array>
 
+#include "base/fail.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cluster/agreement.h"
-#include "support/fail.h"
 
 namespace headway::cli {
 namespace {

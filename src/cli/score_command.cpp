@@ -4,10 +4,10 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "base/fail.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "metrics/files.h"
-#include "support/fail.h"
 
 namespace headway::cli {
 namespace {

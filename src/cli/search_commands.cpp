@@ -1,10 +1,10 @@
 // The commands that run a search, work for one, and draw one.
+#include "base/fail.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/signals.h"
-#include "report/search_report.h"
-#include "search/worker.h"
-#include "support/fail.h"
+#include "experiment/report/search_report.h"
+#include "experiment/search/worker.h"
 
 namespace headway::cli {
 namespace {

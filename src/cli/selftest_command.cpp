@@ -1,10 +1,10 @@
 // The self-test, as a table for a bug report.
 #include <nlohmann/json.hpp>
 
+#include "base/fail.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "selftest/selftest.h"
-#include "support/fail.h"
 
 namespace headway::cli {
 namespace {

@@ -1,10 +1,10 @@
 #include <nlohmann/json.hpp>
 
+#include "base/fail.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/signals.h"
 #include "serve/server.h"
-#include "support/fail.h"
 
 namespace headway::cli {
 namespace {

@@ -1,20 +1,20 @@
 // `finetune`, `predict`, and `eval` on a labelled file.
 #include <nlohmann/json.hpp>
 
+#include "base/fail.h"
+#include "base/words.h"
 #include "cli/commands.h"
 #include "cli/observer.h"
-#include "downstream/predictor.h"
-#include "downstream/prompting.h"
 #include "model/task_head.h"
-#include "support/fail.h"
-#include "support/words.h"
+#include "tasks/labelled/predictor.h"
+#include "tasks/labelled/prompting.h"
 
 namespace headway::cli {
 namespace {
 
-using downstream::Prediction;
-using downstream::TaskData;
-using downstream::TaskScore;
+using labelled::Prediction;
+using labelled::TaskData;
+using labelled::TaskScore;
 
 constexpr int64_t kPromptTokensAtOnce = 64;
 
@@ -25,7 +25,7 @@ struct Answers {
   int64_t unmatched = 0;
 };
 
-void note_overflow(const downstream::Overflow& overflow, const TaskData& data,
+void note_overflow(const labelled::Overflow& overflow, const TaskData& data,
                    std::string_view fate) {
   if (overflow.count > 0) print_note("note", overflow.describe(data, fate));
 }
@@ -34,7 +34,7 @@ Answers ask_fine_tuned(const StoredModel& stored, const TaskData& data, const Co
   const Model& model = stored.model;
   if (model.kind != data.columns.kind)
     refuse_kind(stored, "a model for the task in " + data.sheet.file);
-  const downstream::Sequences sequences = encode_task(model, data);
+  const labelled::Sequences sequences = encode_task(model, data);
   note_overflow(sequences.cut, data, "are cut");
   note_overflow(sequences.windowed, data, "are read in windows");
   Workspace workspace = stored.load_for_inference(open_device(common));
@@ -43,20 +43,19 @@ Answers ask_fine_tuned(const StoredModel& stored, const TaskData& data, const Co
     if (bar.due()) bar.show(done, "predicting");
     return true;
   };
-  downstream::Predicted predicted =
-      predict(model, workspace, data, sequences, show).value_or(downstream::Predicted());
+  labelled::Predicted predicted =
+      predict(model, workspace, data, sequences, show).value_or(labelled::Predicted());
   if (!std::isfinite(predicted.score.nats)) fail("the model's output is not finite");
   return {std::move(predicted.predictions), sequences.cut.count, sequences.windowed.count};
 }
 
-downstream::Prompting prompting_of(const TaskFlags& flags, const Model& model,
-                                   const TaskData& data) {
+labelled::Prompting prompting_of(const TaskFlags& flags, const Model& model, const TaskData& data) {
   if (flags.form.empty() && data.benchmark == nullptr)
     refuse(
         "a language model needs a prompt: name a --task or give a --template, or else finetune it "
         "first");
-  downstream::Prompting prompting{
-      downstream::load_template(flags.form.empty() ? data.benchmark->name : flags.form)};
+  labelled::Prompting prompting{
+      labelled::load_template(flags.form.empty() ? data.benchmark->name : flags.form)};
   prompting.shots = flags.shots.value_or(flags.examples.empty() ? 0 : 1);
   if (prompting.shots > 0 && flags.examples.empty())
     refuse("--shots needs --examples, a labelled file to draw them from");
@@ -73,13 +72,13 @@ Answers ask(const StoredModel& stored, const TaskData& data, const TaskFlags& fl
   if (does_task(model.kind)) return ask_fine_tuned(stored, data, common);
   if (model.kind != ModelKind::language)
     refuse_kind(stored, "a language model or a fine-tuned one");
-  const downstream::Prompting prompting = prompting_of(flags, model, data);
+  const labelled::Prompting prompting = prompting_of(flags, model, data);
   Workspace workspace(open_device(common));
   Decoder decoder(without_memory(model.architecture), model.sizes(1), workspace,
                   kPromptTokensAtOnce);
   stored.load_weights(workspace, parameters_of(decoder.graph()));
   ProgressBar bar;
-  downstream::Prompted prompted = answer_prompts(model, decoder, prompting, data, [&](double done) {
+  labelled::Prompted prompted = answer_prompts(model, decoder, prompting, data, [&](double done) {
     if (bar.due()) bar.show(done, "answering");
   });
   note_overflow(prompted.cut, data, "lose the start of their prompt");
@@ -91,7 +90,7 @@ Answers ask(const StoredModel& stored, const TaskData& data, const TaskFlags& fl
 }
 
 // A fine-tuned baseline reads the texts that it learned from, and is held to the same truths.
-TaskData as_read_by(const Model& model, const TaskData& data, downstream::ColumnOptions options) {
+TaskData as_read_by(const Model& model, const TaskData& data, labelled::ColumnOptions options) {
   if (model.kind != data.columns.kind) return data;
   (model.kind == ModelKind::answerer ? options.answer : options.label) =
       data.sheet.columns[data.columns.truth.value()];
@@ -137,7 +136,7 @@ void print_task_text(const TaskData& data, const std::vector<TaskScore>& scores)
 }
 
 // The input's own columns, and then ours under names that it does not have.
-std::vector<std::string> output_columns(const downstream::Sheet& sheet) {
+std::vector<std::string> output_columns(const Sheet& sheet) {
   std::vector<std::string> names = sheet.columns;
   for (std::string name : {"prediction", "probability"}) {
     while (sheet.find(name)) name += "_new";
@@ -153,7 +152,7 @@ void print_csv_row(std::vector<std::string> cells) {
 
 }  // namespace
 
-int run_finetune(const downstream::FinetuneOptions& options, const Common& common) {
+int run_finetune(const labelled::FinetuneOptions& options, const Common& common) {
   ConsoleObserver observer;
   return report_training(finetune(options, open_device(common), observer), options.train, common);
 }
@@ -175,8 +174,7 @@ int run_predict(const PredictFlags& flags, const Common& common) {
   print_csv_row(output_columns(data.sheet));
   for (size_t i = 0; i < data.items.size(); ++i) {
     std::vector<std::string> cells;
-    for (const downstream::Cell& cell : data.sheet.rows[i].cells)
-      cells.push_back(join(cell, " | "));
+    for (const Cell& cell : data.sheet.rows[i].cells) cells.push_back(join(cell, " | "));
     cells.resize(data.sheet.columns.size());
     cells.push_back(answers.predictions[i].text);
     cells.push_back(fmt::format("{:.4f}", answers.predictions[i].probability));

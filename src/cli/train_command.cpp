@@ -1,12 +1,12 @@
 #include <nlohmann/json.hpp>
 
+#include "base/fail.h"
+#include "base/words.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/observer.h"
 #include "cli/ranks.h"
-#include "report/report.h"
-#include "support/fail.h"
-#include "support/words.h"
+#include "experiment/report/report.h"
 #include "train/setup.h"
 #include "train/train.h"
 

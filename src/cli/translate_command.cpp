@@ -1,12 +1,12 @@
 // `translate` and `parse`.
 #include <nlohmann/json.hpp>
 
+#include "base/fail.h"
 #include "cli/commands.h"
 #include "cli/console.h"
-#include "support/fail.h"
+#include "data/line_stream.h"
+#include "data/reader.h"
 #include "tasks/translator.h"
-#include "text/line_stream.h"
-#include "text/reader.h"
 
 namespace headway::cli {
 namespace {

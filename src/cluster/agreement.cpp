@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <numeric>
 
-#include "support/fail.h"
-#include "support/hash.h"
-#include "support/words.h"
+#include "base/fail.h"
+#include "base/hash.h"
+#include "base/words.h"
 
 namespace headway {
 

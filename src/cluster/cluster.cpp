@@ -8,8 +8,8 @@
 #include <numeric>
 #include <thread>
 
-#include "support/fail.h"
-#include "support/machine.h"
+#include "base/fail.h"
+#include "base/machine.h"
 
 #ifdef HEADWAY_MPI
 #include <mpi.h>

@@ -7,13 +7,13 @@
 #include <vector>
 
 #include "command/device.h"
-#include "compare/compare.h"
 #include "decode/beam.h"
 #include "decode/generate.h"
-#include "downstream/finetune.h"
-#include "importer/import.h"
-#include "search/search.h"
+#include "experiment/compare/compare.h"
+#include "experiment/search/search.h"
+#include "model/formats/import.h"
 #include "serve/options.h"
+#include "tasks/labelled/finetune.h"
 
 namespace headway {
 
@@ -25,7 +25,7 @@ struct Common {
 
 // Of `eval` on a labelled file.
 struct TaskFlags {
-  downstream::ColumnOptions columns;
+  labelled::ColumnOptions columns;
   std::string form;  // a template
   std::optional<int64_t> shots;
   std::string examples;
@@ -47,7 +47,7 @@ struct TaskFlags {
 struct PredictFlags {
   std::string model;
   std::string input = "-";
-  downstream::ColumnOptions columns;
+  labelled::ColumnOptions columns;
 };
 
 struct EvalFlags {
@@ -137,7 +137,7 @@ struct Command {
   EvalFlags eval;
   GenerateFlags generate;
   TranslateFlags translate;
-  downstream::FinetuneOptions finetune;
+  labelled::FinetuneOptions finetune;
   PredictFlags predict;
   ImportOptions import;
   serve::Options serve;

@@ -5,12 +5,12 @@
 #include "backend/cpu/cpu.h"
 #include "backend/cuda/cuda.h"
 #include "backend/reference/reference.h"
+#include "base/cache.h"
+#include "base/fail.h"
+#include "base/machine.h"
+#include "base/words.h"
 #include "cluster/agreement.h"
 #include "selftest/selftest.h"
-#include "support/cache.h"
-#include "support/fail.h"
-#include "support/machine.h"
-#include "support/words.h"
 
 namespace headway {
 namespace {

@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "search/workers.h"
+#include "experiment/search/workers.h"
 #include "train/train.h"
 
 namespace headway {

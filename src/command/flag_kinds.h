@@ -4,9 +4,9 @@
 #include <CLI/CLI.hpp>
 #include <charconv>
 
+#include "base/fail.h"
+#include "base/words.h"
 #include "command/command.h"
-#include "support/fail.h"
-#include "support/words.h"
 
 namespace headway {
 
@@ -115,7 +115,7 @@ inline CLI::App& add_command(CLI::App& parent, const std::string& name, const st
 void add_optimisation_flags(CLI::App& app, TrainOptions& o);
 void add_validation_flags(CLI::App& app, TrainOptions& o, int usual_patience);
 
-void add_finetune_flags(CLI::App& app, downstream::FinetuneOptions& options);
+void add_finetune_flags(CLI::App& app, labelled::FinetuneOptions& options);
 void add_predict_flags(CLI::App& app, PredictFlags& flags);
 void add_task_flags(CLI::App& app, TaskFlags& flags);
 void add_import_flags(CLI::App& app, ImportOptions& options);

@@ -1,13 +1,13 @@
 // The flags of the commands that read labelled files, and of `import`.
 #include "command/flag_kinds.h"
-#include "downstream/benchmarks.h"
+#include "tasks/labelled/benchmarks.h"
 
 namespace headway {
 namespace {
 
-void add_column_flags(CLI::App& app, downstream::ColumnOptions& o, bool labelled) {
+void add_column_flags(CLI::App& app, labelled::ColumnOptions& o, bool labelled) {
   std::vector<std::string> names;
-  for (const downstream::Benchmark& benchmark : downstream::benchmarks())
+  for (const labelled::Benchmark& benchmark : labelled::benchmarks())
     names.push_back(benchmark.name);
   app.option_defaults()->group("Labelled files");
   add_text(app, "--task", o.task, "NAME", "A public task, in its own files: " + join(names));
@@ -23,7 +23,7 @@ void add_column_flags(CLI::App& app, downstream::ColumnOptions& o, bool labelled
 
 }  // namespace
 
-void add_finetune_flags(CLI::App& app, downstream::FinetuneOptions& options) {
+void add_finetune_flags(CLI::App& app, labelled::FinetuneOptions& options) {
   TrainOptions& o = options.train;
   const auto add_file = [&](const char* name, std::vector<std::string>& files, const char* help) {
     return app

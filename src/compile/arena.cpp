@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "support/numbers.h"
+#include "base/numbers.h"
 
 namespace headway {
 

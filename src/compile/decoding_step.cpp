@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <map>
 
+#include "base/fail.h"
 #include "graph/ops.h"
 #include "graph/primitive.h"
-#include "support/fail.h"
 
 namespace headway {
 namespace {

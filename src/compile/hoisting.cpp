@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "base/fail.h"
 #include "graph/primitive.h"
-#include "support/fail.h"
 
 namespace headway {
 

@@ -1,7 +1,7 @@
 #include "compile/product_layout.h"
 
+#include "base/fail.h"
 #include "graph/primitive.h"
-#include "support/fail.h"
 
 namespace headway {
 namespace {

@@ -4,9 +4,9 @@
 #include <cmath>
 #include <utility>
 
-#include "support/fail.h"
-#include "support/numbers.h"
-#include "support/unicode.h"
+#include "base/fail.h"
+#include "base/numbers.h"
+#include "base/unicode.h"
 
 namespace headway {
 namespace {

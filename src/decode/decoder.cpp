@@ -5,8 +5,8 @@
 
 #include "compile/decoding_step.h"
 #include "compile/hoisting.h"
+#include "data/batches.h"
 #include "decode/sampling.h"
-#include "text/batches.h"
 
 namespace headway {
 namespace {

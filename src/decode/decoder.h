@@ -8,7 +8,7 @@
 
 #include "arch/lower.h"
 #include "backend/workspace.h"
-#include "text/tokenizer.h"
+#include "tokenize/tokenizer.h"
 
 namespace headway {
 

@@ -1,6 +1,6 @@
 #include "decode/generate.h"
 
-#include "support/machine.h"
+#include "base/machine.h"
 
 namespace headway {
 

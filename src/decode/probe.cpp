@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/fail.h"
+#include "base/numbers.h"
+#include "data/batches.h"
 #include "decode/decoder.h"
 #include "decode/pair_decoder.h"
 #include "model/weights.h"
-#include "support/fail.h"
-#include "support/numbers.h"
-#include "text/batches.h"
 
 namespace headway {
 namespace {

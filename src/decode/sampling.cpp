@@ -4,7 +4,7 @@
 #include <cmath>
 #include <vector>
 
-#include "support/fail.h"
+#include "base/fail.h"
 
 namespace headway {
 namespace {

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "text/tokenizer.h"
+#include "tokenize/tokenizer.h"
 
 namespace headway {
 

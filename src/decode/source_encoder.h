@@ -4,7 +4,7 @@
 #include "arch/lower.h"
 #include "backend/workspace.h"
 #include "compile/hoisting.h"
-#include "text/tokenizer.h"
+#include "tokenize/tokenizer.h"
 
 namespace headway {
 

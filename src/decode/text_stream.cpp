@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "support/unicode.h"
+#include "base/unicode.h"
 
 namespace headway {
 

@@ -5,9 +5,9 @@
 #include <functional>
 #include <set>
 
+#include "base/machine.h"
 #include "decode/pair_decoder.h"
 #include "model/weights.h"
-#include "support/machine.h"
 
 namespace headway {
 namespace {

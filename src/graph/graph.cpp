@@ -4,11 +4,11 @@
 #include <bit>
 #include <map>
 
+#include "base/fail.h"
+#include "base/hash.h"
+#include "base/numbers.h"
 #include "graph/primitive.h"
 #include "graph/simplify.h"
-#include "support/fail.h"
-#include "support/hash.h"
-#include "support/numbers.h"
 
 namespace headway {
 namespace {

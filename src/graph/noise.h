@@ -6,7 +6,7 @@
 #include <array>
 #include <cstdint>
 
-#include "support/numbers.h"
+#include "base/numbers.h"
 
 namespace headway {
 

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "support/fail.h"
+#include "base/fail.h"
 
 namespace headway {
 namespace {

@@ -1,6 +1,6 @@
 #include "graph/pair_hash.h"
 
-#include "support/fail.h"
+#include "base/fail.h"
 
 namespace headway {
 namespace {

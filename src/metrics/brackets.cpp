@@ -5,7 +5,7 @@
 #include <iterator>
 #include <sstream>
 
-#include "support/fail.h"
+#include "base/fail.h"
 
 namespace headway::metrics {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "metrics/tally.h"
-#include "text/trees.h"
+#include "metrics/trees.h"
 
 namespace headway::metrics {
 

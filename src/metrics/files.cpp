@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "support/fail.h"
+#include "base/fail.h"
 
 namespace headway::metrics {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "support/fail.h"
-#include "support/unicode.h"
+#include "base/fail.h"
+#include "base/unicode.h"
 
 namespace headway::metrics {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "support/numbers.h"
+#include "base/numbers.h"
 
 namespace headway::metrics {
 namespace {

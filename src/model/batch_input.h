@@ -3,7 +3,7 @@
 
 #include "arch/lower.h"
 #include "backend/workspace.h"
-#include "text/batches.h"
+#include "data/batches.h"
 
 namespace headway {
 

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "base/fail.h"
+#include "base/hash.h"
+#include "data/spans.h"
 #include "model/sealed_json.h"
 #include "model/tensor_file.h"
-#include "support/fail.h"
-#include "support/hash.h"
-#include "text/spans.h"
 
 namespace headway {
 namespace {

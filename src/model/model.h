@@ -7,8 +7,8 @@
 
 #include "arch/lower.h"
 #include "backend/workspace.h"
-#include "text/pair_batches.h"
-#include "text/tokenizer.h"
+#include "data/pair_batches.h"
+#include "tokenize/tokenizer.h"
 
 namespace headway {
 

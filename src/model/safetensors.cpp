@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "support/fail.h"
+#include "base/fail.h"
 
 namespace headway {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "support/files.h"
+#include "base/files.h"
 
 namespace headway {
 

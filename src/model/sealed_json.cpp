@@ -2,10 +2,10 @@
 
 #include <nlohmann/json.hpp>
 
-#include "support/fail.h"
-#include "support/hash.h"
-#include "support/json_size.h"
-#include "support/words.h"
+#include "base/fail.h"
+#include "base/hash.h"
+#include "base/json_size.h"
+#include "base/words.h"
 
 namespace headway {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <nlohmann/json_fwd.hpp>
 
-#include "support/files.h"
+#include "base/files.h"
 
 namespace headway {
 

@@ -1,6 +1,6 @@
 #include "model/task_head.h"
 
-#include "support/fail.h"
+#include "base/fail.h"
 
 namespace headway {
 

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "support/fail.h"
-#include "support/hash.h"
-#include "support/numbers.h"
+#include "base/fail.h"
+#include "base/hash.h"
+#include "base/numbers.h"
 
 namespace headway {
 namespace {

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <utility>
 
-#include "support/hash.h"
-#include "support/numbers.h"
+#include "base/hash.h"
+#include "base/numbers.h"
 
 namespace headway {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/hash.h"
 #include "compile/gradient.h"
 #include "graph/noise.h"
-#include "support/hash.h"
 
 namespace headway::selftest {
 namespace {

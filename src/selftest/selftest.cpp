@@ -4,10 +4,10 @@
 #include <cmath>
 #include <set>
 
+#include "base/fail.h"
 #include "decode/probe.h"
 #include "model/weights.h"
 #include "selftest/cases.h"
-#include "support/fail.h"
 #include "train/benchmark.h"
 #include "train/defaults.h"
 

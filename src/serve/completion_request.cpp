@@ -3,7 +3,7 @@
 #include <charconv>
 #include <random>
 
-#include "support/unicode.h"
+#include "base/unicode.h"
 
 namespace headway::serve {
 namespace {

@@ -2,8 +2,8 @@
 #include <ctime>
 #include <random>
 
+#include "base/unicode.h"
 #include "serve/completion_request.h"
-#include "support/unicode.h"
 
 namespace headway::serve {
 namespace {

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/fail.h"
+#include "base/json_size.h"
+#include "base/unicode.h"
+#include "base/words.h"
 #include "serve/message.h"
-#include "support/fail.h"
-#include "support/json_size.h"
-#include "support/unicode.h"
-#include "support/words.h"
 
 namespace headway::serve {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <charconv>
 
-#include "support/fail.h"
+#include "base/fail.h"
 
 namespace headway::serve {
 namespace {

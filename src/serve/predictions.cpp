@@ -1,8 +1,8 @@
 // /v1/classify, for every kind of fine-tuned model.
-#include "downstream/predictor.h"
+#include "base/unicode.h"
+#include "base/words.h"
 #include "serve/batch_service.h"
-#include "support/unicode.h"
-#include "support/words.h"
+#include "tasks/labelled/predictor.h"
 
 namespace headway::serve {
 namespace {
@@ -11,11 +11,11 @@ constexpr size_t kMostChoicesOffered = 32;
 constexpr const char* kSecondText = "text_pair";
 
 struct Question {
-  downstream::Item item;
+  labelled::Item item;
   bool cut = false;
 };
 
-class PredictionService final : public BatchService<Question, downstream::Prediction> {
+class PredictionService final : public BatchService<Question, labelled::Prediction> {
  public:
   explicit PredictionService(const Served& served)
       : BatchService(served, "predictions"), workspace_(served.weights) {}
@@ -23,14 +23,14 @@ class PredictionService final : public BatchService<Question, downstream::Predic
   [[nodiscard]] const char* route() const override { return "/v1/classify"; }
 
  private:
-  [[nodiscard]] downstream::TaskData task_with(std::vector<downstream::Item> items) const {
-    downstream::TaskData data{.sheet = {"the request"}, .columns = {served_.model.kind}};
+  [[nodiscard]] labelled::TaskData task_with(std::vector<labelled::Item> items) const {
+    labelled::TaskData data{.sheet = {"the request"}, .columns = {served_.model.kind}};
     data.sheet.rows.resize(items.size(), {"'input'", {}});
     data.items = std::move(items);
     return data;
   }
 
-  [[nodiscard]] downstream::Item read_item(const Json& input) const {
+  [[nodiscard]] labelled::Item read_item(const Json& input) const {
     const std::vector<std::string> names = input_fields(served_.model);
     if (input.is_string() && names.size() == 1) return {{input.get<std::string>()}};
     if (!input.is_object()) {
@@ -42,7 +42,7 @@ class PredictionService final : public BatchService<Question, downstream::Predic
     // An imported classifier does not say whether it reads one text or two.
     if (served_.model.columns.empty() && names.size() == 1) known.emplace_back(kSecondText);
     const Fields fields(input, known);
-    downstream::Item item;
+    labelled::Item item;
     for (const std::string& name : std::span(known).first(known.size() - (chooses ? 1 : 0))) {
       if (const std::optional<std::string> text = fields.text(name)) {
         item.texts.push_back(*text);
@@ -61,7 +61,7 @@ class PredictionService final : public BatchService<Question, downstream::Predic
   [[nodiscard]] std::vector<Question> read_inputs(const Json& body) const override {
     std::vector<Question> questions;
     for (const Json* const input : Fields(body, {"model", "input"}).each("input", kMostInputs)) {
-      downstream::Item item = read_item(*input);
+      labelled::Item item = read_item(*input);
       served_.count_tokens("input", join(item.texts, " ") + join(item.choices, " "), kLongestInput);
       const bool cut = encode_task(served_.model, task_with({item})).cut.count > 0;
       questions.push_back({std::move(item), cut});
@@ -70,7 +70,7 @@ class PredictionService final : public BatchService<Question, downstream::Predic
   }
 
   [[nodiscard]] Json describe(const std::vector<Question>& questions,
-                              const std::vector<downstream::Prediction>& results) const override {
+                              const std::vector<labelled::Prediction>& results) const override {
     Json all = Json::array();
     for (const auto& [text, probability] : results) {
       const bool cut = questions[all.size()].cut;
@@ -79,13 +79,13 @@ class PredictionService final : public BatchService<Question, downstream::Predic
     return all;
   }
 
-  std::vector<downstream::Prediction> run(const std::vector<Question>& questions,
-                                          const std::function<void()>& check_wanted) override {
-    std::vector<downstream::Item> items;
+  std::vector<labelled::Prediction> run(const std::vector<Question>& questions,
+                                        const std::function<void()>& check_wanted) override {
+    std::vector<labelled::Item> items;
     for (const Question& question : questions) items.push_back(question.item);
-    const downstream::TaskData data = task_with(std::move(items));
+    const labelled::TaskData data = task_with(std::move(items));
     const Model& model = served_.model;
-    const downstream::Predicted predicted =
+    const labelled::Predicted predicted =
         predict(model, workspace_, data, encode_task(model, data), [&](double /*done*/) {
           check_wanted();
           return true;

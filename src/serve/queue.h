@@ -9,8 +9,8 @@
 #include <utility>
 #include <vector>
 
+#include "base/fail.h"
 #include "serve/message.h"
-#include "support/fail.h"
 
 namespace headway::serve {
 

@@ -3,10 +3,10 @@
 #include <ctime>
 #include <future>
 
+#include "base/unicode.h"
 #include "serve/access.h"
 #include "serve/http.h"
 #include "serve/service.h"
-#include "support/unicode.h"
 
 namespace headway::serve {
 namespace {

@@ -13,7 +13,7 @@
 #include <list>
 #include <thread>
 
-#include "support/fail.h"
+#include "base/fail.h"
 
 namespace headway::serve {
 namespace {

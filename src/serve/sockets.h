@@ -6,9 +6,9 @@
 #include <optional>
 #include <string>
 
+#include "base/files.h"
+#include "base/machine.h"
 #include "serve/message.h"
-#include "support/files.h"
-#include "support/machine.h"
 
 namespace headway::serve {
 

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
+#include "base/fail.h"
+#include "base/numbers.h"
 #include "cluster/agreement.h"
 #include "compile/hoisting.h"
+#include "data/batches.h"
 #include "model/batch_input.h"
-#include "support/fail.h"
-#include "support/numbers.h"
 #include "tasks/examples.h"
-#include "text/batches.h"
 
 namespace headway {
 namespace {

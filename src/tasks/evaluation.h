@@ -7,8 +7,8 @@
 #include <numbers>
 
 #include "cluster/cluster.h"
+#include "data/token_file.h"
 #include "model/model.h"
-#include "text/token_file.h"
 
 namespace headway {
 

@@ -2,9 +2,9 @@
 
 #include <numeric>
 
-#include "support/numbers.h"
-#include "text/masks.h"
-#include "text/spans.h"
+#include "base/numbers.h"
+#include "data/masks.h"
+#include "data/spans.h"
 
 namespace headway {
 namespace {

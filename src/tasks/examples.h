@@ -5,8 +5,8 @@
 // tokens.
 #pragma once
 
+#include "data/token_file.h"
 #include "model/model.h"
-#include "text/token_file.h"
 
 namespace headway {
 

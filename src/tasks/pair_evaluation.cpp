@@ -1,8 +1,8 @@
 #include "tasks/pair_evaluation.h"
 
+#include "base/numbers.h"
 #include "cluster/agreement.h"
 #include "metrics/files.h"
-#include "support/numbers.h"
 #include "tasks/translator.h"
 
 namespace headway {

@@ -3,9 +3,9 @@
 
 #include <map>
 
+#include "data/pairs.h"
 #include "tasks/evaluation.h"
 #include "tasks/examples.h"
-#include "text/pairs.h"
 
 namespace headway {
 

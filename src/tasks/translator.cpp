@@ -5,8 +5,8 @@
 #include <limits>
 #include <map>
 
-#include "support/fail.h"
-#include "support/unicode.h"
+#include "base/fail.h"
+#include "base/unicode.h"
 #include "tasks/tree_sequences.h"
 
 namespace headway {

@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <limits>
 
-#include "support/fail.h"
-#include "support/unicode.h"
-#include "support/words.h"
+#include "base/fail.h"
+#include "base/unicode.h"
+#include "base/words.h"
+#include "data/reader.h"
 
 namespace headway {
 namespace {

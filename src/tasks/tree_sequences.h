@@ -6,8 +6,8 @@
 #pragma once
 
 #include "decode/beam.h"
+#include "metrics/trees.h"
 #include "model/model.h"
-#include "text/trees.h"
 
 namespace headway {
 

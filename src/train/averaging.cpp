@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "support/fail.h"
-#include "support/words.h"
+#include "base/fail.h"
+#include "base/words.h"
 #include "train/optimizer.h"
 
 namespace headway {

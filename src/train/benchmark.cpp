@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "base/machine.h"
+#include "base/numbers.h"
 #include "model/weights.h"
-#include "support/machine.h"
-#include "support/numbers.h"
 
 namespace headway {
 

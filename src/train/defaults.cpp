@@ -4,8 +4,8 @@
 #include <bit>
 #include <cmath>
 
-#include "support/fail.h"
-#include "support/numbers.h"
+#include "base/fail.h"
+#include "base/numbers.h"
 
 namespace headway {
 namespace {

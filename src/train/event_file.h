@@ -1,7 +1,7 @@
 // A run's metrics, in the form that TensorBoard reads.
 #pragma once
 
-#include "support/files.h"
+#include "base/files.h"
 
 namespace headway {
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "support/fail.h"
-#include "support/numbers.h"
-#include "support/words.h"
+#include "base/fail.h"
+#include "base/numbers.h"
+#include "base/words.h"
 #include "train/averaging.h"
 #include "train/replicas.h"
 

@@ -5,8 +5,8 @@
 
 #include <cmath>
 
+#include "base/machine.h"
 #include "cluster/agreement.h"
-#include "support/machine.h"
 #include "train/course.h"
 
 namespace headway {

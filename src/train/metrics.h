@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "support/files.h"
+#include "base/files.h"
 
 namespace headway {
 

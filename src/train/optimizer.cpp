@@ -7,8 +7,8 @@
 #include <charconv>
 #include <cmath>
 
+#include "base/fail.h"
 #include "graph/ops.h"
-#include "support/fail.h"
 #include "train/muon.h"
 
 namespace headway {

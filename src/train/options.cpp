@@ -2,8 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "support/fail.h"
-#include "support/words.h"
+#include "base/fail.h"
+#include "base/words.h"
 
 namespace headway {
 namespace {

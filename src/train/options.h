@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "support/files.h"
-#include "text/holdout.h"
+#include "base/files.h"
+#include "data/holdout.h"
 #include "train/optimizer.h"
 #include "train/schedule.h"
 

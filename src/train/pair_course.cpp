@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "support/numbers.h"
+#include "base/numbers.h"
 #include "train/course.h"
 #include "train/pair_setup.h"
 

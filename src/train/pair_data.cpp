@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <set>
 
-#include "support/fail.h"
-#include "support/hash.h"
-#include "support/numbers.h"
-#include "support/unicode.h"
-#include "support/words.h"
+#include "base/fail.h"
+#include "base/hash.h"
+#include "base/numbers.h"
+#include "base/unicode.h"
+#include "base/words.h"
 #include "tasks/translator.h"
 #include "tasks/tree_sequences.h"
 

@@ -1,8 +1,8 @@
 // The pairs or the trees of a run, from their files to tokens.
 #pragma once
 
+#include "metrics/trees.h"
 #include "tasks/pair_evaluation.h"
-#include "text/trees.h"
 #include "train/train.h"
 
 namespace headway {

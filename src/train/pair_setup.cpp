@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "support/fail.h"
-#include "support/numbers.h"
+#include "base/fail.h"
+#include "base/numbers.h"
 #include "tasks/tree_sequences.h"
-#include "text/tokenizer_training.h"
+#include "tokenize/tokenizer_training.h"
 #include "train/defaults.h"
 #include "train/replicas.h"
 

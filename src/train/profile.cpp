@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "base/fail.h"
+#include "base/machine.h"
 #include "graph/primitive.h"
-#include "support/fail.h"
-#include "support/machine.h"
 
 namespace headway {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "support/fail.h"
+#include "base/fail.h"
 
 namespace headway {
 namespace {

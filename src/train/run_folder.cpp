@@ -2,8 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/fail.h"
 #include "cluster/agreement.h"
-#include "support/fail.h"
 #include "train/metrics.h"
 #include "train/replicas.h"
 

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
+#include "base/fail.h"
+#include "base/words.h"
 #include "cluster/agreement.h"
-#include "support/fail.h"
-#include "support/words.h"
-#include "text/excerpt.h"
-#include "text/overlap.h"
-#include "text/tokenizer_training.h"
+#include "data/excerpt.h"
+#include "data/overlap.h"
+#include "tokenize/tokenizer_training.h"
 #include "train/defaults.h"
 #include "train/replicas.h"
 #include "train/sizing.h"

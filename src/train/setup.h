@@ -1,8 +1,8 @@
 // Settles everything about a run before its first step: data, tokenizer, architecture and recipe.
 #pragma once
 
+#include "data/corpus.h"
 #include "tasks/pair_evaluation.h"
-#include "text/corpus.h"
 #include "train/train.h"
 
 namespace headway {

@@ -4,8 +4,8 @@
 #include <array>
 #include <cmath>
 
-#include "support/fail.h"
-#include "support/numbers.h"
+#include "base/fail.h"
+#include "base/numbers.h"
 #include "train/defaults.h"
 #include "train/muon.h"
 

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
+#include "base/fail.h"
 #include "compile/exchanges.h"
 #include "compile/gradient.h"
 #include "graph/noise.h"
 #include "graph/ops.h"
 #include "model/batch_input.h"
-#include "support/fail.h"
 #include "train/muon.h"
 
 namespace headway {

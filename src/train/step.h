@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "arch/lower.h"
-#include "text/batches.h"
+#include "data/batches.h"
 #include "train/optimizer.h"
 
 namespace headway {

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "support/fail.h"
+#include "base/fail.h"
 #include "tasks/examples.h"
 #include "train/course.h"
 

@@ -2,10 +2,10 @@
 
 #include <numeric>
 
+#include "base/fail.h"
+#include "base/words.h"
 #include "model/tensor_file.h"
 #include "model/weights.h"
-#include "support/fail.h"
-#include "support/words.h"
 #include "train/loop.h"
 #include "train/pair_setup.h"
 #include "train/replicas.h"

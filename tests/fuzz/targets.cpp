@@ -4,15 +4,15 @@
 #include <map>
 #include <stdexcept>
 
+#include "base/unicode.h"
 #include "compile/decoding_step.h"
-#include "downstream/items.h"
-#include "importer/checkpoint.h"
-#include "importer/tokenizer_files.h"
+#include "data/pairs.h"
 #include "metrics/brackets.h"
+#include "model/formats/checkpoint.h"
+#include "model/formats/tokenizer_files.h"
 #include "model/tensor_file.h"
 #include "serve/completion_request.h"
-#include "support/unicode.h"
-#include "text/pairs.h"
+#include "tasks/labelled/items.h"
 
 namespace headway {
 namespace {
@@ -96,8 +96,8 @@ void fuzz_tables(std::string_view bytes) {
     const std::string path = place(name, bytes);
     unless_refused([&] { read_pairs({path}, {}); });
     unless_refused([&] {
-      const downstream::TaskData data = downstream::read_task(path, {}, blank_model(), true);
-      for (const downstream::Item& item : data.items) {
+      const labelled::TaskData data = labelled::read_task(path, {}, blank_model(), true);
+      for (const labelled::Item& item : data.items) {
         for (const std::string& text : item.texts)
           expect(valid_utf8_length(text) == text.size(), "a text is UTF-8");
       }

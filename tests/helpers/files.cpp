@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <fstream>
 
-#include "support/numbers.h"
+#include "base/numbers.h"
 
 namespace headway::testing {
 

@@ -6,9 +6,9 @@
 #include <functional>
 #include <string>
 
+#include "base/files.h"
+#include "base/words.h"
 #include "headway/error.h"
-#include "support/files.h"
-#include "support/words.h"
 
 namespace headway::testing {
 

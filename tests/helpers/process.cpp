@@ -8,8 +8,8 @@
 #include <csignal>
 #include <thread>
 
-#include "support/fail.h"
-#include "support/machine.h"
+#include "base/fail.h"
+#include "base/machine.h"
 
 namespace headway::testing {
 namespace {

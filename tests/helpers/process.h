@@ -6,7 +6,7 @@
 #include <functional>
 #include <string>
 
-#include "support/files.h"
+#include "base/files.h"
 
 namespace headway::testing {
 

@@ -1,7 +1,7 @@
 #include "helpers/training.h"
 
 #include "backend/cpu/cpu.h"
-#include "text/corpus.h"
+#include "data/corpus.h"
 
 namespace headway::testing {
 

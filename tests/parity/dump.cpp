@@ -6,13 +6,13 @@
 #include <nlohmann/json.hpp>
 
 #include "backend/cpu/cpu.h"
+#include "base/numbers.h"
 #include "compile/gradient.h"
 #include "graph/ops.h"
 #include "imported.h"
 #include "model/batch_input.h"
 #include "model/tensor_file.h"
 #include "model/weights.h"
-#include "support/numbers.h"
 #include "train/defaults.h"
 #include "train/muon.h"
 #include "train/step.h"

@@ -3,9 +3,9 @@
 #include <nlohmann/json.hpp>
 
 #include "backend/cpu/cpu.h"
+#include "base/hash.h"
 #include "model/batch_input.h"
 #include "model/model.h"
-#include "support/hash.h"
 
 namespace headway {
 

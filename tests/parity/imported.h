@@ -1,7 +1,7 @@
 // What an imported model makes of some texts and tokens, for test_imported.py.
 #pragma once
 
-#include "support/files.h"
+#include "base/files.h"
 
 namespace headway {
 

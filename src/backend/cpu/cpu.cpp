@@ -11,9 +11,9 @@
 #include "backend/cpu/bfloat16.h"
 #include "backend/cpu/buffer.h"
 #include "backend/cpu/executable.h"
-#include "support/fail.h"
-#include "support/machine.h"
-#include "support/words.h"
+#include "base/fail.h"
+#include "base/machine.h"
+#include "base/words.h"
 
 namespace headway {
 namespace cpu {

@@ -1,6 +1,6 @@
 // The two ends of an exchange between ranks. They only copy: the cluster does what lies between.
 #include "backend/cpu/tasks.h"
-#include "support/fail.h"
+#include "base/fail.h"
 
 namespace headway::cpu {
 namespace {

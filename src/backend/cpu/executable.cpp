@@ -1,7 +1,7 @@
 #include "backend/cpu/executable.h"
 
 #include "backend/cpu/buffer.h"
-#include "support/machine.h"
+#include "base/machine.h"
 
 namespace headway::cpu {
 namespace {

@@ -1,7 +1,7 @@
 // Gather, scatter and their relatives. They wait on memory, so plain loops serve.
 #include "backend/cpu/tasks.h"
+#include "base/fail.h"
 #include "graph/primitive.h"
-#include "support/fail.h"
 
 namespace headway::cpu {
 namespace {

@@ -6,9 +6,9 @@
 #include <cstring>
 #include <utility>
 
-#include "support/fail.h"
-#include "support/numbers.h"
-#include "support/words.h"
+#include "base/fail.h"
+#include "base/numbers.h"
+#include "base/words.h"
 
 namespace headway::cpu {
 namespace {

@@ -9,7 +9,7 @@
 #include <xmmintrin.h>
 #endif
 
-#include "support/numbers.h"
+#include "base/numbers.h"
 
 namespace headway::cpu {
 

@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "support/fail.h"
+#include "base/fail.h"
 
 namespace headway::cuda {
 

@@ -7,10 +7,10 @@
 #include "backend/cuda/executable.h"
 #include "backend/cuda/steps/schedule.h"
 #include "backend/workspace.h"
+#include "base/fail.h"
+#include "base/machine.h"
+#include "base/numbers.h"
 #include "graph/ops.h"
-#include "support/fail.h"
-#include "support/machine.h"
-#include "support/numbers.h"
 
 namespace headway {
 namespace cuda {

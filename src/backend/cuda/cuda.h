@@ -4,9 +4,9 @@
 #include <functional>
 
 #include "backend/backend.h"
+#include "base/files.h"
 #include "cluster/cluster.h"
 #include "headway/error.h"
-#include "support/files.h"
 
 namespace headway {
 

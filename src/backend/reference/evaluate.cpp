@@ -4,10 +4,10 @@
 #include <map>
 
 #include "backend/reference/reference.h"
+#include "base/fail.h"
 #include "graph/noise.h"
 #include "graph/pair_hash.h"
 #include "graph/primitive.h"
-#include "support/fail.h"
 
 namespace headway {
 namespace {

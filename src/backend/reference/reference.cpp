@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "support/fail.h"
-#include "support/machine.h"
+#include "base/fail.h"
+#include "base/machine.h"
 
 namespace headway {
 namespace {

@@ -1,8 +1,8 @@
 // Primitives that choose an index for each row, and the products that follow such a choice.
+#include "base/fail.h"
 #include "graph/ops.h"
 #include "graph/pair_hash.h"
 #include "graph/primitive.h"
-#include "support/fail.h"
 
 namespace headway {
 namespace {

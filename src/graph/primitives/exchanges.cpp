@@ -1,7 +1,7 @@
 // Primitives that pass tensors between ranks, which all run the same plan. They exist only in a
 // training step, after its gradients, so they need no rules but their shapes.
+#include "base/fail.h"
 #include "graph/primitive.h"
-#include "support/fail.h"
 
 namespace headway {
 namespace {

@@ -2,9 +2,9 @@
 // A table is any tensor, seen as a list of rows.
 #include <algorithm>
 
+#include "base/fail.h"
 #include "graph/ops.h"
 #include "graph/primitive.h"
-#include "support/fail.h"
 
 namespace headway {
 namespace {

@@ -1,7 +1,7 @@
 // Primitives that move elements without changing them.
+#include "base/fail.h"
 #include "graph/ops.h"
 #include "graph/primitive.h"
-#include "support/fail.h"
 
 namespace headway {
 namespace {

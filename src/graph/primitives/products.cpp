@@ -1,9 +1,9 @@
 // Matrix products. The five forms are closed under differentiation.
 #include <algorithm>
 
+#include "base/fail.h"
 #include "graph/ops.h"
 #include "graph/primitive.h"
-#include "support/fail.h"
 
 namespace headway {
 namespace {

@@ -1,9 +1,9 @@
 // Primitives that carry values along time.
 #include <algorithm>
 
+#include "base/fail.h"
 #include "graph/ops.h"
 #include "graph/primitive.h"
-#include "support/fail.h"
 
 namespace headway {
 namespace {

@@ -1,6 +1,6 @@
 #include "backend/cuda/driver/blas.h"
 
-#include "support/fail.h"
+#include "base/fail.h"
 
 namespace headway::cuda {
 

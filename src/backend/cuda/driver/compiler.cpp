@@ -5,9 +5,9 @@
 #include <future>
 #include <set>
 
-#include "support/fail.h"
-#include "support/hash.h"
-#include "support/words.h"
+#include "base/fail.h"
+#include "base/hash.h"
+#include "base/words.h"
 
 namespace headway::cuda {
 namespace {

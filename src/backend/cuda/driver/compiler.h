@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "backend/cuda/driver/gpu.h"
-#include "support/cache.h"
+#include "base/cache.h"
 
 namespace headway::cuda {
 

@@ -1,5 +1,5 @@
 #include "backend/cuda/driver/attention.h"
-#include "support/fail.h"
+#include "base/fail.h"
 
 #ifdef HEADWAY_CUDNN
 

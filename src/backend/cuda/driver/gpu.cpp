@@ -5,9 +5,9 @@
 #include <cstring>
 
 #include "backend/cuda/cuda.h"
-#include "support/fail.h"
-#include "support/numbers.h"
-#include "support/words.h"
+#include "base/fail.h"
+#include "base/numbers.h"
+#include "base/words.h"
 
 namespace headway::cuda {
 namespace {

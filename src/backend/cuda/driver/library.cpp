@@ -6,8 +6,8 @@
 #include <sstream>
 #include <vector>
 
-#include "support/fail.h"
-#include "support/files.h"
+#include "base/fail.h"
+#include "base/files.h"
 
 namespace headway::cuda {
 

@@ -1,6 +1,6 @@
 #include "backend/cuda/driver/nccl.h"
 
-#include "support/fail.h"
+#include "base/fail.h"
 
 #ifdef HEADWAY_NCCL
 

@@ -1,7 +1,7 @@
 // Plain causal attention, through a library. Any other kind runs as its definition.
 #include "backend/cuda/steps/scheduler.h"
+#include "base/fail.h"
 #include "graph/primitive.h"
-#include "support/fail.h"
 
 namespace headway::cuda {
 namespace {

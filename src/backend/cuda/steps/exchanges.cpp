@@ -1,7 +1,7 @@
 // The two ends of an exchange between ranks. NCCL's stream forks from the plan's at the first and
 // joins it at the second, which is also how a graph records it.
 #include "backend/cuda/steps/scheduler.h"
-#include "support/fail.h"
+#include "base/fail.h"
 
 namespace headway::cuda {
 namespace {

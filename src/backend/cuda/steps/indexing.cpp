@@ -3,9 +3,9 @@
 #include <bit>
 
 #include "backend/cuda/steps/scheduler.h"
+#include "base/fail.h"
+#include "base/numbers.h"
 #include "graph/primitive.h"
-#include "support/fail.h"
-#include "support/numbers.h"
 
 namespace headway::cuda {
 namespace {

@@ -3,8 +3,8 @@
 #include <bit>
 
 #include "backend/cuda/steps/scheduler.h"
-#include "support/fail.h"
-#include "support/numbers.h"
+#include "base/fail.h"
+#include "base/numbers.h"
 
 namespace headway::cuda {
 namespace {

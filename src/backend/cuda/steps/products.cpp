@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "backend/cuda/steps/scheduler.h"
-#include "support/fail.h"
-#include "support/numbers.h"
+#include "base/fail.h"
+#include "base/numbers.h"
 
 namespace headway::cuda {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "backend/cuda/steps/region_source.h"
 #include "backend/cuda/steps/scheduler.h"
-#include "support/numbers.h"
+#include "base/numbers.h"
 
 namespace headway::cuda {
 namespace {

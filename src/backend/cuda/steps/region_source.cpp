@@ -4,10 +4,10 @@
 #include <bit>
 #include <cmath>
 
+#include "base/fail.h"
+#include "base/numbers.h"
 #include "graph/ops.h"
 #include "graph/primitive.h"
-#include "support/fail.h"
-#include "support/numbers.h"
 
 namespace headway::cuda {
 namespace {

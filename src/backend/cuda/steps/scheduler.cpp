@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/fail.h"
+#include "base/numbers.h"
 #include "compile/arena.h"
-#include "support/fail.h"
-#include "support/numbers.h"
 
 namespace headway::cuda {
 namespace {

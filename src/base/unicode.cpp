@@ -1,0 +1,238 @@
+#include "base/unicode.h"
+
+#include <utf8proc.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <memory>
+
+#include "base/fail.h"
+
+namespace headway {
+namespace {
+
+constexpr char kInvalidByte = '\xFF';
+
+bool is_continuation(char byte) { return (static_cast<uint8_t>(byte) & 0xC0U) == 0x80U; }
+
+void append_character(uint32_t code, std::string& text) {
+  std::array<utf8proc_uint8_t, 4> bytes{};
+  const auto length = utf8proc_encode_char(static_cast<int32_t>(code), bytes.data());
+  text.append(bytes.begin(), bytes.begin() + length);
+}
+
+bool is_cased(char32_t code) {
+  const utf8proc_category_t category = utf8proc_category(static_cast<int32_t>(code));
+  return category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_LT;
+}
+
+bool is_case_ignorable(char32_t code) {
+  constexpr std::u32string_view kWithinWords =
+      U"'.:\u00B7\u0387\u055F\u05F4\u2018\u2019\u2024\u2027\uFE13\uFE52\uFE55\uFF07\uFF0E\uFF1A";
+  constexpr std::array kCategories = {UTF8PROC_CATEGORY_MN, UTF8PROC_CATEGORY_ME,
+                                      UTF8PROC_CATEGORY_CF, UTF8PROC_CATEGORY_LM,
+                                      UTF8PROC_CATEGORY_SK};
+  return kWithinWords.find(code) != std::u32string_view::npos ||
+         std::ranges::count(kCategories, utf8proc_category(static_cast<int32_t>(code))) > 0;
+}
+
+template <typename Iterator>
+bool leads_to_cased(Iterator first, Iterator last) {
+  first = std::find_if_not(first, last, is_case_ignorable);
+  return first != last && is_cased(*first);
+}
+
+}  // namespace
+
+size_t character_length(std::string_view text) {
+  if (text.empty()) return 0;
+  if (static_cast<uint8_t>(text.front()) < 0x80U) return 1;
+  utf8proc_int32_t code = 0;
+  const auto length = utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()),
+                                       std::ssize(text.substr(0, 4)), &code);
+  return length < 0 ? 0 : length;
+}
+
+size_t valid_utf8_length(std::string_view text) {
+  size_t valid = 0;
+  for (size_t length = 1; length > 0; valid += length) {
+    while (valid < text.size() && static_cast<uint8_t>(text[valid]) < 0x80U) ++valid;
+    length = character_length(text.substr(valid));
+  }
+  return valid;
+}
+
+bool starts_character(std::string_view text) {
+  // Every valid start has a completion by one of the two extreme continuation bytes.
+  return std::ranges::any_of(std::array{'\x80', '\xBF'}, [&](char filler) {
+    return character_length(std::string(text.substr(0, 4)) + std::string(3, filler)) > text.size();
+  });
+}
+
+size_t character_boundary(std::string_view text, size_t most) {
+  if (most >= text.size()) return text.size();
+  size_t cut = most;
+  while (cut > 0 && most - cut < 3 && is_continuation(text[cut])) --cut;
+  return cut;
+}
+
+std::u32string code_points(std::string_view text) {
+  std::u32string codes;
+  while (!text.empty()) {
+    utf8proc_int32_t code = 0;
+    const auto length = utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()),
+                                         std::ssize(text.substr(0, 4)), &code);
+    codes += length > 0 ? static_cast<char32_t>(code) : U'\uFFFD';
+    text.remove_prefix(length > 0 ? length : 1);
+  }
+  return codes;
+}
+
+bool is_white_space(char32_t code) {
+  return (code >= 0x09 && code <= 0x0D) || (code >= 0x1C && code <= 0x1F) || code == 0x85 ||
+         major_category(code) == 'Z';
+}
+
+char major_category(char32_t code) { return *utf8proc_category_string(static_cast<int32_t>(code)); }
+
+std::u32string lower_case(std::u32string_view text) {
+  std::u32string lower;
+  for (const auto* at = text.begin(); at != text.end(); ++at) {
+    if (*at == U'\u0130') {
+      lower += U"i\u0307";
+    } else if (*at == U'\u03A3' && leads_to_cased(std::reverse_iterator(at), text.rend()) &&
+               !leads_to_cased(at + 1, text.end())) {
+      lower += U'\u03C2';
+    } else {
+      lower += static_cast<char32_t>(utf8proc_tolower(static_cast<int32_t>(*at)));
+    }
+  }
+  return lower;
+}
+
+std::string compose(std::string_view text) {
+  if (std::ranges::all_of(text, [](char byte) { return static_cast<uint8_t>(byte) < 0x80U; }))
+    return std::string(text);
+  utf8proc_uint8_t* bytes = nullptr;
+  const auto length =
+      utf8proc_map(reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &bytes,
+                   static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE));
+  const std::unique_ptr<void, decltype(&std::free)> owner(bytes, std::free);
+  if (length < 0) fail("cannot normalise the text: {}", utf8proc_errmsg(length));
+  return {bytes, bytes + length};
+}
+
+std::string_view trim(std::string_view text) {
+  const auto is_space = [](std::string_view character) {
+    return !character.empty() && is_white_space(code_points(character)[0]);
+  };
+  while (is_space(text.substr(0, character_length(text))))
+    text.remove_prefix(character_length(text));
+  while (!text.empty() && is_space(text.substr(character_boundary(text, text.size() - 1))))
+    text = text.substr(0, character_boundary(text, text.size() - 1));
+  return text;
+}
+
+CharacterKind character_kind(std::string_view text) {
+  utf8proc_int32_t code = 0;
+  utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()),
+                   std::ssize(text.substr(0, 4)), &code);
+  const utf8proc_category_t category = utf8proc_category(code);
+  if (category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_ME)
+    return CharacterKind::letter;
+  return category == UTF8PROC_CATEGORY_ND ? CharacterKind::digit : CharacterKind::other;
+}
+
+size_t word_length(std::string_view text) {
+  const auto letter_length = [&](size_t at) -> size_t {
+    utf8proc_int32_t code = 0;
+    const auto length =
+        utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()) + at,
+                         static_cast<utf8proc_ssize_t>(text.size() - at), &code);
+    if (length <= 0 || utf8proc_charwidth(code) == 2) return 0;
+    const utf8proc_category_t category = utf8proc_category(code);
+    return category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_NO ? length : 0;
+  };
+  const size_t start =
+      text.size() > 1 && text[0] == ' ' && text[1] != ' ' && text[1] != '\n' ? 1 : 0;
+  size_t end = start;
+  for (;;) {
+    size_t mark = 0;
+    for (const std::string_view apostrophe : {"'", "\u2019"}) {
+      if (end > start && text.substr(end).starts_with(apostrophe)) mark = apostrophe.size();
+    }
+    const size_t letter = letter_length(end + mark);
+    if (letter == 0) break;
+    end += mark + letter;
+  }
+  return end > start ? end : start + std::max<size_t>(character_length(text.substr(start)), 1);
+}
+
+std::string replace_invalid_utf8(std::string_view text) {
+  std::string clean;
+  while (!text.empty()) {
+    const size_t valid = valid_utf8_length(text);
+    clean += valid > 0 ? text.substr(0, valid) : "\uFFFD";
+    text.remove_prefix(std::max<size_t>(valid, 1));
+  }
+  return clean;
+}
+
+void TextDecoder::decode(std::string_view bytes, std::string& text) {
+  if (encoding_ == Encoding::unknown) {
+    encoding_ = bytes.starts_with("\xFF\xFE")   ? Encoding::utf16_little
+                : bytes.starts_with("\xFE\xFF") ? Encoding::utf16_big
+                                                : Encoding::utf8;
+    bytes.remove_prefix(encoding_ != Encoding::utf8 ? 2 : bytes.starts_with("\uFEFF") ? 3 : 0);
+  }
+  if (encoding_ == Encoding::utf8) {
+    text += bytes;
+    return;
+  }
+  pending_ += bytes;
+  const size_t high = encoding_ == Encoding::utf16_little ? 1 : 0;
+  const auto unit = [&](size_t at) {
+    return uint32_t{static_cast<uint8_t>(pending_[at + high])} << 8U |
+           static_cast<uint8_t>(pending_[at + 1 - high]);
+  };
+  size_t at = 0;
+  for (; at + 2 <= pending_.size(); at += 2) {
+    const uint32_t first = unit(at);
+    if ((first & 0xF800U) != 0xD800U) {
+      append_character(first, text);
+    } else if (at + 4 > pending_.size()) {
+      break;
+    } else if (first < 0xDC00U && (unit(at + 2) & 0xFC00U) == 0xDC00U) {
+      at += 2;
+      append_character(0x10000U + ((first & 0x3FFU) << 10U) + (unit(at) & 0x3FFU), text);
+    } else {
+      text += kInvalidByte;
+    }
+  }
+  pending_.erase(0, at);
+}
+
+void TextDecoder::finish(std::string& text) const {
+  if (!pending_.empty()) text += kInvalidByte;
+}
+
+std::string to_utf8(std::string_view bytes, const std::string& file) {
+  std::string text;
+  TextDecoder decoder;
+  decoder.decode(bytes, text);
+  decoder.finish(text);
+  const std::string_view valid = std::string_view(text).substr(0, valid_utf8_length(text));
+  if (valid.size() < text.size())
+    refuse_invalid_utf8(file, 1 + std::ranges::count(valid, '\n'), text[valid.size()]);
+  return text;
+}
+
+void refuse_invalid_utf8(const std::string& file, int64_t line, char byte) {
+  refuse(
+      "{}:{}: line {} is not valid UTF-8 (byte 0x{:02X}); save the file as UTF-8, or convert it "
+      "with iconv",
+      file, line, line, static_cast<uint8_t>(byte));
+}
+
+}  // namespace headway

@@ -1,0 +1,61 @@
+// The one place that reads users' text. What comes out is valid UTF-8 with LF line ends, whatever
+// the file's compression, encoding and line ends were.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/files.h"
+#include "base/lines.h"
+
+namespace headway {
+
+struct TextFormat {
+  // The fields of a JSON Lines record that hold its text, joined by a newline. None means "text".
+  std::vector<std::string> fields{};
+  // Read every file as JSON Lines unless it is named as plain text, not just those named .jsonl.
+  bool expect_records = false;
+};
+
+struct Source {
+  std::string name;
+  std::shared_ptr<File> copy{};  // of a pipe, which could be read only once
+};
+
+struct Text {
+  std::vector<Source> sources;
+  TextFormat format;
+  std::function<void()> while_reading{};  // called often during each pass, and may throw to end it
+};
+
+// Expands folders, in order of name and without hidden files or anything under `skipped`. A pipe,
+// or "-" for standard input, is copied to an unnamed file in `scratch_folder`.
+Text open_text(const std::vector<std::string>& paths, const TextFormat& format,
+               const fs::path& scratch_folder, const fs::path& skipped = {});
+
+// Whether a file of that name is read as JSON Lines.
+bool holds_records(std::string name, const TextFormat& format);
+
+// A line with its newline, or a part of a long one. The last piece of a record may lack one.
+struct Piece {
+  std::string_view text;
+  bool ends_record = false;
+};
+
+constexpr size_t kLongestPiece = 2048;
+
+// Memory use does not grow with the files or their lines, only with the largest record.
+void read_text(const Text& text, const std::function<void(const Piece&)>& take);
+
+// Of one file or pipe. Only LF and CRLF end a line.
+Lines read_lines(const std::string& path);
+// The same, but a line may be invalid UTF-8, and there may be none.
+Lines read_raw_lines(const std::string& path);
+
+// The length of the first piece of `text`, at most `most`: up to a line end, or else to the start
+// of a word, or else to the start of a character.
+size_t first_piece_length(std::string_view text, size_t most);
+
+}  // namespace headway

@@ -1,0 +1,27 @@
+// Who takes part in a race, and on what terms. None of this needs the text.
+#pragma once
+
+#include "experiment/compare/compare.h"
+
+namespace headway {
+
+struct Candidate {
+  Entrant entrant;  // with its label and its place in the race
+  Architecture architecture;
+  TrainOptions options;
+};
+
+// Parses each entrant, adds those that ablating or scaling calls for, and gives each the size and
+// the recipe of its baseline. What that overrides is added to `notes`. The `implied` settings go
+// first, to the entrants that have them.
+std::vector<Candidate> list_candidates(const CompareOptions& options,
+                                       const std::vector<std::string>& implied,
+                                       std::vector<std::string>& notes);
+
+// Sparse tables are left out: they cost no time.
+int64_t dense_parameters(const Architecture& architecture, const Sizes& sizes);
+
+// Sets `hidden` so that the dense parameters come closest to `wanted`. False if it has no `hidden`.
+bool match_parameters(Architecture& architecture, const Sizes& sizes, int64_t wanted);
+
+}  // namespace headway

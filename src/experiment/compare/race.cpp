@@ -1,0 +1,95 @@
+#include "experiment/compare/race.h"
+
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "base/fail.h"
+#include "model/sealed_json.h"
+
+namespace headway {
+
+void to_json(nlohmann::json& stored, const Recipe& recipe) {
+  stored = nlohmann::json::parse(to_json(recipe));
+}
+void from_json(const nlohmann::json& stored, Recipe& recipe) {
+  recipe = parse_recipe(stored.dump());
+}
+
+void to_json(nlohmann::json& stored, ModelKind kind) { stored = to_string(kind); }
+void from_json(const nlohmann::json& stored, ModelKind& kind) {
+  const std::optional<ModelKind> known = parse_kind(stored.get<std::string>());
+  if (!known) refuse("a race of the kind {} needs a newer Headway", stored.dump());
+  kind = *known;
+}
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Entrant, label, architecture, text, tokenizer, vocab, context,
+                                   recipe, baseline, family, size, inserted, removed, facts,
+                                   parameters, decode_seconds, step_seconds)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Point, seconds, steps, bits_per_byte)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, entrant, seed, rung, rate_factor, sweep)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Run, job, diverged, end, loss, test_bits_per_byte, step_seconds,
+                                   curve, gauges)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Race, entrants, seeds, rungs, first_crossing, sweep, scaling,
+                                   kind, composes, text_fields, test_files, test_fingerprint,
+                                   hardware, notes, runs, finished)
+
+namespace {
+
+constexpr SealedFormat kFormat{"headway-race", 1};
+constexpr int64_t kCurvePoints = 16;
+
+// Unlike JSON's text, CBOR keeps a number that is not finite and a name that is not UTF-8.
+std::string as_cbor(const nlohmann::json& value) {
+  std::string bytes;
+  nlohmann::json::to_cbor(value, bytes);
+  return bytes;
+}
+
+}  // namespace
+
+const Run* Race::find(int entrant, int seed, int rung) const {
+  const auto found = std::ranges::find_if(runs, [&](const Run& run) {
+    return !run.job.sweep && run.job.entrant == entrant && run.job.seed == seed &&
+           run.job.rung == rung;
+  });
+  return found == runs.end() ? nullptr : &*found;
+}
+
+std::string Race::budget(int rung) const {
+  return describe_budget(recipe_for(*this, {.rung = rung}));
+}
+
+Recipe recipe_for(const Race& race, const Job& job) {
+  Recipe recipe = race.entrants[job.entrant].recipe;
+  if (recipe.steps > 0) recipe.steps = std::max<int64_t>(recipe.steps >> job.rung, 1);
+  recipe.seconds = std::ldexp(recipe.seconds, -job.rung);
+  if (recipe.schedule.warmup_steps) *recipe.schedule.warmup_steps >>= job.rung;
+  recipe.seed += job.seed;
+  recipe.schedule.peak *= job.rate_factor;
+  recipe.validations = race.first_crossing && !job.sweep ? kCurvePoints : 1;
+  return recipe;
+}
+
+std::string pack(const Race& race) { return as_cbor(race); }
+Race unpack_race(const std::string& bytes) { return nlohmann::json::from_cbor(bytes).get<Race>(); }
+std::string pack(const Run& run) { return as_cbor(run); }
+Run unpack_run(const std::string& bytes) { return nlohmann::json::from_cbor(bytes).get<Run>(); }
+
+void save_race(const fs::path& folder, const Race& race) {
+  write_sealed(folder / kRaceFile, kFormat, race);
+}
+
+Race load_race(const fs::path& folder) {
+  try {
+    nlohmann::json stored = read_sealed(folder / kRaceFile, kFormat);
+    // A race on plain text need not say so.
+    stored.emplace("kind", ModelKind::language);
+    stored.emplace("composes", false);
+    return stored.get<Race>();
+  } catch (const nlohmann::json::exception& error) {
+    refuse("{} is damaged: {}", (folder / kRaceFile).string(), error.what());
+  }
+}
+
+}  // namespace headway

@@ -1,0 +1,149 @@
+#include "experiment/compare/statistics.h"
+
+#include <algorithm>
+#include <numbers>
+#include <numeric>
+
+namespace headway {
+namespace {
+
+constexpr double kTails = 0.05;
+// Of the logarithm of a speedup. A few seeds may agree more closely, but only by luck.
+constexpr double kLeastDeviation = 0.02;
+
+const Point& best_of(const Curve& curve) {
+  return *std::ranges::min_element(curve, {}, &Point::bits_per_byte);
+}
+
+// Where a curve that gets to `target` first does.
+Point crossing(const Curve& curve, double target) {
+  const auto after =
+      std::ranges::find_if(curve, [&](const Point& p) { return p.bits_per_byte <= target; });
+  if (after == curve.begin()) return *after;
+  const Point& before = *(after - 1);
+  const double share =
+      (before.bits_per_byte - target) / (before.bits_per_byte - after->bits_per_byte);
+  const auto between = [&](double from, double to) { return from * std::pow(to / from, share); };
+  return {between(before.seconds, after->seconds), between(before.steps, after->steps), target};
+}
+
+double variance(const std::vector<double>& values) {
+  const double centre = mean(values);
+  double sum = 0;
+  for (const double value : values) sum += (value - centre) * (value - centre);
+  return sum / static_cast<double>(values.size() - 1);
+}
+
+template <typename Item>
+std::vector<double> logarithms(const std::vector<Item>& items, double Item::*field) {
+  std::vector<double> values;
+  values.reserve(items.size());
+  for (const Item& item : items) values.push_back(std::log(item.*field));
+  return values;
+}
+
+bool any_is(const std::vector<Duel>& duels, Measure measure) {
+  return std::ranges::count(duels, measure, &Duel::measure) > 0;
+}
+
+// Everything but the interval.
+Speedup summarise(const std::vector<Duel>& duels) {
+  Speedup speedup{.value = std::exp(mean(logarithms(duels, &Duel::speedup))),
+                  .step_gain = std::exp(mean(logarithms(duels, &Duel::step_gain)))};
+  for (const Duel& one : duels) speedup.by_seed.push_back(one.speedup);
+  if (2 * std::ranges::count(duels, Measure::inverse, &Duel::measure) > std::ssize(duels))
+    speedup.measure = Measure::inverse;
+  for (const Measure bound : {Measure::at_least, Measure::at_most}) {
+    if (any_is(duels, bound)) speedup.measure = bound;
+  }
+  return speedup;
+}
+
+}  // namespace
+
+double mean(const std::vector<double>& values) {
+  return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
+}
+
+Duel duel(const Curve& baseline, const Curve& entrant) {
+  const Point& goal = best_of(baseline);
+  const auto ratio = [](const Point& a, const Point& b, Measure measure) {
+    return Duel{a.seconds / b.seconds, a.steps / b.steps, measure};
+  };
+  if (entrant.empty()) return ratio(baseline.front(), baseline.back(), Measure::at_most);
+  const Point& best = best_of(entrant);
+  if (best.bits_per_byte <= goal.bits_per_byte) {
+    const bool at_once = entrant.front().bits_per_byte < goal.bits_per_byte;
+    return ratio(goal, crossing(entrant, goal.bits_per_byte),
+                 at_once ? Measure::at_least : Measure::measured);
+  }
+
+  const bool at_once = baseline.front().bits_per_byte < best.bits_per_byte;
+  // One that peaked early and low is charged the baseline's time, or it would look fast.
+  const Point& spent = &best == &entrant.back() || best.seconds >= goal.seconds ? best : goal;
+  return ratio(crossing(baseline, best.bits_per_byte), spent,
+               at_once ? Measure::at_most : Measure::inverse);
+}
+
+double student_t(double degrees, double tails) {
+  // With t = sqrt(degrees) tan(a), the density of the angle a is cos(a)^(degrees - 1).
+  constexpr int kSlices = 10'000;
+  constexpr double kSlice = std::numbers::pi / 2 / kSlices;
+  std::vector<double> beyond(kSlices + 1);
+  for (int i = kSlices - 1; i >= 0; --i)
+    beyond[i] = beyond[i + 1] + std::pow(std::cos((i + 0.5) * kSlice), degrees - 1);
+  const double wanted = tails * beyond[0];
+  const auto after = std::ranges::upper_bound(beyond, wanted, std::greater());
+  const double slices =
+      static_cast<double>(after - beyond.begin()) - (wanted - *after) / (*(after - 1) - *after);
+  return std::sqrt(degrees) * std::tan(slices * kSlice);
+}
+
+std::vector<Speedup> judge(const std::vector<Evidence>& contests, double clock_degrees) {
+  std::vector<double> variances;  // of the contests that have no bound in them
+  for (const auto& [duels, clock_error] : contests) {
+    if (duels.size() > 1 && !any_is(duels, Measure::at_least) && !any_is(duels, Measure::at_most))
+      variances.push_back(variance(logarithms(duels, &Duel::speedup)));
+  }
+  const double least =
+      std::max(kLeastDeviation * kLeastDeviation, variances.empty() ? 0 : mean(variances));
+  // Contests share a baseline, so their errors correlate by a half, and pooling is worth this many.
+  const double pooled = std::max(static_cast<double>(variances.size()), 1.0);
+  const double worth = pooled / (1 + (pooled - 1) / 4);
+
+  const double tails = kTails / static_cast<double>(contests.size());
+  std::vector<Speedup> speedups;
+  for (const auto& [duels, clock_error] : contests) {
+    Speedup& speedup = speedups.emplace_back(summarise(duels));
+    if (duels.size() < 2) continue;
+    const auto seeds = static_cast<double>(duels.size());
+    const double spread = std::max(variance(logarithms(duels, &Duel::speedup)), least);
+    const double factor =
+        std::exp(std::hypot(std::sqrt(spread / seeds) * student_t((seeds - 1) * worth, tails),
+                            clock_error * student_t(std::max(clock_degrees, 1.0), tails)));
+    if (!any_is(duels, Measure::at_most)) speedup.low = speedup.value / factor;
+    if (!any_is(duels, Measure::at_least)) speedup.high = speedup.value * factor;
+    speedup.verdict = speedup.low > 1 ? "faster" : speedup.high < 1 ? "slower" : "no difference";
+  }
+  return speedups;
+}
+
+PowerLaw fit_power_law(const Curve& curve) {
+  const std::vector<double> x = logarithms(curve, &Point::seconds);
+  const std::vector<double> y = logarithms(curve, &Point::bits_per_byte);
+  if (curve.size() < 2) return {};
+  double covariance = 0;
+  for (size_t i = 0; i < x.size(); ++i) covariance += (x[i] - mean(x)) * (y[i] - mean(y));
+  const double exponent = -covariance / static_cast<double>(x.size() - 1) / variance(x);
+  return {std::exp(mean(y) + exponent * mean(x)), exponent};
+}
+
+double constant_factor(const Curve& baseline, const Curve& entrant, double exponent) {
+  const auto log_scale = [&](const Curve& curve) {
+    return mean(logarithms(curve, &Point::bits_per_byte)) +
+           exponent * mean(logarithms(curve, &Point::seconds));
+  };
+  return std::exp((log_scale(baseline) - log_scale(entrant)) / exponent);
+}
+
+}  // namespace headway

@@ -1,0 +1,66 @@
+// From learning curves to speedups with intervals (docs/comparing.md).
+#pragma once
+
+#include <cmath>
+#include <string>
+#include <vector>
+
+#include "experiment/compare/race.h"
+
+namespace headway {
+
+using Curve = std::vector<Point>;  // in order of time; empty if every run diverged
+
+enum class Measure : uint8_t {
+  measured,  // the entrant reached the baseline's best quality
+  inverse,   // it did not, so this is how soon the baseline reached the entrant's
+  at_least,  // the entrant's first point was already better
+  at_most,   // the baseline's first point was already better than the entrant's best
+};
+
+// What one seed says.
+struct Duel {
+  double speedup = 1;
+  double step_gain = 1;  // the same ratio in steps
+  Measure measure = Measure::measured;
+};
+
+// Quality is interpolated against the logarithm of time, and never extrapolated.
+Duel duel(const Curve& baseline, const Curve& entrant);
+
+struct Speedup {
+  double value = NAN;  // the geometric mean over the seeds
+  double low = 0;
+  double high = HUGE_VAL;
+  double step_gain = NAN;
+  Measure measure = Measure::measured;
+  std::string verdict{};  // "faster", "slower" or "no difference"; empty without an interval
+  std::vector<double> by_seed{};
+};
+
+// What a contest rests on.
+struct Evidence {
+  std::vector<Duel> duels;
+  double clock_error = 0;  // the standard error of the logarithm of the ratio of step times
+};
+
+// One speedup for each contest. The intervals hold together with 95% confidence.
+std::vector<Speedup> judge(const std::vector<Evidence>& contests, double clock_degrees);
+
+// The t for which Student's distribution has `tails` of its mass outside [-t, t].
+double student_t(double degrees, double tails);
+
+// bits per byte = scale * seconds^-exponent, by least squares on the logarithms.
+struct PowerLaw {
+  double scale = NAN;
+  double exponent = NAN;
+};
+
+PowerLaw fit_power_law(const Curve& curve);
+
+// How many times less time the entrant needs, if both follow power laws with that exponent.
+double constant_factor(const Curve& baseline, const Curve& entrant, double exponent);
+
+double mean(const std::vector<double>& values);
+
+}  // namespace headway

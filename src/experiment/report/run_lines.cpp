@@ -1,0 +1,25 @@
+#include "base/fail.h"
+#include "base/words.h"
+#include "experiment/report/report.h"
+#include "tasks/pair_evaluation.h"
+
+namespace headway {
+
+std::string describe_progress(const Progress& progress) {
+  return fmt::format("step {}  loss {:.3f}  {} tokens/s  {} left", progress.step, progress.loss,
+                     format_count(progress.tokens_per_second),
+                     format_duration(progress.seconds_left));
+}
+
+std::string describe_validation(const Score& score, ModelKind kind, bool is_best) {
+  return fmt::format("validation loss {:.4f}, {}{}", score.loss(), describe_quality(score, kind),
+                     is_best ? " (best)" : "");
+}
+
+std::string describe_quality(const Score& score, ModelKind kind) {
+  if (!learns_from_pairs(kind) && !does_task(kind))
+    return fmt::format("{:.4f} bits per byte", score.bits_per_byte());
+  return fmt::format("{} {:.2f}", quality_name(kind), score.quality);
+}
+
+}  // namespace headway

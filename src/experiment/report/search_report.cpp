@@ -1,0 +1,192 @@
+#include "experiment/report/search_report.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "base/fail.h"
+#include "base/words.h"
+#include "experiment/report/report.h"
+
+namespace headway {
+namespace {
+
+using search::Search;
+
+int count_failed(const Search& search) {
+  int failed = 0;
+  for (const auto& [kind, count] : count_failures(search)) failed += count;
+  return failed;
+}
+
+// PAR's candidates are its supernets.
+size_t count_candidates(const Search& search) {
+  return search.candidates.size() + search.supernets.size();
+}
+
+std::string describe_supernet(const search::Supernet& supernet) {
+  const std::vector<search::Snapshot>& history = supernet.outcome.history;
+  if (history.empty()) return fmt::format("penalty {:<5} waiting", supernet.penalty);
+  std::string certainty;
+  for (const search::BlockShares& shares : history.back().blocks)
+    certainty += fmt::format(" {:3.0f}", 100 * std::ranges::max(shares));
+  return fmt::format("penalty {:<5} {:3.0f}%  {}  at{}%", supernet.penalty,
+                     100 * history.back().done, pattern_of(history.back()), certainty);
+}
+
+}  // namespace
+
+SearchReport report_of(const fs::path& folder, Search search) {
+  SearchReport report{folder, std::move(search), {}};
+  for (const char* name : {search::kFinalistsFolder, search::kFinalFolder}) {
+    if (!report.search.finished || std::ranges::count(report.search.findings.races, name) == 0)
+      continue;
+    const Race race = load_race(folder / name);
+    report.races.push_back({name, race, analyse(race)});
+  }
+  return report;
+}
+
+std::map<std::string, int> count_failures(const Search& search) {
+  std::map<std::string, int> counts;
+  for (const search::Candidate& one : search.candidates) ++counts[kind_of_failure(one.outcome)];
+  for (const search::Supernet& one : search.supernets) ++counts[kind_of_failure(one.outcome)];
+  counts.erase("");
+  return counts;
+}
+
+std::vector<int> count_survivors(const Search& search) {
+  std::vector<int> counts(std::max(search.terms.hurdles, 0) + 1);
+  for (const search::Candidate& candidate : search.candidates) {
+    for (size_t i = 0; i < std::min(candidate.outcome.scores.size(), counts.size()); ++i)
+      ++counts[i];
+  }
+  return counts;
+}
+
+std::vector<int> lineage_of(const Search& search) {
+  const std::vector<int> best = finishers(search);
+  if (best.empty()) return {};
+  const bool has_winner = search.finished && search.findings.winner > 0;
+  std::vector<int> lineage;
+  for (int i = has_winner ? search.findings.winner : best[0]; i >= 0;
+       i = search.candidates[i].parent)
+    lineage.push_back(i);
+  std::ranges::reverse(lineage);
+  return lineage;
+}
+
+std::string describe_effort(const Search& search) {
+  std::vector<std::string> failures;
+  for (const auto& [kind, count] : count_failures(search))
+    failures.push_back(fmt::format("{} {}", count, kind));
+  return fmt::format(
+      "{} {} in {}; {} failed{}. The workers trained or validated for {}% of their time.",
+      count_candidates(search), search.terms.method == "par" ? "supernets" : "candidates",
+      format_duration(search.seconds), count_failed(search),
+      failures.empty() ? "" : " (" + join(failures) + ")",
+      figure(100 * search.busy_seconds / search.worker_seconds, 0));
+}
+
+Table standings_of(const SearchReport::Confirmation& confirmation) {
+  const Race& race = confirmation.race;
+  Table table = race_tables(race, confirmation.analysis)[0];
+  table.title = fmt::format("The {}, at {} on unseen text", confirmation.name, race.budget());
+  table.rows[0].emplace_back("Latency");
+  for (size_t i = 0; i < race.entrants.size(); ++i)
+    table.rows[i + 1].push_back(
+        figure(race.entrants[i].decode_seconds / race.entrants[0].decode_seconds, 2));
+  return table;
+}
+
+std::string search_headline(const Search& search) {
+  std::string line = search.phase;
+  if (const std::vector<int> best = finishers(search); !best.empty()) {
+    line += fmt::format("  {} candidates  best {:.4f}", search.candidates.size(),
+                        search.candidates[best[0]].outcome.scores.back());
+  }
+  return line + fmt::format("  {} left",
+                            format_duration(std::max(search.terms.seconds - search.seconds, 0.0)));
+}
+
+std::vector<std::string> search_details(const Search& search) {
+  constexpr size_t kLatestAncestors = 6;
+  std::vector<std::string> lines;
+  for (const search::Supernet& supernet : search.supernets)
+    lines.push_back(describe_supernet(supernet));
+  const std::vector<int> lineage = lineage_of(search);
+  if (lineage.empty()) return lines;
+  std::vector<std::string> survivors;
+  for (const int count : count_survivors(search)) survivors.push_back(std::to_string(count));
+  lines.push_back(fmt::format("survivors {}; {} failed. The fittest descends so:",
+                              join(survivors, " > "), count_failed(search)));
+  for (size_t i = 0; i < lineage.size(); ++i) {
+    const search::Candidate& ancestor = search.candidates[lineage[i]];
+    if (i == 0 || i + kLatestAncestors >= lineage.size())
+      lines.push_back(fmt::format("{:>6}  {:.4f}  {}", lineage[i], ancestor.outcome.scores.back(),
+                                  ancestor.mutation));
+  }
+  return lines;
+}
+
+std::string search_text(const SearchReport& report) {
+  const Search& search = report.search;
+  std::string text = describe_effort(search) + "\n";
+  if (!search.finished) return text + "It has not finished: " + search_headline(search) + ".\n";
+  for (const SearchReport::Confirmation& race : report.races)
+    text += "\n" + to_text(standings_of(race));
+  if (!search.findings.difference.empty()) text += "\n" + search.findings.difference;
+  const std::string& flags = search.terms.train_flags;
+  return text + fmt::format("\n{}\nTry it: headway train {}{} --arch {} --out model\n",
+                            search.findings.summary,
+                            flags.find("FILE") == std::string::npos ? "FILE " : "", flags,
+                            (report.folder / search::kBestFile).string());
+}
+
+std::string search_json(const SearchReport& report) {
+  using nlohmann::ordered_json;
+  const Search& search = report.search;
+  const search::Findings& findings = search.findings;
+  const auto once_finished = [&](const ordered_json& value) {
+    return search.finished ? value : nullptr;
+  };
+  ordered_json all = {
+      {"candidates", count_candidates(search)},
+      {"failed", count_failed(search)},
+      {"best", once_finished((report.folder / search::kBestFile).string())},
+      {"speedup", once_finished(findings.speedup)},
+      {"speedup_low", once_finished(findings.low)},
+      {"speedup_high", once_finished(findings.high < search::kNoBar ? findings.high : NAN)},
+      {"verdict", once_finished(findings.verdict)},
+      {"summary", once_finished(findings.summary)},
+      {"difference", once_finished(findings.difference)},
+      {"finished", search.finished},
+      {"method", search.terms.method},
+      {"seconds", search.seconds},
+      {"proxy_seconds", search.terms.proxy_seconds},
+      {"busy_share", search.busy_seconds / search.worker_seconds},
+      {"failures", count_failures(search)},
+      {"refused", search.refused},
+      {"repeated", search.repeated},
+      {"survivors", count_survivors(search)},
+      {"train_flags", search.terms.train_flags},
+      {"supernets", ordered_json::array()},
+      {"races", ordered_json::object()}};
+  for (const auto& [penalty, outcome] : search.supernets) {
+    if (outcome.history.empty()) continue;
+    all["supernets"].push_back({{"penalty", penalty},
+                                {"pattern", pattern_of(outcome.history.back())},
+                                {"probabilities", outcome.history.back().blocks}});
+  }
+  for (const auto& [name, race, analysis] : report.races)
+    all["races"][name] = ordered_json::parse(race_json(race, analysis))["results"];
+  return all.dump(-1, ' ', false, ordered_json::error_handler_t::replace) + "\n";
+}
+
+void write_search_files(const SearchReport& report) {
+  for (const auto& [name, race, analysis] : report.races)
+    write_race_files(report.folder / name, race, analysis);
+  write_file(report.folder / kReportFile, search_page(report));
+  write_file(report.folder / kResultsFile, search_json(report));
+}
+
+}  // namespace headway

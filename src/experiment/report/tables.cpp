@@ -1,0 +1,164 @@
+#include "experiment/report/tables.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "base/unicode.h"
+#include "base/words.h"
+
+namespace headway {
+namespace {
+
+using Row = std::vector<std::string>;
+
+std::string value_of(const Speedup& speedup) {
+  constexpr std::array kBefore = {"", "", ">= ", "<= "};
+  return kBefore[static_cast<size_t>(speedup.measure)] + figure(speedup.value, 2) +
+         (speedup.measure == Measure::inverse ? "*" : "");
+}
+
+std::string interval_of(const Speedup& speedup) {
+  if (speedup.verdict == "baseline" || (speedup.low == 0 && std::isinf(speedup.high))) return "-";
+  if (std::isinf(speedup.high)) return "above " + figure(speedup.low, 2);
+  return (speedup.low == 0 ? "below " : figure(speedup.low, 2) + " to ") + figure(speedup.high, 2);
+}
+
+std::string verdict_of(const Speedup& speedup) {
+  return speedup.verdict.empty() ? "-" : speedup.verdict;
+}
+
+std::string figures(const std::vector<double>& values, int decimals) {
+  Row texts;
+  for (const double value : values) texts.push_back(figure(value, decimals));
+  return join(texts, " ");
+}
+
+Table standings_table(const Race& race, const Analysis& analysis) {
+  Table table{"Time to quality at " + race.budget(),
+              {{"Entrant", "Bits/byte", "Speedup", "95% interval", "Verdict", "Steps saved",
+                "Step speed"}}};
+  for (size_t i = 0; i < race.entrants.size(); ++i) {
+    const Speedup& speedup = analysis.standings[i].speedup;
+    table.rows.push_back({race.entrants[i].label, figure(analysis.standings[i].bits_per_byte, 4),
+                          value_of(speedup), interval_of(speedup), verdict_of(speedup),
+                          figure(speedup.step_gain, 2),
+                          figure(speedup.value / speedup.step_gain, 2)});
+    if (speedup.measure == Measure::inverse)
+      table.caption =
+          "* It never reached the baseline's quality. This is how soon the baseline reached its.";
+  }
+  return table;
+}
+
+Table ablation_table(const Race& race, const Analysis& analysis) {
+  Table table{"Insertion and ablation",
+              {{"Change", "Put in", "95% interval", "Perplexity gain", "Kept in", "95% interval",
+                "Perplexity gain"}},
+              fmt::format("Put in: its speedup when added to {}. Kept in: the speedup of {} over "
+                          "itself without it.",
+                          race.entrants[0].label, race.entrants[1].label)};
+  for (const Change& change : analysis.changes) {
+    table.rows.push_back({change.name, value_of(change.inserted), interval_of(change.inserted),
+                          figure(100 * change.inserted_gain, 1) + "%", value_of(change.removed),
+                          interval_of(change.removed), figure(100 * change.removed_gain, 1) + "%"});
+  }
+  return table;
+}
+
+Table scaling_table(const Analysis& analysis) {
+  Table table{
+      "Compute-optimal frontier",
+      {{"Architecture", "Fitted factor", "95% interval", "Verdict", "Bits/byte at t seconds",
+        "Best size, by budget"}},
+      "The factor is the time saved at equal quality, from power laws with one common exponent."};
+  for (const Frontier& frontier : analysis.frontiers) {
+    table.rows.push_back({frontier.label, value_of(frontier.factor), interval_of(frontier.factor),
+                          verdict_of(frontier.factor),
+                          figure(frontier.law.scale, 3) + " t^" + figure(-frontier.law.exponent, 4),
+                          join(frontier.sizes, "; ")});
+  }
+  return table;
+}
+
+Table costs_table(const Race& race, const Analysis& analysis) {
+  Table table{"What differs", {{"Entrant", "Parameters", "ms/step", "Decode ms/token"}}};
+  for (const auto& [name, values] : analysis.differences) table.rows[0].push_back(name);
+  for (size_t i = 0; i < race.entrants.size(); ++i) {
+    const Entrant& entrant = race.entrants[i];
+    Row& row = table.rows.emplace_back(Row{entrant.label,
+                                           format_count(static_cast<double>(entrant.parameters)),
+                                           figure(1000 * analysis.standings[i].step_seconds, 1),
+                                           figure(1000 * entrant.decode_seconds, 3)});
+    for (const auto& [name, values] : analysis.differences) row.push_back(values[i]);
+  }
+  return table;
+}
+
+Table seeds_table(const Race& race, const Analysis& analysis) {
+  Table table{"By seed", {{"Entrant", "Bits/byte", "Speedup"}}};
+  const bool tested = !race.test_files.empty();
+  if (tested) table.rows[0].emplace_back("Test bits/byte");
+  Row gauges;
+  for (size_t i = 0; i < race.entrants.size(); ++i) {
+    const Standing& standing = analysis.standings[i];
+    Row& row = table.rows.emplace_back(Row{race.entrants[i].label, figures(standing.by_seed, 4),
+                                           figures(standing.speedup.by_seed, 2)});
+    if (tested) row.push_back(figure(standing.test_bits_per_byte, 4));
+    for (const auto& [name, value] : standing.gauges)
+      gauges.push_back(fmt::format("{}: {} {:.3g}", row[0], name, value));
+  }
+  table.caption = join(gauges, "; ");
+  return table;
+}
+
+size_t characters_in(const std::string& text) {
+  return std::ranges::count_if(text,
+                               [](char c) { return (static_cast<uint8_t>(c) & 0xC0U) != 0x80; });
+}
+
+}  // namespace
+
+std::string figure(double value, int decimals) {
+  return std::isfinite(value) ? fmt::format("{:.{}f}", value, decimals) : "-";
+}
+
+std::vector<Table> race_tables(const Race& race, const Analysis& analysis) {
+  std::vector<Table> tables = {standings_table(race, analysis)};
+  if (!analysis.changes.empty()) tables.push_back(ablation_table(race, analysis));
+  if (race.scaling) tables.push_back(scaling_table(analysis));
+  tables.push_back(costs_table(race, analysis));
+  tables.push_back(seeds_table(race, analysis));
+  return tables;
+}
+
+std::string describe_terms(const Race& race) {
+  return fmt::format("Budget {}, {}, {}{}; on {}.", race.budget(), plural(race.seeds, "seed"),
+                     race.first_crossing ? "first crossing" : "a ladder of budgets",
+                     race.sweep ? ", rates swept" : "", race.hardware);
+}
+
+std::string to_text(const Table& table) {
+  std::vector<size_t> widths(table.rows[0].size());
+  for (const Row& row : table.rows) {
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], characters_in(row[i]));
+  }
+  std::string text = table.title + "\n";
+  for (const Row& row : table.rows) {
+    for (size_t i = 0; i < row.size(); ++i)
+      text += "  " + row[i] + std::string(widths[i] - characters_in(row[i]), ' ');
+    text.erase(text.find_last_not_of(' ') + 1);
+    text += "\n";
+  }
+  return table.caption.empty() ? text : text + "  " + table.caption + "\n";
+}
+
+std::string to_csv(const Table& table) {
+  std::string text;
+  for (Row row : table.rows) {
+    std::ranges::transform(row, row.begin(), csv_cell);
+    text += join(row, ",") + "\n";
+  }
+  return text;
+}
+
+}  // namespace headway

@@ -1,0 +1,30 @@
+// A race's results as tables of text, and the forms that a table is written in.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "experiment/compare/analysis.h"
+
+namespace headway {
+
+struct Table {
+  std::string title;
+  std::vector<std::vector<std::string>> rows;  // the first is the header
+  std::string caption{};
+};
+
+// The standings come first.
+std::vector<Table> race_tables(const Race& race, const Analysis& analysis);
+
+// The terms of the race, in a sentence.
+std::string describe_terms(const Race& race);
+
+// "-" for a figure that is not known.
+std::string figure(double value, int decimals);
+
+std::string to_text(const Table& table);
+// A cell that a spreadsheet would take for a formula gets a quote mark before it.
+std::string to_csv(const Table& table);
+
+}  // namespace headway

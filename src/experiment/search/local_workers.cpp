@@ -1,0 +1,136 @@
+#include <fcntl.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstring>
+
+#include "base/fail.h"
+#include "base/machine.h"
+#include "base/words.h"
+#include "experiment/search/channel.h"
+#include "experiment/search/stored.h"
+#include "experiment/search/workers.h"
+
+namespace headway::search {
+namespace {
+
+class WorkerProcess {
+ public:
+  // Not by fork, after which OpenMP hangs. In a group of its own, so that Ctrl-C reaches only the
+  // search, which would otherwise take the worker's end for its candidate's fault.
+  explicit WorkerProcess(std::vector<std::string> command) {
+    std::array<int, 2> ends{};
+    if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+      fail("cannot start a worker: {}", std::strerror(errno));
+    channel.emplace(File(ends[0], "a worker"));
+    const File theirs(ends[1], "a worker");
+    std::vector<char*> arguments;
+    arguments.reserve(command.size() + 1);
+    for (std::string& word : command) arguments.push_back(word.data());
+    arguments.push_back(nullptr);
+
+    posix_spawn_file_actions_t actions;
+    posix_spawnattr_t attributes;
+    ::posix_spawn_file_actions_init(&actions);
+    ::posix_spawn_file_actions_adddup2(&actions, theirs.descriptor(), STDIN_FILENO);
+    ::posix_spawnattr_init(&attributes);
+    ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+    const int error =
+        ::posix_spawn(&id_, arguments[0], &actions, &attributes, arguments.data(), environ);
+    ::posix_spawnattr_destroy(&attributes);
+    ::posix_spawn_file_actions_destroy(&actions);
+    if (error != 0) fail("cannot start a worker from {}: {}", command[0], std::strerror(error));
+  }
+  WorkerProcess(const WorkerProcess&) = delete;
+  WorkerProcess& operator=(const WorkerProcess&) = delete;
+  ~WorkerProcess() { end(); }
+
+  // Its status, as from `wait`.
+  int end() {
+    int status = 0;
+    if (id_ < 0) return status;
+    ::kill(-id_, SIGKILL);
+    while (::waitpid(id_, &status, 0) < 0 && errno == EINTR) {
+    }
+    id_ = -1;
+    return status;
+  }
+
+  std::optional<Channel> channel;
+  double deadline = 0;  // 0 while it is idle
+  Stopwatch since_start;
+
+ private:
+  pid_t id_ = -1;
+};
+
+class LocalWorkers final : public Workers {
+ public:
+  LocalWorkers(std::vector<std::string> command, int count)
+      : command_(std::move(command)), processes_(count) {}
+
+  [[nodiscard]] int size() const override { return static_cast<int>(processes_.size()); }
+
+  void start(int worker, const Trial& trial) override {
+    std::unique_ptr<WorkerProcess>& process = processes_.at(worker);
+    if (!process) process = std::make_unique<WorkerProcess>(command_);
+    process->deadline = trial.deadline;
+    process->since_start.lap();
+    process->channel->send(to_stored(trial));
+  }
+
+  std::optional<Reply> wait(double seconds) override {
+    if (std::optional<Reply> reply = take_reply()) return reply;
+    std::vector<pollfd> sockets;
+    sockets.reserve(processes_.size());
+    for (const auto& process : processes_)
+      sockets.push_back({process ? process->channel->descriptor() : -1, POLLIN, 0});
+    if (::poll(sockets.data(), sockets.size(), static_cast<int>(1000 * seconds)) < 0)
+      return std::nullopt;
+    for (int worker = 0; worker < size(); ++worker) {
+      WorkerProcess* const process = processes_[worker].get();
+      if (process == nullptr) continue;
+      const bool spoke = sockets[worker].revents != 0;
+      const bool died = spoke && !process->channel->fill();
+      const bool busy = process->deadline > 0;
+      if (!died && (spoke || !busy || process->since_start.seconds() < process->deadline)) continue;
+      const int status = process->end();
+      const std::string failure =
+          !died                 ? "hung: no result within " + format_duration(process->deadline)
+          : WIFSIGNALED(status) ? std::string("died: ") + ::strsignal(WTERMSIG(status))
+                                : fmt::format("died: exit status {}", WEXITSTATUS(status));
+      processes_[worker].reset();
+      if (busy) return Reply{worker, {failure}};
+    }
+    return take_reply();
+  }
+
+ private:
+  std::optional<Reply> take_reply() {
+    for (int worker = 0; worker < size(); ++worker) {
+      WorkerProcess* const process = processes_[worker].get();
+      const std::optional<std::string> line =
+          process != nullptr ? process->channel->take() : std::nullopt;
+      if (!line) continue;
+      Reply reply{worker, from_stored<Outcome>(*line)};
+      if (reply.outcome.ended) process->deadline = 0;
+      return reply;
+    }
+    return std::nullopt;
+  }
+
+  std::vector<std::string> command_;
+  std::vector<std::unique_ptr<WorkerProcess>> processes_;
+};
+
+}  // namespace
+
+std::unique_ptr<Workers> make_local_workers(std::vector<std::string> command, int count) {
+  return std::make_unique<LocalWorkers>(std::move(command), count);
+}
+
+}  // namespace headway::search

@@ -1,0 +1,127 @@
+#include "experiment/search/runner.h"
+
+#include <algorithm>
+#include <deque>
+
+namespace headway::search {
+namespace {
+
+// The time that scoring may take, as a share of training.
+constexpr double kScoringShare = 0.08;
+
+}  // namespace
+
+double cost_of(const Terms& terms, double seconds) {
+  return std::max(seconds, 2 * terms.step_seconds) * (1.04 + kScoringShare) +
+         2 * terms.step_seconds + 0.02;
+}
+
+Runner::Runner(Search& record, const RunSetup& setup, fs::path out, Journal& journal,
+               Workers& workers, SearchObserver& watcher, Stopwatch since_start)
+    : search(record),
+      seed(setup),
+      folder(std::move(out)),
+      observer(watcher),
+      journal_(journal),
+      workers_(workers),
+      clock_(since_start),
+      busy_(workers.size()) {
+  // Preparing the text is part of the search's time, but not of its workers'.
+  search.seconds += clock_.lap();
+}
+
+Trial Runner::trial(const std::string& architecture, int seed_offset, double seconds) const {
+  const Terms& terms = search.terms;
+  // The same for every budget, so that the rungs of a race are scored on the same text.
+  const double affordable = kScoringShare * terms.proxy_seconds / terms.token_seconds;
+  return {.architecture = architecture,
+          .seed = seed.recipe.seed + seed_offset,
+          .rate = terms.rate,
+          .seconds = seconds,
+          .yardstick = terms.yardstick,
+          .deadline = 4 * cost_of(terms, seconds) + 20 * terms.step_seconds + 5,
+          .scored_tokens =
+              std::max(std::llround(affordable),
+                       static_cast<long long>(seed.recipe.batch * seed.model.sizes(1).context))};
+}
+
+int Runner::busy_workers() const {
+  return static_cast<int>(std::count(busy_.begin(), busy_.end(), true));
+}
+
+int Runner::start(const Trial& trial) {
+  const auto worker =
+      static_cast<int>(std::find(busy_.begin(), busy_.end(), false) - busy_.begin());
+  workers_.start(worker, trial);
+  busy_[worker] = true;
+  return worker;
+}
+
+Reply Runner::wait() {
+  constexpr double kSecondsBetweenSaves = 30;
+  for (;;) {
+    const std::optional<Reply> reply = workers_.wait(0.1);
+    tick();
+    // First, as the signal that asked for this may also have ended a worker.
+    if (observer.interrupted()) throw Interrupted();
+    observer.advanced(search);
+    if (reply) {
+      busy_[reply->worker] = !reply->outcome.ended;
+      search.busy_seconds += reply->outcome.busy_seconds;
+      return *reply;
+    }
+    if (since_saved_.seconds() > kSecondsBetweenSaves) save();
+  }
+}
+
+std::vector<Outcome> Runner::run_all(const std::vector<Trial>& trials,
+                                     const std::function<void(size_t, const Outcome&)>& news) {
+  std::vector<Outcome> outcomes(trials.size());
+  std::deque<size_t> waiting;
+  for (size_t i = 0; i < trials.size(); ++i) {
+    const std::optional<Outcome> known = journal_.find_run(trials[i]);
+    outcomes[i] = known.value_or(Outcome{});
+    if (!known) waiting.push_back(i);
+  }
+  // The longest first, so that the workers finish together.
+  std::ranges::stable_sort(waiting, std::greater(), [&](size_t i) { return trials[i].seconds; });
+  std::vector<size_t> assigned(workers());
+  const auto fill_workers = [&] {
+    for (; !waiting.empty() && busy_workers() < workers(); waiting.pop_front())
+      assigned[start(trials[waiting.front()])] = waiting.front();
+  };
+  for (fill_workers(); busy_workers() > 0;) {
+    const auto [worker, outcome] = wait();
+    const size_t i = assigned[worker];
+    if (!outcome.ended) {
+      if (news) news(i, outcome);
+      continue;
+    }
+    const bool again = !is_settled(outcome) && outcomes[i].failure.empty();
+    outcomes[i] = outcome;
+    if (again) waiting.push_back(i);
+    fill_workers();
+    if (is_settled(outcome)) journal_.add_run(trials[i], outcome);
+    save();
+  }
+  return outcomes;
+}
+
+void Runner::enter(const std::string& phase) {
+  search.phase = phase;
+  observer.advanced(search);
+}
+
+void Runner::save() {
+  tick();
+  journal_.save(search);
+  since_saved_.lap();
+}
+
+void Runner::tick() {
+  const double seconds = clock_.lap();
+  search.seconds += seconds;
+  search.worker_seconds += seconds * workers();
+}
+
+}  // namespace headway::search

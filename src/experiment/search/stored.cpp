@@ -1,0 +1,74 @@
+#include "experiment/search/stored.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/fail.h"
+
+namespace headway::search {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Hurdle, share, bar)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Trial, architecture, seed, rate, seconds, yardstick, deadline,
+                                   scored_tokens, unseen, hurdles, probe, supernet)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Snapshot, done, blocks)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Outcome, failure, scores, loss, steps, step_seconds, yardstick,
+                                   token_seconds, busy_seconds, history, ended)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Instruction, name, form, inputs, constant, dimension, branches,
+                                   fixed)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Subprogram, name, parameters, arguments, arity, is_block,
+                                   instructions, names_made)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Genome, subprograms, constants, dimensions, layers, heads, stem)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Terms, method, seed, train_flags, seconds, proxy_seconds,
+                                   confirmation_runs, seeds, rate, random_start, tunes_rate,
+                                   population, tournament, hurdles, fewest_parameters,
+                                   most_parameters, penalties, attention_latency,
+                                   feed_forward_latency, yardstick, step_seconds, token_seconds)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Supernet, penalty, outcome)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Findings, file, difference, summary, winner, speedup, low, high,
+                                   verdict, pruned, races)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Search, terms, phase, explored, finished, seconds,
+                                   worker_seconds, busy_seconds, refused, repeated, supernets,
+                                   findings)
+
+namespace {
+
+using nlohmann::json;
+
+template <typename Read>
+auto read_json(const Read& read) {
+  try {
+    return read();
+  } catch (const json::exception& error) {
+    refuse("a record of the search is damaged: {}", error.what());
+  }
+}
+
+}  // namespace
+
+template <typename Value>
+std::string to_stored(const Value& value) {
+  return json(value).dump(-1, ' ', false, json::error_handler_t::replace);
+}
+
+template <typename Value>
+Value from_stored(const std::string& text) {
+  return read_json([&] { return json::parse(text).get<Value>(); });
+}
+
+template std::string to_stored(const Trial&);
+template std::string to_stored(const Outcome&);
+template std::string to_stored(const Genome&);
+template std::string to_stored(const Search&);
+template Trial from_stored(const std::string&);
+template Outcome from_stored(const std::string&);
+template Genome from_stored(const std::string&);
+template Search from_stored(const std::string&);
+
+std::string to_patch(const Genome& seed, const Genome& genome) {
+  return json::diff(seed, genome).dump();
+}
+
+Genome from_patch(const Genome& seed, const std::string& patch) {
+  return read_json([&] { return json(seed).patch(json::parse(patch)).get<Genome>(); });
+}
+
+}  // namespace headway::search

@@ -1,0 +1,164 @@
+#include "model/formats/import.h"
+
+#include <fmt/ranges.h>
+
+#include <set>
+
+#include "base/fail.h"
+#include "base/words.h"
+#include "model/formats/families.h"
+#include "model/formats/tokenizer_files.h"
+#include "model/task_head.h"
+#include "model/weights.h"
+
+namespace headway {
+namespace {
+
+using importer::Checkpoint;
+using importer::Config;
+using importer::Origin;
+
+// What suits a model that has already learned.
+constexpr const char* kGentleTraining = "train.optimizer = \"adamw\"\ntrain.lr = 0.04 / width\n";
+
+std::vector<std::string> labels_of(const Config& config) {
+  const nlohmann::json named = config.all().value("id2label", nlohmann::json());
+  if (named.is_null()) return {"0", "1"};
+  std::vector<std::string> labels;
+  for (size_t i = 0; i < named.size(); ++i) {
+    const std::string number = std::to_string(i);
+    if (!named.contains(number) || !named[number].is_string()) config.refuse_setting("id2label");
+    labels.push_back(named[number] == "LABEL_" + number ? number
+                                                        : named[number].get<std::string>());
+  }
+  if (labels.size() < 2)
+    refuse("this model has one output, so it is a regression, which Headway does not import");
+  return labels;
+}
+
+// An encoder also keeps what a classifier would read, if the checkpoint has that.
+std::vector<Input> parameters_to_store(const Model& model, bool with_pooler) {
+  std::vector<Input> parameters =
+      parameters_of(lower(model.architecture, model.sizes(1), Mode::training));
+  if (!with_pooler) return parameters;
+  Model classifier = model;
+  add_task_head(classifier, ModelKind::chooser, {});
+  for (const Input& parameter : parameters_to_store(classifier, false)) {
+    if (parameter.name.starts_with("pooled.")) parameters.push_back(parameter);
+  }
+  return parameters;
+}
+
+// Before anything is allocated, as config.json may claim any size.
+void check_shape(const Checkpoint& checkpoint, const Input& parameter, const Origin& origin) {
+  std::vector<int64_t> found = checkpoint.dims(origin.tensor);
+  std::vector<int64_t> wanted(parameter.shape.dims.end() - parameter.rank,
+                              parameter.shape.dims.end());
+  wanted.back() = origin.is_part ? 3 * wanted.back() : wanted.back() + origin.first_column;
+  if (origin.transposed) std::ranges::reverse(wanted);
+  constexpr int64_t kMostPadding = 1024;  // rows of a table that no token has
+  if (origin.by_token && !found.empty() && found[0] <= wanted[0] + kMostPadding)
+    found[0] = std::min(found[0], wanted[0]);
+  if (found != wanted) {
+    refuse("the tensor {} has the shape {}, but config.json and the tokenizer call for {}",
+           origin.tensor, checkpoint.dims(origin.tensor), wanted);
+  }
+}
+
+std::vector<float> converted(const Checkpoint& checkpoint, const Input& parameter,
+                             const Origin& origin) {
+  const auto [dims, values] = checkpoint.read(origin.tensor);
+  const int64_t width = parameter.shape.width();
+  std::vector<float> own(parameter.shape.size());
+  for (int64_t row = 0; row < parameter.shape.rows(); ++row) {
+    for (int64_t column = std::max<int64_t>(-origin.first_column, 0); column < width; ++column) {
+      const int64_t theirs = column + origin.first_column;
+      own[row * width + column] =
+          values[origin.transposed ? theirs * dims.back() + row : row * dims.back() + theirs];
+    }
+  }
+  return own;
+}
+
+// Masks, counters, copies of the embedding, and what no result depends on.
+bool is_redundant(const std::string& name) {
+  return std::ranges::any_of(
+      std::array{".attn.bias", ".masked_bias", "position_ids", "embed_tokens.weight",
+                 "lm_head.weight", "decoder.weight", "decoder.bias", "vocab_projector.weight",
+                 "qa_outputs.bias", "EncDecAttention.relative_attention_bias.weight"},
+      [&](const char* ending) { return name.ends_with(ending); });
+}
+
+void note_names(std::vector<std::string> names, std::string_view fate, TrainObserver& observer) {
+  constexpr size_t kMostNamed = 4;
+  const size_t count = names.size();
+  if (count == 0) return;
+  names.resize(std::min(count, kMostNamed));
+  observer.note(
+      "note",
+      fmt::format("{}: {}{}", fate, join(names),
+                  count > kMostNamed ? fmt::format(", and {} more", count - kMostNamed) : ""));
+}
+
+}  // namespace
+
+Imported import_model(const ImportOptions& options, const std::shared_ptr<Backend>& backend,
+                      TrainObserver& observer) {
+  const Config config(options.folder);
+  const importer::Family& family = family_of(config);
+  const importer::Conversion conversion = family.convert(config);
+  std::error_code absent;
+  if (fs::equivalent(options.folder, options.out, absent))
+    refuse("--out is the folder to import, whose files would be lost; choose a new one");
+  RunFolder folder(options.out);
+  if (!options.overwrite) folder.check_unused();
+
+  Model model{with_definitions(load_architecture(conversion.preset),
+                               conversion.definitions + kGentleTraining),
+              importer::read_tokenizer(options.folder, std::string(family.tokenizer)),
+              conversion.context, true};
+  model.architecture.name = family.type;
+  set_kind(model, conversion.kind);
+  if (learns_from_pairs(model.kind)) model.longest_source = model.context;
+  if (const ModelKind kind = kind_of(config, model.kind); does_task(kind))
+    add_task_head(model, kind,
+                  kind == ModelKind::classifier ? labels_of(config) : std::vector<std::string>());
+
+  const Checkpoint checkpoint(options.folder, std::string(family.prefix));
+  const std::vector<Input> parameters = parameters_to_store(
+      model, model.kind == ModelKind::encoder &&
+                 checkpoint.contains(conversion.origins.at("pooled.weight").tensor));
+  std::vector<std::string> fresh;
+  std::set<std::string> used;
+  for (const Input& parameter : parameters) {
+    const Origin& origin = conversion.origins.at(parameter.name);
+    if (origin.optional && !checkpoint.contains(origin.tensor)) continue;
+    check_shape(checkpoint, parameter, origin);
+    used.insert(origin.tensor);
+  }
+  Workspace workspace(backend);
+  for (const Input& parameter : parameters) {
+    if (const Origin& origin = conversion.origins.at(parameter.name);
+        used.contains(origin.tensor)) {
+      workspace.buffer(parameter).write(converted(checkpoint, parameter, origin));
+    } else {
+      initialise(workspace, {parameter}, 1);
+      if (!parameter.name.starts_with(kTaskLogits)) fresh.push_back(parameter.name);
+    }
+  }
+  std::vector<std::string> unused = checkpoint.names();
+  std::erase_if(unused,
+                [&](const std::string& name) { return used.contains(name) || is_redundant(name); });
+  note_names(fresh, "the folder has no head for masked tokens, so these start fresh", observer);
+  note_names(unused, "left out, as this kind of model does not use them", observer);
+
+  Recipe recipe;
+  recipe.from = fs::absolute(options.folder).string();
+  RunState state;
+  state.stop_reason = "imported";
+  state.finished = true;
+  folder.start(model, to_json(recipe), workspace, parameters, state);
+  return {std::move(model), count_elements(parameters)};
+}
+
+}  // namespace headway

@@ -1,0 +1,12 @@
+// The tokenizer of a Hugging Face folder.
+#pragma once
+
+#include "tokenize/tokenizer.h"
+
+namespace headway::importer {
+
+// From tokenizer.json, or else from vocab.txt, or vocab.json and merges.txt. Throws unless it is of
+// that method (see Vocabulary), and does to a text only what Headway can do too.
+Tokenizer read_tokenizer(const fs::path& folder, const std::string& method);
+
+}  // namespace headway::importer

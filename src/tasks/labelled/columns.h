@@ -1,0 +1,40 @@
+// What each column of a sheet is for.
+#pragma once
+
+#include "data/sheet.h"
+#include "model/model.h"
+
+namespace headway::labelled {
+
+// What a user says of a file. Whatever is empty is detected.
+struct ColumnOptions {
+  std::string task{};  // a benchmark
+  std::vector<std::string> texts{};
+  std::vector<std::string> choices{};
+  std::string label{};
+  std::string answer{};
+};
+
+struct Columns {
+  ModelKind kind = ModelKind::classifier;
+  std::vector<size_t> texts{};  // for an answerer, the question and the passage
+  std::vector<size_t> choices{};
+  std::optional<size_t> truth{};  // the label, the right choice, or the answer
+  std::optional<size_t> answer_start{};
+  std::optional<size_t> first_choice{};  // its number, 0 or 1, if the right choices are numbers
+};
+
+// The names that a header is likely to have.
+std::vector<std::string> likely_names(const ColumnOptions& options, const Model& model);
+
+// A fine-tuned `model` settles the kind, and has first say on the columns after the options.
+Columns find_columns(const Sheet& sheet, const ColumnOptions& options, const Model& model,
+                     bool needs_truth);
+
+// Makes `model` look for these in later files.
+void remember(const Columns& columns, const Sheet& sheet, Model& model);
+
+// Such as "text: review; label: stars".
+std::string describe(const Columns& columns, const Sheet& sheet);
+
+}  // namespace headway::labelled

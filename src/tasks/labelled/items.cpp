@@ -1,0 +1,216 @@
+#include "tasks/labelled/items.h"
+
+#include <algorithm>
+#include <charconv>
+#include <map>
+#include <set>
+
+#include "base/fail.h"
+#include "base/hash.h"
+#include "base/unicode.h"
+#include "base/words.h"
+
+namespace headway::labelled {
+namespace {
+
+using Texts = std::vector<std::string>;
+
+constexpr size_t kMostLabels = 10'000;
+
+std::optional<size_t> as_count(const std::string& text) {
+  const std::string key = key_of(text);
+  size_t count = 0;
+  const auto [end, error] = std::from_chars(key.data(), key.data() + key.size(), count);
+  return error == std::errc() && end == key.data() + key.size() ? std::optional(count)
+                                                                : std::nullopt;
+}
+
+Texts filled_texts(const Cell& cell) {
+  Texts texts;
+  for (const std::string& text : cell) {
+    if (!trim(text).empty()) texts.emplace_back(trim(text));
+  }
+  return texts;
+}
+
+// The file counts in characters. If it is wrong, the answer's first occurrence is taken.
+std::optional<size_t> locate_answer(std::string_view passage, const std::string& answer,
+                                    const Cell& start) {
+  size_t at = 0;
+  for (size_t left = start.empty() ? 0 : as_count(start[0]).value_or(0);
+       left > 0 && at < passage.size(); --left)
+    at += character_length(passage.substr(at));
+  if (!passage.substr(at).starts_with(answer)) at = passage.find(answer);
+  return at == std::string_view::npos ? std::nullopt : std::optional(at);
+}
+
+Item item_of(const Row& row, const Sheet& sheet, const Columns& columns, bool needs_truth) {
+  Item item;
+  for (const size_t column : columns.texts) {
+    if (row.cells[column].empty())
+      sheet.refuse_row(row, fmt::format("the record has no '{}'", sheet.columns[column]));
+    item.texts.push_back(join(row.cells[column], " "));
+  }
+  for (const size_t column : columns.choices) {
+    // An empty last one is a choice fewer. Elsewhere it would shift the numbers of the others.
+    for (const std::string& choice : row.cells[column]) item.choices.emplace_back(trim(choice));
+  }
+  while (!item.choices.empty() && item.choices.back().empty()) item.choices.pop_back();
+  if (columns.kind == ModelKind::chooser &&
+      (item.choices.empty() || std::ranges::count(item.choices, "") > 0))
+    sheet.refuse_row(row, "a choice is missing");
+  if (needs_truth && columns.truth) {
+    item.truths = filled_texts(row.cells[*columns.truth]);
+    if (item.truths.empty())
+      sheet.refuse_row(row, fmt::format("'{}' is empty", sheet.columns[*columns.truth]));
+    if (columns.kind == ModelKind::classifier && item.truths.size() > 1)
+      sheet.refuse_row(row, "the record has several labels, and a classifier gives one");
+    if (columns.kind == ModelKind::answerer)
+      item.answer_start =
+          locate_answer(item.texts[1], item.truths[0],
+                        columns.answer_start ? row.cells[*columns.answer_start] : Cell());
+  }
+  return item;
+}
+
+// The right choice may be given as its text, as a letter, or as a number from 0 or from 1.
+void settle_choices(TaskData& data) {
+  const auto by_text = [](const Item& item, const std::string& truth) {
+    return static_cast<size_t>(std::ranges::find(item.choices, key_of(truth), key_of) -
+                               item.choices.begin());
+  };
+  size_t spelt = 0;
+  bool has_zero = false;
+  bool has_count = false;
+  for (const Item& item : data.items) {
+    spelt += by_text(item, item.truths[0]) < item.choices.size() ? 1 : 0;
+    has_zero |= as_count(item.truths[0]) == 0U;
+    has_count |= as_count(item.truths[0]) == item.choices.size();
+  }
+  // If the numbers leave it open, they count as the columns' names do.
+  const bool named_from_one = data.sheet.columns[data.columns.choices[0]].ends_with('1');
+  const size_t first =
+      (has_count || named_from_one) && !has_zero && data.benchmark == nullptr ? 1 : 0;
+  if (2 * spelt <= data.items.size() && as_count(data.items[0].truths[0]))
+    data.columns.first_choice = first;
+  for (size_t i = 0; i < data.items.size(); ++i) {
+    Item& item = data.items[i];
+    for (std::string& truth : item.truths) {
+      if (std::ranges::count(item.choices, truth) > 0 && 2 * spelt > data.items.size()) continue;
+      const std::string key = key_of(truth);
+      const size_t number = 2 * spelt > data.items.size() ? by_text(item, truth)
+                            : key.size() == 1 && key[0] >= 'a'
+                                ? key[0] - 'a'
+                                : as_count(key).value_or(SIZE_MAX) - first;
+      if (number >= item.choices.size())
+        data.sheet.refuse_row(data.sheet.rows[i], fmt::format("'{}' is none of its {} choices",
+                                                              truth, item.choices.size()));
+      truth = item.choices[number];
+    }
+  }
+}
+
+// Each is spelt as the benchmark has it, or else in the way that is most frequent.
+void settle_labels(TaskData& data) {
+  std::map<std::string, std::map<std::string, int64_t>> spellings;
+  for (const Item& item : data.items) ++spellings[key_of(item.truths[0])][item.truths[0]];
+  if (spellings.size() > kMostLabels)
+    refuse("{} has {} different labels; is the label's column the right one?", data.sheet.file,
+           spellings.size());
+  std::map<std::string, std::string> settled;
+  if (data.benchmark == nullptr) {
+    for (const auto& [key, counts] : spellings) {
+      settled[key] =
+          as_count(key) ? key : std::ranges::max_element(counts, {}, [](const auto& one) {
+                                  return std::pair(one.second, one.first);
+                                })->first;
+      data.labels.push_back(settled[key]);
+    }
+  } else {
+    for (const Texts& names : data.benchmark->labels) {
+      data.labels.push_back(names[0]);
+      for (const std::string& name : names) settled[name] = names[0];
+    }
+  }
+  for (size_t i = 0; i < data.items.size(); ++i) {
+    std::string& truth = data.items[i].truths[0];
+    const auto known = settled.find(key_of(truth));
+    if (known == settled.end())
+      data.sheet.refuse_row(
+          data.sheet.rows[i],
+          fmt::format("the label '{}' is not one of this task's: {}", truth, join(data.labels)));
+    truth = known->second;
+  }
+}
+
+}  // namespace
+
+TaskData read_task(const std::string& path, const ColumnOptions& options, const Model& model,
+                   bool needs_truth) {
+  find_benchmark(options.task);
+  return task_of(read_sheet(path, likely_names(options, model)), options, model, needs_truth);
+}
+
+TaskData task_of(Sheet sheet, const ColumnOptions& options, const Model& model, bool needs_truth) {
+  TaskData data{std::move(sheet), {}};
+  data.columns = find_columns(data.sheet, options, model, needs_truth);
+  data.benchmark = find_benchmark(options.task.empty() ? data.sheet.benchmark : options.task);
+  for (const Row& row : data.sheet.rows)
+    data.items.push_back(item_of(row, data.sheet, data.columns, needs_truth));
+  for (const size_t column : data.columns.texts) {
+    if (std::ranges::all_of(data.sheet.rows, [&](const Row& row) {
+          return filled_texts(row.cells[column]).empty();
+        }))
+      refuse("{}: the column '{}' is empty in every row", data.sheet.file,
+             data.sheet.columns[column]);
+  }
+  if (needs_truth && data.columns.kind == ModelKind::chooser) settle_choices(data);
+  if (needs_truth && data.columns.kind == ModelKind::classifier) settle_labels(data);
+  return data;
+}
+
+std::vector<int32_t> match_labels(const TaskData& data, const Texts& known,
+                                  std::string_view whose) {
+  std::map<std::string, int32_t> by_key;
+  for (const std::string& label : known) by_key.emplace(key_of(label), &label - known.data());
+  std::vector<int32_t> numbers;
+  for (size_t i = 0; i < data.labels.size(); ++i) {
+    const Texts names =
+        data.benchmark != nullptr ? data.benchmark->labels[i] : Texts{key_of(data.labels[i])};
+    const auto name =
+        std::ranges::find_if(names, [&](const std::string& one) { return by_key.contains(one); });
+    numbers.push_back(name == names.end() ? -1 : by_key[*name]);
+    if (name != names.end()) continue;
+    const auto user = std::ranges::find(data.items, Texts{data.labels[i]}, &Item::truths);
+    if (user == data.items.end()) continue;
+    data.sheet.refuse_row(data.sheet.rows[user - data.items.begin()],
+                          fmt::format("the label '{}' is not one of those {}: {}", data.labels[i],
+                                      whose, join(known)));
+  }
+  return numbers;
+}
+
+TaskData hold_out(TaskData& data) {
+  constexpr size_t kMostHeldOut = 1000;
+  const size_t text = data.columns.kind == ModelKind::answerer ? 1 : 0;
+  std::vector<uint64_t> keys;
+  for (const Item& item : data.items) keys.push_back(hash64(trim(item.texts[text])));
+  std::vector<uint64_t> sorted = keys;
+  std::ranges::sort(sorted);
+  const uint64_t last = sorted[std::clamp<size_t>(sorted.size() / 10, 1, kMostHeldOut) - 1];
+  if (last == sorted.back())
+    refuse("{} has too few different texts to hold some out; add more, or give --valid",
+           data.sheet.file);
+
+  std::vector<Item> items = std::exchange(data.items, {});
+  std::vector<Row> rows = std::exchange(data.sheet.rows, {});
+  TaskData held = data;
+  for (size_t i = 0; i < items.size(); ++i) {
+    TaskData& to = keys[i] <= last ? held : data;
+    to.items.push_back(std::move(items[i]));
+    to.sheet.rows.push_back(std::move(rows[i]));
+  }
+  return held;
+}
+
+}  // namespace headway::labelled

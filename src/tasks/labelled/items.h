@@ -1,0 +1,39 @@
+// The examples of a task, read from a file and checked.
+#pragma once
+
+#include "tasks/labelled/benchmarks.h"
+#include "tasks/labelled/columns.h"
+
+namespace headway::labelled {
+
+struct Item {
+  std::vector<std::string> texts{};  // for an answerer, the question and the passage
+  std::vector<std::string> choices{};
+  // Any of them is right: a label, the texts of choices, or answers. None if the file has none.
+  std::vector<std::string> truths{};
+  std::optional<size_t> answer_start{};  // of the first answer, in bytes, if it is in the passage
+};
+
+struct TaskData {
+  Sheet sheet;
+  Columns columns;
+  const Benchmark* benchmark = nullptr;
+  std::vector<Item> items{};          // one for each row
+  std::vector<std::string> labels{};  // that a classifier's file has, each spelt in one way
+};
+
+// Without `needs_truth`, the truths are not read.
+TaskData read_task(const std::string& path, const ColumnOptions& options, const Model& model,
+                   bool needs_truth);
+TaskData task_of(Sheet sheet, const ColumnOptions& options, const Model& model, bool needs_truth);
+
+// For each of the data's labels, the number of the one in `known` that means the same. Throws, with
+// its line, if a label that is in use has none.
+std::vector<int32_t> match_labels(const TaskData& data, const std::vector<std::string>& known,
+                                  std::string_view whose);
+
+// Moves about a tenth of the items, and no more than 1,000, to the result. Those with the same
+// first text, or on the same passage, stay together.
+TaskData hold_out(TaskData& data);
+
+}  // namespace headway::labelled

@@ -1,0 +1,32 @@
+// A language model on a task that it has not been trained for: zero-, one- and few-shot.
+#pragma once
+
+#include "decode/decoder.h"
+#include "tasks/labelled/prompts.h"
+#include "tasks/labelled/scores.h"
+#include "tasks/labelled/sequences.h"
+
+namespace headway::labelled {
+
+struct Prompting {
+  Template form;
+  int64_t shots = 0;
+  std::optional<TaskData> examples{};  // to draw the shots from, anew for each item
+  bool generates = false;              // an answer, in place of comparing their likelihoods
+  uint64_t seed = 1;
+};
+
+struct Prompted {
+  std::vector<Prediction> predictions;
+  Overflow cut;
+  int64_t unmatched = 0;  // generated answers that were none of those on offer
+};
+
+// The whole prompt for an item. No shot has the same texts as the item.
+std::string prompt_for(const Prompting& prompting, const TaskData& data, size_t item);
+
+// `decoder` has no memory. `progress` is told the share that is done.
+Prompted answer_prompts(const Model& model, Decoder& decoder, const Prompting& prompting,
+                        const TaskData& data, const std::function<void(double)>& progress);
+
+}  // namespace headway::labelled
