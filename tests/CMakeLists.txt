@@ -7,7 +7,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp helpers/*.cpp)
 add_library(test_code OBJECT ${sources})
 target_include_directories(test_code PRIVATE .)
 target_link_libraries(test_code PUBLIC
-  headway_report headway_selftest headway_formats headway_labelled GTest::gmock_main rapidcheck ${json}
+  headway_app GTest::gmock_main rapidcheck ${json}
   Found::sentencepiece_train Found::sentencepiece Found::zstd SQLite3::SQLite3 ZLIB::ZLIB)
 target_compile_definitions(test_code PRIVATE
   HEADWAY_PROGRAM="$<TARGET_FILE:headway>" HEADWAY_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
@@ -31,7 +31,7 @@ endif()
 gtest_discover_tests(headway_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
 
 add_executable(parity_dump EXCLUDE_FROM_ALL parity/dump.cpp parity/imported.cpp)
-target_link_libraries(parity_dump PRIVATE headway_labelled ${json})
+target_link_libraries(parity_dump PRIVATE headway_train ${json})
 
 add_executable(product_benchmark EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/product_benchmark.cpp)
 target_link_libraries(product_benchmark PRIVATE headway_backend benchmark::benchmark_main)

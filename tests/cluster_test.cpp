@@ -142,12 +142,12 @@ TEST_F(Ranks, TwoGpusMatchOne) {
 
 // The model has a memory, which a checkpoint must hold for the rows of every rank.
 TEST_F(Ranks, AKilledRankEndsTheJobWhichResumesOnOtherNumbers) {
-  TrainOptions options = tiny("m");
+  TrainRequest options = tiny("m");
   options.architecture = write("smooth.arch", "extends transformer-xl\nfn activate(x) = gelu(x)\n");
-  options.batch = 6;
-  options.steps = 1'000'000;
-  options.warmup_steps = 0;
-  options.precision = Precision::float32;
+  options.settings.batch = 6;
+  options.settings.steps = 1'000'000;
+  options.settings.warmup = 0;
+  options.settings.precision = "float32";
   options.resume = true;
   run(options, 3);
   const auto start = [&](int ranks) {
@@ -242,9 +242,9 @@ TEST_F(Ranks, ShareTheRunsOfARace) {
 
   Race planned = alone;
   planned.runs.clear();
-  const std::vector<std::optional<Job>> heat = next_heat(planned, 2);
-  ASSERT_TRUE(heat[0] && heat[1]);
-  EXPECT_NE(heat[0].value_or(Job{}).entrant, heat[1].value_or(Job{}).entrant);
+  const std::vector<std::optional<Job>> round = next_round(planned, 2);
+  ASSERT_TRUE(round[0] && round[1]);
+  EXPECT_NE(round[0].value_or(Job{}).entrant, round[1].value_or(Job{}).entrant);
 }
 
 TEST_F(Ranks, BenchCountsTheBytesExchanged) {

@@ -125,9 +125,9 @@ TEST_F(Cuda, WritesLongerThanTheRingArriveWhole) {
 }
 
 TEST_F(Cuda, ARunMovesBetweenDevices) {
-  TrainOptions options = tiny("cpu");
-  options.steps = 12;
-  options.precision = Precision::float32;
+  TrainRequest options = tiny("cpu");
+  options.settings.steps = 12;
+  options.settings.precision = "float32";
   const double expected = run(options).state.best.loss();
   options.out = path("both");
   options.resume = true;

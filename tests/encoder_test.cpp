@@ -13,7 +13,8 @@
 #include "helpers/graphs.h"
 #include "model/batch_input.h"
 #include "model/weights.h"
-#include "train/defaults.h"
+#include "tasks/text/text_task.h"
+#include "train/recipe.h"
 
 namespace headway::testing {
 namespace {
@@ -80,10 +81,10 @@ TEST(Encoder, HasThePapersSizesAndSchedule) {
                                          {{"hidden=4096"}, 25}})
     EXPECT_NEAR(millions("transformer-base", settings) - base, change, 1) << settings[0];
 
-  const Recipe recipe = choose_recipe(load_architecture("transformer-base"), {100, 8}, {});
+  const Recipe recipe = recipe_of(load_architecture("transformer-base"), {100, 8});
   for (const int64_t step : {1, 4000, 100'000}) {
     const auto n = static_cast<double>(step);
-    EXPECT_NEAR(rate_at(recipe.schedule, step - 1, (n - 1) / 1e5, n / 1e5),
+    EXPECT_NEAR(learning_rate_at(recipe, step - 1, (n - 1) / 1e5, n / 1e5),
                 std::min(1 / std::sqrt(n), n * std::pow(4000, -1.5)) / std::sqrt(512), 1e-12);
   }
 }

@@ -69,30 +69,30 @@ double taps_help(const Trial& /*trial*/, const Architecture& architecture) {
 class Evolving : public TrainingTest {
  protected:
   Evolving() {
-    record_.terms = {.method = "evolution",
-                     .seed = "vanilla",
-                     .seconds = 600,
-                     .proxy_seconds = 1,
-                     .confirmation_runs = 200,
-                     .rate = 0.01,
-                     .population = 8,
-                     .tournament = 4,
-                     .hurdles = 2,
-                     .yardstick = 1,
-                     .step_seconds = 0.001,
-                     .token_seconds = 1e-6};
+    record_.settings = {.method = "evolution",
+                        .seed = "vanilla",
+                        .seconds = 600,
+                        .proxy_seconds = 1,
+                        .confirmation_runs = 200,
+                        .rate = 0.01,
+                        .population = 8,
+                        .tournament = 4,
+                        .hurdles = 2,
+                        .yardstick = 1,
+                        .step_seconds = 0.001,
+                        .token_seconds = 1e-6};
   }
 
   void evolve_until(size_t candidates) {
     search::evolve(runner_, space_, [&] { return workers_.trials.size() < candidates; });
   }
 
-  RunSetup seed_ = [&] {
-    TrainOptions options = tiny();
+  RunPlan seed_ = [&] {
+    TrainRequest options = tiny();
     options.architecture = "vanilla";
-    options.settings = {"width=16", "heads=2", "depth=1"};
-    options.steps.reset();
-    return set_up(options, *make_cpu_backend({1}), last_);
+    options.set = {"width=16", "heads=2", "depth=1"};
+    options.settings.steps.reset();
+    return plan_run(options, *make_cpu_backend({1}), last_);
   }();
   search::Space space_ = search::make_space(seed_.model.architecture, seed_.model.sizes(1));
   search::Search record_;
@@ -194,14 +194,14 @@ TEST_F(Evolving, ARaceThatTheMachineSpoilsIsNotRecordedAndCanBeResumed) {
 
 TEST_F(Evolving, TheControlsInheritNothingOrStartFromNothing) {
   workers_.truth = taps_help;
-  record_.terms.method = "random";
+  record_.settings.method = "random";
   evolve_until(20);
   for (const search::Candidate& candidate : std::span(record_.candidates).subspan(1))
     EXPECT_EQ(candidate.parent, 0);
 
   record_.candidates.resize(1);
-  record_.terms.method = "evolution";
-  record_.terms.random_start = true;
+  record_.settings.method = "evolution";
+  record_.settings.random_start = true;
   space_.most_parameters *= 50;
   evolve_until(34);
   EXPECT_EQ(record_.candidates[1].mutation, "a random program");

@@ -44,7 +44,7 @@ TEST(Muon, TakesTheBlocksMatricesAndLeavesTheRestToAdamW) {
             {16, 8}, Mode::training);
   int matrices = 0;
   for (const Input& parameter :
-       assign_optimizers(default_optimizer("muon"), parameters_of(graph), hidden_matrices(graph))) {
+       assign_optimizers(default_recipe("muon"), parameters_of(graph), hidden_matrices(graph))) {
     const bool hidden = parameter.name.starts_with("blocks") && parameter.rank == 2;
     EXPECT_EQ(parameter.optimizer, hidden ? "muon" : "adamw") << parameter.name;
     EXPECT_EQ(parameter.rate, hidden ? 1 : 0.2) << parameter.name;

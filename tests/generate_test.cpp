@@ -151,9 +151,9 @@ class Generate : public TrainingTest {
 };
 
 TEST_F(Generate, CompletesAPromptThatEndsInMidWord) {
-  TrainOptions options = tiny();
-  options.tokenizer = "bpe";
-  options.steps = 300;
+  TrainRequest options = tiny();
+  options.settings.tokenizer = "bpe";
+  options.settings.steps = 300;
   run(options);
   const auto greedy = [&](const std::string& prompt) { return from_model({prompt, 4, {0}}).text; };
   EXPECT_THAT(greedy("The eleph"), StartsWith("antine "));
@@ -186,10 +186,10 @@ TEST_F(Generate, RepeatsWithItsSeedAndEndsAtAStop) {
 TEST_F(Generate, AModelOfRecordsEndsItsDocuments) {
   std::string records;
   for (int i = 0; i < 200; ++i) records += "{\"line\": \"hi there\"}\n";
-  TrainOptions options = tiny();
-  options.files = {write("a.jsonl", records)};
-  options.text_fields = {"line"};
-  options.steps = 150;
+  TrainRequest options = tiny();
+  options.data.files = {write("a.jsonl", records)};
+  options.data.text_fields = {"line"};
+  options.settings.steps = 150;
   run(options);
   const Generation result = from_model({.sampling = {0}});
   EXPECT_EQ(result.text, "hi there");

@@ -37,11 +37,11 @@ Genome with_last_line(Genome genome, const std::string& name, const std::string&
 // Draws the search's own mutations until one gives the graph of `goal`.
 Genome mutated_into(const Space& space, const Genome& parent, const Architecture& goal,
                     const std::string& hint) {
-  search::Dice dice(1);
+  search::RandomGenerator random(1);
   for (int draw = 0; draw < 100'000; ++draw) {
     Genome child = parent;
     // The hint only saves compiling the others.
-    if (mutate(space, child, dice).find(hint) == std::string::npos) continue;
+    if (mutate(space, child, random).find(hint) == std::string::npos) continue;
     try {
       if (express(space, child).hash == search::hash_of(goal, kSpaceSizes)) return child;
     } catch (const InputError&) {
@@ -107,10 +107,10 @@ TEST(Genome, EveryPrimitiveWorksOnActivationsAndOnAttentionScores) {
 TEST(Genome, AllSevenKindsOfMutationOccurAndAChildAlwaysDiffers) {
   const Space space = vanilla_space();
   const uint64_t own = express(space, space.seed).hash;
-  search::Dice dice(2);
+  search::RandomGenerator random(2);
   std::string made;
   for (int i = 0; i < 200; ++i) {
-    const std::optional<search::Child> child = make_child(space, space.seed, dice);
+    const std::optional<search::Child> child = make_child(space, space.seed, random);
     if (!child) continue;
     EXPECT_NE(child->phenotype.hash, own) << child->mutation;
     made += child->mutation + "\n";
@@ -156,10 +156,10 @@ TEST(Genome, AMutantThatSeesTheFutureIsRefused) {
 TEST(Genome, EachSingleMutationCanBeUndone) {
   const Space space = vanilla_space();
   const uint64_t own = express(space, space.seed).hash;
-  search::Dice dice(3);
+  search::RandomGenerator random(3);
   for (int i = 0; i < 100; ++i) {
     Genome genome = space.seed;
-    const std::string mutation = mutate(space, genome, dice);
+    const std::string mutation = mutate(space, genome, random);
     const bool twofold = mutation.find(", insert") != std::string::npos ||
                          mutation.find("swap") != std::string::npos;
     if (genome.subprograms == space.seed.subprograms || twofold ||

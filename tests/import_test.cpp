@@ -1,5 +1,5 @@
 // `import`, on tiny folders in Hugging Face's layout. tests/parity has the real ones.
-#include "model/formats/import.h"
+#include "app/import.h"
 
 #include <gtest/gtest.h>
 
@@ -73,7 +73,7 @@ class Import : public FolderTest {
 
   void import() {
     Recorder recorder;
-    import_model({path("hub"), path("model")}, make_cpu_backend({1}), recorder);
+    app::import_folder({path("hub"), path("model")}, {"cpu", 1}, recorder);
   }
 
   std::string output_of(const std::string& script) {

@@ -9,14 +9,14 @@ namespace {
 
 using labelled::ColumnOptions;
 using labelled::Item;
-using labelled::TaskData;
+using labelled::LabelledData;
 using Strings = std::vector<std::string>;
 
 class Labelled : public FolderTest {
  protected:
-  TaskData read(const std::string& name, const std::string& text,
-                const ColumnOptions& options = {}) {
-    return read_task(write(name, text), options, model_, true);
+  LabelledData read(const std::string& name, const std::string& text,
+                    const ColumnOptions& options = {}) {
+    return read_labelled(write(name, text), options, model_, true);
   }
 
   // Each item as "text+text=truth".
@@ -63,14 +63,14 @@ TEST_F(Labelled, EveryWayOfSavingASheetGivesTheSameItems) {
 
 TEST_F(Labelled, AValueThatIsAlsoAUsualNameIsNoHeader) {
   const auto rows = [&](const std::string& name, const std::string& text) {
-    return labelled::read_task(write(name, text), {}, model_, false).items.size();
+    return labelled::read_labelled(write(name, text), {}, model_, false).items.size();
   };
   EXPECT_EQ(rows("a.csv", "Opinion\ngreat film\nbad film\ncomment\nlast one\n"), 4);
   EXPECT_EQ(rows("b.txt", "Great film, good class\nFine, review\nso so, really\n"), 3);
   EXPECT_EQ(rows("c.tsv", "text\n\"Jaws\" is great\nbad\n"), 2);
   EXPECT_EQ(items("d.csv", "Said,Kind\na b,comment\nc d,question\ne f,comment\n"),
             (Strings{"a b=comment", "c d=question", "e f=comment"}));
-  const TaskData titled = read("e.csv", "Date:,May\nOpinion,Verdict\na b,x\nc d,y\ne f,x\n");
+  const LabelledData titled = read("e.csv", "Date:,May\nOpinion,Verdict\na b,x\nc d,y\ne f,x\n");
   EXPECT_EQ(titled.labels, (Strings{"x", "y"}));
   EXPECT_THAT(describe(titled.columns, titled.sheet), HasSubstr("the header is at line 2"));
 }
@@ -82,7 +82,7 @@ TEST_F(Labelled, NumbersThatCouldCountEitherWayFollowTheColumns) {
 
 TEST_F(Labelled, AModelLooksForTheColumnsThatItLearnedFrom) {
   const std::string file = "text,A,B,category,right\nt,a,b,A,B\n";
-  const TaskData first = read("a.csv", file, {.choices = {"A", "B"}, .label = "right"});
+  const LabelledData first = read("a.csv", file, {.choices = {"A", "B"}, .label = "right"});
   remember(first.columns, first.sheet, model_);
   EXPECT_EQ(items("b.csv", file), Strings{"t=b"});
 }
@@ -122,7 +122,7 @@ TEST_F(Labelled, AFaultIsReportedWithItsLine) {
   EXPECT_THAT(refusal("a.tsv", "sentence\tlabel\na\t0\nb\t2\n", {.task = "sst2"}),
               says("line 3", "'2'"));
   EXPECT_THAT(refusal("a.xlsx", "PK"), HasSubstr("save it as CSV"));
-  const TaskData valid = read("a.csv", "text,label\na,x\nb,new\n");
+  const LabelledData valid = read("a.csv", "text,label\na,x\nb,new\n");
   EXPECT_THAT(refusal_of([&] {
                 match_labels(valid, {"x", "y"}, "in training");
               }),
@@ -139,7 +139,7 @@ TEST_F(Labelled, TheRightChoiceMayBeItsTextItsLetterOrItsNumber) {
 }
 
 TEST_F(Labelled, SquadCountsCharactersAndScoresByWords) {
-  const TaskData data =
+  const LabelledData data =
       read("a.json", R"({"data": [{"paragraphs": [{"context": "é cat, the cat sat",
     "qas": [{"id": "q", "question": "who", "answers": [{"text": "cat", "answer_start": 11},
     {"text": "the cat sat", "answer_start": 7}]}]}]}]})");
@@ -150,7 +150,7 @@ TEST_F(Labelled, SquadCountsCharactersAndScoresByWords) {
 }
 
 TEST_F(Labelled, MultiRcIsScoredByAnswerAndByQuestion) {
-  const TaskData data = read(
+  const LabelledData data = read(
       "a.jsonl",
       R"({"passage": {"text": "p", "questions": [{"question": "q", "answers": [{"text": "a", "label": 1}, )"
       R"({"text": "b", "label": 0}]}, {"question": "r", "answers": [{"text": "c", "label": 1}, )"
@@ -161,7 +161,7 @@ TEST_F(Labelled, MultiRcIsScoredByAnswerAndByQuestion) {
 }
 
 TEST_F(Labelled, RecordOffersItsEntitiesAndWscStarsItsPronoun) {
-  const TaskData record =
+  const LabelledData record =
       read("a.jsonl",
            R"({"passage": {"text": "Zoë met Al. Al ran.", "entities": [{"start": 0, "end": 2}, )"
            R"({"start": 8, "end": 9}, {"start": 12, "end": 13}]}, )"
@@ -182,7 +182,7 @@ TEST_F(Labelled, AScoreHasItsErrorItsMajorityAndAPairedTest) {
     file += i < 300 ? "t,a\n" : "t,b\n";
     good.emplace_back(i < 260 || i >= 360 ? "a" : "b");
   }
-  const TaskData data = read("a.csv", file);
+  const LabelledData data = read("a.csv", file);
   const auto scores = score_task(data, predicted(good), predicted(Strings(400, "b")), 1);
   EXPECT_EQ(scores[0].value, 80);
   EXPECT_NEAR(scores[0].standard_error, 2, 0.15);  // the root of 80 * 20 / 400
@@ -194,7 +194,7 @@ TEST_F(Labelled, AScoreHasItsErrorItsMajorityAndAPairedTest) {
 }
 
 TEST_F(Labelled, APromptHasItsShotsAndNeverItsOwnAnswer) {
-  const TaskData data = read("a.csv", "text,label\nup,yes\ndown,no\n");
+  const LabelledData data = read("a.csv", "text,label\nup,yes\ndown,no\n");
   const auto form = [&](const std::string& prompt) {
     return labelled::load_template(write(
         "form.json", R"({"version": 1, "instruction": "Say.\n", "prompt": ")" + prompt + "\"}"));

@@ -8,15 +8,16 @@
 #include "helpers/architectures.h"
 #include "helpers/training.h"
 #include "model/tensor_file.h"
-#include "train/defaults.h"
+#include "tasks/text/text_task.h"
+#include "train/recipe.h"
 
 namespace headway::testing {
 namespace {
 
 class Models : public TrainingTest {
  protected:
-  [[nodiscard]] TrainOptions of(const std::string& preset, const std::string& out = "model") const {
-    TrainOptions options = tiny(out);
+  [[nodiscard]] TrainRequest of(const std::string& preset, const std::string& out = "model") const {
+    TrainRequest options = tiny(out);
     options.architecture = preset;
     return options;
   }
@@ -26,10 +27,10 @@ class EachModel : public Models, public ::testing::WithParamInterface<std::strin
 
 TEST_P(EachModel, LearnsAndResumesToTheSameBytes) {
   const auto options = [&](const std::string& out) {
-    TrainOptions made = of(GetParam(), out);
-    made.settings.emplace_back("dropout=0.1");
-    made.micro_batches = 2;
-    made.rate = 0.01;
+    TrainRequest made = of(GetParam(), out);
+    made.set.emplace_back("dropout=0.1");
+    made.settings.accumulate = 2;
+    made.settings.lr = 0.01;
     made.resume = true;
     return made;
   };
@@ -43,10 +44,10 @@ INSTANTIATE_TEST_SUITE_P(Presets, EachModel, every_preset(), test_name);
 
 TEST_F(Models, EachOptimizerLearnsAndResumes) {
   for (const std::string name : {"adafactor", "lamb", "adagrad"}) {
-    TrainOptions options = tiny(name);
-    options.settings = {"width=128", "heads=2", "depth=1", "hidden=128"};
-    options.optimizer = name;
-    options.groups = {"*.gain=adamw:0.5"};
+    TrainRequest options = tiny(name);
+    options.set = {"width=128", "heads=2", "depth=1", "hidden=128"};
+    options.settings.optimizer = name;
+    options.settings.group = std::vector<std::string>{"*.gain=adamw:0.5"};
     options.resume = true;
     EXPECT_LT(run(options).state.best.loss(), 4.5) << name;
     options.out += "-broken";
@@ -54,12 +55,12 @@ TEST_F(Models, EachOptimizerLearnsAndResumes) {
     run(options);
     EXPECT_TRUE(weights_of(name) == weights_of(name + "-broken")) << name;
   }
-  TrainOptions options = tiny();
+  TrainRequest options = tiny();
   for (const auto& [group, cause] : {std::pair("nothing=lamb", "no parameter matches"),
                                      {"*=sgd", "choose adamw"},
                                      {"*", "PATTERN=OPTIMIZER"},
                                      {"*=lamb:x", "factor"}}) {
-    options.groups = {group};
+    options.settings.group = std::vector<std::string>{group};
     EXPECT_THAT(refusal_of([&] { run(options); }), HasSubstr(cause));
   }
 }
@@ -79,13 +80,13 @@ TEST_F(Models, AMemoryCarriesWhatTheContextCannot) {
   for (uint64_t line = 0; line < 3000; ++line)
     text += std::string(4, static_cast<char>('a' + line * line / 7 % 4)) + "\n";
   const auto loss = [&](const std::string& memory) {
-    TrainOptions options = of("transformer-xl", "memory" + memory);
-    options.files = {write("lines.txt", text)};
-    options.settings.push_back("memory=" + memory);
-    options.context = 1;
-    options.batch = 32;
-    options.passage = 0;
-    options.steps = 400;
+    TrainRequest options = of("transformer-xl", "memory" + memory);
+    options.data.files = {write("lines.txt", text)};
+    options.set.push_back("memory=" + memory);
+    options.settings.context = 1;
+    options.settings.batch = 32;
+    options.settings.passage = 0;
+    options.settings.steps = 400;
     run(options);
     return score("memory" + memory, write("test.txt", text.substr(0, 500))).loss();
   };
@@ -93,9 +94,9 @@ TEST_F(Models, AMemoryCarriesWhatTheContextCannot) {
 }
 
 TEST_F(Models, WithSameLengthTheScoreDoesNotDependOnTheSegments) {
-  TrainOptions options = of("transformer-xl");
-  options.settings.insert(options.settings.end(),
-                          {"depth=2", "eval_memory=20", "same_length=true", "clamp=9"});
+  TrainRequest options = of("transformer-xl");
+  options.set.insert(options.set.end(),
+                     {"depth=2", "eval_memory=20", "same_length=true", "clamp=9"});
   run(options);
   const std::string text = write("test.txt", sample_text(500, 1));
   const double nats = score("model", text).nats;
@@ -105,11 +106,11 @@ TEST_F(Models, WithSameLengthTheScoreDoesNotDependOnTheSegments) {
 }
 
 TEST_F(Models, AnAdaptiveSoftmaxOverWordsIsADistribution) {
-  TrainOptions options = of("transformer-xl");
-  options.tokenizer = "words";
-  options.settings.insert(options.settings.end(),
-                          {"adaptive=true", "band_divisor=2", "cut1=5", "cut2=12", "cut3=30"});
-  options.steps = 300;
+  TrainRequest options = of("transformer-xl");
+  options.settings.tokenizer = "words";
+  options.set.insert(options.set.end(),
+                     {"adaptive=true", "band_divisor=2", "cut1=5", "cut2=12", "cut3=30"});
+  options.settings.steps = 300;
   const RunState state = run(options).state;
   // Training computes each token's band alone, and validation the softmax of all the logits.
   EXPECT_NEAR(state.smoothed_loss, state.best.loss(), 0.1);
@@ -118,10 +119,10 @@ TEST_F(Models, AnAdaptiveSoftmaxOverWordsIsADistribution) {
 
 TEST_F(Models, SeedingPutsTheClustersToUse) {
   const auto use = [&](const std::string& patience) {
-    TrainOptions options = of("n-grammer", "patience" + patience);
-    options.settings.insert(options.settings.end(),
-                            {"clusters=16", "ngram_rows=300", "cluster_patience=" + patience});
-    options.steps = 300;
+    TrainRequest options = of("n-grammer", "patience" + patience);
+    options.set.insert(options.set.end(),
+                       {"clusters=16", "ngram_rows=300", "cluster_patience=" + patience});
+    options.settings.steps = 300;
     return run(options).state.gauges.at("cluster_use");
   };
   const double restarted = use("10");

@@ -85,14 +85,14 @@ std::vector<search::Space> spaces_of_mutants() {
 }
 
 // The last mutation of a line that has already come some way.
-search::Genome draw_mutant(const search::Space& space, search::Dice& dice) {
+search::Genome draw_mutant(const search::Space& space, search::RandomGenerator& random) {
   search::Genome genome = space.seed;
-  for (int earlier = dice.below(8); earlier > 0; --earlier) {
-    if (const auto child = make_child(space, genome, dice)) genome = child->genome;
+  for (int earlier = random.below(8); earlier > 0; --earlier) {
+    if (const auto child = make_child(space, genome, random)) genome = child->genome;
   }
-  if (const auto child = dice.chance(0.05) ? make_random(space, dice) : std::nullopt)
+  if (const auto child = random.chance(0.05) ? make_random(space, random) : std::nullopt)
     genome = child->genome;
-  mutate(space, genome, dice);
+  mutate(space, genome, random);
   return genome;
 }
 
@@ -108,9 +108,9 @@ TEST_P(Mutants, RunOrAreRefusedAndAgreeOnEveryPath) {
   std::map<Checked, int> counts;
   const int& checked = counts[Checked::in_full];
   for (int number = 0; number < count && !HasFailure(); ++number) {
-    search::Dice dice(2 * number + GetParam());
-    const search::Space& space = spaces[dice.below(spaces.size())];
-    const search::Genome genome = draw_mutant(space, dice);
+    search::RandomGenerator random(2 * number + GetParam());
+    const search::Space& space = spaces[random.below(spaces.size())];
+    const search::Genome genome = draw_mutant(space, random);
     SCOPED_TRACE(fmt::format("mutant {} of {}:\n{}", number, space.original.name, to_text(genome)));
     Architecture architecture;
     try {
@@ -143,9 +143,9 @@ TEST_P(Mutants, MatchTheReferenceOnTheCudaBackEnd) {
   for (const search::Space& space : spaces) seen.insert(express(space, space.seed).hash);
   const auto gpu = make_shim_backend();
   for (int number = GetParam(), checked = 0; checked < 50 && !HasFailure(); number += 2) {
-    search::Dice dice(number);
-    const search::Space& space = spaces[dice.below(spaces.size())];
-    const search::Genome genome = draw_mutant(space, dice);
+    search::RandomGenerator random(number);
+    const search::Space& space = spaces[random.below(spaces.size())];
+    const search::Genome genome = draw_mutant(space, random);
     SCOPED_TRACE(fmt::format("mutant {} of {}:\n{}", number, space.original.name, to_text(genome)));
     search::Phenotype mutant;
     try {

@@ -8,8 +8,8 @@
 #include <nlohmann/json.hpp>
 
 #include "backend/cpu/cpu.h"
-#include "experiment/search/learner.h"
 #include "experiment/search/par.h"
+#include "experiment/search/trial_run.h"
 #include "helpers/architectures.h"
 #include "helpers/process.h"
 #include "helpers/training.h"
@@ -38,7 +38,10 @@ TEST(Workers, OneThatHangsOrDiesFailsItsTrialAndIsReplaced) {
 
 class RealWorker : public TrainingTest {
  protected:
-  RealWorker() { search::save_seed(path(""), seed_); }
+  RealWorker() {
+    search::save_seed(path(""), seed_,
+                      seed_.dataset->fix_shape(seed_.model, seed_.recipe, {}, last_));
+  }
 
   [[nodiscard]] search::Trial trial_of(const Architecture& architecture) const {
     // A yardstick of a second makes the steps as many on any machine, whatever its load.
@@ -51,7 +54,7 @@ class RealWorker : public TrainingTest {
             .scored_tokens = 500};
   }
 
-  RunSetup seed_ = set_up(tiny(), *make_cpu_backend({1}), last_);
+  RunPlan seed_ = plan_run(tiny(), *make_cpu_backend({1}), last_);
   const Architecture& plain_ = seed_.model.architecture;
   std::unique_ptr<search::Workers> workers_ = search::make_local_workers(
       {HEADWAY_PROGRAM, "search", "worker", "--folder", path(""), "--memory", "100000000"}, 1);

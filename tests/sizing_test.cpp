@@ -7,20 +7,22 @@
 #include <set>
 #include <sstream>
 
+#include "backend/cpu/cpu.h"
 #include "base/fail.h"
 #include "data/corpus.h"
 #include "data/excerpt.h"
 #include "helpers/training.h"
-#include "train/defaults.h"
+#include "tasks/text/text_task.h"
+#include "train/recipe.h"
 
 namespace headway::testing {
 namespace {
 
-constexpr Capacity kLaptop{2e11, 4, 16'000'000'000};
+constexpr RunFacts kLaptop{2e11, 4, 16e9};
 
 struct Choice {
   std::map<std::string, double> settings;
-  TrainOptions options;
+  TrainSettings chosen;
   double epochs = 0;
 
   [[nodiscard]] double size() const {
@@ -28,17 +30,20 @@ struct Choice {
   }
 };
 
-Choice choice_for(const TrainOptions& options, int64_t bytes, const Capacity& capacity = kLaptop) {
-  const Architecture base = load_architecture(kDefaultArchitecture);
-  const TextSize text{bytes / 4, bytes, size_vocabulary(options, capacity, bytes)};
-  const Sizing sizing = size_run(base, options, capacity, text);
-  return {settings_of(with_settings(base, sizing.options.settings), {text.vocab, 8}).numbers,
-          sizing.options, sizing.tokens / static_cast<double>(text.tokens)};
+Choice choice_for(const TrainRequest& request, int64_t bytes, RunFacts facts = kLaptop) {
+  const Architecture base = with_settings(load_architecture(kDefaultArchitecture), request.set);
+  facts.parts = request.settings.accumulate.value_or(1);
+  facts.text_bytes = bytes;
+  facts.text_tokens = bytes / 4;
+  const int64_t vocab = size_vocabulary(base, request.settings, facts).value_or(0);
+  const Sizing sizing = size_run(base, request.settings, facts, vocab);
+  return {settings_of(sizing.architecture, {vocab, 8}).numbers, sizing.settings,
+          sizing.tokens / static_cast<double>(facts.text_tokens)};
 }
 
-TrainOptions lasting(double seconds) {
-  TrainOptions options;
-  options.seconds = seconds;
+TrainRequest lasting(double seconds) {
+  TrainRequest options;
+  options.settings.time = seconds;
   return options;
 }
 
@@ -60,59 +65,100 @@ TEST(Sizing, GrowsWithTheBudgetAsFarAsTheTextAllows) {
 }
 
 TEST(Sizing, FollowsTheMachineOnlyUnderABudgetOfTime) {
-  constexpr Capacity kServer{2e13, 64, kLaptop.free_bytes};
+  constexpr RunFacts kServer{2e13, 64, kLaptop.free_bytes};
   constexpr int64_t kBytes = 5'000'000'000;
   EXPECT_GT(choice_for(lasting(600), kBytes, kServer).size(),
             choice_for(lasting(600), kBytes).size());
   EXPECT_LT(choice_for(lasting(86'400), kBytes, {2e13, 64, 500'000'000}).size(),
             choice_for(lasting(86'400), kBytes, kServer).size());
-  TrainOptions steps;
-  steps.steps = 20'000;
+  TrainRequest steps;
+  steps.settings.steps = 20'000;
   EXPECT_EQ(choice_for(steps, kBytes, kServer).settings, choice_for(steps, kBytes).settings);
-  EXPECT_EQ(choice_for(steps, kBytes, kServer).options.batch,
-            choice_for(steps, kBytes).options.batch);
+  EXPECT_EQ(choice_for(steps, kBytes, kServer).chosen.batch,
+            choice_for(steps, kBytes).chosen.batch);
 }
 
 TEST(Sizing, AFlagOverridesItsPartAndTheRestAdapts) {
-  TrainOptions options = lasting(600);
+  TrainRequest options = lasting(600);
   const Choice automatic = choice_for(options, 5'000'000);
-  options.settings = {"width = 512"};
-  options.context = 40;
-  options.micro_batches = 7;
+  options.set = {"width = 512"};
+  options.settings.context = 40;
+  options.settings.accumulate = 7;
   const Choice wide = choice_for(options, 5'000'000);
   EXPECT_EQ(wide.settings.at("width"), 512);
-  EXPECT_EQ(wide.options.context, 40);
-  EXPECT_EQ(wide.options.batch.value_or(1) % 7, 0);
+  EXPECT_EQ(wide.chosen.context, 40);
+  EXPECT_EQ(wide.chosen.batch.value_or(1) % 7, 0);
   EXPECT_LT(wide.settings.at("dropout"), automatic.settings.at("dropout")) << "it reads less";
 }
 
 TEST(Sizing, OnlyAFarLongerTextIsCut) {
-  EXPECT_EQ(excerpt_share(lasting(1), 2, 1e8), 1);
-  EXPECT_EQ(excerpt_share(lasting(86'400), 2, 1e10), 1);
-  EXPECT_NEAR(excerpt_share(lasting(10), 2, 64e8), 0.01, 1e-9);
+  EXPECT_EQ(readable_bytes({.time = 1}, 2), 64e6);
+  EXPECT_GT(readable_bytes({.time = 86'400}, 2), 1e10);
 }
 
 using Sized = TrainingTest;
 
 TEST_F(Sized, ALimitOnEpochsEndsARunAndItsSchedule) {
-  TrainOptions options = tiny();
-  options.steps.reset();
-  options.seconds = 1e12;
-  options.epochs = 0.1;
+  TrainRequest options = tiny();
+  options.settings.steps.reset();
+  options.settings.time = 1e12;
+  options.settings.epochs = 0.1;
   const TrainResult result = run(options);
   EXPECT_EQ(result.state.stop_reason, "epochs");
-  EXPECT_NEAR(static_cast<double>(result.tokens), 1800, 150);
+  EXPECT_NEAR(static_cast<double>(result.state.tokens), 1800, 150);
   options = tiny("by steps");
-  options.steps = result.state.step;
+  options.settings.steps = result.state.step;
   run(options);
   EXPECT_TRUE(weights_of("model") == weights_of("by steps"));
 }
 
+TEST_F(Sized, AFileThatExtendsTheDefaultIsSizedLikeIt) {
+  const auto plan_of = [&](const std::string& architecture) {
+    TrainRequest request{
+        .data = tiny().data, .architecture = architecture, .settings = {.time = 3600}};
+    return plan_run(request, *make_cpu_backend({2}), last_);
+  };
+  const auto numbers_of = [](const RunPlan& plan) {
+    return settings_of(plan.model.architecture, plan.model.sizes(1)).numbers;
+  };
+  const RunPlan usual = plan_of("");
+  const RunPlan extended = plan_of(write("mine.arch", "extends fast\n"));
+  EXPECT_EQ(numbers_of(extended), numbers_of(usual));
+  EXPECT_EQ(extended.recipe, usual.recipe);
+  EXPECT_GT(numbers_of(extended).at("dropout"), 0);
+  EXPECT_EQ(extended.recipe.epochs, 32);
+  EXPECT_THAT(to_string(extended.model.architecture), Not(HasSubstr("sizing.")));
+
+  const RunPlan own = plan_of(write("own.arch", "extends fast\nheads = 5\ntrain.batch = 3\n"));
+  EXPECT_EQ(std::fmod(numbers_of(own).at("width"), 10), 0);
+  EXPECT_EQ(own.recipe.batch, 3);
+}
+
+TEST_F(Sized, AnyFileMayBringARuleOfItsOwn) {
+  TrainRequest request = tiny();
+  request.set = {};
+  request.settings.batch.reset();
+  request.architecture = write("own.arch", R"(extends vanilla, sizing
+sizing.rungs = 9
+sizing.fits = run.weights < 1000 * given.steps
+width = 16 * (run.rung + 1)
+depth = 1
+train.batch = width / 16
+fn activate(x) = relu(x) * (1 + run.rung)
+)");
+  run(request);
+  const StoredModel stored = open_model(path("model"));
+  EXPECT_EQ(settings_of(stored.model.architecture, stored.model.sizes(1)).numbers.at("width"), 48);
+  EXPECT_EQ(parse_training(stored.training).recipe.batch, 3);
+  EXPECT_EQ(number_of(stored.model.architecture, "run.rung", kNominalSizes), 2);
+}
+
 TEST_F(Sized, TheDefaultLearnsAndResumesBitForBit) {
-  TrainOptions options = tiny();
-  options.architecture = options.tokenizer = "";
-  options.settings = {"width=16", "samples=64", "repeats=4"};
-  options.steps = 120;
+  TrainRequest options = tiny();
+  options.architecture = "";
+  options.settings.tokenizer.reset();
+  options.set = {"width=16", "samples=64", "repeats=4"};
+  options.settings.steps = 120;
   const double loss = run(options).state.best.loss();
   EXPECT_LT(loss, 3);
   options.out = path("resumed");

@@ -61,13 +61,13 @@ TEST(Spans, EverySplitIsAsLikely) {
 
 class Denoiser : public TrainingTest {
  protected:
-  [[nodiscard]] TrainOptions spans(const std::string& out, int64_t steps) const {
-    TrainOptions options = tiny(out);
-    options.objective = "spans";
+  [[nodiscard]] TrainRequest spans(const std::string& out, int64_t steps) const {
+    TrainRequest options = tiny(out);
+    options.data.objective = "spans";
     options.architecture.clear();
-    options.settings = {"width=32", "depth=1"};
-    options.context = 24;
-    options.steps = steps;
+    options.set = {"width=32", "depth=1"};
+    options.settings.context = 24;
+    options.settings.steps = steps;
     options.resume = true;
     return options;
   }
@@ -83,15 +83,15 @@ class Denoiser : public TrainingTest {
 
 TEST_F(Denoiser, LearnsResumesAndIsScoredAlikeByEval) {
   const double untrained = run(spans("untrained", 1)).state.best.loss();
-  TrainOptions options = spans("straight", 150);
-  options.valid_files = {write("valid.txt", sample_text(2'000, 1))};
+  TrainRequest options = spans("straight", 150);
+  options.data.valid_files = {write("valid.txt", sample_text(2'000, 1))};
   const Score score = run(options).state.best;
   EXPECT_LT(score.loss(), untrained / 1.5);
   EXPECT_NEAR(json_from("headway eval straight valid.txt --batch 5")["loss"], score.loss(), 1e-4);
 
   options.out = path("broken");
   EXPECT_FALSE(run(options, 40).state.finished);
-  options.objective.clear();
+  options.data.objective.clear();
   run(options);
   EXPECT_TRUE(weights_of("broken") == weights_of("straight"));
   EXPECT_THAT(shell("headway generate straight").err, HasSubstr("is a denoiser"));

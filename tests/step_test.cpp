@@ -33,7 +33,9 @@ namespace headway::testing {
 namespace {
 
 // A large epsilon, or a gradient near 0 would turn its rounding error into a whole step.
-const Optimizer kOptimizer{.epsilon = 1e-4, .clip = 0.5};
+Recipe in_parts(int64_t parts) {
+  return {.accumulate = parts, .seed = 0, .epsilon = 1e-4, .clip = 0.5};
+}
 
 class SmallRun {
  public:
@@ -41,7 +43,7 @@ class SmallRun {
            const std::string& text = "extends primer-ez\ndropout = 0.2")
       : workspace_(backend),
         plans_(plan_step(parse_architecture(text + "\nwidth = 32\ndepth = 1", "small"),
-                         {{31, 24, 6}, micro_batches, kOptimizer}, workspace_)),
+                         {{31, 24, 6}, in_parts(micro_batches)}, workspace_)),
         stepper_(plans_, workspace_) {
     initialise_with_noise(workspace_, plans_.parameters, 1);
   }
@@ -172,39 +174,43 @@ TEST(Step, AllocatesNothing) {
 #endif
 }
 
-double rate_of(const Schedule& schedule, int step) {
-  return rate_at(schedule, step, step / 1000.0, (step + 1) / 1000.0);
+Recipe decaying(const char* schedule, double final_share, int64_t warmup) {
+  return {.lr = 2, .schedule = schedule, .warmup = warmup, .final_lr_share = final_share};
+}
+
+double rate_of(const Recipe& schedule, int step) {
+  return learning_rate_at(schedule, step, step / 1000.0, (step + 1) / 1000.0);
 }
 
 TEST(Schedule, WarmsUpThenDecays) {
-  const Schedule linear{2, "linear", 0.1, 100};
-  const Schedule cosine{2, "cosine", 0.1, 100};
-  const Schedule root{2, "inverse-root", 0, 100};
-  for (const Schedule& schedule : {linear, cosine, root}) {
+  const Recipe linear = decaying("linear", 0.1, 100);
+  const Recipe cosine = decaying("cosine", 0.1, 100);
+  const Recipe root = decaying("inverse-root", 0, 100);
+  for (const Recipe& schedule : {linear, cosine, root}) {
     EXPECT_NEAR(rate_of(schedule, 0), 0.02, 1e-12);
     EXPECT_NEAR(rate_of(schedule, 99), 2, 1e-12);
   }
   EXPECT_NEAR(rate_of(linear, 325), 0.2 + 1.8 * 0.75, 1e-12);
   EXPECT_NEAR(rate_of(cosine, 400), 0.2 + 1.8 * 0.75, 1e-12);
   EXPECT_NEAR(rate_of(cosine, 999), 0.2, 1e-4);
-  const Schedule trapezoid{2, "trapezoid", 0, 0};
+  const Recipe trapezoid = decaying("trapezoid", 0, 0);
   EXPECT_EQ(rate_of(trapezoid, 499), 2);
   EXPECT_NEAR(rate_of(trapezoid, 750), 1, 1e-12);
   EXPECT_NEAR(rate_of(root, 399), 1, 1e-12);
-  EXPECT_EQ(rate_of({2, "linear", 0, 0}, 0), 2);
+  EXPECT_EQ(rate_of(decaying("linear", 0, 0), 0), 2);
 }
 
 TEST(Schedule, PrimersIsFlatAndThenTheInverseRoot) {
-  const Schedule primer{0.01, "primer"};
+  const Recipe primer{.lr = 0.01, .schedule = "primer"};
   EXPECT_EQ(rate_of(primer, 0), 0.01);
   EXPECT_EQ(rate_of(primer, 9'999), 0.01);
   EXPECT_NEAR(rate_of(primer, 39'999), 1 / std::sqrt(40'000), 1e-12);
 }
 
 TEST(Schedule, FollowsTheBudgetWhateverTheStepCount) {
-  const Schedule schedule{.peak = 1};
-  EXPECT_NEAR(rate_at(schedule, 7, 0.02, 0.025), 0.5, 1e-12);
-  EXPECT_EQ(rate_at(schedule, 7, 0.5, 0.51), rate_at(schedule, 7000, 0.5, 0.51));
+  const Recipe schedule{.lr = 1};
+  EXPECT_NEAR(learning_rate_at(schedule, 7, 0.02, 0.025), 0.5, 1e-12);
+  EXPECT_EQ(learning_rate_at(schedule, 7, 0.5, 0.51), learning_rate_at(schedule, 7000, 0.5, 0.51));
 }
 
 }  // namespace

@@ -8,7 +8,7 @@
 #include "backend/cpu/cpu.h"
 #include "base/numbers.h"
 #include "helpers/training.h"
-#include "train/setup.h"
+#include "train/plan.h"
 
 namespace headway::testing {
 namespace {
@@ -16,34 +16,34 @@ namespace {
 using Train = TrainingTest;
 
 TEST_F(Train, LearnsAndReportsWhatEvaluationFinds) {
-  TrainOptions options = tiny();
-  options.steps = 400;
-  options.valid_files = {
+  TrainRequest options = tiny();
+  options.settings.steps = 400;
+  options.data.valid_files = {
       write("valid.txt", sample_text(40'000, 1))};  // more than validation samples
   const TrainResult result = run(options);
   EXPECT_LT(result.state.best.loss(), 1.0);
-  EXPECT_EQ(result.tokens, 400 * 4 * 16);
-  EXPECT_EQ(result.state.best.nats, score("model", options.valid_files[0]).nats);
+  EXPECT_EQ(result.state.tokens, 400 * 4 * 16);
+  EXPECT_EQ(result.state.best.nats, score("model", options.data.valid_files[0]).nats);
 }
 
 TEST_F(Train, LearnsRealText) {
   const fs::path plays = fs::path(HEADWAY_SOURCE_DIR) / "../shared/data/tinyshakespeare/input.txt";
   if (!fs::exists(plays)) GTEST_SKIP() << "no " << plays;
-  TrainOptions options = tiny();
-  options.files = {plays.string()};
-  options.settings[0] = "width=32";
-  options.steps = 500;
-  options.batch = 8;
+  TrainRequest options = tiny();
+  options.data.files = {plays.string()};
+  options.set[0] = "width=32";
+  options.settings.steps = 500;
+  options.settings.batch = 8;
   EXPECT_LT(run(options).state.best.loss(), 2.4) << "which letter pairs alone cannot reach";
 }
 
 TEST_F(Train, AResumedRunEndsWithTheSameBytes) {
   for (const int micro_batches : {1, 2}) {
     const auto options = [&](const std::string& out) {
-      TrainOptions made = tiny(out + std::to_string(micro_batches));
-      made.settings.emplace_back("dropout=0.2");
-      made.micro_batches = micro_batches;
-      made.validate_every = 8;
+      TrainRequest made = tiny(out + std::to_string(micro_batches));
+      made.set.emplace_back("dropout=0.2");
+      made.settings.accumulate = micro_batches;
+      made.settings.valid_every = 8;
       made.resume = true;
       return made;
     };
@@ -63,8 +63,8 @@ TEST_F(Train, AResumedRunEndsWithTheSameBytes) {
 }
 
 TEST_F(Train, TheSeedChangesTheWeightsButNotTheValidationText) {
-  TrainOptions options = tiny("other");
-  options.seed = 2;
+  TrainRequest options = tiny("other");
+  options.settings.seed = 2;
   EXPECT_EQ(run(options).state.best.bytes, run(tiny()).state.best.bytes);
   EXPECT_THAT(last_.notes,
               AllOf(HasSubstr("held out as whole passages"), HasSubstr("also occurs in training")));
@@ -73,11 +73,11 @@ TEST_F(Train, TheSeedChangesTheWeightsButNotTheValidationText) {
 
 TEST_F(Train, ResumeKeepsTheSavedPlanAndLeavesAFinishedRunAlone) {
   run(tiny(), 10);
-  TrainOptions options;
+  TrainRequest options;
   options.out = path("model");
-  options.cache_folder = path("cache");
+  options.data.cache_folder = path("cache");
   options.resume = true;
-  options.steps = 99;
+  options.settings.steps = 99;
   EXPECT_EQ(run(options).state.step, 30);
   EXPECT_THAT(last_.notes, HasSubstr("keeps the saved plan"));
 
@@ -88,13 +88,13 @@ TEST_F(Train, ResumeKeepsTheSavedPlanAndLeavesAFinishedRunAlone) {
 }
 
 TEST_F(Train, ResumingOnChangedTextIsRefused) {
-  TrainOptions options = tiny();
+  TrainRequest options = tiny();
   options.resume = true;
   run(options, 10);
   write("text.txt", sample_text(20'000) + "more\n");
   EXPECT_THAT(refusal_of([&] { run(options); }),
               AllOf(HasSubstr("has changed"), HasSubstr("--from")));
-  options.files = {write("moved.txt", replace_all(sample_text(20'000), "\n", "\r\n"))};
+  options.data.files = {write("moved.txt", replace_all(sample_text(20'000), "\n", "\r\n"))};
   EXPECT_TRUE(run(options).state.finished);
 }
 
@@ -104,10 +104,10 @@ TEST_F(Train, PipedTextHasToBeSuppliedAgain) {
 }
 
 TEST_F(Train, ATimeBudgetIsSpentOverResumes) {
-  TrainOptions options = tiny();
-  options.steps.reset();
-  options.seconds = 1;
-  options.patience = 0;
+  TrainRequest options = tiny();
+  options.settings.steps.reset();
+  options.settings.time = 1;
+  options.settings.patience = 0;
   options.resume = true;
   const double before = run(options, 1).state.times.train;
   const RunState state = run(options).state;
@@ -123,19 +123,19 @@ TEST_F(Train, StopsEarlyAndKeepsTheBestWeights) {
     for (int i = 0; i < 400; ++i) text += static_cast<char>('a' + fold_in(seed, i) % 26);
     return text;
   };
-  TrainOptions options = tiny();
-  options.files = {write("noise.txt", noise(1))};
-  options.valid_files = {write("valid.txt", noise(2))};
-  options.steps = 3000;
+  TrainRequest options = tiny();
+  options.data.files = {write("noise.txt", noise(1))};
+  options.data.valid_files = {write("valid.txt", noise(2))};
+  options.settings.steps = 3000;
   const RunState state = run(options).state;
   EXPECT_EQ(state.stop_reason, "early");
   EXPECT_LT(state.best_step, state.step);
-  EXPECT_EQ(score("model", options.valid_files[0]).loss(), std::ranges::min(last_.losses));
+  EXPECT_EQ(score("model", options.data.valid_files[0]).loss(), std::ranges::min(last_.losses));
 }
 
 TEST_F(Train, DivergenceNamesTheStepAndKeepsGoodWeights) {
-  TrainOptions options = tiny();
-  options.rate = 1e30;
+  TrainRequest options = tiny();
+  options.settings.lr = 1e30;
   try {
     run(options);
     FAIL() << "it did not stop";
@@ -147,40 +147,40 @@ TEST_F(Train, DivergenceNamesTheStepAndKeepsGoodWeights) {
 
 TEST_F(Train, LateDivergenceKeepsWhatWasLearned) {
   // The loss is NaN once any token's falls below 0.5, which takes some learning.
-  TrainOptions options = tiny();
+  TrainRequest options = tiny();
   options.architecture = write("trap.arch",
                                "extends primer-ez\nplain = cross_entropy(logits, targets)\nloss = "
                                "plain + 0 * sqrt(plain - 0.5)");
-  options.steps = 400;
-  options.validate_every = 400;
+  options.settings.steps = 400;
+  options.settings.valid_every = 400;
   EXPECT_THROW(run(options), Error);
   EXPECT_LT(score("model", text_).loss(), 5.0);
 }
 
 TEST_F(Train, AClimbingLossDoesNotReplaceWeightsThatWereNeverValidated) {
   // The rate rises through the whole run, to where it ruins the model.
-  TrainOptions options = tiny();
-  options.steps = options.validate_every = options.warmup_steps = 1000;
-  options.rate = 100;
-  options.checkpoint_seconds = 0;
+  TrainRequest options = tiny();
+  options.settings.steps = options.settings.valid_every = options.settings.warmup = 1000;
+  options.settings.lr = 100;
+  options.settings.checkpoint_every = 0;
   ASSERT_GT(run(options, 60).state.smoothed_loss, 10);
   EXPECT_LT(score("model", text_).loss(), 10);
 }
 
 TEST_F(Train, FromStartsWithAnotherModelsWeights) {
-  TrainOptions first = tiny("first");
-  first.steps = 150;
+  TrainRequest first = tiny("first");
+  first.settings.steps = 150;
   const double learned = run(first).state.best.loss();
 
-  TrainOptions options = tiny();
+  TrainRequest options = tiny();
   options.from = path("first");
   EXPECT_THAT(refusal_of([&] { run(options); }), HasSubstr("own tokenizer"));
-  options.tokenizer.clear();
+  options.settings.tokenizer.clear();
   options.architecture.clear();
-  options.settings = {"width=32"};
+  options.set = {"width=32"};
   EXPECT_THAT(refusal_of([&] { run(options); }), HasSubstr("with the shape"));
-  options.settings = {"dropout=0.1"};
-  options.context = 32;
+  options.set = {"dropout=0.1"};
+  options.settings.context = 32;
   const double further = run(options).state.best.loss();
   EXPECT_LE(further, last_.losses.front());
   EXPECT_NEAR(last_.losses.front(), learned, 0.3);
@@ -188,18 +188,18 @@ TEST_F(Train, FromStartsWithAnotherModelsWeights) {
 
 TEST_F(Train, FromOnOtherTextDoesNotTrustTheParentsScore) {
   run(tiny("first"));
-  TrainOptions options = tiny();
+  TrainRequest options = tiny();
   options.from = path("first");
-  options.tokenizer.clear();
-  options.rate = 0.5;  // which makes it worse
+  options.settings.tokenizer.clear();
+  options.settings.lr = 0.5;  // which makes it worse
   EXPECT_EQ(run(options).state.best_step, 0);
 
   options.overwrite = true;
-  options.files = {write("more.txt", sample_text(30'000))};
+  options.data.files = {write("more.txt", sample_text(30'000))};
   EXPECT_GT(run(options).state.best_step, 0);
   EXPECT_THAT(last_.notes, HasSubstr("now held out"));
-  options.files = {write("little.txt", sample_text(200))};
-  options.context = 512;
+  options.data.files = {write("little.txt", sample_text(200))};
+  options.settings.context = 512;
   EXPECT_THAT(refusal_of([&] { run(options); }), HasSubstr("smaller --context"));
 }
 
@@ -207,16 +207,16 @@ TEST_F(Train, NeverOverwritesUnasked) {
   write("model/notes.txt", "mine");
   run(tiny());
   const std::string weights = weights_of("model");
-  TrainOptions options = tiny();
-  options.seed = 2;
+  TrainRequest options = tiny();
+  options.settings.seed = 2;
   EXPECT_THAT(refusal_of([&] { run(options); }),
               AllOf(HasSubstr("--resume"), HasSubstr("--overwrite")));
 
   options.overwrite = true;
-  options.files = {write("empty.txt", "")};
+  options.data.files = {write("empty.txt", "")};
   EXPECT_THAT(refusal_of([&] { run(options); }), HasSubstr("empty"));
   EXPECT_TRUE(weights_of("model") == weights);
-  options.files = {text_};
+  options.data.files = {text_};
   run(options);
   EXPECT_FALSE(weights_of("model") == weights);
   EXPECT_EQ(read_file(path("model/notes.txt")), "mine");
@@ -233,21 +233,21 @@ TEST_F(Train, TwoRunsCannotShareAFolder) {
 }
 
 TEST_F(Train, ASmallTextShrinksTheVocabularyAndTheContext) {
-  TrainOptions options = tiny();
-  options.files = {write("small.txt", sample_text(150))};
-  options.tokenizer = "bpe";
-  options.vocab = 100;
+  TrainRequest options = tiny();
+  options.data.files = {write("small.txt", sample_text(150))};
+  options.settings.tokenizer = "bpe";
+  options.settings.vocab = 100;
   EXPECT_THAT(refusal_of([&] { run(options); }), HasSubstr("minimum for bpe is 300"));
-  options.vocab = 8000;
-  options.context = 1024;
+  options.settings.vocab = 8000;
+  options.settings.context = 1024;
   EXPECT_TRUE(std::isfinite(run(options).state.best.loss()));
   EXPECT_THAT(last_.notes,
               AllOf(HasSubstr("vocabulary of 8000; shrank"), HasSubstr("context of 1024; shrank")));
 }
 
 TEST_F(Train, AModelTooLargeForMemoryIsRefusedWithTheAmount) {
-  TrainOptions options = tiny();
-  options.settings = {"width=262144", "depth=4"};
+  TrainRequest options = tiny();
+  options.set = {"width=262144", "depth=4"};
   EXPECT_THAT(refusal_of([&] { run(options); }),
               ::testing::ContainsRegex("needs [0-9.]+ TB of memory"));
   EXPECT_FALSE(fs::exists(options.out));
@@ -256,8 +256,8 @@ TEST_F(Train, AModelTooLargeForMemoryIsRefusedWithTheAmount) {
 using Evaluation = TrainingTest;
 
 TEST_F(Evaluation, ScoresEveryByteOnceWhateverTheWindows) {
-  TrainOptions options = tiny();
-  options.steps = 200;
+  TrainRequest options = tiny();
+  options.settings.steps = 200;
   run(options);
   for (const std::string& text : {std::string("x\n"), sample_text(3000, 1) + "unseen: 日本\n"}) {
     const std::string file = write("test.txt", text);
@@ -274,11 +274,11 @@ TEST_F(Evaluation, ScoresEveryByteOnceWhateverTheWindows) {
 }
 
 TEST_F(Evaluation, AModelThatKnowsNothingScoresTheLogOfItsVocabulary) {
-  TrainOptions options = tiny();
-  options.tokenizer = "bytes";
+  TrainRequest options = tiny();
+  options.settings.tokenizer = "bytes";
   options.architecture =
       write("flat.arch", "logits = lookup(param([vocab, vocab], rate = 0), tokens)");
-  options.settings.clear();
+  options.set.clear();
   run(options);
   EXPECT_NEAR(score("model", text_).bits_per_byte(), std::log2(257), 1e-5);
 }
@@ -286,7 +286,7 @@ TEST_F(Evaluation, AModelThatKnowsNothingScoresTheLogOfItsVocabulary) {
 using ModelFolder = TrainingTest;
 
 TEST_F(ModelFolder, CanBeMovedAndNeedsNoOtherFile) {
-  TrainOptions options = tiny();
+  TrainRequest options = tiny();
   options.architecture = write("mine.arch", "extends vanilla\nfn activate(x) = tanh(x)");
   run(options);
   const double nats = score("model", text_).nats;
@@ -298,8 +298,8 @@ TEST_F(ModelFolder, CanBeMovedAndNeedsNoOtherFile) {
 }
 
 TEST_F(ModelFolder, ATruncatedEditedOrMissingFileIsNamed) {
-  TrainOptions options = tiny();
-  options.tokenizer = "bpe";
+  TrainRequest options = tiny();
+  options.settings.tokenizer = "bpe";
   options.resume = true;
   run(options, 10);
   for (const std::string name : {"config.json", "model.arch", "tokenizer.model",

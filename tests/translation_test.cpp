@@ -9,7 +9,7 @@
 #include "base/words.h"
 #include "helpers/process.h"
 #include "helpers/training.h"
-#include "tasks/tree_sequences.h"
+#include "tasks/pairs/tree_sequences.h"
 
 namespace headway::testing {
 namespace {
@@ -38,16 +38,16 @@ class PairModels : public TrainingTest {
     write("a.de", numerals(1, 600, true));
   }
 
-  [[nodiscard]] TrainOptions counting(const std::string& out, int64_t steps) const {
-    TrainOptions options;
-    options.source = path("a.en");
-    options.target = path("a.de");
+  [[nodiscard]] TrainRequest counting(const std::string& out, int64_t steps) const {
+    TrainRequest options;
+    options.data.source = path("a.en");
+    options.data.target = path("a.de");
     options.out = path(out);
-    options.settings = {"width=32", "depth=1", "dropout=0"};
-    options.vocab = 300;
-    options.batch_tokens = 128;
-    options.steps = steps;
-    options.rate = 0.01;
+    options.set = {"width=32", "depth=1", "dropout=0"};
+    options.settings.vocab = 300;
+    options.settings.batch_tokens = 128;
+    options.settings.steps = steps;
+    options.settings.lr = 0.01;
     options.resume = true;
     return options;
   }
@@ -64,8 +64,8 @@ class PairModels : public TrainingTest {
 };
 
 TEST_F(PairModels, ATranslatorLearnsAndTakesAnyLine) {
-  TrainOptions options = counting("model", 700);
-  options.normalize = "nfc";
+  TrainRequest options = counting("model", 700);
+  options.data.normalize = "nfc";
   EXPECT_GT(run(options).state.best.quality, 90);
 
   std::string overlong;
@@ -106,11 +106,11 @@ TEST_F(PairModels, ALinesResultIsTheSameInAnyCompany) {
 
 TEST_F(PairModels, ARunResumesToTheSameBytes) {
   const auto options = [&](const std::string& out) {
-    TrainOptions made = counting(out, 70);
-    made.settings.emplace_back("dropout=0.1");
-    made.micro_batches = 2;
-    made.average = 3;
-    made.validate_every = 15;
+    TrainRequest made = counting(out, 70);
+    made.set.emplace_back("dropout=0.1");
+    made.settings.accumulate = 2;
+    made.settings.average = 3;
+    made.settings.valid_every = 15;
     return made;
   };
   run(options("straight"));
@@ -124,10 +124,10 @@ TEST_F(PairModels, ARunResumesToTheSameBytes) {
 
 TEST_F(PairModels, AnAverageIsTheMeanOfTheLastValidations) {
   const auto embedding = [&](int64_t steps, int64_t average) {
-    TrainOptions options = counting(fmt::format("{}-{}", steps, average), steps);
-    options.decay = "primer";  // so that the rate does not depend on the budget
-    options.average = average;
-    options.validate_every = 5;
+    TrainRequest options = counting(fmt::format("{}-{}", steps, average), steps);
+    options.settings.schedule = "primer";  // so that the rate does not depend on the budget
+    options.settings.average = average;
+    options.settings.valid_every = 5;
     EXPECT_EQ(run(options).state.best_step, steps);
     const StoredModel stored = open_model(options.out);
     const std::vector<Input> all =
@@ -147,19 +147,19 @@ TEST_F(PairModels, AnAverageIsTheMeanOfTheLastValidations) {
 
 TEST_F(PairModels, WithoutABudgetItStopsOnAPlateau) {
   write("a.de", numerals(2, 600, true));  // no translation, so there is little to learn
-  TrainOptions options = counting("model", 1);
-  options.steps.reset();
+  TrainRequest options = counting("model", 1);
+  options.settings.steps.reset();
   EXPECT_EQ(run(options).state.stop_reason, "early");
 }
 
 TEST_F(PairModels, BadPairsAreCountedAndEveryValidationPairIsScored) {
   std::string overlong;
   for (int i = 0; i < 300; ++i) overlong += "one ";
-  TrainOptions options = counting("model", 2);
+  TrainRequest options = counting("model", 2);
   write("a.en", numerals(1, 50, false) + "\n" + overlong + "\ncafe\u0301\n");
   write("a.de", numerals(1, 50, true) + "leer\neins\ncaf\u00E9\n");
-  options.valid_files = {write("valid.tsv", "one\t" + overlong + "\n")};
-  options.tokenizer = "words";
+  options.data.valid_files = {write("valid.tsv", "one\t" + overlong + "\n")};
+  options.settings.tokenizer = "words";
   EXPECT_EQ(run(options).state.best.tokens, 301);
   EXPECT_THAT(last_.notes, AllOf(HasSubstr("an empty side; the first is line 51"),
                                  HasSubstr("(--context); the first is line 52"),

@@ -56,6 +56,14 @@ Value choose(Call call) {
   return (*values)[found - names.begin()];
 }
 
+Value item(Call call) {
+  const auto* const values = std::get_if<NumberList>(call.arguments.data());
+  const int64_t number = call.integer(1, 0);
+  if (values == nullptr || number >= std::ssize(*values))
+    refuse("item needs a list with more than {} numbers", number);
+  return (*values)[number];
+}
+
 std::vector<Builtin> make_builtins() {
   // clang-format off
   std::vector<Builtin> all = {
@@ -96,6 +104,7 @@ std::vector<Builtin> make_builtins() {
       {"stack", {{"x"}, {"pattern"}}, stack},
       {"require", {{"condition"}, {"message"}}, require},
       {"choose", {{"name"}, {"names"}, {"values", 0}}, choose},
+      {"item", {{"values"}, {"number"}}, item},
   };
   // clang-format on
   for (const auto& family : {sequence_builtins(), training_builtins()})

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "arch/evaluator.h"
+#include "arch/sizing.h"
 #include "base/fail.h"
 #include "graph/causality.h"
 #include "graph/ops.h"
@@ -102,11 +103,16 @@ Settings settings_of(const Architecture& architecture, const Sizes& sizes) {
   Graph graph;
   Evaluator evaluator(architecture, sizes, Mode::training, graph);
   Settings settings;
+  const auto sizes_a_run = [](const Definition& definition) {
+    return is_sizing_name(definition.name) ||
+           (is_training_setting(definition.name) && is_sized(definition));
+  };
   // What the model never asks for may well be meaningless under its other settings.
   for (const Definition& definition : architecture.definitions) {
-    if (is_entry_point(definition.name)) evaluator.value_of(definition);
+    if (is_entry_point(definition.name) && !sizes_a_run(definition)) evaluator.value_of(definition);
   }
   for (const auto& [name, value] : evaluator.known_values()) {
+    if (sizes_a_run(*architecture.find(name))) continue;
     if (const auto* const number = std::get_if<double>(&value)) settings.numbers[name] = *number;
     if (const auto* const text = std::get_if<std::string>(&value)) settings.texts[name] = *text;
     const bool is_text = is_training_text(name);
@@ -117,6 +123,16 @@ Settings settings_of(const Architecture& architecture, const Sizes& sizes) {
     }
   }
   return settings;
+}
+
+std::optional<double> number_of(const Architecture& architecture, std::string_view name,
+                                const Sizes& sizes) {
+  const Definition* const definition = architecture.find(name);
+  if (definition == nullptr) return std::nullopt;
+  Graph graph;
+  const Value value = Evaluator(architecture, sizes, Mode::training, graph).value_of(*definition);
+  const auto* const number = std::get_if<double>(&value);
+  return number != nullptr ? std::optional(*number) : std::nullopt;
 }
 
 }  // namespace headway

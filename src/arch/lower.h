@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 
 #include "arch/architecture.h"
@@ -62,12 +63,16 @@ inline Tensor micro_batch(Graph& graph) {
 // the place of both.
 Graph lower(const Architecture& architecture, const Sizes& sizes, Mode mode);
 
-// The definitions in use that come out as plain numbers or as texts.
+// The definitions in use that come out as plain numbers or as texts, without those that only
+// serve to size a run.
 struct Settings {
   std::map<std::string, double> numbers;
   std::map<std::string, std::string> texts;
 };
 
 Settings settings_of(const Architecture& architecture, const Sizes& sizes);
+// Nothing unless it is defined, and comes out as a number.
+std::optional<double> number_of(const Architecture& architecture, std::string_view name,
+                                const Sizes& sizes);
 
 }  // namespace headway

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "arch/builtins.h"
+#include "arch/sizing.h"
 #include "base/fail.h"
+#include "base/settings.h"
 #include "base/words.h"
 
 namespace headway {
@@ -12,12 +14,14 @@ namespace {
 using Form = Expression::Kind;
 using Names = std::vector<std::string>;
 
-const Names& training_settings() {
-  static const Names names = {
-      "train.lr",       "train.beta1",        "train.beta2",           "train.weight_decay",
-      "train.clip",     "train.warmup_share", "train.muon_iterations", "train.schedule",
-      "train.epsilon",  "train.warmup",       "train.batch_tokens",    "train.average",
-      kOptimizerSetting};
+const Setting* training_setting(std::string_view name) {
+  constexpr std::string_view kPrefix = "train.";
+  return name.starts_with(kPrefix) ? find_setting(name.substr(kPrefix.size())) : nullptr;
+}
+
+Names training_settings() {
+  Names names;
+  for (const Setting& setting : all_settings()) names.push_back(setting.definition());
   return names;
 }
 
@@ -93,16 +97,15 @@ int count_uses(const Expression& expression, std::string_view name) {
   return uses;
 }
 
-bool is_training_setting(std::string_view name) {
-  return std::ranges::count(training_settings(), name) > 0;
-}
+bool is_training_setting(std::string_view name) { return training_setting(name) != nullptr; }
 
 bool is_training_text(std::string_view name) {
-  return name == kOptimizerSetting || name == "train.schedule";
+  return is_training_setting(name) && !training_setting(name)->is_number();
 }
 
 bool is_entry_point(std::string_view name) {
   return name == "logits" || name == "loss" || name == "pooled" || name == kTaskLogits ||
+         name == kSizingRungs || name == kSizingFits || name == kSizingTokens ||
          is_training_setting(name);
 }
 

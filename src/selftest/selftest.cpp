@@ -8,8 +8,9 @@
 #include "decode/probe.h"
 #include "model/weights.h"
 #include "selftest/cases.h"
+#include "tasks/text/text_task.h"
 #include "train/benchmark.h"
-#include "train/defaults.h"
+#include "train/recipe.h"
 
 namespace headway::selftest {
 namespace {
@@ -65,9 +66,9 @@ Architecture small_preset(const std::string& name) {
 // are not compared: an optimiser takes whole steps on gradients that are only rounding errors.
 NamedValues two_steps(Target backend, const Architecture& architecture, Precision precision) {
   Workspace workspace(backend);
-  const Optimizer optimizer = choose_recipe(architecture, kPresetSizes, {}).optimizer;
-  const StepPlans plans =
-      plan_step(architecture, {kPresetSizes, 1, optimizer, 1, precision}, workspace);
+  Recipe recipe = recipe_of(architecture, kPresetSizes);
+  if (precision == Precision::bfloat16) recipe.precision = "bfloat16";
+  const StepPlans plans = plan_step(architecture, {kPresetSizes, recipe}, workspace);
   Stepper stepper(plans, workspace);
   initialise_with_noise(workspace, plans.parameters, 1);
   NamedValues found;

@@ -6,57 +6,57 @@ namespace headway::serve {
 
 Generator::Generator(const Model& model, const Workspace& weights, int64_t decoders)
     : model_(model) {
-  for (int64_t i = 0; i < decoders; ++i) seats_.emplace_back(model, weights).decoder.warm_up();
+  for (int64_t i = 0; i < decoders; ++i) slots_.emplace_back(model, weights).decoder.warm_up();
 }
 
-void Generator::move_on(Seat& seat, bool starts) {
+void Generator::move_on(Slot& slot, bool starts) {
   try {
     if (starts) {
-      seat.continuation.emplace(model_, seat.part->input().options);
-      seat.decoder.reset();
+      slot.continuation.emplace(model_, slot.part->input().options);
+      slot.decoder.reset();
     } else {
-      seat.continuation->advance(seat.decoder.logits());
+      slot.continuation->advance(slot.decoder.logits());
     }
-    const bool done = seat.continuation->done();
-    Increment added = seat.continuation->take_increment();
+    const bool done = slot.continuation->done();
+    Increment added = slot.continuation->take_increment();
     if (done || added.tokens > 0 || !added.scored.empty())
-      seat.part->post(std::move(added), done || seat.part->input().streams);
-    if (done) return seat.part.reset();
-    seat.decoder.take(seat.continuation->next());
+      slot.part->post(std::move(added), done || slot.part->input().streams);
+    if (done) return slot.part.reset();
+    slot.decoder.take(slot.continuation->next());
   } catch (const std::exception&) {
-    seat.part->fail();
-    seat.part.reset();
+    slot.part->fail();
+    slot.part.reset();
   }
 }
 
 void Generator::step() {
   std::vector<Decoder*> decoders;
-  for (Seat& seat : seats_) {
-    if (seat.part) decoders.push_back(&seat.decoder);
+  for (Slot& slot : slots_) {
+    if (slot.part) decoders.push_back(&slot.decoder);
   }
   try {
     Decoder::advance(decoders);
   } catch (const std::exception&) {
-    for (Seat& seat : seats_) {
-      if (seat.part) std::exchange(seat.part, std::nullopt)->fail();
+    for (Slot& slot : slots_) {
+      if (slot.part) std::exchange(slot.part, std::nullopt)->fail();
     }
   }
-  for (Seat& seat : seats_) {
-    if (seat.part && seat.part->is_abandoned()) seat.part.reset();
-    if (seat.part && !seat.decoder.logits().empty()) move_on(seat, false);
+  for (Slot& slot : slots_) {
+    if (slot.part && slot.part->is_abandoned()) slot.part.reset();
+    if (slot.part && !slot.decoder.logits().empty()) move_on(slot, false);
   }
 }
 
 void Generator::work(PromptQueue& queue) {
-  const auto is_free = [](const Seat& seat) { return !seat.part; };
+  const auto is_free = [](const Slot& slot) { return !slot.part; };
   while (true) {
-    const size_t free = std::ranges::count_if(seats_, is_free);
-    std::vector<PromptQueue::Part> parts = queue.take(seats_.size() - free);
-    if (parts.empty() && free == seats_.size()) return;
+    const size_t free = std::ranges::count_if(slots_, is_free);
+    std::vector<PromptQueue::Part> parts = queue.take(slots_.size() - free);
+    if (parts.empty() && free == slots_.size()) return;
     for (PromptQueue::Part& part : parts) {
-      Seat& seat = *std::ranges::find_if(seats_, is_free);
-      seat.part = std::move(part);
-      move_on(seat, true);
+      Slot& slot = *std::ranges::find_if(slots_, is_free);
+      slot.part = std::move(part);
+      move_on(slot, true);
     }
     step();
   }

@@ -25,8 +25,8 @@ class Generator {
   void work(PromptQueue& queue);
 
  private:
-  struct Seat {
-    Seat(const Model& model, Workspace weights)
+  struct Slot {
+    Slot(const Model& model, Workspace weights)
         : workspace(std::move(weights)), decoder(model.architecture, model.sizes(1), workspace) {}
 
     Workspace workspace;  // the common weights, and caches of its own
@@ -35,12 +35,12 @@ class Generator {
     std::optional<Continuation> continuation;
   };
 
-  // Starts the seat's prompt or takes its decoder's logits, and passes on what comes of that.
-  void move_on(Seat& seat, bool starts);
+  // Starts the slot's prompt or takes its decoder's logits, and passes on what comes of that.
+  void move_on(Slot& slot, bool starts);
   void step();
 
   const Model& model_;
-  std::deque<Seat> seats_;
+  std::deque<Slot> slots_;
 };
 
 }  // namespace headway::serve

@@ -32,7 +32,7 @@ Benchmark benchmark_step(const Architecture& architecture, const StepSettings& s
   result.planned_bytes = workspace.bytes_needed(plans.all());
   Stepper stepper(plans, workspace);
   result.compile_seconds = clock.seconds();
-  initialise(workspace, plans.parameters, settings.seed);
+  initialise(workspace, plans.parameters, settings.recipe.seed);
 
   const Sizes& sizes = settings.sizes;
   const Stepper::Fill fill = random_batches(sizes);

@@ -33,7 +33,7 @@ Tensor mean_to(Tensor x, const Shape& shape) {
 
 // One parameter, or the rows of a sparse table that a step touched, as a rule sees it.
 struct Slot {
-  const Optimizer& settings;
+  const Recipe& settings;
   const Input& parameter;
   Tensor gradient;
   Tensor rows;
@@ -199,42 +199,41 @@ void apply_group(const std::string& group, std::vector<Input>& parameters) {
 
 }  // namespace
 
-Optimizer default_optimizer(const std::string& name) {
-  rule_named(name);
-  if (name == "muon")
-    return {.name = name, .beta1 = 0.95, .beta2 = 0.95, .weight_decay = 0.01, .clip = 0};
-  if (name == "lamb") return {.name = name, .beta2 = 0.999, .weight_decay = 0, .clip = 0.25};
-  return {.name = name, .clip = name == "adafactor" ? 0.0 : 1.0};
+Recipe default_recipe(const std::string& optimizer) {
+  Recipe recipe{.optimizer = optimizer, .lr = rule_named(optimizer).rate};
+  if (optimizer == "muon")
+    return overlay(recipe, {.beta1 = 0.95, .beta2 = 0.95, .weight_decay = 0.01, .clip = 0});
+  if (optimizer == "lamb")
+    return overlay(recipe, {.beta2 = 0.999, .weight_decay = 0, .clip = 0.25});
+  return optimizer == "adafactor" ? overlay(recipe, {.schedule = "primer", .clip = 0}) : recipe;
 }
 
-double default_rate(const std::string& name) { return rule_named(name).rate; }
-
-std::string describe(const Optimizer& optimizer, double rate) {
-  const Rule& rule = rule_named(optimizer.name);
-  std::string text = fmt::format("{}, lr {:.3g}", rule.title, rate);
+std::string describe_optimizer(const Recipe& recipe) {
+  const Rule& rule = rule_named(recipe.optimizer);
+  std::string text = fmt::format("{}, lr {:.3g}", rule.title, recipe.lr);
   if (rule.has_moments) {
-    text += fmt::format(", betas {} and {}, weight decay {}", optimizer.beta1, optimizer.beta2,
-                        optimizer.weight_decay);
+    text += fmt::format(", betas {} and {}, weight decay {}", recipe.beta1, recipe.beta2,
+                        recipe.weight_decay);
   }
-  if (optimizer.clip > 0) text += fmt::format(", clip {}", optimizer.clip);
-  for (const std::string& group : optimizer.groups) text += "; " + group;
+  if (recipe.clip > 0) text += fmt::format(", clip {}", recipe.clip);
+  for (const std::string& group : recipe.group) text += "; " + group;
   return text;
 }
 
-std::vector<Input> assign_optimizers(const Optimizer& optimizer, std::vector<Input> parameters,
+std::vector<Input> assign_optimizers(const Recipe& recipe, std::vector<Input> parameters,
                                      const std::set<std::string>& hidden) {
   const std::vector<Input> declared = parameters;
-  for (const std::string& group : optimizer.groups) apply_group(group, parameters);
+  for (const std::string& group : recipe.group) apply_group(group, parameters);
   for (size_t i = 0; i < declared.size(); ++i) {
     if (declared[i].rate == 0) parameters[i].rate = 0;  // what the architecture froze stays so
   }
   for (Input& parameter : parameters) {
-    if (parameter.optimizer.empty() && optimizer.name == "muon" &&
+    if (parameter.optimizer.empty() && recipe.optimizer == "muon" &&
         !hidden.contains(parameter.name)) {
       parameter.optimizer = "adamw";
       parameter.rate *= kAdamShareUnderMuon;
     }
-    if (parameter.optimizer.empty()) parameter.optimizer = optimizer.name;
+    if (parameter.optimizer.empty()) parameter.optimizer = recipe.optimizer;
     if (!rule_named(parameter.optimizer).by_element && parameter.sparse) {
       refuse("{} is sparse, but {} works on whole tensors; use adagrad, rowwise or adamw for it",
              parameter.name, parameter.optimizer);
@@ -248,7 +247,7 @@ Input state_like(const Input& parameter, std::string_view prefix) {
           parameter.rank};
 }
 
-Update add_optimizer_update(const Optimizer& optimizer, std::vector<ParameterGradient> gradients,
+Update add_optimizer_update(const Recipe& recipe, std::vector<ParameterGradient> gradients,
                             Tensor count, Tensor loss) {
   Graph& graph = *loss.graph;
   Tensor squares = graph.constant(0);
@@ -265,24 +264,25 @@ Update add_optimizer_update(const Optimizer& optimizer, std::vector<ParameterGra
   const Tensor norm = root(squares) / count;
   const Tensor finite = less(apply(Op::abs, norm + loss), HUGE_VAL);
   const Tensor scale =
-      (optimizer.clip > 0 ? minimum(optimizer.clip / (norm + 1e-6), 1) : graph.constant(1)) / count;
+      (recipe.clip > 0 ? minimum(recipe.clip / (norm + 1e-6), 1) : graph.constant(1)) / count;
 
   for (const auto& [parameter, sum, rows] : gradients) {
-    const Slot slot{optimizer, parameter, sum * scale, rows, scale};
+    const Slot slot{recipe, parameter, sum * scale, rows, scale};
     slot.write(parameter,
                select(finite, rule_named(parameter.optimizer).moved(slot), slot.weight()));
   }
   return {norm, finite};
 }
 
-void set_optimizer_inputs(Program& program, const Optimizer& optimizer, int64_t step, double rate) {
+void set_optimizer_inputs(Program& program, const Recipe& recipe, int64_t step,
+                          double learning_rate) {
   const auto set = [&](const char* name, double value) {
     program.write(name, std::array{static_cast<float>(value)});
   };
   const auto number = static_cast<double>(step + 1);
-  set(kRate, rate);
-  set(kMeanCorrection, 1 / (1 - std::pow(optimizer.beta1, number)));
-  set(kSquareCorrection, 1 / (1 - std::pow(optimizer.beta2, number)));
+  set(kRate, learning_rate);
+  set(kMeanCorrection, 1 / (1 - std::pow(recipe.beta1, number)));
+  set(kSquareCorrection, 1 / (1 - std::pow(recipe.beta2, number)));
   set(kNewShare, std::pow(number, -0.8));
 }
 

@@ -60,12 +60,12 @@ Profile profile_step(const StepPlans& plans, Stepper& stepper, int64_t steps,
       for (const auto& run : runs) seconds.push_back(run[plan][i]);
       const Instruction& instruction = all[plan]->instructions[i];
       add_to(by_name[name_of(instruction)], instruction, median_of(seconds),
-             all[plan] == &plans.update ? 1 : plans.settings.micro_batches);
+             all[plan] == &plans.update ? 1 : plans.settings.recipe.accumulate);
     }
   }
 
   const int64_t bytes = std::clamp<int64_t>(all[0]->arena_bytes, 1 << 20, 1 << 28);
-  Profile profile{backend.measure_flops(plans.settings.precision),
+  Profile profile{backend.measure_flops(precision_of(plans.settings.recipe)),
                   static_cast<double>(bytes) / backend.measure_reading(bytes),
                   {}};
   for (auto& [name, kernel] : by_name) {

@@ -1,7 +1,5 @@
 #include "train/replicas.h"
 
-#include <nlohmann/json.hpp>
-
 #include "base/fail.h"
 
 namespace headway {
@@ -22,40 +20,25 @@ Fact architecture_fact(const Architecture& architecture) {
   return checksum_fact("the architecture", to_string(architecture));
 }
 
-void check_same_run(const Cluster& ranks, const RunSetup& setup) {
+void check_same_run(const Cluster& ranks, const RunPlan& plan) {
   if (ranks.size() == 1) return;
-  const Model& model = setup.model;
-  std::vector<Fact> facts = {checksum_fact("the data", setup.recipe.data_fingerprint),
+  const Model& model = plan.model;
+  std::vector<Fact> facts = {checksum_fact("the data", plan.provenance.fingerprint),
                              checksum_fact("the tokenizer", model.tokenizer.stored()),
                              architecture_fact(model.architecture),
-                             {"the context", std::to_string(model.context)}};
-  nlohmann::json recipe = nlohmann::json::parse(to_json(setup.recipe));
-  // Each machine may keep the same files in a place of its own.
-  for (const char* key : {"files", "valid_files", "from", "data_fingerprint"}) recipe.erase(key);
-  for (const auto& [key, value] : recipe.items())
-    facts.push_back({"the setting " + key, value.dump()});
+                             {"the context", std::to_string(model.context)},
+                             {"the choice of --from", plan.provenance.from_competes ? "1" : "0"}};
+  for (const Setting& setting : all_settings()) {
+    if (setting.scope != Scope::model)
+      facts.push_back(
+          {fmt::format("the setting {}", setting.name), to_string(setting.get(plan.recipe))});
+  }
   check_agreement(ranks, facts);
 }
 
-void check_unpiped(const Cluster& ranks, const TrainOptions& options) {
-  if (ranks.size() > 1 && reads_a_pipe(options))
+void check_unpiped(const Cluster& ranks, const DataRequest& request) {
+  if (ranks.size() > 1 && request.reads_a_pipe())
     refuse("only one rank could read a pipe; save the data to a file that all of them can read");
-}
-
-Precision agree_on_precision(const Cluster& ranks, std::optional<Precision> wanted,
-                             const Backend& backend) {
-  return on_any(ranks, choose_precision(wanted, backend) == Precision::float32)
-             ? Precision::float32
-             : Precision::bfloat16;
-}
-
-Capacity pool_capacity(const Cluster& ranks, Capacity own) {
-  own.flops = ranks.size() * least_of(ranks, own.flops);
-  own.threads = ranks.size() * static_cast<int>(least_of(ranks, own.threads));
-  constexpr double kPlenty = 1e18;  // an unknown amount is the largest integer, which no double is
-  own.free_bytes =
-      std::llround(least_of(ranks, std::min(static_cast<double>(own.free_bytes), kPlenty)));
-  return own;
 }
 
 void copy_from_first_rank(const Cluster& ranks, Workspace& workspace,

@@ -4,22 +4,15 @@
 
 #include "cluster/agreement.h"
 #include "model/tensor_file.h"
-#include "train/setup.h"
-#include "train/sizing.h"
+#include "train/plan.h"
 
 namespace headway {
 
 Fact architecture_fact(const Architecture& architecture);
 // Throws unless every rank has the same data, tokenizer, architecture and recipe.
-void check_same_run(const Cluster& ranks, const RunSetup& setup);
+void check_same_run(const Cluster& ranks, const RunPlan& plan);
 // Throws if there are several ranks and a file is a pipe, which only one of them could read.
-void check_unpiped(const Cluster& ranks, const TrainOptions& options);
-
-// bfloat16 only if every rank would choose it.
-Precision agree_on_precision(const Cluster& ranks, std::optional<Precision> wanted,
-                             const Backend& backend);
-// Of the ranks together, which go at the pace of the slowest. The memory is that of one.
-Capacity pool_capacity(const Cluster& ranks, Capacity own);
+void check_unpiped(const Cluster& ranks, const DataRequest& request);
 
 // Gives every rank the values that rank 0 has.
 void copy_from_first_rank(const Cluster& ranks, Workspace& workspace,

@@ -3,8 +3,7 @@
 
 #include <optional>
 
-#include "model/model.h"
-#include "tasks/evaluation.h"
+#include "tasks/dataset.h"
 #include "train/event_file.h"
 #include "train/step.h"
 

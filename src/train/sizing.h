@@ -1,39 +1,44 @@
-// The default architecture's size and recipe for a budget and a text. docs/sizing.md has the rule,
-// and how close it comes to the best.
+// Tells an architecture of the budget, the machine and the text, and takes the sizes that it
+// chooses. The rule itself is in its file; see presets/sizing.arch.
 #pragma once
 
-#include "arch/architecture.h"
-#include "train/options.h"
+#include "arch/sizing.h"
+#include "backend/backend.h"
+#include "base/settings.h"
+#include "cluster/cluster.h"
 
 namespace headway {
 
-// What the rule knows of the device. Under a budget of steps, only its memory has a say.
-struct Capacity {
-  double flops = 0;  // that a step can expect in a second
+struct RunFacts {
+  double flops = 1;  // that a step can expect in a second
   int threads = 1;
-  int64_t free_bytes = 0;
+  double free_bytes = 0;
+  int64_t parts = 1;  // of a batch
+  int64_t text_bytes = 1;
+  int64_t text_tokens = 1;
 };
 
-Capacity measure_capacity(const Backend& backend, const TrainOptions& options);
+// Of the ranks together, which go at the pace of the slowest. The memory is that of one.
+RunFacts measure_machine(const Backend& backend, Precision precision, const TrainSettings& chosen,
+                         const Cluster& ranks);
 
-// The share of a text of so many bytes that is worth preparing: all, unless it is far longer than
-// any model could read within the budget.
-double excerpt_share(const TrainOptions& options, int threads, double text_bytes);
+// More than any model could read within the budget.
+double readable_bytes(const TrainSettings& chosen, int threads);
 
-int64_t size_vocabulary(const TrainOptions& options, const Capacity& capacity, int64_t text_bytes);
-
-struct TextSize {
-  int64_t tokens = 0;
-  int64_t bytes = 0;
-  int64_t vocab = 0;
-};
+// The subwords that the architecture wants, if it says. The tokens are not known yet.
+std::optional<int64_t> size_vocabulary(const Architecture& architecture,
+                                       const TrainSettings& chosen, const RunFacts& facts);
 
 struct Sizing {
-  TrainOptions options;  // the user's, with the rest filled in; their settings come last
-  double tokens = 0;     // that the run should read
+  Architecture architecture;  // with its sizes fixed
+  TrainSettings settings;     // that it chose for this run
+  double tokens = 0;          // that the run should read, if it says
 };
 
-Sizing size_run(const Architecture& architecture, const TrainOptions& options,
-                const Capacity& capacity, const TextSize& text);
+Sizing size_run(const Architecture& architecture, const TrainSettings& chosen,
+                const RunFacts& facts, int64_t vocab);
+
+// With the sizes that it has when it is told nothing.
+Architecture unsized(const Architecture& architecture);
 
 }  // namespace headway

@@ -9,6 +9,7 @@
 #include "graph/ops.h"
 #include "model/batch_input.h"
 #include "train/muon.h"
+#include "train/recipe.h"
 
 namespace headway {
 namespace {
@@ -136,13 +137,13 @@ Sizes micro_batch_sizes(const StepSettings& settings) {
   if (sizes.batch % settings.parts() != 0) {
     refuse("a batch of {} cannot be split into {} equal parts; make --batch a multiple of {}",
            sizes.batch, settings.parts(),
-           settings.ranks == 1           ? "--accumulate"
-           : settings.micro_batches == 1 ? "the number of ranks"
-                                         : "the number of ranks times --accumulate");
+           settings.ranks == 1               ? "--accumulate"
+           : settings.recipe.accumulate == 1 ? "the number of ranks"
+                                             : "the number of ranks times --accumulate");
   }
   sizes.batch /= settings.parts();
   sizes.ranks = settings.ranks;
-  sizes.micro_batches = settings.micro_batches;
+  sizes.micro_batches = settings.recipe.accumulate;
   return sizes;
 }
 
@@ -180,7 +181,7 @@ std::pair<Tensor, Tensor> add_learning(Tensor per_token, std::vector<Input> lear
 
   const Tensor loss = findings.loss;
   const Tensor count = maximum(findings.count, 1);
-  const Update update = add_optimizer_update(settings.optimizer, findings.gradients, count, loss);
+  const Update update = add_optimizer_update(settings.recipe, findings.gradients, count, loss);
   for (const auto& [target, value] : own_updates) {
     const Tensor whole = substitute(value, [&](Tensor x) {
       return x.op() == Op::scatter ? findings.tallies.at(x.id) : Tensor{};
@@ -218,8 +219,8 @@ StepPlans plan_step(const Architecture& architecture, const StepSettings& settin
   if (plans.parameters.empty())
     refuse("{} has no parameters to train; add a 'param'", architecture.name);
   const std::vector<Input> assigned =
-      assign_optimizers(settings.optimizer, plans.parameters, hidden_matrices(lowered));
-  Graph graph = workspace.tune(std::move(lowered), settings.precision);
+      assign_optimizers(settings.recipe, plans.parameters, hidden_matrices(lowered));
+  Graph graph = workspace.tune(std::move(lowered), precision_of(settings.recipe));
   const Tensor per_token = graph.tensor(graph.output(kLossOutput));
   std::vector<NamedNode> gauges = graph.outputs();
   std::erase_if(gauges,
@@ -227,11 +228,11 @@ StepPlans plan_step(const Architecture& architecture, const StepSettings& settin
   graph.clear_outputs();
   const auto [memories, own_updates] = take_updates(graph);
 
-  Totals totals(settings.micro_batches);
+  Totals totals(settings.recipe.accumulate);
   const auto [loss, norm] = add_learning(per_token, assigned, settings, own_updates, totals);
   graph.set_output(kLossOutput, loss);
   graph.set_output(kNormOutput, norm);
-  if (settings.micro_batches > 1) {
+  if (settings.recipe.accumulate > 1) {
     assign(graph, totals.after_update);
     plans.update = make_plan(graph);
     graph.clear_outputs();
@@ -240,9 +241,9 @@ StepPlans plan_step(const Architecture& architecture, const StepSettings& settin
   assign(graph, memories);
   assign(graph, totals.after_part);
   for (const NamedNode& gauge : gauges) graph.set_output(gauge.name, graph.tensor(gauge.node));
-  (settings.micro_batches > 1 ? plans.accumulate.emplace() : plans.update) = make_plan(graph);
-  plans.update.precision = settings.precision;
-  if (plans.accumulate) plans.accumulate->precision = settings.precision;
+  (settings.recipe.accumulate > 1 ? plans.accumulate.emplace() : plans.update) = make_plan(graph);
+  plans.update.precision = precision_of(settings.recipe);
+  if (plans.accumulate) plans.accumulate->precision = precision_of(settings.recipe);
   return plans;
 }
 
@@ -256,21 +257,22 @@ Stepper::Stepper(const StepPlans& plans, Workspace& workspace)
 
 void Stepper::write_part(int64_t step, int32_t part, const Fill& fill) {
   const int64_t batch = settings_.sizes.batch;
-  const int64_t row = (settings_.rank * settings_.micro_batches + part) * batch / settings_.parts();
+  const int64_t row =
+      (settings_.rank * settings_.recipe.accumulate + part) * batch / settings_.parts();
   Program& reader = accumulate_ ? *accumulate_ : update_;
   fill(step * batch + row, batch_);
   write_batch(reader, batch_);
   reader.write(kMicroBatchInput, std::array{part});
-  reader.write(kNoiseKeyInput, noise_key(settings_.seed, step, row));
-  reader.write(kSharedNoiseKeyInput, noise_key(settings_.seed, step, 0));
+  reader.write(kNoiseKeyInput, noise_key(settings_.recipe.seed, step, row));
+  reader.write(kSharedNoiseKeyInput, noise_key(settings_.recipe.seed, step, 0));
 }
 
-StepResult Stepper::run(int64_t step, double rate, const Fill& fill, bool read_ahead) {
-  for (int32_t part = 0; part < settings_.micro_batches; ++part) {
+StepResult Stepper::run(int64_t step, double learning_rate, const Fill& fill, bool read_ahead) {
+  for (int32_t part = 0; part < settings_.recipe.accumulate; ++part) {
     if (part > 0 || step != step_read_ahead_) write_part(step, part, fill);
     if (accumulate_) accumulate_->run();
   }
-  set_optimizer_inputs(update_, settings_.optimizer, step, rate);
+  set_optimizer_inputs(update_, settings_.recipe, step, learning_rate);
   update_.run();
   step_read_ahead_ = read_ahead ? step + 1 : -1;
   if (read_ahead) write_part(step + 1, 0, fill);

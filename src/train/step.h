@@ -13,15 +13,12 @@ namespace headway {
 
 struct StepSettings {
   Sizes sizes;  // with the whole batch
-  int64_t micro_batches = 1;
-  Optimizer optimizer{};
-  uint64_t seed = 0;
-  Precision precision = Precision::float32;
-  // Each rank takes an equal run of the batch's rows, in `micro_batches` parts.
+  Recipe recipe{};
+  // Each rank takes an equal run of the batch's rows, in as many parts as the recipe accumulates.
   int64_t ranks = 1;
   int64_t rank = 0;
 
-  [[nodiscard]] int64_t parts() const { return ranks * micro_batches; }
+  [[nodiscard]] int64_t parts() const { return ranks * recipe.accumulate; }
 };
 
 // With one micro-batch, a single plan does everything, and gradients take the memory that
@@ -58,7 +55,7 @@ class Stepper {
 
   // A result that is not finite has left the parameters as they were. With `read_ahead`, the next
   // step must have the same `fill`, and its batch goes to the device while this one runs.
-  StepResult run(int64_t step, double rate, const Fill& fill, bool read_ahead = false);
+  StepResult run(int64_t step, double learning_rate, const Fill& fill, bool read_ahead = false);
   // Runs the plans again, on the latest batch, and gives the seconds of each one's instructions.
   std::vector<std::vector<double>> time_instructions();
   // Of this rank's latest micro-batch.

@@ -7,7 +7,7 @@ if(NOT HEADWAY_SANITIZE)
   return()
 endif()
 
-foreach(layer arch tokenize metrics data model formats labelled serve)
+foreach(layer arch tokenize metrics data model formats tasks serve)
   target_compile_options(headway_${layer} PRIVATE -fsanitize-coverage=trace-pc,trace-cmp)
 endforeach()
 foreach(program headway headway_library headway_tests headway_fuzz)

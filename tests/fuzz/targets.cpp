@@ -96,7 +96,7 @@ void fuzz_tables(std::string_view bytes) {
     const std::string path = place(name, bytes);
     unless_refused([&] { read_pairs({path}, {}); });
     unless_refused([&] {
-      const labelled::TaskData data = labelled::read_task(path, {}, blank_model(), true);
+      const labelled::LabelledData data = labelled::read_labelled(path, {}, blank_model(), true);
       for (const labelled::Item& item : data.items) {
         for (const std::string& text : item.texts)
           expect(valid_utf8_length(text) == text.size(), "a text is UTF-8");

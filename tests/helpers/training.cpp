@@ -1,25 +1,25 @@
 #include "helpers/training.h"
 
 #include "backend/cpu/cpu.h"
-#include "data/corpus.h"
+#include "tasks/text/text_task.h"
 
 namespace headway::testing {
 
-TrainOptions TrainingTest::tiny(const std::string& out) const {
-  TrainOptions options;
-  options.files = {text_};
+TrainRequest TrainingTest::tiny(const std::string& out) const {
+  TrainRequest options;
+  options.data.files = {text_};
   options.out = path(out);
-  options.cache_folder = path("cache");
+  options.data.cache_folder = path("cache");
   options.architecture = "primer-ez";
-  options.settings = {"width=16", "heads=2", "depth=1"};
-  options.tokenizer = "chars";
-  options.context = 16;
-  options.batch = 4;
-  options.steps = 30;
+  options.set = {"width=16", "heads=2", "depth=1"};
+  options.settings.tokenizer = "chars";
+  options.settings.context = 16;
+  options.settings.batch = 4;
+  options.settings.steps = 30;
   return options;
 }
 
-TrainResult TrainingTest::run(const TrainOptions& options, int64_t interrupt_at) {
+TrainResult TrainingTest::run(const TrainRequest& options, int64_t interrupt_at) {
   last_ = {};
   last_.interrupt_at = interrupt_at;
   return train(options, make_cpu_backend({2}), last_);
@@ -30,11 +30,11 @@ Score TrainingTest::score(const std::string& model, const std::string& text,
   StoredModel stored = open_model(path(model));
   if (context > 0) stored.model.context = context;
   Workspace workspace(make_cpu_backend({2}));
-  const ScoringPlans plans = plan_scoring(stored.model, workspace, rows);
-  stored.load_weights(workspace, plans.parameters);
-  const TokenFile tokens = encode_text(scan_text(open_text({text}, {}, path(""))),
-                                       stored.model.tokenizer, Cache(path("cache")));
-  return Scorer(stored.model, workspace, plans).score(tokens, options);
+  stored.load_weights(workspace, stored.model.parameters(Mode::inference));
+  Logger quiet;
+  const std::shared_ptr<const Dataset> dataset =
+      read_text_to_score(stored.model, {.files = {text}, .cache_folder = path("cache")}, 1, quiet);
+  return dataset->scorer(stored.model, workspace, rows)->score(options).value_or(Score());
 }
 
 }  // namespace headway::testing

@@ -12,7 +12,8 @@ struct Recorder final : TrainObserver {
     notes += std::string(topic) + ": " + text + "\n";
   }
   void stepped(const Progress& progress) override { step = progress.step; }
-  void validated(int64_t /*step*/, const Score& score, bool /*is_best*/) override {
+  void validated(const Task& /*task*/, int64_t /*step*/, const Score& score,
+                 bool /*is_best*/) override {
     losses.push_back(score.loss());
   }
   bool interrupted() override { return step == interrupt_at; }
@@ -26,8 +27,8 @@ struct Recorder final : TrainObserver {
 class TrainingTest : public FolderTest {
  protected:
   // A few steps of a very small model on sample text.
-  [[nodiscard]] TrainOptions tiny(const std::string& out = "model") const;
-  TrainResult run(const TrainOptions& options, int64_t interrupt_at = -1);
+  [[nodiscard]] TrainRequest tiny(const std::string& out = "model") const;
+  TrainResult run(const TrainRequest& options, int64_t interrupt_at = -1);
   [[nodiscard]] Score score(const std::string& model, const std::string& text,
                             const ScoreOptions& options = {}, int64_t rows = 3,
                             int64_t context = 0) const;

@@ -13,8 +13,9 @@
 #include "model/batch_input.h"
 #include "model/tensor_file.h"
 #include "model/weights.h"
-#include "train/defaults.h"
+#include "tasks/text/text_task.h"
 #include "train/muon.h"
+#include "train/recipe.h"
 #include "train/step.h"
 
 namespace headway {
@@ -84,9 +85,9 @@ void dump_second_pass(const Architecture& architecture, Mode mode,
 
 void dump(const fs::path& folder, const Architecture& architecture) {
   Workspace workspace(make_cpu_backend());
-  Optimizer optimizer = choose_recipe(architecture, kSizes, {}).optimizer;
-  optimizer.clip = 0.25;
-  const StepPlans plans = plan_step(architecture, {kSizes, 1, optimizer}, workspace);
+  Recipe recipe = recipe_of(architecture, kSizes);
+  recipe.clip = 0.25;
+  const StepPlans plans = plan_step(architecture, {kSizes, recipe}, workspace);
   initialise_with_noise(workspace, plans.parameters, 1);
   save_tensors(folder / "before.safetensors", workspace, plans.parameters);
   dump_second_pass(architecture, Mode::training, plans.parameters, folder / "training.safetensors");

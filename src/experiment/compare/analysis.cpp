@@ -69,7 +69,7 @@ Standing standing_of(const Race& race, int entrant) {
   standing.steps = mean_of(runs, [](const Run& run) { return run.end.steps; });
   standing.step_seconds =
       mean_of(runs, [](const Run& run) { return run.end.seconds; }) / standing.steps;
-  standing.rate = race.entrants[entrant].recipe.schedule.peak * chosen_rate_factor(race, entrant);
+  standing.rate = race.entrants[entrant].recipe.lr * chosen_rate_factor(race, entrant);
   for (const Run* run : runs) {
     for (const auto& [name, value] : run->gauges)
       standing.gauges[name] += value / static_cast<double>(runs.size());

@@ -8,8 +8,8 @@
 #include "experiment/compare/planning.h"
 #include "experiment/compare/schedule.h"
 #include "train/metrics.h"
-#include "train/pair_setup.h"
 #include "train/replicas.h"
+#include "train/trainer.h"
 
 namespace headway {
 namespace {
@@ -25,7 +25,7 @@ class RunWatcher final : public TrainObserver {
   RunWatcher(TrainObserver& outer, double seconds_done, double own_seconds, double seconds_left)
       : outer_(outer), done_(seconds_done), own_(own_seconds), left_(seconds_left) {}
 
-  void started(ModelKind kind) override { outer_.started(kind); }
+  void started() override { outer_.started(); }
   bool interrupted() override { return outer_.interrupted(); }
 
   void stepped(const Progress& progress) override {
@@ -53,17 +53,25 @@ class RunWatcher final : public TrainObserver {
   Progress last_;
 };
 
-class Racer {
+class RaceRunner {
  public:
-  Racer(PlannedRace planned, const CompareOptions& options, std::shared_ptr<Backend> backend,
-        TrainObserver& observer, const Cluster& ranks)
+  RaceRunner(PlannedRace planned, const CompareOptions& options, std::shared_ptr<Backend> backend,
+             TrainObserver& observer, const Cluster& ranks)
       : race_(std::move(planned.race)),
-        material_(std::move(planned.material)),
+        data_(std::move(planned.data)),
+        task_(task_named(race_.kind)),
         options_(options.train),
         backend_(std::move(backend)),
         observer_(observer),
         ranks_(ranks) {
-    for (const Entrant& entrant : race_.entrants) amounts_.push_back(material_->amounts(entrant));
+    for (const Entrant& entrant : race_.entrants) {
+      const RunPlan plan = plan_for(entrant);
+      const Dataset& dataset = *plan.dataset;
+      const Sizes batch = dataset.batches(plan.model, plan.recipe, 1)->usual;
+      amounts_.push_back({batch.batch * batch.context,
+                          dataset.scored_tokens(plan.model, Split::valid),
+                          dataset.scored_tokens(plan.model, Split::test)});
+    }
   }
 
   Race run() {
@@ -72,9 +80,9 @@ class Racer {
     save();
     announce();
     // A rank that has no run yet must outlive an interrupt too.
-    if (ranks_.size() > 1) observer_.started(race_.kind);
-    for (Heat heat; !(heat = next_heat(race_, ranks_.size())).empty();) {
-      if (on_any(ranks_, observer_.interrupted()) || !run_heat(heat)) return race_;
+    if (ranks_.size() > 1) observer_.started();
+    for (Round round; !(round = next_round(race_, ranks_.size())).empty();) {
+      if (on_any(ranks_, observer_.interrupted()) || !run_round(round)) return race_;
     }
     race_.finished = true;
     save();
@@ -82,15 +90,26 @@ class Racer {
   }
 
  private:
-  using Heat = std::vector<std::optional<Job>>;
+  using Round = std::vector<std::optional<Job>>;
+
+  // Of an entrant's tokens that are predicted.
+  struct Amounts {
+    int64_t step = 0;
+    int64_t valid = 0;
+    int64_t test = 0;
+  };
+
+  RunPlan plan_for(const Entrant& entrant) {
+    return data_->plan_for(entrant, parse_architecture(entrant.text, entrant.architecture));
+  }
 
   void save() const {
     if (ranks_.rank() == 0) save_race(options_.out, race_);
   }
 
   // Every rank records every run. False if one was interrupted.
-  bool run_heat(const Heat& heat) {
-    const std::optional<Job>& job = heat[ranks_.rank()];
+  bool run_round(const Round& round) {
+    const std::optional<Job>& job = round[ranks_.rank()];
     const std::optional<Run> own = job ? make(*job) : std::nullopt;
     for (const std::string& text : ranks_.gather(own ? pack(*own) : "")) {
       if (text.empty()) continue;
@@ -114,16 +133,16 @@ class Racer {
   // about four times.
   double seconds_for(const Job& job) {
     const Entrant& entrant = race_.entrants[job.entrant];
-    const auto& [batch, valid, test] = amounts_[job.entrant];
+    const auto& [step, valid, test] = amounts_[job.entrant];
     const Recipe recipe = recipe_for(race_, job);
     const int64_t scored = valid +
                            (recipe.validations - 1) * std::min(valid, kValidationSampleTokens) +
                            (job.rung == 0 ? test : 0);
-    const int64_t decoded = job.rung == 0 && learns_from_pairs(race_.kind) ? valid + test : 0;
+    const int64_t decoded = job.rung == 0 && !task_.quality.empty() ? valid + test : 0;
     const double steps = static_cast<double>(recipe.steps) +
                          (static_cast<double>(scored) / 3 + 4 * static_cast<double>(decoded)) /
-                             static_cast<double>(batch.batch * batch.context);
-    return recipe.seconds + steps * entrant.step_seconds + 0.1;
+                             static_cast<double>(step);
+    return recipe.time + steps * entrant.step_seconds + 0.1;
   }
 
   double seconds_left() {
@@ -155,17 +174,17 @@ class Racer {
   // Nothing if it was interrupted.
   std::optional<Run> make(const Job& job) {
     const Entrant& entrant = race_.entrants[job.entrant];
-    RunSetup setup =
-        material_->setup_for(entrant, parse_architecture(entrant.text, entrant.architecture));
-    setup.recipe = recipe_for(race_, job);
-    setup.checkpoint_seconds = options_.checkpoint_seconds;
-    setup.decodes = job.rung == 0;
+    RunPlan plan = plan_for(entrant);
+    plan.recipe = recipe_for(race_, job);
+    plan.recipe.checkpoint_every =
+        options_.settings.checkpoint_every.value_or(Recipe().checkpoint_every);
+    plan.decodes = job.rung == 0;
     const fs::path folder = folder_of(job);
     const double own = seconds_for(job);
     RunWatcher watcher(observer_, clock_.seconds(), own, std::max(seconds_left(), own));
     RunState state;
     try {
-      state = train(setup, folder, backend_, watcher).state;
+      state = train(plan, folder, backend_, watcher).state;
     } catch (const Diverged&) {
       return Run{.job = job, .diverged = true};
     }
@@ -180,12 +199,16 @@ class Racer {
       run.curve.push_back({std::max(metric.seconds, 1e-3), metric.step, metric.bits_per_byte});
     const auto add_quality = [&](const char* data, const Score& score) {
       if (!std::isnan(score.quality))
-        run.gauges[fmt::format("{} {}", data, quality_name(race_.kind))] = score.quality;
+        run.gauges[fmt::format("{} {}", data, task_.quality)] = score.quality;
     };
     add_quality("validation", state.best);
     if (job.rung == 0 && !race_.test_files.empty()) {
       Workspace workspace(backend_);
-      const Score score = material_->test(entrant, setup, folder, workspace);
+      open_model(folder).load_weights(workspace, plan.model.parameters(Mode::inference));
+      const int64_t rows = plan.recipe.batch / plan.recipe.accumulate;
+      const Score score = plan.dataset->scorer(plan.model, workspace, rows, Split::test)
+                              ->score({})
+                              .value_or(Score());
       add_quality("test", score);
       run.test_bits_per_byte = score.bits_per_byte();
       if (!std::isfinite(run.test_bits_per_byte)) return Run{.job = job, .diverged = true};
@@ -198,7 +221,7 @@ class Racer {
     const size_t made = race_.runs.size();
     observer_.note(fmt::format("run {}/{}", made, made + planned_jobs(race_).size()),
                    fmt::format("{}, {}, {}: {}", race_.entrants[run.job.entrant].label,
-                               run.job.sweep ? fmt::format("lr {:.3g}", recipe.schedule.peak)
+                               run.job.sweep ? fmt::format("lr {:.3g}", recipe.lr)
                                              : fmt::format("seed {}", recipe.seed),
                                race_.budget(run.job.rung),
                                run.diverged ? "diverged"
@@ -207,16 +230,17 @@ class Racer {
   }
 
   Race race_;
-  std::unique_ptr<Material> material_;
-  std::vector<Material::Amounts> amounts_;  // for each entrant
-  const TrainOptions& options_;
+  std::unique_ptr<RaceRecords> data_;
+  const Task& task_;
+  std::vector<Amounts> amounts_;  // for each entrant
+  const TrainRequest& options_;
   std::shared_ptr<Backend> backend_;
   TrainObserver& observer_;
   const Cluster& ranks_;
   Stopwatch clock_;
 };
 
-void check_unused(const TrainOptions& options) {
+void check_unused(const TrainRequest& options) {
   const bool has_race = fs::exists(options.out / kRaceFile);
   if (has_race && !options.overwrite) {
     refuse(
@@ -232,7 +256,7 @@ void check_unused(const TrainOptions& options) {
   }
 }
 
-// Without its material if it has finished.
+// Without its data if it has finished.
 PlannedRace open_race(const CompareOptions& options, const std::shared_ptr<Backend>& backend,
                       TrainObserver& observer) {
   const fs::path& out = options.train.out;
@@ -245,7 +269,7 @@ PlannedRace open_race(const CompareOptions& options, const std::shared_ptr<Backe
   observer.note("resume",
                 fmt::format("{} runs are done. The saved plan holds, whatever the other flags say",
                             race.runs.size()));
-  if (race.finished && !names_data(options.train)) return {race, nullptr};
+  if (race.finished && options.train.data.training_files().empty()) return {race, nullptr};
   PlannedRace planned = reopen_race(race, options, observer);
   if (race.finished) return {race, nullptr};
   const std::string hardware = describe_hardware(*backend);
@@ -270,10 +294,11 @@ void share_race(PlannedRace& planned, const CompareOptions& options, TrainObserv
           "it does not see the folder {} that rank 0 has; --out must be on a disk that all ranks "
           "share",
           options.train.out.string());
-    planned.material = read_material(planned.race, options, observer);
+    planned.data = std::make_unique<RaceRecords>(planned.race, options.train, observer);
   }
-  check_agreement(ranks, {checksum_fact("the data", planned.material->fingerprint()),
-                          checksum_fact("the test data", planned.material->test_fingerprint())});
+  const Records& records = planned.data->records();
+  check_agreement(ranks, {checksum_fact("the data", records.provenance.fingerprint),
+                          checksum_fact("the test data", records.test_fingerprint)});
 }
 
 }  // namespace
@@ -282,7 +307,7 @@ Race compare(const CompareOptions& options, const std::shared_ptr<Backend>& back
              TrainObserver& observer, const Cluster& ranks) {
   if (options.train.resume && options.train.overwrite)
     refuse("--resume keeps a race and --overwrite replaces it; give only one");
-  check_unpiped(ranks, options.train);
+  check_unpiped(ranks, options.train.data);
   check_agreement(ranks, {{"the hardware", fmt::format("'{}'", describe_hardware(*backend))}});
   const RunFolder lock(options.train.out, ranks);
   PlannedRace planned = ranks.rank() == 0 ? open_race(options, backend, observer) : PlannedRace{};
@@ -290,7 +315,7 @@ Race compare(const CompareOptions& options, const std::shared_ptr<Backend>& back
   if (planned.race.finished) return planned.race;
   const bool is_new = !options.train.resume || !fs::exists(options.train.out / kRaceFile);
   if (is_new && ranks.rank() == 0) fs::remove_all(options.train.out / kRunsFolder);
-  return Racer(std::move(planned), options, backend, observer, ranks).run();
+  return RaceRunner(std::move(planned), options, backend, observer, ranks).run();
 }
 
 }  // namespace headway

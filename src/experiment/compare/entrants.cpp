@@ -1,12 +1,11 @@
 #include "experiment/compare/entrants.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include "base/fail.h"
 #include "base/words.h"
-#include "train/defaults.h"
-#include "train/pair_setup.h"
+#include "tasks/text/text_task.h"
+#include "train/sizing.h"
 
 namespace headway {
 namespace {
@@ -33,60 +32,35 @@ Texts split_settings(std::string_view text) {
   return parts;
 }
 
-// False if the setting is not one of train's flags.
-bool apply_flag(const std::string& setting, TrainOptions& options) {
-  std::string key = setting_name(setting);
-  std::ranges::replace(key, '-', '_');
-  const std::string value = setting.substr(std::min(setting.find('='), setting.size() - 1) + 1);
-  const auto number = [&]<typename Number>(std::optional<Number>& field, int lowest) {
-    const auto [end, error] =
-        std::from_chars(value.data(), value.data() + value.size(), field.emplace());
-    if (error != std::errc() || end != value.data() + value.size() || !(*field >= lowest) ||
-        (std::is_integral_v<Number> && *field > 1 << 24))
-      refuse("{} needs a {}number of {} or more, not '{}'", key,
-             std::is_integral_v<Number> ? "whole " : "", lowest, value);
-    return true;
-  };
-  const std::map<std::string, std::optional<double>*> reals = {
-      {"lr", &options.rate},
-      {"beta1", &options.beta1},
-      {"beta2", &options.beta2},
-      {"clip", &options.clip},
-      {"weight_decay", &options.weight_decay},
-      {"final_lr_share", &options.final_rate_share}};
-  const std::map<std::string, std::optional<int64_t>*> counts = {
-      {"batch", &options.batch},
-      {"batch_tokens", &options.batch_tokens},
-      {"context", &options.context},
-      {"vocab", &options.vocab},
-      {"accumulate", &options.micro_batches}};
-  if (reals.contains(key)) return number(*reals.at(key), 0);
-  if (counts.contains(key)) return number(*counts.at(key), 1);
-  if (key == "warmup" || key == "passage")
-    return number(key == "warmup" ? options.warmup_steps : options.passage, 0);
-  if (key == "optimizer") options.optimizer = value;
-  if (key == "schedule") options.decay = value;
-  if (key == "tokenizer") options.tokenizer = value;
-  if (key == "precision") options.precision = parse_precision(value);
-  return key == "precision" || key == "optimizer" || key == "schedule" || key == "tokenizer";
-}
-
-Draft parse_entrant(const std::string& text, const TrainOptions& shared, Texts settings) {
-  const size_t colon = fs::exists(text) ? std::string::npos : text.rfind(':');
+Draft parse_entrant(const std::string& text, const TrainRequest& shared, Texts settings) {
+  const std::string name = architecture_name(text);
   Draft draft;
   draft.entrant.label = text;
-  draft.options = shared;
-  draft.architecture = load_architecture(text.substr(0, colon));
-  settings.insert(settings.end(), shared.settings.begin(), shared.settings.end());
+  draft.request = shared;
+  draft.architecture = unsized(load_architecture(name));
+  settings.insert(settings.end(), shared.set.begin(), shared.set.end());
   for (const std::string& setting : settings) {
     if (draft.architecture.find(setting_name(setting)) != nullptr ||
         setting_name(setting).starts_with("train."))
       apply_setting(draft.architecture, setting);
   }
-  for (const std::string& setting :
-       colon == std::string::npos ? Texts{} : split_settings(text.substr(colon + 1))) {
-    if (!apply_flag(setting, draft.options)) draft.own.push_back(setting);
+  TrainSettings own;
+  for (const std::string& assigned :
+       name == text ? Texts{} : split_settings(text.substr(name.size() + 1))) {
+    const std::string key = setting_name(assigned);
+    const bool is_flag = !key.starts_with("train.");
+    const Setting* const setting = find_setting(is_flag ? key : key.substr(key.find('.') + 1));
+    if (setting != nullptr && !is_entrants_own(*setting))
+      refuse("all entrants have the same {}; give {} to the whole race", key, setting->flag());
+    if (setting != nullptr && is_flag) {
+      give_text(own, *setting,
+                assigned.substr(std::min(assigned.find('='), assigned.size() - 1) + 1), key);
+    } else {
+      draft.own.push_back(assigned);
+      draft.request.set.push_back(assigned);
+    }
   }
+  draft.request.settings = overlay(shared.settings, own);
   return draft;
 }
 
@@ -159,50 +133,47 @@ std::vector<Draft> at_each_size(const std::vector<Draft>& drafts, const Texts& s
   return all;
 }
 
-// What `leader` has and `draft` does not, of the size and of the recipe, as settings.
-Texts settings_to_share(const Draft& draft, const Draft& leader, const TrainOptions& shared) {
-  Texts settings;
+// Gives `draft` what `leader` has and it does not, of the size and of the training settings. Says
+// what that was.
+Texts share_settings(Draft& draft, const Draft& leader, const TrainSettings& of_all) {
+  Texts shared;
   const auto theirs = settings_of(leader.architecture, kNominalSizes).numbers;
   const auto own = settings_of(draft.architecture, kNominalSizes).numbers;
   for (const char* name : {"width", "heads", "depth", "dropout"}) {
     if (theirs.contains(name) && own.contains(name) && theirs.at(name) != own.at(name) &&
         !sets(draft.own, name) && !sets(draft.own, "size"))
-      settings.push_back(fmt::format("{}={}", name, theirs.at(name)));
+      shared.push_back(fmt::format("{}={}", name, theirs.at(name)));
   }
-  // A rate means something else under another optimiser.
-  if (draft.options.optimizer != shared.optimizer || sets(draft.own, kOptimizerSetting))
-    return settings;
+  draft.architecture = with_settings(draft.architecture, shared);
+
   // The leader's own recipe is its alone, but its own size decides its default one.
   Texts shape = leader.own;
   std::erase_if(shape, [](const std::string& setting) {
     return setting_name(setting).starts_with("train.");
   });
-  const Recipe recipe =
-      choose_recipe(with_optimizer(with_settings(leader.architecture, shape), shared.optimizer),
-                    kNominalSizes, {});
-  const Architecture sized = with_optimizer(
-      with_settings(with_settings(draft.architecture, settings), draft.own), recipe.optimizer.name);
-  const Recipe mine = choose_recipe(sized, kNominalSizes, {});
-  const auto share = [&](const char* name, const auto& wanted, const auto& has) {
-    if (wanted != has && !sets(draft.own, name))
-      settings.push_back(fmt::format("{}={}", name, wanted));
-  };
-  if (!shared.optimizer)
-    share(kOptimizerSetting, recipe.optimizer.name,
-          choose_recipe(draft.architecture, kNominalSizes, {}).optimizer.name);
-  share("train.lr", recipe.schedule.peak, mine.schedule.peak);
-  share("train.schedule", '"' + recipe.schedule.decay + '"', '"' + mine.schedule.decay + '"');
-  share("train.warmup_share", recipe.schedule.warmup_share, mine.schedule.warmup_share);
-  share("train.warmup", recipe.schedule.warmup_steps.value_or(-1),
-        mine.schedule.warmup_steps.value_or(-1));
-  share("train.average", recipe.average, mine.average);
-  share("train.beta1", recipe.optimizer.beta1, mine.optimizer.beta1);
-  share("train.beta2", recipe.optimizer.beta2, mine.optimizer.beta2);
-  share("train.weight_decay", recipe.optimizer.weight_decay, mine.optimizer.weight_decay);
-  share("train.epsilon", recipe.optimizer.epsilon, mine.optimizer.epsilon);
-  share("train.batch_tokens", recipe.batch_tokens, mine.batch_tokens);
-  share("train.clip", recipe.optimizer.clip, mine.optimizer.clip);
-  return settings;
+  const Recipe wanted = recipe_of(
+      with_optimizer(with_settings(leader.architecture, shape), of_all.optimizer), kNominalSizes);
+  const Architecture sized = with_settings(draft.architecture, draft.own);
+  Recipe has = recipe_of(with_optimizer(sized, wanted.optimizer), kNominalSizes);
+  if (!of_all.optimizer) has.optimizer = recipe_of(sized, kNominalSizes).optimizer;
+  // A learning rate means something else under another optimiser.
+  const bool own_optimizer =
+      draft.request.settings.optimizer != of_all.optimizer || sets(draft.own, kOptimizerSetting);
+  for (const Setting& setting : all_settings()) {
+    const SettingValue value = setting.get(wanted);
+    const std::string name = setting.definition();
+    if (!setting.travels() || value == setting.get(has) || sets(draft.own, name) ||
+        (own_optimizer && setting.scope == Scope::recipe))
+      continue;
+    if (setting.allows(value) && value != SettingValue("")) {
+      apply_setting(draft.architecture, shared.emplace_back(assignment(setting, value)));
+    } else {  // the leader leaves it to be chosen
+      std::erase_if(draft.architecture.definitions,
+                    [&](const Definition& definition) { return definition.name == name; });
+      shared.push_back("choice of " + name);
+    }
+  }
+  return shared;
 }
 
 std::vector<Draft> parse_entrants(const CompareOptions& options, const Texts& implied) {
@@ -215,16 +186,14 @@ std::vector<Draft> parse_entrants(const CompareOptions& options, const Texts& im
     try {
       Draft& draft = drafts.emplace_back(parse_entrant(text, options.train, implied));
       draft.entrant.family = static_cast<int>(drafts.size()) - 1;
-      kind_wanted(draft.options);
-      choose_recipe(
-          with_optimizer(with_settings(draft.architecture, draft.own), draft.options.optimizer),
-          kNominalSizes, draft.options);
+      task_for(draft.request);
+      recipe_of(with_settings(draft.architecture, draft.own), kNominalSizes);
     } catch (const InputError& error) {
       refuse("--arch {}: {}", text, error.what());
     }
   }
   // A setting may be for some entrants only, but one that none has is a mistake, and this says so.
-  for (const std::string& setting : options.train.settings) {
+  for (const std::string& setting : options.train.set) {
     const auto has_it = [&](const Draft& draft) {
       return draft.architecture.find(setting_name(setting)) != nullptr;
     };
@@ -234,6 +203,10 @@ std::vector<Draft> parse_entrants(const CompareOptions& options, const Texts& im
 }
 
 }  // namespace
+
+std::string architecture_name(const std::string& entrant) {
+  return fs::exists(entrant) ? entrant : entrant.substr(0, entrant.rfind(':'));
+}
 
 std::vector<Candidate> list_candidates(const CompareOptions& options, const Texts& implied,
                                        Texts& notes) {
@@ -245,15 +218,15 @@ std::vector<Candidate> list_candidates(const CompareOptions& options, const Text
         drafts, options.sizes.empty() ? default_sizes(drafts[0].architecture) : options.sizes);
 
   std::vector<Candidate> candidates;
-  for (const Draft& draft : drafts) {
-    const Draft& leader = drafts[draft.entrant.baseline];
-    const bool leads = &leader == &draft;
-    const Texts shared =
-        options.own_settings || leads ? Texts{} : settings_to_share(draft, leader, options.train);
-    Candidate& candidate = candidates.emplace_back(draft);
-    candidate.architecture =
-        with_optimizer(with_settings(with_settings(draft.architecture, shared), draft.own),
-                       draft.options.optimizer);
+  for (const Draft& listed : drafts) {
+    const Draft& leader = drafts[listed.entrant.baseline];
+    Draft draft = listed;
+    const Texts shared = options.own_settings || &leader == &listed
+                             ? Texts{}
+                             : share_settings(draft, leader, options.train.settings);
+    draft.architecture = with_optimizer(with_settings(draft.architecture, draft.own),
+                                        draft.request.settings.optimizer);
+    candidates.push_back(draft);
     if (!shared.empty())
       notes.push_back(fmt::format("{} takes the baseline's {}; --own-settings keeps its own",
                                   draft.entrant.label, join(shared)));

@@ -1,4 +1,4 @@
-// Who takes part in a race, and on what terms. None of this needs the text.
+// Who takes part in a race, and with what settings. None of this needs the text.
 #pragma once
 
 #include "experiment/compare/compare.h"
@@ -8,8 +8,15 @@ namespace headway {
 struct Candidate {
   Entrant entrant;  // with its label and its place in the race
   Architecture architecture;
-  TrainOptions options;
+  TrainRequest request;  // with its own settings
 };
+
+// The preset or the file in an --arch.
+std::string architecture_name(const std::string& entrant);
+// Whether an entrant may have a value of its own.
+inline bool is_entrants_own(const Setting& setting) {
+  return setting.travels() || setting.name == "precision" || setting.name == "accumulate";
+}
 
 // Parses each entrant, adds those that ablating or scaling calls for, and gives each the size and
 // the recipe of its baseline. What that overrides is added to `notes`. The `implied` settings go

@@ -7,9 +7,9 @@
 #include "base/words.h"
 #include "decode/timing.h"
 #include "experiment/compare/entrants.h"
+#include "tasks/text/text_task.h"
 #include "train/benchmark.h"
-#include "train/defaults.h"
-#include "train/pair_setup.h"
+#include "train/plan.h"
 
 namespace headway {
 namespace {
@@ -24,12 +24,13 @@ void match_to_baseline(Model& model, int64_t wanted, const std::string& label, R
   }
 }
 
-Race terms_of(const CompareOptions& options) {
+Race empty_race(const CompareOptions& options) {
   if (!options.train.from.empty())
     refuse("a race starts every entrant from scratch; leave out --from");
   if (!options.changes.empty() && !options.ablate) refuse("--change goes with --ablate");
   if (!options.sizes.empty() && !options.scaling) refuse("--size goes with --scaling");
-  if (options.train.epochs) refuse("a race runs each budget in full; leave out --epochs");
+  if (options.train.settings.epochs || sets(options.train.set, "train.epochs"))
+    refuse("a race runs each budget in full; leave out --epochs");
   Race race;
   race.seeds = options.seeds;
   race.first_crossing = options.protocol == "first-crossing";
@@ -38,35 +39,57 @@ Race terms_of(const CompareOptions& options) {
   race.rungs = race.first_crossing ? 1 : options.rungs;
   race.sweep = options.sweep;
   race.scaling = options.scaling;
-  race.kind = kind_wanted(options.train);
-  race.composes = options.train.normalize == "nfc";
-  race.text_fields = options.train.text_fields;
-  race.test_files = absolute_paths(options.test_files);
+  // A race of encoders needs no --objective.
+  TrainRequest first = options.train;
+  if (!options.entrants.empty()) first.architecture = architecture_name(options.entrants[0]);
+  race.kind = task_for(first).kind;
+  race.composes = first.data.normalize == "nfc";
+  race.text_fields = first.data.text_fields;
+  race.test_files = absolute_paths(first.data.test_files);
   return race;
+}
+
+// The budget, the seed and the validations are the race's, whatever the entrant's file says.
+TrainSettings settings_of_entrant(const Candidate& candidate, const Task& task,
+                                  const Sizes& sizes) {
+  const TrainRequest& request = candidate.request;
+  TrainSettings chosen = chosen_settings(request, task, candidate.architecture, sizes);
+  for (const Setting& setting : all_settings()) {
+    if (!setting.travels() && !setting.given(request.settings) &&
+        !sets(request.set, setting.definition()))
+      setting.give(chosen, std::nullopt);
+  }
+  if (!chosen.steps && !chosen.time) chosen.time = kDefaultRaceSeconds;
+  chosen.patience = chosen.patience.value_or(0);
+  return chosen;
+}
+
+// Takes a step, and gives the sizes at which to time its decoding.
+Decodable try_entrant(Entrant& entrant, const RunPlan& plan,
+                      const std::shared_ptr<Backend>& backend) {
+  entrant.facts = facts_of(plan.model, entrant.recipe);
+  Sizes sizes = plan.dataset->batches(plan.model, entrant.recipe, 1)->usual;
+  const Benchmark trial =
+      benchmark_step(plan.model.architecture, {sizes, entrant.recipe}, 1, backend);
+  entrant.parameters = trial.parameters;
+  entrant.step_seconds = trial.step_seconds;
+  sizes.batch = 1;
+  return {plan.model.architecture, sizes};
 }
 
 }  // namespace
 
-std::unique_ptr<Material> read_material(const Race& race, const CompareOptions& options,
-                                        TrainObserver& observer) {
-  return learns_from_pairs(race.kind) ? read_race_pairs(race, options, observer)
-                                      : read_race_text(race, options, observer);
-}
-
 std::map<std::string, std::string> facts_of(const Model& model, const Recipe& recipe) {
   std::map<std::string, std::string> facts = {
       {"tokenizer", fmt::format("{} {}", model.tokenizer.kind(), model.tokenizer.size())},
-      {"context", std::to_string(model.context)},
-      {"batch", recipe.batch_tokens > 0 ? describe_batch(recipe) : std::to_string(recipe.batch)},
-      {"accumulate", std::to_string(recipe.micro_batches)},
-      {"passage", std::to_string(recipe.passage)},
-      {"precision", to_string(recipe.precision)},
-      {"optimizer", recipe.optimizer.name},
-      {"betas", fmt::format("{} {}", recipe.optimizer.beta1, recipe.optimizer.beta2)},
-      {"weight_decay", fmt::format("{}", recipe.optimizer.weight_decay)},
-      {"clip", fmt::format("{}", recipe.optimizer.clip)},
-      {"schedule", fmt::format("{} to {}", recipe.schedule.decay, recipe.schedule.final_share)}};
-  facts["warmup"] = describe_warmup(recipe.schedule);
+      {"context", std::to_string(model.context)}};
+  // The learning rate is reported as the sweep leaves it.
+  for (const Setting& setting : all_settings()) {
+    if (setting.scope == Scope::model || !is_entrants_own(setting) || setting.name == "lr")
+      continue;
+    const std::string value = to_string(setting.get(recipe));
+    facts[std::string(setting.name)] = value.empty() || value == "-1" ? "none" : value;
+  }
   const auto settings = settings_of(model.architecture, model.sizes(1)).numbers;
   for (const char* name : {"width", "heads", "depth", "hidden", "dropout"}) {
     if (settings.contains(name)) facts[name] = fmt::format("{}", settings.at(name));
@@ -85,71 +108,70 @@ std::string describe_hardware(const Backend& backend) {
 
 PlannedRace plan_race(const CompareOptions& options, const std::shared_ptr<Backend>& backend,
                       TrainObserver& observer) {
-  Race race = terms_of(options);
+  Race race = empty_race(options);
+  const Task& task = task_named(race.kind);
   // Faults in the entrants should not wait until the data has been read.
   std::vector<std::string> unheard;
-  const std::vector<Candidate> unsized = list_candidates(options, {}, unheard);
-  if (race.kind == ModelKind::language && options.train.objective.empty() &&
-      is_encoder(lower(unsized[0].architecture, kNominalSizes, Mode::inference)))
-    race.kind = ModelKind::encoder;
-  for (const Candidate& candidate : unsized)
-    check_architecture_suits(candidate.architecture, kNominalSizes, race.kind);
-  std::unique_ptr<Material> material = read_material(race, options, observer);
-  std::vector<Candidate> candidates = list_candidates(options, material->settings(), race.notes);
-  race.test_fingerprint = material->test_fingerprint();
+  for (const Candidate& candidate : list_candidates(options, {}, unheard))
+    task.check_architecture(candidate.architecture, kNominalSizes);
+  auto data = std::make_unique<RaceRecords>(race, options.train, observer);
+  const Records& records = data->records();
+  std::vector<Candidate> candidates = list_candidates(options, records.facts, race.notes);
+  race.provenance = records.provenance;
+  race.test_fingerprint = records.test_fingerprint;
   race.hardware = describe_hardware(*backend);
 
-  int64_t passage = 1;  // one order for all, so the longest that any needs
-  for (const Candidate& candidate : candidates)
-    passage = std::max(passage, choose_recipe(candidate.architecture, kNominalSizes, {}).passage);
-  std::vector<int64_t> dense;
-  std::vector<Decodable> decodable;
-  for (auto& [entrant, architecture, own] : candidates) {
-    const bool is_file = fs::exists(own.tokenizer) && !is_tokenizer_kind(own.tokenizer);
-    entrant.tokenizer = is_file ? fs::absolute(own.tokenizer).string() : own.tokenizer;
-    entrant.vocab = own.vocab.value_or(0);
-    entrant.context = material->context_for(entrant, own);
-    RunSetup setup = material->setup_for(entrant, architecture);
-    Model& model = setup.model;
-    if (options.match_parameters && entrant.baseline < std::ssize(dense))
-      match_to_baseline(model, dense[entrant.baseline], entrant.label, race);
-    dense.push_back(dense_parameters(model.architecture, model.sizes(1)));
-
-    if (!own.steps && !own.seconds) own.seconds = kDefaultRaceSeconds;
-    if (!learns_from_pairs(race.kind)) own.passage = own.passage.value_or(passage);
-    own.patience = own.patience.value_or(0);
-    Recipe& recipe = entrant.recipe = material->recipe_for(setup, own);
-    recipe.precision = choose_precision(own.precision, *backend);
-    recipe.data_fingerprint = material->fingerprint();
+  std::vector<RunPlan> plans;
+  std::vector<size_t> usual_order;  // the entrants that have no --passage
+  int64_t passage = 1;              // one order for them all, so the longest that any needs
+  for (Candidate& candidate : candidates) {
+    Entrant& entrant = race.entrants.emplace_back(candidate.entrant);
+    TrainSettings chosen = settings_of_entrant(candidate, task, kNominalSizes);
+    entrant.tokenizer = absolute_tokenizer(chosen.tokenizer.value_or(""));
+    entrant.vocab = chosen.vocab.value_or(0);
+    entrant.context = chosen.context.value_or(0);
+    RunPlan& plan = plans.emplace_back(data->plan_for(entrant, candidate.architecture));
+    Model& model = plan.model;
+    if (options.match_parameters && &plans[entrant.baseline] != &plan) {
+      const Model& baseline = plans[entrant.baseline].model;
+      match_to_baseline(model, dense_parameters(baseline.architecture, baseline.sizes(1)),
+                        entrant.label, race);
+    }
+    candidate.architecture = model.architecture;
+    chosen = settings_of_entrant(candidate, task, model.sizes(1));
+    entrant.recipe = settle(chosen);
+    Logger quiet;
+    plan.dataset->complete(entrant.recipe, chosen, model, 1, quiet);
+    entrant.recipe.precision = choose_precision(chosen.precision, *backend);
+    entrant.context = model.context;
     entrant.architecture = model.architecture.name;
     entrant.text = to_string(model.architecture);
-    entrant.facts = facts_of(model, recipe);
-    Sizes sizes = material->amounts(entrant).usual_batch;
-    const Benchmark trial = benchmark_step(
-        model.architecture, {sizes, recipe.micro_batches, recipe.optimizer, 0, recipe.precision}, 1,
-        backend);
-    entrant.parameters = trial.parameters;
-    entrant.step_seconds = trial.step_seconds;
-    race.entrants.push_back(entrant);
-    sizes.batch = 1;
-    decodable.push_back({model.architecture, sizes});
+    if (chosen.passage) continue;
+    usual_order.push_back(plans.size() - 1);
+    passage = std::max(passage, entrant.recipe.passage);
   }
+  for (const size_t i : usual_order) race.entrants[i].recipe.passage = passage;
+
+  std::vector<Decodable> decodable;
+  decodable.reserve(plans.size());
+  for (size_t i = 0; i < plans.size(); ++i)
+    decodable.push_back(try_entrant(race.entrants[i], plans[i], backend));
   const std::vector<double> latencies = time_decoding_in_turns(decodable, backend);
   for (size_t i = 0; i < latencies.size(); ++i) race.entrants[i].decode_seconds = latencies[i];
-  return {std::move(race), std::move(material)};
+  return {std::move(race), std::move(data)};
 }
 
 PlannedRace reopen_race(Race race, const CompareOptions& options, TrainObserver& observer) {
-  check_same_kind(options.train, race.kind);
-  std::unique_ptr<Material> material = read_material(race, options, observer);
-  if (material->fingerprint() != race.entrants[0].recipe.data_fingerprint ||
-      material->test_fingerprint() != race.test_fingerprint) {
+  check_same_task(options.train.data, task_named(race.kind), options.train.out);
+  auto data = std::make_unique<RaceRecords>(race, options.train, observer);
+  if (data->records().provenance.fingerprint != race.provenance.fingerprint ||
+      data->records().test_fingerprint != race.test_fingerprint) {
     refuse(
         "the text has changed since the race in {} began, so it cannot be resumed; choose a new "
         "--out",
         options.train.out.string());
   }
-  return {std::move(race), std::move(material)};
+  return {std::move(race), std::move(data)};
 }
 
 }  // namespace headway

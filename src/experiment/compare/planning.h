@@ -1,20 +1,17 @@
-// Settles a race before its first run, and gives each entrant its model and its text.
+// Settles a race before its first run.
 #pragma once
 
 #include <map>
 
-#include "experiment/compare/material.h"
+#include "experiment/compare/compare.h"
+#include "experiment/compare/race_records.h"
 
 namespace headway {
 
 struct PlannedRace {
   Race race;
-  std::unique_ptr<Material> material;
+  std::unique_ptr<RaceRecords> data;
 };
-
-// Text or pairs, as the race has it.
-std::unique_ptr<Material> read_material(const Race& race, const CompareOptions& options,
-                                        TrainObserver& observer);
 
 // What a fair race would hold equal.
 std::map<std::string, std::string> facts_of(const Model& model, const Recipe& recipe);

@@ -10,17 +10,10 @@
 namespace headway {
 
 void to_json(nlohmann::json& stored, const Recipe& recipe) {
-  stored = nlohmann::json::parse(to_json(recipe));
+  stored = nlohmann::json::parse(to_json({recipe, {}}));
 }
 void from_json(const nlohmann::json& stored, Recipe& recipe) {
-  recipe = parse_recipe(stored.dump());
-}
-
-void to_json(nlohmann::json& stored, ModelKind kind) { stored = to_string(kind); }
-void from_json(const nlohmann::json& stored, ModelKind& kind) {
-  const std::optional<ModelKind> known = parse_kind(stored.get<std::string>());
-  if (!known) refuse("a race of the kind {} needs a newer Headway", stored.dump());
-  kind = *known;
+  recipe = parse_training(stored.dump()).recipe;
 }
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Entrant, label, architecture, text, tokenizer, vocab, context,
@@ -46,6 +39,22 @@ std::string as_cbor(const nlohmann::json& value) {
   return bytes;
 }
 
+nlohmann::json stored_race(const Race& race) {
+  nlohmann::json stored = race;
+  for (size_t i = 0; i < race.entrants.size(); ++i) {
+    stored["entrants"][i]["recipe"] =
+        nlohmann::json::parse(to_json({race.entrants[i].recipe, race.provenance}));
+  }
+  return stored;
+}
+
+Race race_from(const nlohmann::json& stored) {
+  Race race = stored.get<Race>();
+  if (!race.entrants.empty())
+    race.provenance = parse_training(stored["entrants"][0]["recipe"].dump()).provenance;
+  return race;
+}
+
 }  // namespace
 
 const Run* Race::find(int entrant, int seed, int rung) const {
@@ -63,30 +72,30 @@ std::string Race::budget(int rung) const {
 Recipe recipe_for(const Race& race, const Job& job) {
   Recipe recipe = race.entrants[job.entrant].recipe;
   if (recipe.steps > 0) recipe.steps = std::max<int64_t>(recipe.steps >> job.rung, 1);
-  recipe.seconds = std::ldexp(recipe.seconds, -job.rung);
-  if (recipe.schedule.warmup_steps) *recipe.schedule.warmup_steps >>= job.rung;
+  recipe.time = std::ldexp(recipe.time, -job.rung);
+  if (recipe.warmup > 0) recipe.warmup >>= job.rung;
   recipe.seed += job.seed;
-  recipe.schedule.peak *= job.rate_factor;
+  recipe.lr *= job.rate_factor;
   recipe.validations = race.first_crossing && !job.sweep ? kCurvePoints : 1;
   return recipe;
 }
 
-std::string pack(const Race& race) { return as_cbor(race); }
-Race unpack_race(const std::string& bytes) { return nlohmann::json::from_cbor(bytes).get<Race>(); }
+std::string pack(const Race& race) { return as_cbor(stored_race(race)); }
+Race unpack_race(const std::string& bytes) { return race_from(nlohmann::json::from_cbor(bytes)); }
 std::string pack(const Run& run) { return as_cbor(run); }
 Run unpack_run(const std::string& bytes) { return nlohmann::json::from_cbor(bytes).get<Run>(); }
 
 void save_race(const fs::path& folder, const Race& race) {
-  write_sealed(folder / kRaceFile, kFormat, race);
+  write_sealed(folder / kRaceFile, kFormat, stored_race(race));
 }
 
 Race load_race(const fs::path& folder) {
   try {
     nlohmann::json stored = read_sealed(folder / kRaceFile, kFormat);
     // A race on plain text need not say so.
-    stored.emplace("kind", ModelKind::language);
+    stored.emplace("kind", "language-model");
     stored.emplace("composes", false);
-    return stored.get<Race>();
+    return race_from(stored);
   } catch (const nlohmann::json::exception& error) {
     refuse("{} is damaged: {}", (folder / kRaceFile).string(), error.what());
   }

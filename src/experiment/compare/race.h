@@ -1,12 +1,12 @@
-// A race as it is stored: who takes part, on what terms, and every run so far (docs/formats.md).
+// A race as it is stored: who takes part, with what settings, and every run so far
+// (docs/formats.md).
 #pragma once
 
 #include <map>
 #include <string>
 #include <vector>
 
-#include "model/model.h"
-#include "train/options.h"
+#include "train/recipe.h"
 #include "train/step.h"
 
 namespace headway {
@@ -74,7 +74,8 @@ struct Race {
   bool first_crossing = false;  // Primer's protocol, in place of the ladder
   bool sweep = false;
   bool scaling = false;
-  ModelKind kind = ModelKind::language;
+  std::string kind;       // of model
+  Provenance provenance;  // stored with each recipe
   bool composes = false;  // see Model
   std::vector<std::string> text_fields;
   std::vector<std::string> test_files;

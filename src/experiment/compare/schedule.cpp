@@ -72,16 +72,16 @@ std::optional<Job> next_job(const Race& race) {
   return jobs.empty() ? std::nullopt : std::optional(jobs.front());
 }
 
-std::vector<std::optional<Job>> next_heat(const Race& race, int ranks) {
+std::vector<std::optional<Job>> next_round(const Race& race, int ranks) {
   std::vector<Job> jobs = ready_jobs(race);
   if (jobs.empty()) return {};
   if (ranks > 1) std::ranges::stable_sort(jobs, std::greater(), &Job::rung);
   jobs.resize(std::min<size_t>(jobs.size(), ranks));
   std::ranges::stable_sort(jobs, {}, &Job::entrant);
-  std::vector<std::optional<Job>> heat(ranks);
+  std::vector<std::optional<Job>> round(ranks);
   const size_t heats_run = race.runs.size() / ranks;
-  for (size_t i = 0; i < jobs.size(); ++i) heat[(i + heats_run) % ranks] = jobs[i];
-  return heat;
+  for (size_t i = 0; i < jobs.size(); ++i) round[(i + heats_run) % ranks] = jobs[i];
+  return round;
 }
 
 double chosen_rate_factor(const Race& race, int entrant) {

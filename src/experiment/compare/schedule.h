@@ -17,7 +17,7 @@ std::optional<Job> next_job(const Race& race);
 // The runs that so many ranks make at once: one for each rank in order, or none for it. None at all
 // when the race is over. Those of one budget go together, so that they end together and meet the
 // same load, and the entrants keep changing ranks.
-std::vector<std::optional<Job>> next_heat(const Race& race, int ranks);
+std::vector<std::optional<Job>> next_round(const Race& race, int ranks);
 
 // The factor on an entrant's rate that its sweep chose, or 1.
 double chosen_rate_factor(const Race& race, int entrant);

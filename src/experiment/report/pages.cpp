@@ -66,14 +66,14 @@ std::string race_charts(const Race& race, const Analysis& analysis) {
 std::string race_text(const Race& race, const Analysis& analysis) {
   std::string text;
   for (const Table& table : race_tables(race, analysis)) text += to_text(table) + "\n";
-  text += describe_terms(race) + "\n";
+  text += describe_race(race) + "\n";
   for (const std::string& warning : analysis.warnings) text += "Warning: " + warning + ".\n";
   return text;
 }
 
 std::string race_page(const Race& race, const Analysis& analysis) {
-  const Recipe& recipe = race.entrants[0].recipe;
-  std::string body = html::paragraph(describe_terms(race), "soft");
+  const Provenance& provenance = race.provenance;
+  std::string body = html::paragraph(describe_race(race), "soft");
   for (const std::string& warning : analysis.warnings)
     body += html::paragraph("Warning: " + warning + ".", "warning");
   const std::vector<Table> tables = race_tables(race, analysis);
@@ -82,9 +82,9 @@ std::string race_page(const Race& race, const Analysis& analysis) {
 
   Table shared{"What the entrants share",
                {{"Setting", "Value"},
-                {"text", join(recipe.files)},
-                {"validation", recipe.valid_files.empty() ? "held out from the text"
-                                                          : join(recipe.valid_files)}}};
+                {"text", join(provenance.files)},
+                {"validation", provenance.valid_files.empty() ? "held out from the text"
+                                                              : join(provenance.valid_files)}}};
   if (!race.test_files.empty()) shared.rows.push_back({"test", join(race.test_files)});
   if (!analysis.differences.contains("lr"))
     shared.rows.push_back({"lr", fmt::format("{:.3g}", analysis.standings[0].rate)});
@@ -103,20 +103,19 @@ std::string race_page(const Race& race, const Analysis& analysis) {
 std::string run_page(const fs::path& folder) {
   const StoredModel stored = open_model(folder);
   const Model& model = stored.model;
-  const Recipe recipe = parse_recipe(stored.training);
+  const auto [recipe, provenance] = parse_training(stored.training);
   const Metrics metrics = read_metrics(folder);
-  const bool task = does_task(model.kind);
+  const bool task = !task_of(model).models_text;
   Table facts{"The run",
               {{"Setting", "Value"},
-               {"text", join(recipe.files)},
+               {"text", join(provenance.files)},
                {"tokenizer", fmt::format("{} {}", model.tokenizer.kind(), model.tokenizer.size())},
-               {"parameters", std::to_string(count_elements(parameters_of(
-                                  lower(model.architecture, model.sizes(1), Mode::training))))},
+               {"parameters", std::to_string(count_elements(model.parameters(Mode::training)))},
                {"budget", describe_budget(recipe)},
-               {"batch", !learns_from_pairs(model.kind) && !task
+               {"batch", task_of(model).form == kText
                              ? fmt::format("{} sequences of {} tokens", recipe.batch, model.context)
                              : describe_batch(recipe)},
-               {"optimizer", describe(recipe.optimizer, recipe.schedule.peak)}}};
+               {"optimizer", describe_optimizer(recipe)}}};
   std::string body;
   if (has_checkpoint(folder)) {
     const RunState state = read_run_state(folder);

@@ -5,7 +5,6 @@
 #include "base/machine.h"
 #include "experiment/report/report.h"
 #include "experiment/report/tables.h"
-#include "tasks/pair_evaluation.h"
 
 namespace headway {
 namespace {
@@ -56,7 +55,7 @@ Json runs_json(const Race& race) {
     runs.push_back({{"arch", race.entrants[run.job.entrant].label},
                     {"seed", recipe.seed},
                     {"budget", race.budget(run.job.rung)},
-                    {"lr", recipe.schedule.peak},
+                    {"lr", recipe.lr},
                     {"sweep", run.job.sweep},
                     {"diverged", run.diverged},
                     {"steps", static_cast<int64_t>(run.end.steps)},
@@ -121,7 +120,7 @@ std::string run_json(const TrainResult& result, const fs::path& out) {
   const RunState& state = result.state;
   // NaN, before any validation, is written as null.
   Json summary = {{"steps", state.step},
-                  {"tokens", result.tokens},
+                  {"tokens", state.tokens},
                   {"parameters", result.parameters},
                   {"train_seconds", state.times.train},
                   {"prepare_seconds", state.times.prepare},
@@ -135,9 +134,9 @@ std::string run_json(const TrainResult& result, const fs::path& out) {
                   {"peak_memory_bytes", peak_memory()},
                   {"gauges", state.gauges},
                   {"out", out.string()}};
-  if (does_task(result.kind)) summary.erase("valid_bits_per_byte");
-  if (learns_from_pairs(result.kind) || does_task(result.kind))
-    summary[quality_key(result.kind)] = state.best.quality;
+  if (!result.task->models_text) summary.erase("valid_bits_per_byte");
+  if (!result.task->quality.empty())
+    summary[std::string(result.task->quality_key)] = state.best.quality;
   return summary.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 

@@ -21,8 +21,8 @@ std::string run_json(const TrainResult& result, const fs::path& out);
 
 // Lines about a run that is going on.
 std::string describe_progress(const Progress& progress);
-std::string describe_validation(const Score& score, ModelKind kind, bool is_best);
+std::string describe_validation(const Score& score, const Task& task, bool is_best);
 // Such as "1.2345 bits per byte" or "BLEU 31.20".
-std::string describe_quality(const Score& score, ModelKind kind);
+std::string describe_quality(const Score& score, const Task& task);
 
 }  // namespace headway

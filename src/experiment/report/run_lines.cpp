@@ -1,7 +1,6 @@
 #include "base/fail.h"
 #include "base/words.h"
 #include "experiment/report/report.h"
-#include "tasks/pair_evaluation.h"
 
 namespace headway {
 
@@ -11,15 +10,14 @@ std::string describe_progress(const Progress& progress) {
                      format_duration(progress.seconds_left));
 }
 
-std::string describe_validation(const Score& score, ModelKind kind, bool is_best) {
-  return fmt::format("validation loss {:.4f}, {}{}", score.loss(), describe_quality(score, kind),
+std::string describe_validation(const Score& score, const Task& task, bool is_best) {
+  return fmt::format("validation loss {:.4f}, {}{}", score.loss(), describe_quality(score, task),
                      is_best ? " (best)" : "");
 }
 
-std::string describe_quality(const Score& score, ModelKind kind) {
-  if (!learns_from_pairs(kind) && !does_task(kind))
-    return fmt::format("{:.4f} bits per byte", score.bits_per_byte());
-  return fmt::format("{} {:.2f}", quality_name(kind), score.quality);
+std::string describe_quality(const Score& score, const Task& task) {
+  if (task.quality.empty()) return fmt::format("{:.4f} bits per byte", score.bits_per_byte());
+  return fmt::format("{} {:.2f}", task.quality, score.quality);
 }
 
 }  // namespace headway

@@ -23,7 +23,7 @@ std::string fitness_chart(const search::Search& search) {
     const double minute = search.candidates[i].seconds / 60;
     const double score = search.candidates[i].outcome.scores.back();
     if (i == 0) seed.points = {{0, score}, {search.candidates.back().seconds / 60, score}};
-    if (!search.terms.random_start && !seed.points.empty() &&
+    if (!search.settings.random_start && !seed.points.empty() &&
         score > kWorstShown * seed.points[0].second)
       continue;
     all.points.emplace_back(minute, score);
@@ -35,7 +35,7 @@ std::string fitness_chart(const search::Search& search) {
 }
 
 std::string survival_chart(const search::Search& search) {
-  const std::vector<double> shares = search::hurdle_shares(search.terms.hurdles);
+  const std::vector<double> shares = search::hurdle_shares(search.settings.hurdles);
   const auto started = static_cast<double>(search.candidates.size());
   std::vector<html::RangeRow> rows = {{"started", started, 0, started}};
   for (const double count : count_survivors(search)) {
@@ -49,7 +49,7 @@ std::string survival_chart(const search::Search& search) {
 }
 
 std::string evolution_sections(const search::Search& search) {
-  const search::Terms& terms = search.terms;
+  const search::SearchConfig& settings = search.settings;
   Table lineage{
       search.finished && search.findings.winner > 0 ? "The winner's lineage"
                                                     : "The lineage of the fittest",
@@ -57,13 +57,13 @@ std::string evolution_sections(const search::Search& search) {
       fmt::format(
           "Population {}, tournament {}. Before any training, {} mutants were refused and {} "
           "were graphs already tried.",
-          terms.population, terms.tournament, search.refused, search.repeated)};
+          settings.population, settings.tournament, search.refused, search.repeated)};
   for (const int i : lineage_of(search)) {
     const search::Candidate& one = search.candidates[i];
     const auto scores = std::ssize(one.outcome.scores);
     lineage.rows.push_back({std::to_string(i), format_duration(one.seconds),
-                            scores > terms.hurdles ? figure(one.outcome.scores.back(), 4)
-                                                   : fmt::format("stopped at hurdle {}", scores),
+                            scores > settings.hurdles ? figure(one.outcome.scores.back(), 4)
+                                                      : fmt::format("stopped at hurdle {}", scores),
                             figure(1000 * one.outcome.step_seconds, 1),
                             format_count(static_cast<double>(one.parameters)), one.mutation});
   }
@@ -108,7 +108,7 @@ std::string front_chart(const SearchReport::Confirmation& confirmation) {
 std::string search_page(const SearchReport& report) {
   const search::Search& search = report.search;
   const search::Findings& findings = search.findings;
-  const bool par = search.terms.method == "par";
+  const bool par = search.settings.method == "par";
   std::string body = search.finished
                          ? html::paragraph(findings.summary)
                          : html::paragraph("Warning: the search has not finished.", "warning");
@@ -127,10 +127,10 @@ std::string search_page(const SearchReport& report) {
   if (!search.candidates.empty()) body += evolution_sections(search);
   if (search.finished) body += html::folded_code(search::kBestFile, findings.file);
   return html::page(fmt::format("{} from {}",
-                                par                               ? "A layer pattern"
-                                : search.terms.method == "random" ? "A random search"
-                                                                  : "An evolution",
-                                search.terms.seed),
+                                par                                  ? "A layer pattern"
+                                : search.settings.method == "random" ? "A random search"
+                                                                     : "An evolution",
+                                search.settings.seed),
                     body);
 }
 

@@ -55,7 +55,7 @@ std::map<std::string, int> count_failures(const Search& search) {
 }
 
 std::vector<int> count_survivors(const Search& search) {
-  std::vector<int> counts(std::max(search.terms.hurdles, 0) + 1);
+  std::vector<int> counts(std::max(search.settings.hurdles, 0) + 1);
   for (const search::Candidate& candidate : search.candidates) {
     for (size_t i = 0; i < std::min(candidate.outcome.scores.size(), counts.size()); ++i)
       ++counts[i];
@@ -81,7 +81,7 @@ std::string describe_effort(const Search& search) {
     failures.push_back(fmt::format("{} {}", count, kind));
   return fmt::format(
       "{} {} in {}; {} failed{}. The workers trained or validated for {}% of their time.",
-      count_candidates(search), search.terms.method == "par" ? "supernets" : "candidates",
+      count_candidates(search), search.settings.method == "par" ? "supernets" : "candidates",
       format_duration(search.seconds), count_failed(search),
       failures.empty() ? "" : " (" + join(failures) + ")",
       figure(100 * search.busy_seconds / search.worker_seconds, 0));
@@ -104,8 +104,8 @@ std::string search_headline(const Search& search) {
     line += fmt::format("  {} candidates  best {:.4f}", search.candidates.size(),
                         search.candidates[best[0]].outcome.scores.back());
   }
-  return line + fmt::format("  {} left",
-                            format_duration(std::max(search.terms.seconds - search.seconds, 0.0)));
+  return line + fmt::format("  {} left", format_duration(std::max(
+                                             search.settings.seconds - search.seconds, 0.0)));
 }
 
 std::vector<std::string> search_details(const Search& search) {
@@ -135,10 +135,12 @@ std::string search_text(const SearchReport& report) {
   for (const SearchReport::Confirmation& race : report.races)
     text += "\n" + to_text(standings_of(race));
   if (!search.findings.difference.empty()) text += "\n" + search.findings.difference;
-  const std::string& flags = search.terms.train_flags;
+  const std::string& flags = search.settings.train_flags;
+  const char* const file = flags.empty()                             ? "FILE"
+                           : flags.find("FILE") == std::string::npos ? "FILE "
+                                                                     : "";
   return text + fmt::format("\n{}\nTry it: headway train {}{} --arch {} --out model\n",
-                            search.findings.summary,
-                            flags.find("FILE") == std::string::npos ? "FILE " : "", flags,
+                            search.findings.summary, file, flags,
                             (report.folder / search::kBestFile).string());
 }
 
@@ -160,15 +162,15 @@ std::string search_json(const SearchReport& report) {
       {"summary", once_finished(findings.summary)},
       {"difference", once_finished(findings.difference)},
       {"finished", search.finished},
-      {"method", search.terms.method},
+      {"method", search.settings.method},
       {"seconds", search.seconds},
-      {"proxy_seconds", search.terms.proxy_seconds},
+      {"proxy_seconds", search.settings.proxy_seconds},
       {"busy_share", search.busy_seconds / search.worker_seconds},
       {"failures", count_failures(search)},
       {"refused", search.refused},
       {"repeated", search.repeated},
       {"survivors", count_survivors(search)},
-      {"train_flags", search.terms.train_flags},
+      {"train_flags", search.settings.train_flags},
       {"supernets", ordered_json::array()},
       {"races", ordered_json::object()}};
   for (const auto& [penalty, outcome] : search.supernets) {

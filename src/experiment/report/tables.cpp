@@ -131,7 +131,7 @@ std::vector<Table> race_tables(const Race& race, const Analysis& analysis) {
   return tables;
 }
 
-std::string describe_terms(const Race& race) {
+std::string describe_race(const Race& race) {
   return fmt::format("Budget {}, {}, {}{}; on {}.", race.budget(), plural(race.seeds, "seed"),
                      race.first_crossing ? "first crossing" : "a ladder of budgets",
                      race.sweep ? ", rates swept" : "", race.hardware);

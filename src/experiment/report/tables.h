@@ -18,7 +18,7 @@ struct Table {
 std::vector<Table> race_tables(const Race& race, const Analysis& analysis);
 
 // The terms of the race, in a sentence.
-std::string describe_terms(const Race& race);
+std::string describe_race(const Race& race);
 
 // "-" for a figure that is not known.
 std::string figure(double value, int decimals);

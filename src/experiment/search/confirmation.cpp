@@ -31,12 +31,12 @@ struct Effort {
   double runs = 0;  // of the proxy's length, for all but the pruning
 };
 
-// It follows from the terms alone, so that a resumed search asks for the same runs.
-Effort effort_for(const Terms& terms) {
-  const double affordable = terms.confirmation_runs;
-  Effort effort{.runs = race_cost(2, terms.seeds)};
+// It follows from the settings alone, so that a resumed search asks for the same runs.
+Effort effort_for(const SearchConfig& settings) {
+  const double affordable = settings.confirmation_runs;
+  Effort effort{.runs = race_cost(2, settings.seeds)};
   for (const int finalists : {2, 3}) {
-    const double both = race_cost(finalists + 1, terms.seeds) + race_cost(3, terms.seeds);
+    const double both = race_cost(finalists + 1, settings.seeds) + race_cost(3, settings.seeds);
     if (both <= 0.7 * affordable) effort = {.finalists = finalists, .runs = both};
   }
   const double scores = std::max(affordable - effort.runs, 0.0) / kSeedsForAScore;
@@ -67,7 +67,7 @@ class Confirmation {
       : runner_(runner),
         search_(runner.search),
         space_(space),
-        effort_(effort_for(search_.terms)) {}
+        effort_(effort_for(search_.settings)) {}
 
   Findings run() {
     std::vector<int> finalists = play_off();
@@ -107,8 +107,8 @@ class Confirmation {
   }
 
   [[nodiscard]] Findings the_seed(const std::string& reason) const {
-    Findings findings =
-        findings_for(runner_, space_.original, search_.terms.rate, reason + " This is the seed.");
+    Findings findings = findings_for(runner_, space_.original, search_.settings.rate,
+                                     reason + " This is the seed.");
     findings.races = races_;
     return findings;
   }
@@ -119,7 +119,7 @@ class Confirmation {
     for (const Genome& genome : genomes) {
       const std::string text = to_string(express(space_, genome).architecture);
       for (int seed = 0; seed < kSeedsForAScore; ++seed)
-        trials.push_back(runner_.trial(text, first_seed + seed, search_.terms.proxy_seconds));
+        trials.push_back(runner_.trial(text, first_seed + seed, search_.settings.proxy_seconds));
     }
     const std::vector<Outcome> outcomes = runner_.run_all(trials);
     std::vector<double> scores(genomes.size());
@@ -197,11 +197,11 @@ class Confirmation {
   // The findings for the fastest, if it was at all faster than the seed.
   std::optional<Findings> race(const std::vector<Finalist>& finalists, int first_seed,
                                const char* folder) {
-    std::vector<Rival> rivals = {{search_.terms.seed, space_.original}};
+    std::vector<Rival> rivals = {{search_.settings.seed, space_.original}};
     for (const auto& [candidate, genome, undone] : finalists)
       rivals.push_back({fmt::format("candidate {}{}", candidate, undone.empty() ? "" : ", pruned"),
                         tidy(space_, genome)});
-    Race held = race_of(runner_, rivals, search_.terms.seeds, first_seed);
+    Race held = race_of(runner_, rivals, search_.settings.seeds, first_seed);
     const std::vector<Standing> standings = run_race(runner_, held, folder).standings;
     races_.emplace_back(folder);
 
@@ -221,7 +221,7 @@ class Confirmation {
         runner_, rivals[fastest].architecture, standings[fastest].rate,
         fmt::format(
             "Evolved from {}, whose quality it reaches {:.2f} times as soon ({:.2f} to {:.2f}).",
-            search_.terms.seed, speedup.value, speedup.low, speedup.high));
+            search_.settings.seed, speedup.value, speedup.low, speedup.high));
     findings.winner = finalists[fastest - 1].candidate;
     findings.pruned = finalists[fastest - 1].undone;
     findings.races = races_;
@@ -239,30 +239,30 @@ class Confirmation {
 
 }  // namespace
 
-double confirmation_runs(const Terms& terms, double worker_seconds) {
-  return kConfirmationShare * worker_seconds / cost_of(terms, terms.proxy_seconds);
+double confirmation_runs(const SearchConfig& settings, double worker_seconds) {
+  return kConfirmationShare * worker_seconds / cost_of(settings, settings.proxy_seconds);
 }
 
-double confirmation_seconds(const Terms& terms, int workers) {
+double confirmation_seconds(const SearchConfig& settings, int workers) {
   // However many the workers, the stages of a race follow one another.
   constexpr double kRaceStages = 7;
-  const Effort effort = effort_for(terms);
+  const Effort effort = effort_for(settings);
   const double racing =
       std::max(effort.runs / workers, kRaceStages * (effort.finalists > 1 ? 2 : 1));
   const double pruning = pruning_rounds(effort, workers) * (workers == 1 ? kSeedsForAScore : 1);
-  return cost_of(terms, terms.proxy_seconds) * (racing + pruning);
+  return cost_of(settings, settings.proxy_seconds) * (racing + pruning);
 }
 
 Findings confirm(Runner& runner, const Space& space) { return Confirmation(runner, space).run(); }
 
 Findings findings_for(const Runner& runner, const Architecture& architecture, double rate,
                       const std::string& summary) {
-  const Terms& terms = runner.search.terms;
-  const std::string terms_line =
-      fmt::format("Measured in runs of {} on one thread, with {}.",
-                  format_duration(2 * terms.proxy_seconds), terms.train_flags);
+  const SearchConfig& settings = runner.search.settings;
+  const std::string method_line = fmt::format(
+      "Measured in runs of {} on one thread{}{}.", format_duration(2 * settings.proxy_seconds),
+      settings.train_flags.empty() ? "" : ", with ", settings.train_flags);
   return {.file = file_for(with_settings(architecture, {fmt::format("train.lr={:.4g}", rate)}),
-                           {summary, terms_line}),
+                           {summary, method_line}),
           .summary = summary};
 }
 

@@ -7,9 +7,9 @@
 namespace headway::search {
 
 // The runs that confirming gets, out of so much of the workers' time.
-double confirmation_runs(const Terms& terms, double worker_seconds);
-// What the terms' runs take by the wall, at the machine's usual speed.
-double confirmation_seconds(const Terms& terms, int workers);
+double confirmation_runs(const SearchConfig& settings, double worker_seconds);
+// What the settings' runs take by the wall, at the machine's usual speed.
+double confirmation_seconds(const SearchConfig& settings, int workers);
 
 // A play-off on new seeds, a race of the best few against the seed, the pruning of its winner, and
 // a second race for what is left.

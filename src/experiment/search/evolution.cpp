@@ -36,7 +36,7 @@ class Evolution {
       fail(
           "the seed {} cannot be trained ({}); mend the cause and --resume, or start again with "
           "--overwrite",
-          search_.terms.seed, failure);
+          search_.settings.seed, failure);
     // The next mutant is made while the workers are busy.
     std::optional<Proposal> next = propose();
     for (;;) {
@@ -51,28 +51,28 @@ class Evolution {
  private:
   // The latest candidates that did not fail, after as many copies of the seed as there is room for.
   [[nodiscard]] std::vector<int> population() const {
-    const auto size = static_cast<size_t>(search_.terms.population);
+    const auto size = static_cast<size_t>(search_.settings.population);
     std::vector<int> members;
     for (size_t i = search_.candidates.size(); i-- > 1 && members.size() < size;) {
       if (search_.candidates[i].outcome.failure.empty()) members.push_back(static_cast<int>(i));
     }
-    if (!search_.terms.random_start) members.resize(size, 0);
+    if (!search_.settings.random_start) members.resize(size, 0);
     return members;
   }
 
-  int tournament(std::vector<int> members, Dice& dice) const {
-    const int size = std::min(search_.terms.tournament, static_cast<int>(members.size()));
+  int tournament(std::vector<int> members, RandomGenerator& random) const {
+    const int size = std::min(search_.settings.tournament, static_cast<int>(members.size()));
     for (int i = 0; i < size; ++i)
-      std::swap(members[i], members[i + dice.below(members.size() - i)]);
+      std::swap(members[i], members[i + random.below(members.size() - i)]);
     return *std::min_element(members.begin(), members.begin() + size, [&](int a, int b) {
       return is_fitter(search_.candidates[a], search_.candidates[b]);
     });
   }
 
-  std::optional<Child> random_neighbour(Dice& dice) const {
-    std::optional<Child> child = make_child(space_, space_.seed, dice);
-    for (int more = dice.below(kMostRandomMutations); more > 0 && child; --more) {
-      const std::optional<Child> further = make_child(space_, child->genome, dice);
+  std::optional<Child> random_neighbour(RandomGenerator& random) const {
+    std::optional<Child> child = make_child(space_, space_.seed, random);
+    for (int more = random.below(kMostRandomMutations); more > 0 && child; --more) {
+      const std::optional<Child> further = make_child(space_, child->genome, random);
       if (further)
         child =
             Child{further->genome, further->phenotype, child->mutation + "; " + further->mutation};
@@ -91,16 +91,18 @@ class Evolution {
 
   // Nothing if the space seems to be used up.
   std::optional<Proposal> propose() {
-    const Terms& terms = search_.terms;
+    const SearchConfig& settings = search_.settings;
     const std::vector<int> members = population();
-    const bool evolves = terms.method == "evolution" && std::ssize(members) == terms.population;
-    Dice dice(fold_in(fold_in(runner_.seed.recipe.seed, hashes_.size()), search_.refused));
-    const int parent = evolves ? tournament(members, dice) : terms.random_start ? -1 : 0;
+    const bool evolves =
+        settings.method == "evolution" && std::ssize(members) == settings.population;
+    RandomGenerator random(
+        fold_in(fold_in(runner_.seed.recipe.seed, hashes_.size()), search_.refused));
+    const int parent = evolves ? tournament(members, random) : settings.random_start ? -1 : 0;
     const Genome genome = from_patch(space_.seed, search_.candidates[std::max(parent, 0)].genome);
     for (int attempt = 0; attempt < kMostAttempts; ++attempt) {
-      const std::optional<Child> child = evolves              ? make_child(space_, genome, dice)
-                                         : terms.random_start ? make_random(space_, dice)
-                                                              : random_neighbour(dice);
+      const std::optional<Child> child = evolves ? make_child(space_, genome, random)
+                                         : settings.random_start ? make_random(space_, random)
+                                                                 : random_neighbour(random);
       if (std::optional<Proposal> proposal = child ? proposal_of(*child, parent) : std::nullopt)
         return proposal;
       ++(child ? search_.repeated : search_.refused);
@@ -125,8 +127,8 @@ class Evolution {
   // Every candidate has the same seed, so the same text in the same order, and the same first
   // weights wherever it has the same ones.
   void start(const Proposal& proposal) {
-    Trial trial = runner_.trial(proposal.architecture, 0, search_.terms.proxy_seconds);
-    for (const double share : hurdle_shares(search_.terms.hurdles))
+    Trial trial = runner_.trial(proposal.architecture, 0, search_.settings.proxy_seconds);
+    for (const double share : hurdle_shares(search_.settings.hurdles))
       trial.hurdles.push_back({share, bar_at(trial.hurdles.size())});
     trial.probe = true;
     running_[runner_.start(trial)] = proposal.candidate;

@@ -18,8 +18,8 @@ constexpr double kLiveShare = 0.85;
 // One subprogram of a genome, and the ways to change it.
 class Editor {
  public:
-  Editor(Genome& genome, size_t index, Dice& dice)
-      : genome_(genome), index_(index), program_(genome.subprograms[index]), dice_(dice) {}
+  Editor(Genome& genome, size_t index, RandomGenerator& random)
+      : genome_(genome), index_(index), program_(genome.subprograms[index]), random_(random) {}
 
   void randomise() {
     for (size_t place = 0; place < program_.instructions.size(); ++place) {
@@ -39,10 +39,10 @@ class Editor {
   // Left to itself a new instruction is dead, so it is usually put between a state and its reader.
   std::string insert() {
     std::vector<Instruction>& lines = program_.instructions;
-    const bool spliced = dice_.chance(kLiveShare);
+    const bool spliced = random_.chance(kLiveShare);
     std::vector<size_t> places = targets(spliced);
     places.push_back(lines.size());
-    const size_t place = dice_.pick(places);
+    const size_t place = random_.pick(places);
     Instruction added = random_instruction(place, new_name(program_, genome_.stem));
     if (spliced && place == lines.size()) {
       added.inputs[0] = states_before(program_, place).back();
@@ -63,12 +63,12 @@ class Editor {
     for (const char slot : {'c', 'd'}) {
       if (instruction.form.find({'$', slot}) != std::string::npos) fields += slot;
     }
-    switch (dice_.pick(fields)) {
+    switch (random_.pick(fields)) {
       case 'o': instruction.form = random_form(); break;
-      case 'i': read_input(instruction) = dice_.pick(states_before(program_, *place)); break;
-      case 'b': instruction.branches = dice_.pick(kBranchings); break;
-      case 'c': instruction.constant = dice_.below(genome_.constants.size()); break;
-      default: instruction.dimension = dice_.below(genome_.dimensions.size());
+      case 'i': read_input(instruction) = random_.pick(states_before(program_, *place)); break;
+      case 'b': instruction.branches = random_.pick(kBranchings); break;
+      case 'c': instruction.constant = random_.below(genome_.constants.size()); break;
+      default: instruction.dimension = random_.below(genome_.dimensions.size());
     }
     supply_inputs(instruction, *place);
     return fmt::format("change {} to {}", before, to_text(instruction, genome_));
@@ -106,17 +106,17 @@ class Editor {
   }
 
   std::optional<size_t> target() {
-    const std::vector<size_t> places = targets(dice_.chance(kLiveShare));
-    return places.empty() ? std::nullopt : std::optional(dice_.pick(places));
+    const std::vector<size_t> places = targets(random_.chance(kLiveShare));
+    return places.empty() ? std::nullopt : std::optional(random_.pick(places));
   }
 
   std::string& read_input(Instruction& instruction) {
-    return instruction.inputs[dice_.below(std::max(count_inputs(instruction.form), 1))];
+    return instruction.inputs[random_.below(std::max(count_inputs(instruction.form), 1))];
   }
 
   void supply_inputs(Instruction& instruction, size_t place) {
     while (std::ssize(instruction.inputs) < std::max(count_inputs(instruction.form), 2))
-      instruction.inputs.push_back(dice_.pick(states_before(program_, place)));
+      instruction.inputs.push_back(random_.pick(states_before(program_, place)));
   }
 
   // A primitive, or a call of a later subprogram.
@@ -128,54 +128,54 @@ class Editor {
         holes.push_back(fmt::format("${}", holes.size() + 1));
       if (callee.arity > 0) forms.push_back(fmt::format("{}({})", callee.name, join(holes)));
     }
-    std::string form = dice_.pick(forms);
-    if (form.find("fit(") == std::string::npos || dice_.chance(0.5)) return form;
+    std::string form = random_.pick(forms);
+    if (form.find("fit(") == std::string::npos || random_.chance(0.5)) return form;
     return "fit($1, $2)" + replace_all(form.substr(2), "fit($2, $1)", "$2");
   }
 
   Instruction random_instruction(size_t place, const std::string& name) {
     Instruction instruction{name, random_form()};
     supply_inputs(instruction, place);
-    instruction.constant = dice_.below(genome_.constants.size());
-    instruction.dimension = dice_.below(genome_.dimensions.size());
-    instruction.branches = dice_.chance(0.1) ? dice_.pick(kBranchings) : 1;
+    instruction.constant = random_.below(genome_.constants.size());
+    instruction.dimension = random_.below(genome_.dimensions.size());
+    instruction.branches = random_.chance(0.1) ? random_.pick(kBranchings) : 1;
     return instruction;
   }
 
   Genome& genome_;
   size_t index_;
   Subprogram& program_;
-  Dice& dice_;
+  RandomGenerator& random_;
 };
 
 // The number of heads counts as one more slot, since it is the seed's way of branching.
-std::string mutate_bank(const Space& space, Genome& genome, Dice& dice) {
+std::string mutate_bank(const Space& space, Genome& genome, RandomGenerator& random) {
   const size_t constants = genome.constants.size();
   const size_t slots = constants + genome.dimensions.size();
-  const size_t slot = dice.below(slots + (space.base.find("heads") != nullptr ? 1 : 0));
-  if (slot == slots) return fmt::format("heads = {}", genome.heads = dice.pick(kBranchings));
+  const size_t slot = random.below(slots + (space.base.find("heads") != nullptr ? 1 : 0));
+  if (slot == slots) return fmt::format("heads = {}", genome.heads = random.pick(kBranchings));
   if (slot >= constants) {
     std::string& dimension = genome.dimensions[slot - constants];
     const std::string old =
-        std::exchange(dimension, relative_dimension(space.base, dice.pick(kEighths)));
+        std::exchange(dimension, relative_dimension(space.base, random.pick(kEighths)));
     return fmt::format("dimension {} becomes {}", old, dimension);
   }
   double& constant = genome.constants[slot];
   const double old = constant;
-  const double scaled = old * std::pow(10, dice.normal());
-  constant = std::stod(fmt::format("{:.3g}", scaled + dice.normal()));
+  const double scaled = old * std::pow(10, random.normal());
+  constant = std::stod(fmt::format("{:.3g}", scaled + random.normal()));
   return fmt::format("constant {} becomes {}", old, constant);
 }
 
-std::string mutate_layers(const Space& space, Genome& genome, Dice& dice) {
+std::string mutate_layers(const Space& space, Genome& genome, RandomGenerator& random) {
   std::vector<std::string>& layers = genome.layers;
   if (layers.empty()) return "nothing";
-  const int place = dice.below(layers.size());
-  const std::string block = dice.pick(space.seed.layers);
-  switch (dice.below(4)) {
-    case 0: layers.insert(layers.begin() + dice.below(layers.size() + 1), block); break;
+  const int place = random.below(layers.size());
+  const std::string block = random.pick(space.seed.layers);
+  switch (random.below(4)) {
+    case 0: layers.insert(layers.begin() + random.below(layers.size() + 1), block); break;
     case 1: layers[place] = block; break;
-    case 2: std::swap(layers[place], layers[dice.below(layers.size())]); break;
+    case 2: std::swap(layers[place], layers[random.below(layers.size())]); break;
     default:
       if (layers.size() > 1) layers.erase(layers.begin() + place);
   }
@@ -216,14 +216,14 @@ std::string relative_dimension(const Architecture& architecture, int eighths) {
                           : fmt::format("ceil({} * width)", eighths / 8.0);
 }
 
-std::string mutate(const Space& space, Genome& genome, Dice& dice) {
+std::string mutate(const Space& space, Genome& genome, RandomGenerator& random) {
   // Insert, field, delete, both, swap, bank and layers, each as often as its letter stands here.
   constexpr std::string_view kKinds = "iiiiiiiiffffddxxsbbl";
-  const char kind = dice.pick(kKinds);
-  if (kind == 'b') return mutate_bank(space, genome, dice);
-  if (kind == 'l') return mutate_layers(space, genome, dice);
-  const int index = dice.below(genome.subprograms.size());
-  Editor editor(genome, index, dice);
+  const char kind = random.pick(kKinds);
+  if (kind == 'b') return mutate_bank(space, genome, random);
+  if (kind == 'l') return mutate_layers(space, genome, random);
+  const int index = random.below(genome.subprograms.size());
+  Editor editor(genome, index, random);
   std::string change = kind == 'i'   ? editor.insert()
                        : kind == 'f' ? editor.change_field()
                        : kind == 's' ? editor.swap()
@@ -232,12 +232,12 @@ std::string mutate(const Space& space, Genome& genome, Dice& dice) {
   return genome.subprograms[index].name + ": " + change;
 }
 
-std::optional<Child> make_child(const Space& space, Genome parent, Dice& dice) {
+std::optional<Child> make_child(const Space& space, Genome parent, RandomGenerator& random) {
   constexpr int kMostSilentEdits = 20;
   const std::string text = to_text(parent);
   const uint64_t hash = express(space, parent).hash;
   for (int edits = 0; edits <= kMostSilentEdits; ++edits) {
-    std::string mutation = mutate(space, parent, dice);
+    std::string mutation = mutate(space, parent, random);
     if (to_text(parent) == text) continue;
     std::optional<Child> child = child_of(space, parent, std::move(mutation));
     if (!child || child->phenotype.hash != hash) return child;
@@ -245,9 +245,9 @@ std::optional<Child> make_child(const Space& space, Genome parent, Dice& dice) {
   return std::nullopt;
 }
 
-std::optional<Child> make_random(const Space& space, Dice& dice) {
+std::optional<Child> make_random(const Space& space, RandomGenerator& random) {
   Genome genome = space.seed;
-  for (size_t i = 0; i < genome.subprograms.size(); ++i) Editor(genome, i, dice).randomise();
+  for (size_t i = 0; i < genome.subprograms.size(); ++i) Editor(genome, i, random).randomise();
   return child_of(space, genome, "a random program");
 }
 

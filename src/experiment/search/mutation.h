@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "experiment/search/dice.h"
+#include "experiment/search/random.h"
 #include "experiment/search/space.h"
 
 namespace headway::search {
@@ -15,7 +15,7 @@ const std::vector<std::string>& primitive_forms();
 std::string relative_dimension(const Architecture& architecture, int eighths);
 
 // Makes one change, which may do nothing or give a program that is refused, and says what it was.
-std::string mutate(const Space& space, Genome& genome, Dice& dice);
+std::string mutate(const Space& space, Genome& genome, RandomGenerator& random);
 
 struct Child {
   Genome genome;
@@ -25,9 +25,9 @@ struct Child {
 
 // Mutates until the graph changes, keeping the silent edits on the way. Nothing if the program is
 // then refused.
-std::optional<Child> make_child(const Space& space, Genome parent, Dice& dice);
+std::optional<Child> make_child(const Space& space, Genome parent, RandomGenerator& random);
 
 // The seed's subprograms, filled with random instructions. Nothing if the program is refused.
-std::optional<Child> make_random(const Space& space, Dice& dice);
+std::optional<Child> make_random(const Space& space, RandomGenerator& random);
 
 }  // namespace headway::search

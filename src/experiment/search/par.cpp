@@ -33,36 +33,36 @@ Architecture with_pattern(const Architecture& seed, const std::string& letters) 
                        {pattern_name(seed) + "=" + (blocks.empty() ? "f*0" : join(blocks, " "))});
 }
 
-void measure_blocks(const Model& seed, size_t blocks, Terms& terms) {
+void measure_blocks(const Model& seed, size_t blocks, SearchConfig& settings) {
   std::vector<Decodable> models;
   for (const std::string& pattern :
        {std::string(), std::string(blocks, 's'), std::string(blocks, 'f')})
-    models.push_back({with_pattern(seed.architecture, pattern), seed.sizes(1)});
+    models.push_back({with_pattern(seed.architecture, pattern), one_row(seed)});
   const std::vector<double> seconds = time_decoding_in_turns(models, make_cpu_backend({1}));
   const auto each = [&](double all) {
     return std::max((all - seconds[0]) / static_cast<double>(blocks), 1e-9);
   };
-  terms.attention_latency = each(seconds[1]);
-  terms.feed_forward_latency = each(seconds[2]);
+  settings.attention_latency = each(seconds[1]);
+  settings.feed_forward_latency = each(seconds[2]);
 }
 
 void train_supernets(Runner& runner, const std::string& usual) {
   Search& search = runner.search;
-  const Terms& terms = search.terms;
+  const SearchConfig& settings = search.settings;
   const Model& seed = runner.seed.model;
   double whole = 0;
   for (const char block : usual)
-    whole += block == 's' ? terms.attention_latency : terms.feed_forward_latency;
+    whole += block == 's' ? settings.attention_latency : settings.feed_forward_latency;
   std::vector<Trial> trials;
   search.supernets.clear();
-  for (const double penalty : terms.penalties) {
+  for (const double penalty : settings.penalties) {
     const Architecture supernet =
-        supernet_of(seed.architecture, seed.sizes(1), penalty * terms.attention_latency / whole,
-                    penalty * terms.feed_forward_latency / whole);
+        supernet_of(seed.architecture, one_row(seed), penalty * settings.attention_latency / whole,
+                    penalty * settings.feed_forward_latency / whole);
     // A penalty that is given twice gets another seed.
     const auto repeats = std::ranges::count(search.supernets, penalty, &Supernet::penalty);
     Trial& trial = trials.emplace_back(runner.trial(to_string(supernet), static_cast<int>(repeats),
-                                                    kSupernetProxies * terms.proxy_seconds));
+                                                    kSupernetProxies * settings.proxy_seconds));
     trial.supernet = true;
     search.supernets.push_back({penalty});
   }
@@ -96,18 +96,18 @@ Architecture supernet_of(const Architecture& seed, const Sizes& sizes, double at
        fmt::format("feed_forward_cost={:.4g}", feed_forward_cost)});
 }
 
-double par_cost(const Terms& terms) {
-  const auto supernets = static_cast<int>(terms.penalties.size());
-  return kSupernetProxies * supernets + race_cost(supernets + 1, terms.seeds);
+double par_cost(const SearchConfig& settings) {
+  const auto supernets = static_cast<int>(settings.penalties.size());
+  return kSupernetProxies * supernets + race_cost(supernets + 1, settings.seeds);
 }
 
 Findings search_patterns(Runner& runner) {
   Search& search = runner.search;
   const Model& seed = runner.seed.model;
   const std::string usual = join(
-      trace_evaluation(seed.architecture, seed.sizes(1), pattern_name(seed.architecture)).layers,
+      trace_evaluation(seed.architecture, one_row(seed), pattern_name(seed.architecture)).layers,
       "");
-  if (search.terms.attention_latency == 0) measure_blocks(seed, usual.size(), search.terms);
+  if (search.settings.attention_latency == 0) measure_blocks(seed, usual.size(), search.settings);
   runner.enter("training the supernets");
   train_supernets(runner, usual);
 
@@ -119,11 +119,11 @@ Findings search_patterns(Runner& runner) {
       rivals.push_back({pattern, with_pattern(seed.architecture, pattern)});
   }
   if (rivals.size() == 1) {
-    return findings_for(runner, seed.architecture, search.terms.rate,
+    return findings_for(runner, seed.architecture, search.settings.rate,
                         "The supernets chose no other pattern. This is the seed.");
   }
   runner.enter("racing the patterns");
-  Race race = race_of(runner, rivals, search.terms.seeds, kPatternSeed);
+  Race race = race_of(runner, rivals, search.settings.seeds, kPatternSeed);
   const std::vector<Standing> standings = run_race(runner, race, kFinalFolder).standings;
 
   // The one that learns fastest, of those that decode sooner and are no worse, or are just faster.

@@ -11,7 +11,7 @@ Architecture supernet_of(const Architecture& seed, const Sizes& sizes, double at
                          double feed_forward_cost);
 
 // What the search takes in all, in runs of the proxy's length.
-double par_cost(const Terms& terms);
+double par_cost(const SearchConfig& settings);
 
 // Trains a supernet for each penalty, and races the patterns that they choose against the seed's.
 Findings search_patterns(Runner& runner);

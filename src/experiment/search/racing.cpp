@@ -18,9 +18,9 @@ void make_runs(Runner& runner, Race& race, const std::vector<Job>& jobs, bool un
   for (const Job& job : jobs) {
     const Recipe recipe = recipe_for(race, job);
     Trial& trial =
-        trials.emplace_back(runner.trial(race.entrants[job.entrant].text, 0, recipe.seconds));
+        trials.emplace_back(runner.trial(race.entrants[job.entrant].text, 0, recipe.time));
     trial.seed = recipe.seed;
-    trial.rate = recipe.schedule.peak;
+    trial.rate = recipe.lr;
     trial.unseen = unseen;
   }
   const std::vector<Outcome> outcomes = runner.run_all(trials);
@@ -64,6 +64,7 @@ Race race_of(const Runner& runner, const std::vector<Rival>& rivals, int seeds, 
   race.seeds = seeds;
   race.sweep = true;
   race.kind = runner.seed.model.kind;
+  race.provenance = runner.seed.provenance;
   race.hardware = processor_name() + "; one thread for each run, by the steady clock";
   race.notes = {
       "Scores are from the second half of the validation text, which the search never saw."};
@@ -76,13 +77,13 @@ Race race_of(const Runner& runner, const std::vector<Rival>& rivals, int seeds, 
     entrant.text = to_string(architecture);
     entrant.context = model.context;
     entrant.recipe = runner.seed.recipe;
-    entrant.recipe.seconds = 2 * runner.search.terms.proxy_seconds;
+    entrant.recipe.time = 2 * runner.search.settings.proxy_seconds;
     entrant.recipe.seed += first_seed;
-    entrant.recipe.schedule.peak = runner.search.terms.rate;
+    entrant.recipe.lr = runner.search.settings.rate;
     entrant.family = static_cast<int>(race.entrants.size()) - 1;
     entrant.facts = facts_of(model, entrant.recipe);
     entrant.parameters =
-        count_elements(parameters_of(lower(architecture, model.sizes(1), Mode::training)));
+        count_elements(parameters_of(lower(architecture, one_row(model), Mode::training)));
   }
   return race;
 }
@@ -95,7 +96,7 @@ Analysis run_race(Runner& runner, Race& race, const char* name) {
   std::vector<Decodable> models;
   for (const Entrant& entrant : race.entrants)
     models.push_back(
-        {parse_architecture(entrant.text, entrant.architecture), runner.seed.model.sizes(1)});
+        {parse_architecture(entrant.text, entrant.architecture), one_row(runner.seed.model)});
   const std::vector<double> latencies = time_decoding_in_turns(models, make_cpu_backend({1}));
   for (size_t i = 0; i < latencies.size(); ++i) race.entrants[i].decode_seconds = latencies[i];
 

@@ -8,7 +8,7 @@ std::vector<int> finishers(const Search& search) {
   std::vector<int> places;
   for (int i = 0; i < std::ssize(search.candidates); ++i) {
     const Outcome& outcome = search.candidates[i].outcome;
-    if (outcome.failure.empty() && std::ssize(outcome.scores) > search.terms.hurdles)
+    if (outcome.failure.empty() && std::ssize(outcome.scores) > search.settings.hurdles)
       places.push_back(i);
   }
   std::ranges::stable_sort(places, is_fitter,

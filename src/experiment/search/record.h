@@ -1,4 +1,4 @@
-// A search as its journal holds it: its terms, everything that it has tried, and what it found.
+// A search as its journal holds it: its settings, everything that it has tried, and what it found.
 #pragma once
 
 #include <optional>
@@ -19,10 +19,10 @@ constexpr const char* kValidTokensFile = "valid.tokens";
 constexpr const char* kFinalistsFolder = "finalists";
 constexpr const char* kFinalFolder = "final";
 
-struct Terms {
+struct SearchConfig {
   std::string method{};          // "evolution", "random" or "par"
   std::string seed{};            // the architecture's name
-  std::string train_flags{};     // that give a run the same vocabulary, context and batch
+  std::string train_flags{};     // that `train` needs beside best.arch
   double seconds = 0;            // of the whole search
   double proxy_seconds = 0;      // of a candidate's run; a race has twice that
   double confirmation_runs = 0;  // of that length, that confirming may take
@@ -83,8 +83,7 @@ struct Findings {
   std::vector<std::string> races{};  // their folders
 };
 
-struct Search {
-  Terms terms;
+struct SearchState {
   std::string phase;
   bool explored = false;  // nothing is left but confirmation
   bool finished = false;
@@ -95,7 +94,10 @@ struct Search {
   int64_t repeated = 0;       // mutants whose graph had been tried
   std::vector<Supernet> supernets;
   Findings findings;  // once it has finished
+};
 
+struct Search : SearchState {
+  SearchConfig settings;
   std::vector<Candidate> candidates;
 };
 

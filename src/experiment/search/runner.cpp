@@ -11,12 +11,12 @@ constexpr double kScoringShare = 0.08;
 
 }  // namespace
 
-double cost_of(const Terms& terms, double seconds) {
-  return std::max(seconds, 2 * terms.step_seconds) * (1.04 + kScoringShare) +
-         2 * terms.step_seconds + 0.02;
+double cost_of(const SearchConfig& settings, double seconds) {
+  return std::max(seconds, 2 * settings.step_seconds) * (1.04 + kScoringShare) +
+         2 * settings.step_seconds + 0.02;
 }
 
-Runner::Runner(Search& record, const RunSetup& setup, fs::path out, Journal& journal,
+Runner::Runner(Search& record, const RunPlan& setup, fs::path out, Journal& journal,
                Workers& workers, SearchObserver& watcher, Stopwatch since_start)
     : search(record),
       seed(setup),
@@ -31,18 +31,18 @@ Runner::Runner(Search& record, const RunSetup& setup, fs::path out, Journal& jou
 }
 
 Trial Runner::trial(const std::string& architecture, int seed_offset, double seconds) const {
-  const Terms& terms = search.terms;
+  const SearchConfig& settings = search.settings;
   // The same for every budget, so that the rungs of a race are scored on the same text.
-  const double affordable = kScoringShare * terms.proxy_seconds / terms.token_seconds;
+  const double affordable = kScoringShare * settings.proxy_seconds / settings.token_seconds;
   return {.architecture = architecture,
-          .seed = seed.recipe.seed + seed_offset,
-          .rate = terms.rate,
+          .seed = static_cast<uint64_t>(seed.recipe.seed + seed_offset),
+          .rate = settings.rate,
           .seconds = seconds,
-          .yardstick = terms.yardstick,
-          .deadline = 4 * cost_of(terms, seconds) + 20 * terms.step_seconds + 5,
+          .yardstick = settings.yardstick,
+          .deadline = 4 * cost_of(settings, seconds) + 20 * settings.step_seconds + 5,
           .scored_tokens =
               std::max(std::llround(affordable),
-                       static_cast<long long>(seed.recipe.batch * seed.model.sizes(1).context))};
+                       static_cast<long long>(seed.recipe.batch * one_row(seed.model).context))};
 }
 
 int Runner::busy_workers() const {

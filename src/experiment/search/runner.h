@@ -6,20 +6,22 @@
 #include "base/machine.h"
 #include "experiment/search/journal.h"
 #include "experiment/search/search.h"
-#include "train/setup.h"
+#include "train/plan.h"
 
 namespace headway::search {
 
 // Thrown by a Runner that is waiting when the observer asks it to stop.
 struct Interrupted : std::exception {};
 
+inline Sizes one_row(const Model& model) { return task_of(model).sizes(model, 1); }
+
 // What a run of so many seconds takes with its scoring and its start, at the machine's usual speed.
-double cost_of(const Terms& terms, double seconds);
+double cost_of(const SearchConfig& settings, double seconds);
 
 class Runner {
  public:
   // Keeps references. `since_start` has run since the search was started or resumed.
-  Runner(Search& record, const RunSetup& setup, fs::path out, Journal& journal, Workers& workers,
+  Runner(Search& record, const RunPlan& setup, fs::path out, Journal& journal, Workers& workers,
          SearchObserver& watcher, Stopwatch since_start);
 
   // On the search's half of the validation text, at its rate. `seed` counts from the recipe's.
@@ -40,7 +42,7 @@ class Runner {
   void save();
 
   Search& search;
-  const RunSetup& seed;
+  const RunPlan& seed;
   const fs::path folder;
   SearchObserver& observer;
 

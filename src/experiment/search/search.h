@@ -9,21 +9,9 @@ namespace headway::search {
 
 constexpr double kDefaultSearchSeconds = 1800;
 
-// Whatever is absent is chosen.
-struct SearchOptions {
-  TrainOptions train;                // its time is that of the whole search
+struct SearchOptions : SearchSettings {
+  TrainRequest train{};              // its time is that of the whole search
   std::string method = "evolution";  // "random" or "par"
-  std::optional<double> proxy_seconds;
-  int seeds = 3;
-
-  bool random_start = false;
-  std::optional<int> population;
-  std::optional<int> tournament;
-  std::optional<int> hurdles;
-  std::optional<int64_t> fewest_parameters;
-  std::optional<int64_t> most_parameters;
-
-  std::vector<double> penalties;
 };
 
 class SearchObserver : public TrainObserver {

@@ -2,7 +2,6 @@
 
 #include "base/machine.h"
 #include "model/weights.h"
-#include "tasks/examples.h"
 
 namespace headway::search {
 namespace {
@@ -10,26 +9,28 @@ namespace {
 constexpr double kYardstickShare = 0.03;
 constexpr size_t kFewestSamples = 3;
 
-StepPlans plan_yardstick(const RunSetup& seed, const Workspace& workspace) {
-  const Recipe& recipe = seed.recipe;
-  const int64_t rows = std::max<int64_t>(recipe.batch / recipe.micro_batches / 4, 1);
-  StepPlans plans =
-      plan_step(seed.model.architecture,
-                {seed.model.sizes(rows), 1, recipe.optimizer, 0, recipe.precision}, workspace);
+Recipe on_a_part(const Recipe& recipe) {
+  const int64_t rows = std::max<int64_t>(recipe.batch / recipe.accumulate / 4, 1);
+  return overlay(recipe, {.batch = rows, .accumulate = 1, .passage = 1, .seed = 0});
+}
+
+StepPlans plan_yardstick(const Model& model, const StepSettings& settings,
+                         const Workspace& workspace) {
+  StepPlans plans = plan_step(model.architecture, settings, workspace);
   workspace.check_memory(plans.all());
   return plans;
 }
 
 }  // namespace
 
-SteadyClock::SteadyClock(const RunSetup& seed, const std::shared_ptr<Backend>& backend)
+SteadyClock::SteadyClock(const RunPlan& seed, const std::shared_ptr<Backend>& backend)
     : workspace_(backend),
-      plans_(plan_yardstick(seed, workspace_)),
+      recipe_(on_a_part(seed.recipe)),
+      batches_(seed.dataset->batches(seed.model, recipe_, 1)),
+      plans_(plan_yardstick(seed.model, {batches_->usual, recipe_}, workspace_)),
       bytes_(workspace_.bytes_needed(plans_.all())),
       stepper_(plans_, workspace_),
-      fill_([&seed, rows = plans_.settings.sizes.batch](int64_t first, Batch& batch) {
-        fill_examples(seed.model, seed.corpus.train, {seed.model.context, rows}, first, batch);
-      }) {
+      fill_([this](int64_t first, Batch& batch) { batches_->fill(0, first, batch); }) {
   initialise(workspace_, plans_.parameters, 0);
   stepper_.run(0, 0, fill_);
 }
@@ -41,14 +42,11 @@ void SteadyClock::restart(double usual) {
   yardsticks_.clear();
 }
 
-void SteadyClock::add_step(double seconds) {
+double SteadyClock::add_step(double seconds) {
   // The first step also touches new memory, so it serves only until there is a second.
-  if (step_seconds_ == 0) {
-    step_seconds_ = seconds;
-    return;
-  }
+  if (step_seconds_ == 0) return step_seconds_ = seconds;
   credit_ += kYardstickShare * seconds;
-  if (credit_ < 0 && ratios_.size() >= kFewestSamples) return;
+  if (credit_ < 0 && ratios_.size() >= kFewestSamples) return step_seconds_;
   const Stopwatch watch;
   stepper_.run(0, 0, fill_);
   const double yardstick = watch.seconds();
@@ -57,6 +55,7 @@ void SteadyClock::add_step(double seconds) {
   ratios_.push_back(seconds / yardstick);
   if (ratios_.size() < 256 || ratios_.size() % 64 == 0)
     step_seconds_ = median_of(ratios_) * (usual_ > 0 ? usual_ : median_of(yardsticks_));
+  return step_seconds_;
 }
 
 double SteadyClock::yardstick() const { return yardsticks_.empty() ? 0 : median_of(yardsticks_); }

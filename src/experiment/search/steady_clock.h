@@ -5,7 +5,7 @@
 // step costs. Any other yardstick would have another mix of work, and be slowed by another amount.
 #pragma once
 
-#include "train/setup.h"
+#include "train/plan.h"
 #include "train/step.h"
 
 namespace headway::search {
@@ -13,7 +13,7 @@ namespace headway::search {
 class SteadyClock {
  public:
   // Keeps a reference to `seed`.
-  SteadyClock(const RunSetup& seed, const std::shared_ptr<Backend>& backend);
+  SteadyClock(const RunPlan& seed, const std::shared_ptr<Backend>& backend);
 
   // Of the memory that the yardstick holds.
   [[nodiscard]] int64_t bytes() const { return bytes_; }
@@ -21,14 +21,16 @@ class SteadyClock {
   // Forgets the last model. `usual` is the yardstick's step at the speed that the clock should
   // keep to, or 0 for the speed of this run.
   void restart(double usual);
-  // Give it each step's time by the wall, straight after the step.
-  void add_step(double seconds);
+  // Give it each step's time by the wall, straight after the step. Gives `step_seconds`.
+  double add_step(double seconds);
 
   [[nodiscard]] double step_seconds() const { return step_seconds_; }
   [[nodiscard]] double yardstick() const;
 
  private:
   Workspace workspace_;
+  Recipe recipe_;
+  std::unique_ptr<Batches> batches_;
   StepPlans plans_;
   int64_t bytes_;
   Stepper stepper_;

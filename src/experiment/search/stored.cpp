@@ -17,7 +17,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Instruction, name, form, inputs, constant, di
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Subprogram, name, parameters, arguments, arity, is_block,
                                    instructions, names_made)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Genome, subprograms, constants, dimensions, layers, heads, stem)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Terms, method, seed, train_flags, seconds, proxy_seconds,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SearchConfig, method, seed, train_flags, seconds, proxy_seconds,
                                    confirmation_runs, seeds, rate, random_start, tunes_rate,
                                    population, tournament, hurdles, fewest_parameters,
                                    most_parameters, penalties, attention_latency,
@@ -25,9 +25,17 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Terms, method, seed, train_flags, seconds, pr
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Supernet, penalty, outcome)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Findings, file, difference, summary, winner, speedup, low, high,
                                    verdict, pruned, races)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Search, terms, phase, explored, finished, seconds,
-                                   worker_seconds, busy_seconds, refused, repeated, supernets,
-                                   findings)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SearchState, phase, explored, finished, seconds, worker_seconds,
+                                   busy_seconds, refused, repeated, supernets, findings)
+
+void to_json(nlohmann::json& stored, const Search& search) {
+  stored = static_cast<const SearchState&>(search);
+  stored["terms"] = search.settings;
+}
+void from_json(const nlohmann::json& stored, Search& search) {
+  stored.get_to(static_cast<SearchState&>(search));
+  stored.at("terms").get_to(search.settings);
+}
 
 namespace {
 

@@ -6,8 +6,8 @@
 #include <csignal>
 
 #include "experiment/search/channel.h"
-#include "experiment/search/learner.h"
 #include "experiment/search/stored.h"
+#include "experiment/search/trial_run.h"
 
 namespace headway::search {
 namespace {
@@ -33,26 +33,16 @@ void serve_trials(const fs::path& folder, int64_t most_bytes,
   limit_process(most_bytes);
   Channel channel(File::standard_input());
   const auto answer = [&](const Outcome& outcome) { channel.send(to_stored(outcome)); };
-  const RunSetup seed = open_seed(folder);
+  const RunPlan seed = open_seed(folder);
   std::optional<SteadyClock> clock;
 
   const auto attempt = [&](const Trial& trial) {
-    std::optional<Learner> learner;
-    std::string failure;
-    try {
+    Outcome outcome;
+    const std::string failure = failure_of([&] {
       if (!clock) clock.emplace(seed, make_backend());
-      learner.emplace(seed, trial, make_backend(), most_bytes - clock->bytes(), *clock);
-      trial.supernet ? learner->train_supernet(answer) : learner->train();
-    } catch (const Diverged& error) {
-      failure = std::string("diverged: ") + error.what();
-    } catch (const Error& error) {
-      failure = std::string("refused: ") + error.what();
-    } catch (const std::bad_alloc&) {
-      failure = "out of memory";
-    }
-    Outcome outcome = learner ? learner->outcome() : Outcome{};
-    outcome.failure = failure;
-    return outcome;
+      outcome = run_trial(seed, trial, make_backend(), most_bytes - clock->bytes(), *clock, answer);
+    });
+    return failure.empty() ? outcome : Outcome{failure};
   };
   while (channel.fill()) {
     while (const std::optional<std::string> line = channel.take())

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "model/model.h"
+#include "tasks/labelled/head.h"
 
 namespace headway::labelled {
 
@@ -15,9 +15,9 @@ struct Benchmark {
   std::vector<std::vector<std::string>> labels;
   std::vector<std::string> metrics;  // see scores.h
 
-  [[nodiscard]] ModelKind kind() const {
-    if (!labels.empty()) return ModelKind::classifier;
-    return name == "squad" ? ModelKind::answerer : ModelKind::chooser;
+  [[nodiscard]] Output output() const {
+    if (!labels.empty()) return Output::label;
+    return name == "squad" ? Output::span : Output::choice;
   }
 };
 

@@ -118,14 +118,14 @@ Places detect_texts(const Sheet& sheet, const Columns& columns) {
       sheet.file, join(sheet.columns));
 }
 
-ModelKind detect_kind(const Sheet& sheet, const ColumnOptions& options, const Columns& columns,
-                      const Benchmark* benchmark) {
-  if (benchmark != nullptr) return benchmark->kind();
-  if (!columns.choices.empty()) return ModelKind::chooser;
+Output detect_output(const Sheet& sheet, const ColumnOptions& options, const Columns& columns,
+                     const Benchmark* benchmark) {
+  if (benchmark != nullptr) return benchmark->output();
+  if (!columns.choices.empty()) return Output::choice;
   const bool asks = sheet.find("question") && first_named(sheet, kPassageNames) &&
                     first_named(sheet, kAnswerNames) && !first_named(sheet, kLabelNames) &&
                     options.label.empty();
-  return asks || !options.answer.empty() ? ModelKind::answerer : ModelKind::classifier;
+  return asks || !options.answer.empty() ? Output::span : Output::label;
 }
 
 // None unless the sheet has them all.
@@ -137,7 +137,7 @@ Places all_named(const Sheet& sheet, const Names& names) {
 Places find_texts(const Sheet& sheet, const ColumnOptions& options, const Model& model,
                   const Benchmark* benchmark) {
   if (!options.texts.empty()) return required(sheet, options.texts);
-  const Places own = all_named(sheet, model.columns);
+  const Places own = all_named(sheet, names_in(model, kTextColumns));
   // A copy of a benchmark may have other names for as many texts.
   return own.empty() && benchmark != nullptr ? all_named(sheet, benchmark->texts) : own;
 }
@@ -145,19 +145,20 @@ Places find_texts(const Sheet& sheet, const ColumnOptions& options, const Model&
 Places find_choices(const Sheet& sheet, const ColumnOptions& options, const Model& model) {
   if (!options.choices.empty()) return required(sheet, options.choices);
   // A file may offer more choices than training did.
-  const Places own = all_named(sheet, model.choice_columns);
+  const Places own = all_named(sheet, names_in(model, kChoiceColumns));
   const Places detected = detect_choices(sheet);
   return own.empty() || std::ranges::includes(detected, own) ? detected : own;
 }
 
 std::optional<size_t> find_truth(const Sheet& sheet, const ColumnOptions& options,
                                  const Model& model, const Columns& columns, bool is_benchmark) {
-  const bool answers = columns.kind == ModelKind::answerer;
+  const bool answers = columns.output == Output::span;
   const std::string& named = answers ? options.answer : options.label;
   if (!named.empty()) return sheet.require(named);
   Names names = answers ? kAnswerNames : kLabelNames;
-  if (!model.truth_column.empty()) names.insert(names.begin(), model.truth_column);
-  if (columns.kind == ModelKind::chooser || is_benchmark)
+  if (!model.field<std::string>(kTruthColumn).empty())
+    names.insert(names.begin(), model.field<std::string>(kTruthColumn));
+  if (columns.output == Output::choice || is_benchmark)
     names.insert(names.end(), kAnswerNames.begin(), kAnswerNames.end());
   std::erase_if(names, [&](const std::string& name) {
     return std::ranges::count(columns.texts, sheet.find(name)) > 0;
@@ -168,10 +169,10 @@ std::optional<size_t> find_truth(const Sheet& sheet, const ColumnOptions& option
 }  // namespace
 
 Names likely_names(const ColumnOptions& options, const Model& model) {
-  Names names = {options.label, options.answer, model.truth_column};
+  Names names = {options.label, options.answer, model.field<std::string>(kTruthColumn)};
   std::erase(names, "");
   for (const Names& more : {kLabelNames, kAnswerNames, kTextNames, options.texts, options.choices,
-                            model.columns, model.choice_columns})
+                            names_in(model, kTextColumns), names_in(model, kChoiceColumns)})
     names.insert(names.end(), more.begin(), more.end());
   return names;
 }
@@ -186,18 +187,17 @@ Columns find_columns(const Sheet& sheet, const ColumnOptions& options, const Mod
     refuse("--answer is for questions on a passage, and does not go with --label or --choice");
   Columns columns;
   columns.choices = find_choices(sheet, options, model);
-  columns.kind =
-      does_task(model.kind) ? model.kind : detect_kind(sheet, options, columns, benchmark);
-  if (benchmark != nullptr && benchmark->kind() != columns.kind)
+  columns.output = output_of(model).value_or(detect_output(sheet, options, columns, benchmark));
+  if (benchmark != nullptr && benchmark->output() != columns.output)
     refuse("{} needs a model of the kind '{}', and this one is of the kind '{}'", benchmark->name,
-           to_string(benchmark->kind()), to_string(columns.kind));
-  if (columns.kind != ModelKind::chooser) columns.choices.clear();
-  if (columns.kind == ModelKind::chooser && columns.choices.empty())
+           kind_of(benchmark->output()), kind_of(columns.output));
+  if (columns.output != Output::choice) columns.choices.clear();
+  if (columns.output == Output::choice && columns.choices.empty())
     refuse("{} has no choices; name each column with --choice. The columns are {}", sheet.file,
            join(sheet.columns));
   columns.texts = find_texts(sheet, options, model, benchmark);
 
-  const bool answers = columns.kind == ModelKind::answerer;
+  const bool answers = columns.output == Output::span;
   columns.truth = find_truth(sheet, options, model, columns, benchmark != nullptr);
   if (!columns.truth && needs_truth && !answers && benchmark == nullptr)
     columns.truth = detect_label(sheet, columns);
@@ -216,9 +216,10 @@ Columns find_columns(const Sheet& sheet, const ColumnOptions& options, const Mod
            sheet.file, join(sheet.columns));
   if (columns.texts.empty()) columns.texts = detect_texts(sheet, columns);
 
-  const Names& usual = model.columns.empty() && benchmark != nullptr && options.texts.empty()
-                           ? benchmark->texts
-                           : model.columns;
+  const Names& usual =
+      names_in(model, kTextColumns).empty() && benchmark != nullptr && options.texts.empty()
+          ? benchmark->texts
+          : names_in(model, kTextColumns);
   if (!usual.empty() && usual.size() != columns.texts.size()) {
     refuse("{}, {}: the texts should be {}, and the columns are {}; name each with --text",
            sheet.file, sheet.rows[0].place, join(usual, " and "), join(sheet.columns));
@@ -230,16 +231,16 @@ Columns find_columns(const Sheet& sheet, const ColumnOptions& options, const Mod
 }
 
 void remember(const Columns& columns, const Sheet& sheet, Model& model) {
-  model.columns = names_at(sheet, columns.texts);
-  model.choice_columns = names_at(sheet, columns.choices);
-  model.truth_column = columns.truth ? sheet.columns[*columns.truth] : "";
+  model.fields[kTextColumns] = names_at(sheet, columns.texts);
+  model.fields[kChoiceColumns] = names_at(sheet, columns.choices);
+  model.fields[kTruthColumn] = columns.truth ? sheet.columns[*columns.truth] : "";
 }
 
 std::string describe(const Columns& columns, const Sheet& sheet) {
   std::string text = "text: " + join(names_at(sheet, columns.texts));
   if (!columns.choices.empty()) text += "; choices: " + join(names_at(sheet, columns.choices));
   if (columns.truth)
-    text += (columns.kind == ModelKind::answerer ? "; answer: " : "; label: ") +
+    text += (columns.output == Output::span ? "; answer: " : "; label: ") +
             sheet.columns[*columns.truth];
   if (columns.first_choice) text += fmt::format(", counting from {}", *columns.first_choice);
   if (!sheet.late_header.empty())

@@ -2,21 +2,13 @@
 #pragma once
 
 #include "data/sheet.h"
-#include "model/model.h"
+#include "tasks/labelled/head.h"
+#include "tasks/records.h"
 
 namespace headway::labelled {
 
-// What a user says of a file. Whatever is empty is detected.
-struct ColumnOptions {
-  std::string task{};  // a benchmark
-  std::vector<std::string> texts{};
-  std::vector<std::string> choices{};
-  std::string label{};
-  std::string answer{};
-};
-
 struct Columns {
-  ModelKind kind = ModelKind::classifier;
+  Output output = Output::label;
   std::vector<size_t> texts{};  // for an answerer, the question and the passage
   std::vector<size_t> choices{};
   std::optional<size_t> truth{};  // the label, the right choice, or the answer

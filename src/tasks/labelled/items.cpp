@@ -56,16 +56,16 @@ Item item_of(const Row& row, const Sheet& sheet, const Columns& columns, bool ne
     for (const std::string& choice : row.cells[column]) item.choices.emplace_back(trim(choice));
   }
   while (!item.choices.empty() && item.choices.back().empty()) item.choices.pop_back();
-  if (columns.kind == ModelKind::chooser &&
+  if (columns.output == Output::choice &&
       (item.choices.empty() || std::ranges::count(item.choices, "") > 0))
     sheet.refuse_row(row, "a choice is missing");
   if (needs_truth && columns.truth) {
     item.truths = filled_texts(row.cells[*columns.truth]);
     if (item.truths.empty())
       sheet.refuse_row(row, fmt::format("'{}' is empty", sheet.columns[*columns.truth]));
-    if (columns.kind == ModelKind::classifier && item.truths.size() > 1)
+    if (columns.output == Output::label && item.truths.size() > 1)
       sheet.refuse_row(row, "the record has several labels, and a classifier gives one");
-    if (columns.kind == ModelKind::answerer)
+    if (columns.output == Output::span)
       item.answer_start =
           locate_answer(item.texts[1], item.truths[0],
                         columns.answer_start ? row.cells[*columns.answer_start] : Cell());
@@ -74,7 +74,7 @@ Item item_of(const Row& row, const Sheet& sheet, const Columns& columns, bool ne
 }
 
 // The right choice may be given as its text, as a letter, or as a number from 0 or from 1.
-void settle_choices(TaskData& data) {
+void settle_choices(LabelledData& data) {
   const auto by_text = [](const Item& item, const std::string& truth) {
     return static_cast<size_t>(std::ranges::find(item.choices, key_of(truth), key_of) -
                                item.choices.begin());
@@ -111,7 +111,7 @@ void settle_choices(TaskData& data) {
 }
 
 // Each is spelt as the benchmark has it, or else in the way that is most frequent.
-void settle_labels(TaskData& data) {
+void settle_labels(LabelledData& data) {
   std::map<std::string, std::map<std::string, int64_t>> spellings;
   for (const Item& item : data.items) ++spellings[key_of(item.truths[0])][item.truths[0]];
   if (spellings.size() > kMostLabels)
@@ -145,14 +145,16 @@ void settle_labels(TaskData& data) {
 
 }  // namespace
 
-TaskData read_task(const std::string& path, const ColumnOptions& options, const Model& model,
-                   bool needs_truth) {
+LabelledData read_labelled(const std::string& path, const ColumnOptions& options,
+                           const Model& model, bool needs_truth) {
   find_benchmark(options.task);
-  return task_of(read_sheet(path, likely_names(options, model)), options, model, needs_truth);
+  return labelled_data_of(read_sheet(path, likely_names(options, model)), options, model,
+                          needs_truth);
 }
 
-TaskData task_of(Sheet sheet, const ColumnOptions& options, const Model& model, bool needs_truth) {
-  TaskData data{std::move(sheet), {}};
+LabelledData labelled_data_of(Sheet sheet, const ColumnOptions& options, const Model& model,
+                              bool needs_truth) {
+  LabelledData data{std::move(sheet), {}};
   data.columns = find_columns(data.sheet, options, model, needs_truth);
   data.benchmark = find_benchmark(options.task.empty() ? data.sheet.benchmark : options.task);
   for (const Row& row : data.sheet.rows)
@@ -164,12 +166,12 @@ TaskData task_of(Sheet sheet, const ColumnOptions& options, const Model& model, 
       refuse("{}: the column '{}' is empty in every row", data.sheet.file,
              data.sheet.columns[column]);
   }
-  if (needs_truth && data.columns.kind == ModelKind::chooser) settle_choices(data);
-  if (needs_truth && data.columns.kind == ModelKind::classifier) settle_labels(data);
+  if (needs_truth && data.columns.output == Output::choice) settle_choices(data);
+  if (needs_truth && data.columns.output == Output::label) settle_labels(data);
   return data;
 }
 
-std::vector<int32_t> match_labels(const TaskData& data, const Texts& known,
+std::vector<int32_t> match_labels(const LabelledData& data, const Texts& known,
                                   std::string_view whose) {
   std::map<std::string, int32_t> by_key;
   for (const std::string& label : known) by_key.emplace(key_of(label), &label - known.data());
@@ -190,9 +192,9 @@ std::vector<int32_t> match_labels(const TaskData& data, const Texts& known,
   return numbers;
 }
 
-TaskData hold_out(TaskData& data) {
+LabelledData hold_out(LabelledData& data) {
   constexpr size_t kMostHeldOut = 1000;
-  const size_t text = data.columns.kind == ModelKind::answerer ? 1 : 0;
+  const size_t text = data.columns.output == Output::span ? 1 : 0;
   std::vector<uint64_t> keys;
   for (const Item& item : data.items) keys.push_back(hash64(trim(item.texts[text])));
   std::vector<uint64_t> sorted = keys;
@@ -204,9 +206,9 @@ TaskData hold_out(TaskData& data) {
 
   std::vector<Item> items = std::exchange(data.items, {});
   std::vector<Row> rows = std::exchange(data.sheet.rows, {});
-  TaskData held = data;
+  LabelledData held = data;
   for (size_t i = 0; i < items.size(); ++i) {
-    TaskData& to = keys[i] <= last ? held : data;
+    LabelledData& to = keys[i] <= last ? held : data;
     to.items.push_back(std::move(items[i]));
     to.sheet.rows.push_back(std::move(rows[i]));
   }

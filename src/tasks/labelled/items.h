@@ -14,7 +14,7 @@ struct Item {
   std::optional<size_t> answer_start{};  // of the first answer, in bytes, if it is in the passage
 };
 
-struct TaskData {
+struct LabelledData {
   Sheet sheet;
   Columns columns;
   const Benchmark* benchmark = nullptr;
@@ -23,17 +23,18 @@ struct TaskData {
 };
 
 // Without `needs_truth`, the truths are not read.
-TaskData read_task(const std::string& path, const ColumnOptions& options, const Model& model,
-                   bool needs_truth);
-TaskData task_of(Sheet sheet, const ColumnOptions& options, const Model& model, bool needs_truth);
+LabelledData read_labelled(const std::string& path, const ColumnOptions& options,
+                           const Model& model, bool needs_truth);
+LabelledData labelled_data_of(Sheet sheet, const ColumnOptions& options, const Model& model,
+                              bool needs_truth);
 
 // For each of the data's labels, the number of the one in `known` that means the same. Throws, with
 // its line, if a label that is in use has none.
-std::vector<int32_t> match_labels(const TaskData& data, const std::vector<std::string>& known,
+std::vector<int32_t> match_labels(const LabelledData& data, const std::vector<std::string>& known,
                                   std::string_view whose);
 
 // Moves about a tenth of the items, and no more than 1,000, to the result. Those with the same
 // first text, or on the same passage, stay together.
-TaskData hold_out(TaskData& data);
+LabelledData hold_out(LabelledData& data);
 
 }  // namespace headway::labelled

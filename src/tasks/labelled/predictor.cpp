@@ -7,7 +7,7 @@
 #include "base/unicode.h"
 #include "decode/sampling.h"
 #include "model/batch_input.h"
-#include "tasks/examples.h"
+#include "tasks/bucketed.h"
 
 namespace headway::labelled {
 namespace {
@@ -35,15 +35,12 @@ std::vector<Readout> read_out(const Model& model, Workspace& workspace, const Se
       return {};
     const auto [own, members] = batches.in_order(number);
     if (std::exchange(latest, own) != own) {
-      const Graph graph = keep_output(lower(model.architecture, model.sizes(own), Mode::inference),
-                                      kLogitsOutput, false);
+      const Graph graph = lower(model.architecture, sizes_for(model, own), Mode::inference);
       shape = graph[graph.output(kLogitsOutput)].shape;
-      const Plan plan = make_plan(workspace.tune(graph));
-      workspace.check_memory({&plan});
-      program = workspace.load(plan);
+      program = load_output(graph, kLogitsOutput, workspace);
     }
     Batch batch(own.rows, shape[kTime], shape[kTime]);
-    fill_pairs(sequences.pairs, members, layout_of(model), batch);
+    fill_pairs(sequences.pairs, members, layout_for(model), batch);
     write_batch(program, batch);
     program.run();
     std::vector<float> logits(shape.size());
@@ -91,8 +88,8 @@ Prediction best_answer(std::string_view passage, std::span<const Reading> window
 }
 
 // As the data spells them, where it has them.
-std::vector<std::string> label_names(const Model& model, const TaskData& data) {
-  std::vector<std::string> names = model.labels;
+std::vector<std::string> label_names(const Model& model, const LabelledData& data) {
+  std::vector<std::string> names = names_in(model, kLabels);
   const std::vector<int32_t> numbers = match_labels(data, names, "that the model learned");
   for (size_t i = 0; i < numbers.size(); ++i) {
     if (numbers[i] >= 0) names[numbers[i]] = data.labels[i];
@@ -118,7 +115,7 @@ Score score_targets(const Sequences& sequences, const std::vector<Readout>& read
 
 }  // namespace
 
-std::optional<Predicted> predict(const Model& model, Workspace& workspace, const TaskData& data,
+std::optional<Predicted> predict(const Model& model, Workspace& workspace, const LabelledData& data,
                                  const Sequences& sequences,
                                  const std::function<bool(double)>& keep_going) {
   const std::vector<Readout> readouts = read_out(model, workspace, sequences, keep_going);
@@ -130,9 +127,9 @@ std::optional<Predicted> predict(const Model& model, Workspace& workspace, const
     count = std::ranges::equal_range(sequences.readings, number, {}, &Reading::item).size();
     const Item& item = data.items[number];
     const std::span own = std::span(readouts).subspan(first, count);
-    if (model.kind == ModelKind::classifier) {
+    if (data.columns.output == Output::label) {
       result.predictions.push_back(likeliest(own[0].first, labels));
-    } else if (model.kind == ModelKind::chooser) {
+    } else if (data.columns.output == Output::choice) {
       std::vector<float> leads;
       for (const Readout& readout : own) leads.push_back(readout.first[1] - readout.first[0]);
       result.predictions.push_back(likeliest(leads, item.choices));

@@ -1,7 +1,7 @@
 // Running a fine-tuned model on the items of a task.
 #pragma once
 
-#include "tasks/evaluation.h"
+#include "tasks/dataset.h"
 #include "tasks/labelled/scores.h"
 #include "tasks/labelled/sequences.h"
 
@@ -14,7 +14,7 @@ struct Predicted {
 
 // `workspace` holds the weights. Nothing if `keep_going`, which is told the share that is done,
 // says to stop.
-std::optional<Predicted> predict(const Model& model, Workspace& workspace, const TaskData& data,
+std::optional<Predicted> predict(const Model& model, Workspace& workspace, const LabelledData& data,
                                  const Sequences& sequences,
                                  const std::function<bool(double)>& keep_going = {});
 

@@ -50,12 +50,12 @@ std::string meaning_of(const std::string& text, const Question& question, bool i
 
 }  // namespace
 
-std::string prompt_for(const Prompting& prompting, const TaskData& data, size_t item) {
+std::string prompt_for(const Prompting& prompting, const LabelledData& data, size_t item) {
   const Template& form = prompting.form;
   const std::string own = pose(form, data, item).prompt;
   std::string text = form.instruction;
   if (prompting.shots == 0 || !prompting.examples) return text + own;
-  const TaskData& examples = *prompting.examples;
+  const LabelledData& examples = *prompting.examples;
   std::vector<size_t> pool(examples.items.size());
   std::iota(pool.begin(), pool.end(), 0);
   std::erase_if(pool, [&](size_t i) { return examples.items[i].texts == data.items[item].texts; });
@@ -73,7 +73,7 @@ std::string prompt_for(const Prompting& prompting, const TaskData& data, size_t 
 }
 
 Prompted answer_prompts(const Model& model, Decoder& decoder, const Prompting& prompting,
-                        const TaskData& data, const std::function<void(double)>& progress) {
+                        const LabelledData& data, const std::function<void(double)>& progress) {
   Prompted result;
   for (size_t item = 0; item < data.items.size(); ++item) {
     progress(static_cast<double>(item) / static_cast<double>(data.items.size()));
@@ -106,7 +106,7 @@ Prompted answer_prompts(const Model& model, Decoder& decoder, const Prompting& p
     if (open || prompting.generates) {
       const std::string answer = generate_answer(model, decoder, prompt, room);
       result.predictions.push_back(
-          {open ? answer : meaning_of(answer, question, data.columns.kind == ModelKind::chooser),
+          {open ? answer : meaning_of(answer, question, data.columns.output == Output::choice),
            NAN});
       result.unmatched += !open && result.predictions.back().text.empty() ? 1 : 0;
       continue;

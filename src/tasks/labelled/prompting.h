@@ -11,8 +11,8 @@ namespace headway::labelled {
 struct Prompting {
   Template form;
   int64_t shots = 0;
-  std::optional<TaskData> examples{};  // to draw the shots from, anew for each item
-  bool generates = false;              // an answer, in place of comparing their likelihoods
+  std::optional<LabelledData> examples{};  // to draw the shots from, anew for each item
+  bool generates = false;                  // an answer, in place of comparing their likelihoods
   uint64_t seed = 1;
 };
 
@@ -23,10 +23,10 @@ struct Prompted {
 };
 
 // The whole prompt for an item. No shot has the same texts as the item.
-std::string prompt_for(const Prompting& prompting, const TaskData& data, size_t item);
+std::string prompt_for(const Prompting& prompting, const LabelledData& data, size_t item);
 
 // `decoder` has no memory. `progress` is told the share that is done.
 Prompted answer_prompts(const Model& model, Decoder& decoder, const Prompting& prompting,
-                        const TaskData& data, const std::function<void(double)>& progress);
+                        const LabelledData& data, const std::function<void(double)>& progress);
 
 }  // namespace headway::labelled

@@ -55,7 +55,7 @@ std::string with_small_initial(std::string choice) {
 }
 
 // Replaces each {name}. Two braces stand for one.
-std::string fill_in(std::string_view pattern, const Template& form, const TaskData& data,
+std::string fill_in(std::string_view pattern, const Template& form, const LabelledData& data,
                     size_t item, const std::string& choice) {
   const std::vector<std::string>& texts = data.items[item].texts;
   const auto value_of = [&](const std::string& name) {
@@ -99,7 +99,7 @@ Template load_template(const std::string& name_or_path) {
                         name_or_path);
 }
 
-Question pose(const Template& form, const TaskData& data, size_t item) {
+Question pose(const Template& form, const LabelledData& data, size_t item) {
   const Item& own = data.items[item];
   Question question{fill_in(form.prompt, form, data, item, "")};
   question.solution = " " + own.truths[0];
@@ -111,7 +111,7 @@ Question pose(const Template& form, const TaskData& data, size_t item) {
   };
   for (const std::string& choice : own.choices)
     offer(choice, fill_in(form.choice, form, data, item, choice));
-  if (data.columns.kind != ModelKind::classifier) return question;
+  if (data.columns.output != Output::label) return question;
 
   // Without answers of its own, a template is continued by the labels themselves.
   std::map<std::string, std::string> answers = form.answers;

@@ -1,4 +1,4 @@
-// Prompt templates: the files in prompts/, or a user's own (docs/tasks.md).
+// Prompt templates: the files in prompts/, or a user's own (docs/prompting.md).
 #pragma once
 
 #include <map>
@@ -27,6 +27,6 @@ struct Question {
   std::string solution{};                    // the right continuation
 };
 
-Question pose(const Template& form, const TaskData& data, size_t item);
+Question pose(const Template& form, const LabelledData& data, size_t item);
 
 }  // namespace headway::labelled

@@ -42,7 +42,7 @@ std::vector<std::string> answer_words(std::string_view answer) {
   return words;
 }
 
-void count_item(const TaskData& data, const Item& item, const std::string& predicted,
+void count_item(const LabelledData& data, const Item& item, const std::string& predicted,
                 metrics::Counts& counts) {
   const bool right = std::ranges::count(item.truths, predicted) > 0;
   counts[kItems] += 1;
@@ -54,7 +54,7 @@ void count_item(const TaskData& data, const Item& item, const std::string& predi
     counts[kByLabel + 2 * label] += mentions / 2;
     counts[kByLabel + 2 * label + 1] += mentions;
   }
-  if (data.columns.kind == ModelKind::classifier) return;
+  if (data.columns.output == Output::label) return;
   double overlap = 0;
   for (const std::string& truth : item.truths)
     overlap = std::max(overlap, token_f1(predicted, truth));
@@ -64,7 +64,7 @@ void count_item(const TaskData& data, const Item& item, const std::string& predi
 }
 
 // MultiRC's answers to one question make one entry.
-metrics::Tally tally_of(const TaskData& data, const std::vector<Prediction>& predictions) {
+metrics::Tally tally_of(const LabelledData& data, const std::vector<Prediction>& predictions) {
   const std::vector<Row>& rows = data.sheet.rows;
   const bool grouped = data.sheet.benchmark == "multirc";
   const size_t group = grouped ? data.sheet.require("group") : 0;
@@ -99,8 +99,8 @@ double metric_of(const std::string& name, const metrics::Counts& counts) {
   return sum / std::max(labels, 1.0);
 }
 
-std::vector<Prediction> majority_of(const TaskData& data) {
-  const bool by_place = data.columns.kind == ModelKind::chooser;
+std::vector<Prediction> majority_of(const LabelledData& data) {
+  const bool by_place = data.columns.output == Output::choice;
   std::map<std::pair<size_t, std::string>, int64_t> counts;
   for (const Item& item : data.items) {
     for (const std::string& truth : std::set(item.truths.begin(), item.truths.end()))
@@ -139,19 +139,20 @@ double token_f1(std::string_view answer, std::string_view truth) {
   return percent(2 * std::ssize(common), std::ssize(own) + std::ssize(wanted)) / 100;
 }
 
-std::vector<std::string> metric_names(const TaskData& data) {
+std::vector<std::string> metric_names(const LabelledData& data) {
   if (data.benchmark != nullptr) return data.benchmark->metrics;
-  if (data.columns.kind == ModelKind::answerer) return {"token_f1", "exact_match"};
-  if (data.columns.kind == ModelKind::chooser) return {"accuracy"};
+  if (data.columns.output == Output::span) return {"token_f1", "exact_match"};
+  if (data.columns.output == Output::choice) return {"accuracy"};
   return {"accuracy", "macro_f1"};
 }
 
-double score_of(const TaskData& data, const std::vector<Prediction>& predictions,
+double score_of(const LabelledData& data, const std::vector<Prediction>& predictions,
                 const std::string& metric) {
   return metric_of(metric, metrics::total_of(tally_of(data, predictions)));
 }
 
-std::vector<TaskScore> score_task(const TaskData& data, const std::vector<Prediction>& predictions,
+std::vector<TaskScore> score_task(const LabelledData& data,
+                                  const std::vector<Prediction>& predictions,
                                   const std::vector<Prediction>& baseline, uint64_t seed) {
   std::vector<TaskScore> scores;
   for (const std::string& name : metric_names(data)) {

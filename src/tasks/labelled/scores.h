@@ -16,8 +16,8 @@ std::string normalise_answer(std::string_view answer);
 double token_f1(std::string_view answer, std::string_view truth);  // from 0 to 1
 
 // The benchmark's, or the usual ones for the kind of task. The first is the one that matters most.
-std::vector<std::string> metric_names(const TaskData& data);
-double score_of(const TaskData& data, const std::vector<Prediction>& predictions,
+std::vector<std::string> metric_names(const LabelledData& data);
+double score_of(const LabelledData& data, const std::vector<Prediction>& predictions,
                 const std::string& metric);
 
 struct TaskScore {
@@ -29,7 +29,8 @@ struct TaskScore {
 };
 
 // With another model's predictions as `baseline`, each score has a paired test.
-std::vector<TaskScore> score_task(const TaskData& data, const std::vector<Prediction>& predictions,
+std::vector<TaskScore> score_task(const LabelledData& data,
+                                  const std::vector<Prediction>& predictions,
                                   const std::vector<Prediction>& baseline, uint64_t seed);
 
 }  // namespace headway::labelled

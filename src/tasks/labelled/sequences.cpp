@@ -21,7 +21,7 @@ constexpr std::string_view kPlaceholder = "@placeholder";
 
 class TaskEncoder {
  public:
-  TaskEncoder(const Model& model, const TaskData& data)
+  TaskEncoder(const Model& model, const LabelledData& data)
       : model_(model),
         data_(data),
         start_(model.start_token()),
@@ -31,17 +31,17 @@ class TaskEncoder {
     const size_t texts = data.columns.texts.size();
     if (model.context < 2 * static_cast<int64_t>(texts) + 4)
       refuse("the model's context of {} tokens is too short for this task", model.context);
-    if (model.kind == ModelKind::classifier)
-      numbers_ = match_labels(data, model.labels, "that the model learned");
+    if (data.columns.output == Output::label)
+      numbers_ = match_labels(data, names_in(model, kLabels), "that the model learned");
   }
 
   Sequences encode() {
     for (size_t i = 0; i < data_.items.size(); ++i) {
       const Item& item = data_.items[i];
       bool cut = false;
-      if (model_.kind == ModelKind::answerer) {
+      if (data_.columns.output == Output::span) {
         cut = add_windows(i);
-      } else if (model_.kind == ModelKind::classifier) {
+      } else if (data_.columns.output == Output::label) {
         cut = add_texts(
             i, item.texts,
             item.truths.empty()
@@ -154,7 +154,7 @@ class TaskEncoder {
   }
 
   const Model& model_;
-  const TaskData& data_;
+  const LabelledData& data_;
   TokenId start_;
   TokenId separator_;
   bool bare_;
@@ -164,14 +164,14 @@ class TaskEncoder {
 
 }  // namespace
 
-std::string Overflow::describe(const TaskData& data, std::string_view fate) const {
+std::string Overflow::describe(const LabelledData& data, std::string_view fate) const {
   if (count == 0) return "";
   return fmt::format(
       "{} of the {} inputs in {} are too long for the model, and {}; the first is at {}", count,
       data.items.size(), data.sheet.file, fate, first);
 }
 
-Sequences encode_task(const Model& model, const TaskData& data) {
+Sequences encode_task(const Model& model, const LabelledData& data) {
   return TaskEncoder(model, data).encode();
 }
 

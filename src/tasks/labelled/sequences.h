@@ -14,7 +14,7 @@ struct Overflow {
     if (count++ == 0) first = row.place;
   }
   // Empty if there were none.
-  [[nodiscard]] std::string describe(const TaskData& data, std::string_view fate) const;
+  [[nodiscard]] std::string describe(const LabelledData& data, std::string_view fate) const;
 };
 
 // An item has one of these, or one for each choice, or one for each window on its passage.
@@ -34,7 +34,7 @@ struct Sequences {
 };
 
 // With targets where the data has truths.
-Sequences encode_task(const Model& model, const TaskData& data);
+Sequences encode_task(const Model& model, const LabelledData& data);
 
 // ReCoRD's query has a place for the choice. Any other text is followed by it.
 std::string with_choice(const std::string& text, const std::string& choice);

@@ -1,0 +1,34 @@
+#include "tasks/dataset.h"
+
+#include <algorithm>
+
+#include "base/numbers.h"
+#include "cluster/agreement.h"
+#include "model/batch_input.h"
+
+namespace headway {
+
+int64_t default_batch(int64_t context, int64_t parts) {
+  constexpr int64_t kUsualTokens = 1024;
+  return round_up(std::clamp<int64_t>(kUsualTokens / context, 1, 32), parts);
+}
+
+Score pool_scores(const Cluster& ranks, const Score& own) {
+  const auto total = [&](int64_t count) {
+    return std::llround(sum_of(ranks, static_cast<double>(count)));
+  };
+  return {total(own.tokens), total(own.bytes), sum_of(ranks, own.nats)};
+}
+
+void add_losses(Program& program, const Batch& batch, Score& score) {
+  write_batch(program, batch);
+  program.run();
+  std::vector<float> losses(batch.targets.size());
+  program.read(kLossOutput, losses);
+  for (size_t i = 0; i < losses.size(); ++i) {
+    score.nats += batch.targets[i] < 0 ? 0 : losses[i];
+    score.tokens += batch.targets[i] < 0 ? 0 : 1;
+  }
+}
+
+}  // namespace headway

@@ -1,0 +1,187 @@
+// Classifiers, choosers and answerers: a language model or an encoder, fine-tuned with a new head.
+#include <algorithm>
+#include <set>
+
+#include "base/fail.h"
+#include "base/hash.h"
+#include "base/words.h"
+#include "tasks/labelled/labelled_dataset.h"
+#include "tasks/labelled/scores.h"
+#include "tasks/list.h"
+
+namespace headway::labelled {
+namespace {
+
+std::string fingerprint_of(const Sequences& train, const Sequences& valid) {
+  Hasher hasher;
+  for (const Sequences* const sequences : {&train, &valid}) {
+    for (const auto& [source, target] : sequences->pairs) {
+      hasher.add(bytes_of(source));
+      hasher.add(bytes_of(target));
+    }
+  }
+  return hasher.hex();
+}
+
+void check_learnable(const LabelledData& data) {
+  for (size_t i = 0; i < data.items.size(); ++i) {
+    const Item& item = data.items[i];
+    if (data.columns.output == Output::span && !item.answer_start)
+      data.sheet.refuse_row(data.sheet.rows[i],
+                            fmt::format("the answer '{}' is not in its passage", item.truths[0]));
+  }
+  if (data.columns.output == Output::label && data.labels.size() < 2)
+    refuse("every row of {} has the label '{}', so there is nothing to learn", data.sheet.file,
+           data.labels[0]);
+}
+
+// Whether the model's head was made for the same task.
+bool suits(const Model& model, const LabelledData& data) {
+  if (output_of(model) != data.columns.output) return false;
+  try {
+    match_labels(data, names_in(model, kLabels), "");
+    return true;
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
+void describe_task(const LabelledData& train, const LabelledData& valid, bool held_out,
+                   Logger& logger) {
+  logger.note("columns", describe(train.columns, train.sheet));
+  logger.note("examples",
+              fmt::format("{} to learn from, and {} {}", train.items.size(), valid.items.size(),
+                          held_out ? "held out for validation" : "from --valid"));
+  std::vector<std::string> counts;
+  for (const std::string& label :
+       std::span(train.labels).first(std::min<size_t>(train.labels.size(), 12)))
+    counts.push_back(fmt::format(
+        "{} ({})", label, std::ranges::count(train.items, std::vector{label}, &Item::truths)));
+  if (!counts.empty())
+    logger.note("labels", join(counts) + (counts.size() < train.labels.size()
+                                              ? fmt::format(", of {} in all", train.labels.size())
+                                              : ""));
+  std::set<std::vector<std::string>> seen;
+  for (const Item& item : train.items) seen.insert(item.texts);
+  if (const auto both = std::ranges::count_if(
+          valid.items, [&](const Item& item) { return seen.contains(item.texts); });
+      both > 0)
+    logger.note(
+        "overlap",
+        fmt::format(
+            "{} of the validation examples are also in training, which will flatter the model",
+            both));
+}
+
+Sequences encode_and_note(const Model& model, const LabelledData& data, Logger& logger) {
+  Sequences sequences = encode_task(model, data);
+  for (const std::string& note : {sequences.cut.describe(data, "are cut"),
+                                  sequences.windowed.describe(data, "are read in windows")}) {
+    if (!note.empty()) logger.note("note", note);
+  }
+  return sequences;
+}
+
+// The examples are encoded as they are read, since the fingerprint is that of their tokens.
+class LabelledRecords final : public Records {
+ public:
+  LabelledRecords(const Provenance& named, const ColumnOptions& columns, const Model& parent,
+                  Logger& logger)
+      : model_(parent) {
+    // What an earlier head was for has no say in how this file is read.
+    model_.kind.clear();
+    model_.fields.clear();
+    LabelledData train = read_labelled(named.files.at(0), columns, model_, true);
+    check_learnable(train);
+    output_ = train.columns.output;
+    keeps_head_ = suits(parent, train);
+    if (!keeps_head_) fresh_prefix = kTaskLogits;
+    add_head(model_, output_, keeps_head_ ? names_in(parent, kLabels) : train.labels);
+    remember(train.columns, train.sheet, model_);
+
+    const bool held_out = named.valid_files.empty();
+    LabelledData valid =
+        held_out ? hold_out(train) : read_labelled(named.valid_files[0], columns, model_, true);
+    match_labels(valid, names_in(model_, kLabels), "in training");
+    describe_task(train, valid, held_out, logger);
+    Sequences learned = encode_and_note(model_, train, logger);
+    Sequences scored = encode_and_note(model_, valid, logger);
+    logger.note("quality", replace_all(metric_names(valid)[0], "_", " ") +
+                               ", which chooses the weights to keep");
+    provenance.fingerprint = fingerprint_of(learned, scored);
+    dataset_ = make_labelled_dataset(std::move(learned.pairs), std::move(valid), std::move(scored));
+  }
+
+  [[nodiscard]] Tokenizer fit_tokenizer(const std::string& /*kind*/,
+                                        int64_t /*vocab*/) const override {
+    return model_.tokenizer;
+  }
+  void complete(Model& model, const TrainSettings& chosen, Logger& /*logger*/) override {
+    apply_setting(model.architecture, fmt::format("{}={}", kOptimizerSetting,
+                                                  chosen.optimizer.value_or(Recipe().optimizer)));
+    model.fields = model_.fields;
+    add_head(model, output_, names_in(model_, kLabels));
+  }
+  std::shared_ptr<const Dataset> encode(Model& /*model*/, Logger& /*logger*/) override {
+    return dataset_;
+  }
+  bool lets_compete(const Provenance& /*of_parent*/, Logger& /*logger*/) const override {
+    return keeps_head_;
+  }
+
+ private:
+  Model model_;
+  Output output_ = Output::label;
+  bool keeps_head_ = false;
+  std::shared_ptr<const Dataset> dataset_;
+};
+
+class LabelledTask final : public Task {
+ public:
+  LabelledTask(Output output, std::string_view own_noun)
+      : Task({.kind = kind_of(output),
+              .noun = own_noun,
+              .advice = "'headway predict', or 'headway eval' on a labelled file",
+              .example = "headway predict {} FILE",
+              .uses = {Use::predict, Use::finetune},
+              .form = kLabelled,
+              .quality = "score",
+              .quality_key = "valid_score",
+              .models_text = false,
+              .inherits_recipe = false}),
+        output_(output) {}
+
+  void check_parent(const StoredModel& parent) const override {
+    require_use(parent, Use::finetune);
+  }
+  void check_architecture(const Architecture& /*architecture*/,
+                          const Sizes& /*sizes*/) const override {}
+  void adopt(Model& model, const std::vector<std::string>& labels) const override {
+    add_head(model, output_, labels);
+  }
+  [[nodiscard]] std::unique_ptr<Records> read(const Provenance& named, const DataRequest& request,
+                                              const ReadContext& context,
+                                              Logger& logger) const override {
+    if (context.model == nullptr) refuse("fine-tuning needs a model to start from");
+    return std::make_unique<LabelledRecords>(named, request.columns, *context.model, logger);
+  }
+  [[nodiscard]] std::shared_ptr<const Dataset> over_tokens(TokenFile /*train*/,
+                                                           TokenFile /*valid*/) const override {
+    refuse("{} is scored on a labelled file, and not on plain text", noun);
+  }
+
+ private:
+  Output output_;
+};
+
+}  // namespace
+}  // namespace headway::labelled
+
+const headway::Task& headway::labelled_task(labelled::Output output) {
+  using labelled::Output;
+  static const std::array<labelled::LabelledTask, 3> tasks = {
+      {{Output::label, "a classifier"},
+       {Output::choice, "a model for multiple choice"},
+       {Output::span, "a model that answers questions"}}};
+  return tasks.at(static_cast<size_t>(output));
+}

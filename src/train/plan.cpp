@@ -1,0 +1,210 @@
+#include "train/plan.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "base/words.h"
+#include "cluster/agreement.h"
+#include "tasks/text/text_task.h"
+#include "tokenize/tokenizer_training.h"
+#include "train/freezing.h"
+#include "train/sizing.h"
+
+namespace headway {
+namespace {
+
+bool is_tokenizer_kind(const std::string& name) {
+  return name == "bpe" || name == "bytes" || name == "chars" || name == "words";
+}
+
+bool starts_from_encoder(const TrainRequest& request) {
+  if (request.architecture.empty())
+    return !request.from.empty() && open_model(request.from).model.bidirectional;
+  try {
+    return is_encoder(
+        lower(load_architecture(request.architecture), kNominalSizes, Mode::inference));
+  } catch (const InputError&) {
+    return false;  // it may need its --set; if not, the fault is reported when it is loaded again
+  }
+}
+
+bool is_given(const Setting& setting, const TrainRequest& request) {
+  return setting.given(request.settings) || sets(request.set, setting.definition());
+}
+
+std::optional<StoredModel> open_parent(const TrainRequest& request, const Task& task) {
+  if (request.from.empty()) return std::nullopt;
+  StoredModel parent = open_model(request.from);
+  task.check_parent(parent);
+  if (is_given(*find_setting("tokenizer"), request) || is_given(*find_setting("vocab"), request))
+    refuse("--from keeps the model's own tokenizer; leave out --tokenizer and --vocab");
+  return parent;
+}
+
+// That of --arch, or else the parent's, or else the task's usual one; with the user's settings.
+Architecture architecture_for(const TrainRequest& request, const Task& task, const Model* parent) {
+  Architecture architecture =
+      request.architecture.empty() && parent != nullptr
+          ? parent->architecture
+          : load_architecture(request.architecture.empty() ? std::string(task.usual_architecture)
+                                                           : request.architecture);
+  architecture =
+      with_optimizer(with_settings(architecture, request.set), request.settings.optimizer);
+  return parent == nullptr && task.form == kText ? architecture : unsized(architecture);
+}
+
+void describe_sizing(const Sizing& sizing, const RunFacts& facts, bool is_timed, Logger& logger) {
+  if (sizing.tokens <= 0) return;
+  logger.note(
+      "sizing",
+      fmt::format("for about {} tokens, or {:.2g} times the text{}", format_count(sizing.tokens),
+                  sizing.tokens / static_cast<double>(facts.text_tokens),
+                  is_timed ? fmt::format(", at {:.0f} GFLOP/s", facts.flops / 1e9) : ""));
+}
+
+}  // namespace
+
+const Task& task_for(const TrainRequest& request) {
+  const Task& task = choose_task(request.data, [&] { return starts_from_encoder(request); });
+  check_settings(request.settings);
+  for (const Setting& setting : all_settings()) {
+    if ((setting.forms & task.form) == 0 && is_given(setting, request))
+      refuse("{} is for {}; leave it out", setting.flag(),
+             (setting.forms & kText) == 0    ? "pairs and labelled files, and not for plain text"
+             : (setting.forms & kPairs) == 0 ? "plain text, and not for pairs or labelled files"
+                                             : "a new model, and not for fine-tuning");
+  }
+  return task;
+}
+
+TrainSettings chosen_settings(const TrainRequest& request, const Task& task,
+                              const Architecture& architecture, const Sizes& sizes) {
+  const bool is_inherited = !request.from.empty() && request.architecture.empty();
+  TrainSettings of_file = settings_in(architecture, sizes);
+  TrainSettings of_set;
+  for (const Setting& setting : all_settings()) {
+    if (sets(request.set, setting.definition())) setting.give(of_set, setting.given(of_file));
+    // A parent's own context may differ from the one that its file asked for.
+    if (!task.inherits_recipe || (setting.forms & task.form) == 0 ||
+        (is_inherited && setting.scope == Scope::model))
+      setting.give(of_file, std::nullopt);
+  }
+  return overlay(overlay(of_file, of_set), request.settings);
+}
+
+std::string absolute_tokenizer(const std::string& name) {
+  return fs::exists(name) && !is_tokenizer_kind(name) ? absolute_paths({name})[0] : name;
+}
+
+Tokenizer choose_tokenizer(const TrainSettings& chosen, int64_t usual_vocab, const Records& records,
+                           Logger& logger) {
+  const std::string kind = chosen.tokenizer.value_or("bpe");
+  if (kind == "bytes" || !is_tokenizer_kind(kind)) {
+    if (kind != "bytes" && !fs::exists(kind))
+      refuse("--tokenizer is bpe, bytes, chars, words or a file, and there is no file {}", kind);
+    Tokenizer tokenizer = kind == "bytes"          ? Tokenizer::of_characters({})
+                          : fs::is_directory(kind) ? open_model(kind).model.tokenizer
+                                                   : Tokenizer::load(kind);
+    if (chosen.vocab && *chosen.vocab != tokenizer.size()) {
+      logger.note("note", fmt::format("--vocab has no effect: this tokenizer has {} tokens",
+                                      tokenizer.size()));
+    }
+    return tokenizer;
+  }
+  const int64_t fewest = kind == "bpe" ? kSmallestSubwordVocabulary : kByteVocabulary;
+  const int64_t wanted = chosen.vocab.value_or(kind == "bpe" ? usual_vocab : 16384);
+  if (wanted < fewest) {
+    refuse("--vocab {} is too small: with a token for every byte, the minimum for {} is {}", wanted,
+           kind, fewest);
+  }
+  Tokenizer tokenizer = records.fit_tokenizer(kind, wanted);
+  if (tokenizer.size() < wanted && (kind == "bpe" || chosen.vocab)) {
+    logger.note("note", fmt::format("the text is too small for a vocabulary of {}; shrank it to {}",
+                                    wanted, tokenizer.size()));
+  }
+  return tokenizer;
+}
+
+RunPlan plan_run(const TrainRequest& request, const Backend& backend, Logger& logger,
+                 const Cluster& ranks) {
+  const Task& task = task_for(request);
+  const std::optional<StoredModel> stored_parent = open_parent(request, task);
+  const Model* const parent = stored_parent ? &stored_parent->model : nullptr;
+  Architecture architecture = architecture_for(request, task, parent);
+  const bool sized = sizes_itself(architecture);
+
+  // Faults in the architecture and the settings should not wait until the data has been read.
+  const Sizes nominal{
+      parent != nullptr ? parent->vocab() : kDefaultVocabulary,
+      request.settings.context.value_or(parent != nullptr ? parent->context : kDefaultContext)};
+  const Architecture smallest =
+      sized ? size_run(architecture, request.settings, {}, nominal.vocab).architecture
+            : architecture;
+  TrainSettings chosen = chosen_settings(request, task, smallest, nominal);
+  settle(chosen);
+  task.check_architecture(smallest, nominal);
+  const std::string precision = choose_precision(chosen.precision, backend, ranks);
+  for (const std::string& warning : architecture.warnings) logger.note("warning", warning);
+
+  const int threads = ranks.size() * static_cast<int>(least_of(ranks, backend.parallelism()));
+  const std::unique_ptr<Records> records =
+      read_records(task, request.data,
+                   {parent, nullptr, request.out, readable_bytes(chosen, threads),
+                    backend.host_threads(), &ranks},
+                   logger);
+  for (const std::string& fact : records->facts) {
+    const std::string name = setting_name(fact);
+    if (parent == nullptr && architecture.find(name) != nullptr && !sets(request.set, name))
+      apply_setting(architecture, fact);
+  }
+
+  RunFacts facts;
+  if (sized)
+    facts = measure_machine(backend, precision_of({.precision = precision}), chosen, ranks);
+  facts.text_bytes = records->text_bytes;
+  const int64_t vocab = size_vocabulary(architecture, chosen, facts).value_or(records->usual_vocab);
+  Model model =
+      parent != nullptr ? *parent : Model{{}, choose_tokenizer(chosen, vocab, *records, logger)};
+  Sizing sizing{architecture, {}};
+  if (sized) {
+    facts.text_tokens = records->count_tokens(model.tokenizer, logger);
+    sizing = size_run(architecture, chosen, facts, model.vocab());
+    describe_sizing(sizing, facts, !chosen.steps, logger);
+  }
+  model.architecture = std::move(sizing.architecture);
+  const auto choose_at = [&](const Sizes& sizes) {
+    return overlay(sizing.settings, chosen_settings(request, task, model.architecture, sizes));
+  };
+  records->complete(model, choose_at({model.vocab(), nominal.context}), logger);
+  const std::shared_ptr<const Dataset> dataset = records->encode(model, logger);
+
+  chosen = choose_at(model.sizes(1));
+  Recipe recipe = settle(chosen);
+  dataset->complete(recipe, chosen, model, ranks.size(), logger);
+  recipe.precision = precision;
+  if (!request.frozen.empty())
+    std::ranges::copy(frozen_groups(model, request.frozen, recipe.optimizer),
+                      std::back_inserter(recipe.group));
+  Provenance provenance = records->provenance;
+  if (stored_parent) {
+    provenance.from = fs::absolute(request.from).string();
+    provenance.from_competes =
+        records->lets_compete(parse_training(stored_parent->training).provenance, logger);
+  }
+  return {std::move(model), recipe, provenance, dataset, sizing.tokens, records->fresh_prefix};
+}
+
+std::unique_ptr<Records> read_same_records(const TrainRequest& request, const StoredModel& stored,
+                                           int threads, const Cluster& ranks) {
+  const Provenance provenance = parse_training(stored.training).provenance;
+  Logger quiet;
+  std::unique_ptr<Records> records =
+      read_records(task_of(stored.model), request.data,
+                   {&stored.model, &provenance, request.out, HUGE_VAL, threads, &ranks}, quiet);
+  // Other labels would call for a new head.
+  if (records->provenance.fingerprint != provenance.fingerprint || !records->fresh_prefix.empty())
+    return nullptr;
+  return records;
+}
+
+}  // namespace headway

@@ -1,0 +1,56 @@
+// Settles everything about a run before its first step: request -> records -> plan.
+#pragma once
+
+#include "tasks/task.h"
+#include "train/recipe.h"
+
+namespace headway {
+
+// What a user asks of a run. Whatever is absent or empty is chosen.
+struct TrainRequest {
+  DataRequest data{};
+  fs::path out{};
+  fs::path from{};  // a model to start from
+  fs::path tensorboard{};
+  bool resume = false;
+  bool overwrite = false;
+
+  std::string architecture{};
+  std::vector<std::string> set{};  // name=value, for the architecture
+  // Each is a number of layers from the bottom, "all", or a pattern of parameters' names.
+  std::vector<std::string> frozen{};
+  TrainSettings settings{};  // these beat the architecture's `train.` definitions
+};
+
+struct RunPlan {
+  Model model;
+  Recipe recipe;
+  Provenance provenance;
+  std::shared_ptr<const Dataset> dataset;
+  double expected_tokens = 0;  // if the architecture sized itself
+  std::string fresh_prefix{};  // see Records
+  bool decodes = true;         // pairs in validation, for their BLEU or F1
+};
+
+// Every one of the `ranks` makes this call.
+RunPlan plan_run(const TrainRequest& request, const Backend& backend, Logger& logger,
+                 const Cluster& ranks = Cluster::alone());
+
+// The rest are its parts, which races and searches use too.
+
+// Throws if a setting is out of range, or is one that the task has no use for.
+const Task& task_for(const TrainRequest& request);
+// The architecture's `train.` definitions, under those of --set, under the request's own.
+TrainSettings chosen_settings(const TrainRequest& request, const Task& task,
+                              const Architecture& architecture, const Sizes& sizes);
+// `usual_vocab` is for subwords, if no size was chosen.
+Tokenizer choose_tokenizer(const TrainSettings& chosen, int64_t usual_vocab, const Records& records,
+                           Logger& logger);
+// The name of a kind as it is, and that of a file as an absolute path.
+std::string absolute_tokenizer(const std::string& name);
+// Null if they are no longer what that run learned from.
+std::unique_ptr<Records> read_same_records(const TrainRequest& request, const StoredModel& stored,
+                                           int threads = 1,
+                                           const Cluster& ranks = Cluster::alone());
+
+}  // namespace headway

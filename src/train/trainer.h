@@ -1,0 +1,105 @@
+// The one training loop: steps, their learning rate and the budget. Runs, races and searches all
+// use it, and differ in what they do between steps.
+//
+// Every rank runs it. All go by rank 0's clock and get the same losses, so they decide alike.
+#pragma once
+
+#include "base/machine.h"
+#include "headway/error.h"
+#include "train/plan.h"
+#include "train/run_folder.h"
+
+namespace headway {
+
+// The loss stopped being finite. The parameters are as they were before that step.
+class Diverged : public Error {
+ public:
+  using Error::Error;
+};
+
+struct TrainerOptions {
+  const Cluster* ranks = &Cluster::alone();
+  Split split = Split::valid;
+  // In place of the wall's clock: is given the time of each step, and says what every step counts.
+  std::function<double(double)> pace{};
+  // The kinds of update that a step may make. Each adds groups to those of the recipe.
+  std::vector<std::vector<std::string>> updates = {{}};
+};
+
+struct NextStep {
+  size_t update = 0;
+  std::optional<double> learning_rate{};  // in place of the schedule's
+};
+
+struct StepRecord {
+  StepResult result;
+  double learning_rate = 0;
+  double seconds = 0;  // by the wall
+};
+
+struct StepHooks {
+  // Nothing ends the loop.
+  std::function<std::optional<NextStep>()> before = [] { return NextStep(); };
+  std::function<void(const StepRecord&)> after = [](const StepRecord& /*step*/) {};
+};
+
+class Trainer {
+ public:
+  // Compiles the model, and refuses one that will not fit. Allocates nothing, and keeps references.
+  Trainer(const RunPlan& plan, Workspace& workspace, TrainerOptions options = {});
+
+  [[nodiscard]] const std::vector<Input>& parameters() const { return first_[0].parameters; }
+  // What a checkpoint has to hold beside them.
+  [[nodiscard]] std::vector<Input> optimizer_state() const { return first_[0].state(); }
+  [[nodiscard]] int64_t bytes() const { return bytes_; }
+  [[nodiscard]] const Batches& batches() const { return *batches_; }
+  [[nodiscard]] const Scorer& scorer() const { return *scorer_; }
+  // The fewest steps between validations, lest they cost too much.
+  [[nodiscard]] double validation_gap() const;
+
+  // Until that share of the budget is spent. False if a hook ended it sooner.
+  bool train_until(double share, const StepHooks& hooks = {});
+  // On the data that is held out.
+  std::optional<Score> score(ScoreOptions options);
+
+  [[nodiscard]] bool has_spent(double share) const;
+  [[nodiscard]] bool has_read_its_epochs() const;
+  [[nodiscard]] double progress() const;
+  [[nodiscard]] double seconds_left() const;
+  [[nodiscard]] double step_seconds() const { return step_seconds_; }
+  // Nothing until it has taken a step.
+  [[nodiscard]] std::optional<Gauges> gauges() const;
+  // Books the time since the last such call to one part of the clock.
+  void charge(double& part);
+
+  RunState state;
+
+ private:
+  // Of one kind of update.
+  struct Steppers {
+    std::map<PairShape, Stepper> by_shape;
+    int64_t steps = 0;
+  };
+
+  [[nodiscard]] StepPlans plan_for(const Sizes& sizes, size_t update) const;
+  Stepper& stepper_for(size_t update);
+  StepRecord take_step(const NextStep& next);
+  [[nodiscard]] int64_t steps_for_epochs() const;
+  // The steps that the run may take, for its budget or its epochs; 0 if only time limits it.
+  [[nodiscard]] int64_t most_steps() const;
+
+  Stopwatch clock_;
+  const RunPlan& plan_;
+  const Recipe& recipe_;
+  Workspace& workspace_;
+  TrainerOptions options_;
+  std::unique_ptr<Batches> batches_;
+  std::vector<StepPlans> first_;  // for the largest batch, by update
+  std::unique_ptr<Scorer> scorer_;
+  std::vector<Steppers> steppers_;
+  const Stepper* latest_ = nullptr;
+  int64_t bytes_ = 0;
+  double step_seconds_ = 0;  // smoothed
+};
+
+}  // namespace headway
