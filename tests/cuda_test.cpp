@@ -23,7 +23,7 @@ TEST_P(CudaChecks, MatchTheReference) {
   for (const Check& check : all_checks()) {
     if ((check.name == "training" || check.name == "decoding") != GetParam()) continue;
     EXPECT_LE(check.measure(backend), check.tolerance())
-        << check.family << ", " << check.name << ", " << to_string(check.precision);
+        << check.family << ", " << check.name << ", " << static_cast<int>(check.precision);
   }
   EXPECT_GT(fused_attention_passes, 0);
 }

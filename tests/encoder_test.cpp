@@ -15,6 +15,7 @@
 #include "model/weights.h"
 #include "tasks/text/text_task.h"
 #include "train/recipe.h"
+#include "train/schedule.h"
 
 namespace headway::testing {
 namespace {

@@ -7,9 +7,9 @@
 namespace headway::testing {
 namespace {
 
-using labelled::ColumnOptions;
 using labelled::Item;
 using labelled::LabelledData;
+using labelled::read_labelled;
 using Strings = std::vector<std::string>;
 
 class Labelled : public FolderTest {

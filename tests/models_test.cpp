@@ -67,7 +67,7 @@ TEST_F(Models, EachOptimizerLearnsAndResumes) {
 
 TEST(Groups, TheLastMatchHoldsButCannotThawWhatTheArchitectureFroze) {
   const std::vector<Input> assigned = assign_optimizers(
-      {.groups = {"*=adamw:0", "b*=lamb:2"}}, {{"a"}, {"b"}, {.name = "b2", .rate = 0}}, {});
+      {.group = {"*=adamw:0", "b*=lamb:2"}}, {{"a"}, {"b"}, {.name = "b2", .rate = 0}}, {});
   EXPECT_EQ(assigned[0].rate, 0);
   EXPECT_EQ(assigned[1].rate, 2);
   EXPECT_EQ(assigned[2].rate, 0);

@@ -69,6 +69,12 @@ TEST_F(SettingRows, EachIsAFlagADefinitionAndAStoredKey) {
   }
 }
 
+TEST_F(SettingRows, EachIsInTheManual) {
+  const std::string page = read_file(HEADWAY_SOURCE_DIR "/docs/settings.md");
+  for (const Setting& setting : all_settings())
+    EXPECT_THAT(page, HasSubstr(fmt::format("\n| `{}` |", setting.name)));
+}
+
 TEST_F(SettingRows, AFlagBeatsSetWhichBeatsTheFile) {
   write("mine.arch", "extends vanilla\nwidth = 8\nheads = 1\ntrain.steps = 9\ntrain.clip = 3\n");
   EXPECT_EQ(planned("--arch mine.arch").steps, 9);

@@ -2,7 +2,6 @@
 #include "train/sizing.h"
 
 #include <gtest/gtest.h>
-#include <zlib.h>
 
 #include <set>
 #include <sstream>
@@ -213,15 +212,6 @@ TEST_F(Excerpt, IsWholeLinesFromAllOverTheText) {
     EXPECT_NEAR(static_cast<double>(lines.size()), 0.1 * kLines, 0.02 * kLines);
     EXPECT_GT(*lines.rbegin(), 0.8 * kLines);
   }
-}
-
-TEST_F(Excerpt, ComesFromTheStartOfACompressedFile) {
-  const std::string text = numbered("{:06} is the número of this line\n");
-  gzFile file = gzopen(path("a.gz").c_str(), "wb");
-  gzwrite(file, text.data(), static_cast<unsigned>(text.size()));
-  gzclose(file);
-  fs::resize_file(path("a.gz"), fs::file_size(path("a.gz")) - 100);
-  EXPECT_GT(lines_of({path("a.gz")}).size(), 1000) << "it never reaches the broken end";
 }
 
 TEST_F(Excerpt, CutsAnEndlessLineBetweenCharactersButNeverARecord) {

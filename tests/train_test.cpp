@@ -175,7 +175,7 @@ TEST_F(Train, FromStartsWithAnotherModelsWeights) {
   TrainRequest options = tiny();
   options.from = path("first");
   EXPECT_THAT(refusal_of([&] { run(options); }), HasSubstr("own tokenizer"));
-  options.settings.tokenizer.clear();
+  options.settings.tokenizer.reset();
   options.architecture.clear();
   options.set = {"width=32"};
   EXPECT_THAT(refusal_of([&] { run(options); }), HasSubstr("with the shape"));
@@ -190,7 +190,7 @@ TEST_F(Train, FromOnOtherTextDoesNotTrustTheParentsScore) {
   run(tiny("first"));
   TrainRequest options = tiny();
   options.from = path("first");
-  options.settings.tokenizer.clear();
+  options.settings.tokenizer.reset();
   options.settings.lr = 0.5;  // which makes it worse
   EXPECT_EQ(run(options).state.best_step, 0);
 

@@ -145,6 +145,7 @@ void describe_recipe(const Recipe& recipe, int64_t context, Logger& logger) {
   for (const char* name : {"batch", "batch_tokens", "optimizer", "group", "lr", "schedule",
                            "warmup", "warmup_share", "beta1", "beta2", "weight_decay", "clip"})
     find_setting(name)->set(others, find_setting(name)->usual());
+  if (recipe.optimizer != "muon") others.muon_iterations = Recipe().muon_iterations;
   std::vector<std::string> listed;
   for (const Setting& setting : all_settings()) {
     if (setting.scope == Scope::recipe && setting.get(others) != setting.usual())
