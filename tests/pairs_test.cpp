@@ -51,7 +51,7 @@ TEST_F(Pairs, JsonLinesMayNestTheirSides) {
   const std::string nested = write("b.jsonl", R"({"translation":{"de":"ja","en":"yes"}})");
   EXPECT_THAT(sides_of(read_pairs({nested}, {"en", "de"})), ElementsAre("yes|ja"));
   EXPECT_THAT(refusal_of([&] { read_pairs({nested}, {}); }),
-              AllOf(HasSubstr("b.jsonl:1"), HasSubstr("de, en")));
+              AllOf(HasSubstr("b.jsonl, line 1"), HasSubstr("translation.de, translation.en")));
 }
 
 TEST(PairBatches, AnEpochHasEveryPairOnceAndLittlePadding) {

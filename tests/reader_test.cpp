@@ -142,12 +142,12 @@ TEST_F(Reader, ABadRecordIsReportedWithItsLine) {
     return error_in("{\"text\": \"a\"}\n" + line, "a.jsonl");
   };
   EXPECT_THAT(error_after_one("{\"text\": \"cut"),
-              HasSubstr("a.jsonl:2: this line is not a JSON object"));
+              HasSubstr("a.jsonl, line 2: this is not valid JSON"));
   EXPECT_THAT(error_after_one(std::string(100'000, '[') + std::string(100'000, ']')),
-              HasSubstr("a.jsonl:2:"));
+              HasSubstr("a.jsonl, line 2:"));
   EXPECT_THAT(error_after_one("{\"body\": \"b\"}"),
-              AllOf(HasSubstr("a.jsonl:2:"), HasSubstr("--text-field from: body")));
-  EXPECT_THAT(error_after_one("{\"text\": 5}"), HasSubstr("holds number"));
+              AllOf(HasSubstr("a.jsonl, line 2:"), HasSubstr("--text-field from: body")));
+  EXPECT_THAT(error_after_one("{\"text\": {\"a\": 5}}"), HasSubstr("from: text.a"));
   EXPECT_THAT(error_in("\n\n", "a.jsonl"), HasSubstr("is empty"));
 }
 

@@ -6,7 +6,7 @@
 #include "base/fail.h"
 #include "base/unicode.h"
 #include "base/words.h"
-#include "data/sheet.h"
+#include "data/records.h"
 
 namespace headway {
 namespace {
@@ -14,10 +14,10 @@ namespace {
 constexpr size_t kRowsToJudgeBy = 200;
 constexpr size_t kMostRowsAboveHeader = 20;
 
-struct Dialect {
-  char delimiter = '\n';  // which makes one column
-  bool quotes = true;
-};
+bool is_filled(std::string_view cell) { return !trim(cell).empty(); }
+bool is_numeric(std::string_view cell) {
+  return cell.find_first_not_of("-.0123456789") == std::string_view::npos;
+}
 
 struct RawRow {
   int64_t line = 0;
@@ -34,90 +34,78 @@ struct Quoting {
   bool bare_text = false;
 };
 
-class RowSplitter {
- public:
-  RowSplitter(std::string_view text, Dialect dialect) : rest_(text), dialect_(dialect) {}
+struct RowSplitter {
+  char delimiter;
+  bool quotes;
+  RawRow row{};
+  bool open = false;  // within a quoted cell
+  Quoting quoting{};
 
-  // Without the rows that have nothing in them.
-  std::vector<RawRow> rows(size_t most) {
-    std::vector<RawRow> found;
-    while (!rest_.empty() && found.size() < most) {
-      RawRow row{line_};
-      for (bool more = true; more;) {
-        row.cells.push_back(next_cell(row));
-        more = !rest_.empty() && rest_[0] != '\n';
-        rest_.remove_prefix(rest_.empty() ? 0 : 1);
+  // Returns whether `line` completes the row.
+  bool add(std::string_view line) {
+    if (open) row.cells.back() += '\n';
+    for (;; line.remove_prefix(1)) {
+      if (!open) {
+        row.cells.emplace_back();
+        const size_t start = line.find_first_not_of(' ');
+        open = quotes && start != std::string_view::npos && line[start] == '"';
+        if (open) line.remove_prefix(start + 1);
       }
-      ++line_;
-      if (std::ranges::any_of(row.cells,
-                              [](const std::string& cell) { return !trim(cell).empty(); }))
-        found.push_back(std::move(row));
+      std::string& cell = row.cells.back();
+      const bool quoted = open;
+      while (open) {
+        const size_t end = line.find('"');
+        cell += line.substr(0, end);
+        if (end == std::string_view::npos) return false;
+        open = line.substr(end).starts_with("\"\"");
+        if (open) cell += '"';
+        line.remove_prefix(end + (open ? 2 : 1));
+      }
+      const std::string_view bare = line.substr(0, line.find(delimiter));
+      line.remove_prefix(bare.size());
+      if (!quoted) cell = bare;
+      if (quoted && is_filled(bare))
+        row.fault =
+            "text follows a cell's closing quotation mark; within a quoted cell, write each mark "
+            "twice";
+      quoting.stray |= !row.fault.empty() || bare.find('"') != std::string_view::npos;
+      quoting.needed |= quoted && cell.find_first_of("\"\t\n") != std::string::npos;
+      quoting.bare_text |= !quoted && !is_numeric(cell);
+      (quoted ? quoting.quoted_comma : quoting.bare_comma) |= cell.find(',') != std::string::npos;
+      if (line.empty()) return true;
     }
-    return found;
   }
-
-  [[nodiscard]] const Quoting& quoting() const { return quoting_; }
-
- private:
-  std::string_view until_delimiter() {
-    const std::array ends = {dialect_.delimiter, '\n'};
-    const std::string_view taken = rest_.substr(0, rest_.find_first_of({ends.data(), ends.size()}));
-    rest_.remove_prefix(taken.size());
-    return taken;
-  }
-
-  std::string next_cell(RawRow& row) {
-    const size_t start = rest_.find_first_not_of(' ');
-    if (!dialect_.quotes || start == std::string_view::npos || rest_[start] != '"') {
-      const std::string_view cell = until_delimiter();
-      quoting_.stray |= cell.find('"') != std::string_view::npos;
-      quoting_.bare_comma |= cell.find(',') != std::string_view::npos;
-      quoting_.bare_text |= cell.find_first_not_of("-.0123456789") != std::string_view::npos;
-      return std::string(cell);
-    }
-    std::string cell;
-    for (rest_.remove_prefix(start); rest_.starts_with('"');) {
-      const size_t end = rest_.find('"', 1);
-      if (end == std::string_view::npos) row.fault = "a quoted cell starts here, and never ends";
-      cell += rest_.substr(1, end - 1);
-      rest_.remove_prefix(std::min(end, rest_.size() - 1) + 1);
-      if (rest_.starts_with('"')) cell += '"';
-    }
-    line_ += std::ranges::count(cell, '\n');
-    if (!trim(until_delimiter()).empty())
-      row.fault =
-          "text follows a cell's closing quotation mark; within a quoted cell, write each mark "
-          "twice";
-    quoting_.stray |= !row.fault.empty();
-    quoting_.needed |= cell.find_first_of("\"\t\n") != std::string::npos;
-    quoting_.quoted_comma |= cell.find(',') != std::string::npos;
-    return cell;
-  }
-
-  std::string_view rest_;
-  Dialect dialect_;
-  int64_t line_ = 1;
-  Quoting quoting_;
 };
 
-Quoting quoting_of(std::string_view text, char delimiter) {
-  RowSplitter splitter(text, {delimiter});
-  splitter.rows(text.size());
-  return splitter.quoting();
-}
-
-// In most TSV files a quotation mark is text. It is not if the whole file is as a spreadsheet
-// quotes.
-bool quotes_tabs(std::string_view text) {
-  const Quoting quoting = quoting_of(text, '\t');
-  return !quoting.stray &&
-         (quoting.needed || !quoting.bare_text || (quoting.quoted_comma && !quoting.bare_comma));
+Quoting split_rows(const Source& source, Reading reading,
+                   const std::function<void(RawRow&)>& take) {
+  RowSplitter splitter{source.format.delimiter, source.format.quotes, {1}};
+  std::string line;
+  int64_t number = 1;
+  const auto add = [&](std::string_view piece, int64_t /*line*/) {
+    for (size_t end = 0; (end = std::min(piece.find(source.format.line_end), piece.find('\n'))) !=
+                         std::string_view::npos;
+         piece.remove_prefix(end + 1)) {
+      ++number;
+      if (splitter.add(line.append(piece, 0, end))) {
+        take(splitter.row);
+        splitter.row = {number};
+      }
+      line.clear();
+    }
+    line += piece;
+  };
+  if (read_pieces(source, add, reading) && splitter.open) {
+    splitter.row.fault = "a quoted cell starts here, and never ends";
+    splitter.quoting.stray = true;
+    take(splitter.row);
+  }
+  return splitter.quoting;
 }
 
 // A title has fewer cells than the rows below it, or is such as "Date:,May".
 bool could_be_header(const RawRow& row, size_t width) {
-  const auto filled =
-      std::ranges::count_if(row.cells, [](const std::string& cell) { return !trim(cell).empty(); });
+  const auto filled = std::ranges::count_if(row.cells, is_filled);
   return row.cells.size() >= width && (filled > 1 || width == 1) &&
          !trim(row.cells[0]).ends_with(':');
 }
@@ -130,31 +118,35 @@ bool is_like_data(const std::vector<RawRow>& rows, size_t number) {
     const auto has_it = [&](const RawRow& row) {
       return i < row.cells.size() && key_of(row.cells[i]) == key;
     };
-    if (!key.empty() && (key.find_first_not_of("-.0123456789") == std::string::npos ||
-                         std::ranges::count_if(rows, has_it) > 1))
-      return true;
+    if (!key.empty() && (is_numeric(key) || std::ranges::count_if(rows, has_it) > 1)) return true;
   }
   return false;
 }
 
-struct Layout {
-  Dialect dialect;
-  size_t header = 0;  // among the rows that are not empty
-  int64_t known_names = 0;
-  double regularity =
-      0;  // the share of rows that have the usual number of cells, if that is 2 or more
-};
+// The most frequent width, and how many rows have it.
+std::pair<size_t, int64_t> mode_of(const std::map<size_t, int64_t>& widths) {
+  if (widths.empty()) return {1, 0};
+  return *std::ranges::max_element(widths, {},
+                                   [](auto one) { return std::pair(one.second, one.first); });
+}
 
-Layout try_dialect(std::string_view text, Dialect dialect, const std::set<std::string>& likely) {
-  const std::vector<RawRow> rows = RowSplitter(text, dialect).rows(kRowsToJudgeBy);
+TableGuess try_delimiter(Source source, char delimiter, const std::set<std::string>& likely) {
+  source.format.delimiter = delimiter;
+  source.format.quotes = uses_quotes(source, Reading::sample);
+  std::vector<RawRow> rows;
   std::map<size_t, int64_t> widths;
-  for (const RawRow& row : rows) ++widths[row.cells.size()];
-  Layout layout{dialect};
-  if (rows.empty()) return layout;
-  const auto [width, count] = *std::ranges::max_element(
-      widths, {}, [](auto one) { return std::pair(one.second, one.first); });
-  if (width > 1) layout.regularity = static_cast<double>(count) / static_cast<double>(rows.size());
+  split_rows(source, Reading::sample, [&](RawRow& row) {
+    if (rows.size() == kRowsToJudgeBy || std::ranges::none_of(row.cells, is_filled)) return;
+    ++widths[row.cells.size()];
+    rows.push_back(std::move(row));
+  });
+  TableGuess guess{source.format};
+  if (rows.empty()) return guess;
+  const auto [width, count] = mode_of(widths);
+  guess.format.width = width;
+  if (width > 1) guess.regularity = static_cast<double>(count) / static_cast<double>(rows.size());
 
+  size_t header = 0;
   std::pair<int64_t, bool> best;
   for (size_t i = 0; i < std::min(rows.size(), kMostRowsAboveHeader); ++i) {
     const std::pair merit(
@@ -166,67 +158,91 @@ Layout try_dialect(std::string_view text, Dialect dialect, const std::set<std::s
     if (best.second && (is_like_data(rows, i) || (merit.first < 2 && (i > 1 || !merit.second))))
       continue;
     best = merit;
-    layout.header = i;
+    header = i;
   }
-  layout.known_names = best.first;
-  return layout;
+  guess.known_names = best.first;
+  guess.format.header_line = rows[header].line;
+  guess.format.has_title = header > 0;
+  return guess;
 }
 
-Layout best_layout(std::string_view text, const std::vector<std::string>& likely) {
+std::vector<std::string> name_columns(std::vector<std::string> names, const Source& source) {
   std::set<std::string> keys;
-  for (const std::string& name : likely) keys.insert(key_of(replace_invalid_utf8(name)));
-  std::vector<Layout> layouts;
-  for (const Dialect dialect :
-       {Dialect{'\n', !quoting_of(text, '\n').stray}, Dialect{'\t', quotes_tabs(text)},
-        Dialect{';'}, Dialect{','}, Dialect{'|'}})
-    layouts.push_back(try_dialect(text, dialect, keys));
-  // A lone name on the first line heads one column, however many commas its texts have.
-  if (layouts[0].known_names > 0 && layouts[0].header == 0 &&
-      std::ranges::all_of(layouts, [](const Layout& one) { return one.header == 0; }))
-    return layouts[0];
-  return std::ranges::max(
-      layouts, {}, [](const Layout& one) { return std::pair(one.known_names, one.regularity); });
+  for (size_t i = 0; i < names.size(); ++i) {
+    names[i] = is_filled(names[i]) ? std::string(trim(names[i]))
+               : names.size() == 1 ? "text"
+                                   : fmt::format("column {}", i + 1);
+    if (!keys.insert(key_of(names[i])).second)
+      refuse("{}, line {}: the header has '{}' twice", source.name, source.format.header_line,
+             names[i]);
+  }
+  return names;
 }
 
 }  // namespace
 
-bool has_header(std::string_view text, const std::vector<std::string>& likely) {
-  const Layout layout = best_layout(text, likely);
-  if (layout.dialect.delimiter == '\n') return layout.known_names > 0 && layout.header == 0;
-  return layout.regularity > 0.5 &&
-         (layout.known_names > (layout.header == 0 ? 0 : 1) || layout.dialect.delimiter == '\t');
+// In most TSV files a quotation mark is text. It is not if the whole file is as a spreadsheet
+// quotes.
+bool uses_quotes(Source source, Reading reading) {
+  const char delimiter = source.format.delimiter;
+  if (delimiter != '\t' && delimiter != '\n') return true;
+  source.format.quotes = true;
+  const Quoting quoting = split_rows(source, reading, [](RawRow& /*row*/) {});
+  return !quoting.stray && (delimiter == '\n' || quoting.needed || !quoting.bare_text ||
+                            (quoting.quoted_comma && !quoting.bare_comma));
 }
 
-Sheet parse_delimited(const std::string& file, std::string_view text,
-                      const std::vector<std::string>& likely) {
-  const Layout layout = best_layout(text, likely);
-  std::vector<RawRow> rows = RowSplitter(text, layout.dialect).rows(text.size());
-  Sheet sheet{file};
-  for (size_t i = layout.header; i < rows.size(); ++i) {
-    std::vector<std::string>& cells = rows[i].cells;
-    Row row{fmt::format("line {}", rows[i].line), {}};
-    if (!rows[i].fault.empty()) sheet.refuse_row(row, rows[i].fault);
+size_t usual_width(const Source& source) {
+  std::map<size_t, int64_t> widths;
+  split_rows(source, Reading::all, [&](const RawRow& row) {
+    if (std::ranges::any_of(row.cells, is_filled)) ++widths[row.cells.size()];
+  });
+  return mode_of(widths).first;
+}
+
+TableGuess guess_table(const Source& source, const std::vector<std::string>& likely) {
+  std::set<std::string> keys;
+  for (const std::string& name : likely) keys.insert(key_of(replace_invalid_utf8(name)));
+  std::vector<TableGuess> guesses;
+  for (const char delimiter : {'\n', '\t', ';', ',', '|'})
+    guesses.push_back(try_delimiter(source, delimiter, keys));
+  // A lone name on the first line heads one column, however many commas its texts have.
+  if (guesses[0].known_names > 0 &&
+      std::ranges::none_of(guesses, [](const TableGuess& one) { return one.format.has_title; }))
+    return guesses[0];
+  return std::ranges::max(guesses, {}, [](const TableGuess& one) {
+    return std::pair(one.known_names, one.regularity);
+  });
+}
+
+void read_delimited(const Source& source, const TakeRecord& take, Reading reading) {
+  const FileFormat& format = source.format;
+  std::vector<std::string> names = name_columns(std::vector<std::string>(format.width), source);
+  split_rows(source, reading, [&](RawRow& row) {
+    std::vector<std::string>& cells = row.cells;
+    const bool plain_lines = format.delimiter == '\n' && format.header_line == 0;
+    if (row.line < format.header_line || (!plain_lines && std::ranges::none_of(cells, is_filled)))
+      return;
+    if (!row.fault.empty()) refuse("{}, line {}: {}", source.name, row.line, row.fault);
+    if (row.line == format.header_line) names.clear();
     // A spreadsheet may add empty columns.
-    while (cells.size() > sheet.columns.size() && trim(cells.back()).empty()) cells.pop_back();
-    if (i == layout.header) {
-      if (i > 0) sheet.late_header = row.place;
-      for (const std::string& name : cells) {
-        if (sheet.find(name)) sheet.refuse_row(row, fmt::format("the header has '{}' twice", name));
-        sheet.columns.push_back(trim(name).empty()
-                                    ? fmt::format("column {}", sheet.columns.size() + 1)
-                                    : std::string(trim(name)));
-      }
-      continue;
+    while (!format.ragged && cells.size() > names.size() && !is_filled(cells.back()))
+      cells.pop_back();
+    if (row.line == format.header_line) {
+      names = name_columns(cells, source);
+      return;
     }
-    if (cells.size() != sheet.columns.size()) {
-      sheet.refuse_row(row, fmt::format("the row has {}, and the header has {} ({})",
-                                        plural(std::ssize(cells), "cell"), sheet.columns.size(),
-                                        join(sheet.columns)));
+    Record record{row.line, fmt::format("line {}", row.line)};
+    if (cells.size() == names.size()) {
+      for (size_t i = 0; i < cells.size(); ++i)
+        record.fields.push_back({names[i], {std::move(cells[i])}});
+    } else if (!format.ragged) {
+      refuse("{}, {}: the row has {}, and the {} {} ({})", source.name, record.place,
+             plural(std::ssize(cells), "cell"),
+             format.header_line > 0 ? "header has" : "others have", names.size(), join(names));
     }
-    for (std::string& cell : cells) row.cells.push_back({std::move(cell)});
-    sheet.rows.push_back(std::move(row));
-  }
-  return sheet;
+    take(record);
+  });
 }
 
 }  // namespace headway

@@ -106,7 +106,8 @@ Text take_excerpt(const Text& text, double share, const fs::path& scratch_folder
   for (Source& copy : copies) copy.copy = std::make_shared<File>(File::unnamed(scratch_folder));
   double owed = 0;
   for (const Source& source : text.sources) {
-    const bool records = holds_records(source.name, text.format);
+    const bool records = source.format.kind != FileFormat::Kind::text;
+    if (records) copies[1].format = source.format;
     File& out = *copies[records ? 1 : 0].copy;
     const std::shared_ptr<File> file = file_of(source);
     const std::string start = bytes_at(*file, 0, 4);

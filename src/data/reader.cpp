@@ -1,20 +1,22 @@
 #include "data/reader.h"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 #include <set>
 
 #include "base/fail.h"
 #include "base/unicode.h"
-#include "base/words.h"
 #include "data/decompress.h"
+#include "data/records.h"
 
 namespace headway {
 namespace {
 
-using Take = std::function<void(const Piece&)>;
+constexpr int64_t kSampleLines = 1000;
+constexpr size_t kSampleBytes = size_t{1} << 22U;
 
-Source copy_stream(File stream, const fs::path& scratch_folder) {
+Source open_source(const std::string& path, const fs::path& scratch_folder) {
+  if (std::error_code unknown; path != "-" && fs::is_regular_file(path, unknown)) return {path};
+  File stream = path == "-" ? File::standard_input() : File::open(path);
   const auto copy = std::make_shared<File>(File::unnamed(scratch_folder));
   std::string block(size_t{1} << 16U, '\0');
   while (const size_t count = stream.read(block.data(), block.size()))
@@ -50,22 +52,58 @@ void add_folder(const fs::path& folder, const fs::path& skipped, std::vector<Sou
   for (std::string& name : names) sources.push_back({std::move(name)});
 }
 
-// Calls take(piece, line number) for the cleaned pieces of one file.
-void read_pieces(const Source& source, const std::function<void(std::string_view, int64_t)>& take,
-                 bool strict = true) {
+Lines lines_of(const Source& source, Reading reading) {
+  Lines read{source.name};
+  const auto add = [&](std::string_view piece, int64_t line) {
+    read.lines.resize(line);
+    read.lines.back() += piece.substr(0, piece.find('\n'));
+  };
+  read_pieces(source, add, reading);
+  return read;
+}
+
+}  // namespace
+
+Text open_text(const std::vector<std::string>& paths, const TextFormat& format,
+               const fs::path& scratch_folder, const fs::path& skipped) {
+  Text text{{}, format};
+  for (const std::string& path : paths) {
+    if (std::error_code unknown; path != "-" && fs::is_directory(path, unknown)) {
+      add_folder(path, skipped, text.sources);
+    } else {
+      text.sources.push_back(open_source(path, scratch_folder));
+    }
+  }
+  for (Source& source : text.sources) source.format = detect_format(source, Use::text, format);
+  return text;
+}
+
+Source open_file(const std::string& path) {
+  std::error_code unknown;  // File::open gives the reason
+  if (fs::is_directory(path, unknown)) refuse("{} is a folder; name a file", path);
+  const fs::path scratch = fs::temp_directory_path(unknown);
+  return open_source(path, unknown ? "." : scratch);
+}
+
+bool read_pieces(const Source& source, const std::function<void(std::string_view, int64_t)>& take,
+                 Reading reading) {
+  const bool strict = reading != Reading::raw;
   TextDecoder decoder;
   std::string pending;
   int64_t line = 1;
-  bool empty = true;
+  size_t taken = 0;
+  const auto wants_more = [&] {
+    return reading != Reading::sample || (line <= kSampleLines && taken < kSampleBytes);
+  };
   const auto drain = [&](size_t keep) {
     std::string_view rest = pending;
-    while (rest.size() > keep) {
+    while (rest.size() > keep && wants_more()) {
       const std::string_view piece = rest.substr(0, first_piece_length(rest, kLongestPiece));
       if (const size_t valid = valid_utf8_length(piece); strict && valid < piece.size()) {
         refuse_invalid_utf8(source.name, line, piece[valid]);
       }
       take(piece, line);
-      empty = false;
+      taken += piece.size();
       line += piece.ends_with('\n') ? 1 : 0;
       rest.remove_prefix(piece.size());
     }
@@ -92,126 +130,48 @@ void read_pieces(const Source& source, const std::function<void(std::string_view
     }
     // Cutting always sees beyond a whole piece, so the pieces do not depend on the blocks.
     drain(kLongestPiece + 2);
-    return true;
+    return wants_more();
   };
   if (source.copy) {
     read_decompressed(*source.copy, source.name, add_block);
   } else {
     read_decompressed(File::open(source.name), source.name, add_block);
   }
+  if (!wants_more()) return false;
   decoder.finish(pending);
-  if (pending.empty() && empty && !strict) return;
-  if (pending.empty() && empty) refuse("{} is empty", source.name);
-  if (!pending.ends_with('\n')) pending += '\n';
+  if (pending.empty() && strict) refuse("{} is empty", source.name);
+  if (!pending.empty() && !pending.ends_with('\n')) pending += '\n';
   drain(0);
+  return pending.empty();
 }
 
-std::string text_of_record(const std::string& json, const std::vector<std::string>& fields,
-                           const std::string& place) {
-  const auto record = nlohmann::json::parse(json, nullptr, false);
-  if (!record.is_object()) {
-    refuse("{}: this line is not a JSON object; JSON Lines has one whole {{...}} on each line",
-           place);
-  }
-  std::vector<std::string> parts;
-  for (const std::string& field : fields) {
-    const auto value = record.find(field);
-    if (value == record.end()) {
-      std::vector<std::string> present;
-      for (const auto& item : record.items()) present.push_back(item.key());
-      refuse("{}: the record has no field \"{}\"; choose with --text-field from: {}", place, field,
-             join(present));
-    }
-    if (value->is_null()) continue;
-    if (!value->is_string())
-      refuse("{}: the field \"{}\" holds {}, not a string", place, field, value->type_name());
-    if (!value->get_ref<const std::string&>().empty()) parts.push_back(value->get<std::string>());
-  }
-  return join(parts, "\n");
-}
-
-void read_records(const Source& source, const TextFormat& format, const Take& take) {
-  const std::vector<std::string> fields =
-      format.fields.empty() ? std::vector<std::string>{"text"} : format.fields;
-  std::string json;
-  bool empty = true;
-  read_pieces(source, [&](std::string_view piece, int64_t line) {
-    json += piece;
-    if (!piece.ends_with('\n')) return;
-    const bool blank = json.find_first_not_of(" \t\r\n") == std::string::npos;
-    const std::string text =
-        blank ? "" : text_of_record(json, fields, fmt::format("{}:{}", source.name, line));
-    json.clear();
-    for (std::string_view rest = text; !rest.empty(); empty = false) {
-      const size_t length = first_piece_length(rest, kLongestPiece);
-      take({rest.substr(0, length), length == rest.size()});
-      rest.remove_prefix(length);
-    }
-  });
-  if (empty) refuse("{} is empty: no record has any text", source.name);
-}
-
-Lines lines_of(const std::string& path, bool strict) {
-  std::error_code unknown;
-  if (fs::is_directory(path, unknown)) refuse("{} is a folder; name a file", path);
-  const fs::path scratch = fs::temp_directory_path(unknown);
-  const Source source = open_text({path}, {}, unknown ? "." : scratch).sources[0];
-  Lines read{source.name};
-  const auto add = [&](std::string_view piece, int64_t line) {
-    read.lines.resize(line);
-    read.lines.back() += piece.substr(0, piece.find('\n'));
-  };
-  read_pieces(source, add, strict);
-  return read;
-}
-
-}  // namespace
-
-Text open_text(const std::vector<std::string>& paths, const TextFormat& format,
-               const fs::path& scratch_folder, const fs::path& skipped) {
-  Text text{{}, format};
-  for (const std::string& path : paths) {
-    std::error_code unknown;  // File::open gives the reason
-    if (path == "-") {
-      text.sources.push_back(copy_stream(File::standard_input(), scratch_folder));
-    } else if (fs::is_directory(path, unknown)) {
-      add_folder(path, skipped, text.sources);
-    } else if (fs::is_regular_file(path, unknown)) {
-      text.sources.push_back({path});
-    } else {
-      text.sources.push_back(copy_stream(File::open(path), scratch_folder));
-    }
-  }
-  return text;
-}
-
-bool holds_records(std::string name, const TextFormat& format) {
-  std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
-  fs::path path = name;
-  if (path.extension() == ".gz" || path.extension() == ".zst") path.replace_extension();
-  const fs::path extension = path.extension();
-  return extension == ".jsonl" || extension == ".ndjson" ||
-         (format.expect_records && extension != ".txt" && extension != ".md");
-}
-
-void read_text(const Text& text, const Take& take) {
+void read_text(const Text& text, const std::function<void(const Piece&)>& take) {
   constexpr int64_t kPiecesBetweenCalls = 256;
   int64_t pieces = 0;
-  const Take pass_on = [&](const Piece& piece) {
+  const auto pass_on = [&](const Piece& piece) {
     if (++pieces % kPiecesBetweenCalls == 0 && text.while_reading) text.while_reading();
     take(piece);
   };
   for (const Source& source : text.sources) {
-    if (holds_records(source.name, text.format)) {
-      read_records(source, text.format, pass_on);
-    } else {
+    if (source.format.kind == FileFormat::Kind::text) {
       read_pieces(source, [&](std::string_view piece, int64_t /*line*/) { pass_on({piece}); });
+      continue;
     }
+    const int64_t before = pieces;
+    read_records(source, [&](const Record& record) {
+      const std::string own = text_of(record, source.format.fields, source.name);
+      for (std::string_view rest = own; !rest.empty();) {
+        const size_t length = first_piece_length(rest, kLongestPiece);
+        pass_on({rest.substr(0, length), length == rest.size()});
+        rest.remove_prefix(length);
+      }
+    });
+    if (pieces == before) refuse("{} is empty: no record has any text", source.name);
   }
 }
 
-Lines read_lines(const std::string& path) { return lines_of(path, true); }
-Lines read_raw_lines(const std::string& path) { return lines_of(path, false); }
+Lines read_lines(const std::string& path) { return lines_of(open_file(path), Reading::all); }
+Lines read_raw_lines(const std::string& path) { return lines_of(open_file(path), Reading::raw); }
 
 size_t first_piece_length(std::string_view text, size_t most) {
   const std::string_view start = text.substr(0, most);

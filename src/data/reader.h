@@ -13,15 +13,30 @@
 namespace headway {
 
 struct TextFormat {
-  // The fields of a JSON Lines record that hold its text, joined by a newline. None means "text".
+  // The fields of a record that hold its text, joined by a newline. None means "text".
   std::vector<std::string> fields{};
   // Read every file as JSON Lines unless it is named as plain text, not just those named .jsonl.
   bool expect_records = false;
 };
 
+// How one file is read.
+struct FileFormat {
+  enum class Kind : uint8_t { text, json_lines, json, delimited };
+  Kind kind = Kind::text;
+  std::vector<std::string> fields{};  // those chosen, by the file's own names for them
+  char delimiter = '\n';              // which makes one column
+  bool quotes = false;
+  char line_end = '\n';
+  size_t width = 1;
+  int64_t header_line = 0;  // 0 if there is no header
+  bool has_title = false;   // above the header
+  bool ragged = false;      // a row of another width is no fault, and comes without fields
+};
+
 struct Source {
   std::string name;
   std::shared_ptr<File> copy{};  // of a pipe, which could be read only once
+  FileFormat format{};
 };
 
 struct Text {
@@ -35,8 +50,8 @@ struct Text {
 Text open_text(const std::vector<std::string>& paths, const TextFormat& format,
                const fs::path& scratch_folder, const fs::path& skipped = {});
 
-// Whether a file of that name is read as JSON Lines.
-bool holds_records(std::string name, const TextFormat& format);
+// One file or pipe, with its format still to be detected.
+Source open_file(const std::string& path);
 
 // A line with its newline, or a part of a long one. The last piece of a record may lack one.
 struct Piece {
@@ -48,6 +63,13 @@ constexpr size_t kLongestPiece = 2048;
 
 // Memory use does not grow with the files or their lines, only with the largest record.
 void read_text(const Text& text, const std::function<void(const Piece&)>& take);
+
+// A sample is the first thousand lines or few megabytes. Raw text may be invalid UTF-8, or empty.
+enum class Reading : uint8_t { all, sample, raw };
+
+// Calls take(piece, line number) whatever the file's format. Returns whether it reached the end.
+bool read_pieces(const Source& source, const std::function<void(std::string_view, int64_t)>& take,
+                 Reading reading = Reading::all);
 
 // Of one file or pipe. Only LF and CRLF end a line.
 Lines read_lines(const std::string& path);

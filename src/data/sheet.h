@@ -36,10 +36,4 @@ std::string key_of(std::string_view name);
 // CSV, TSV, JSON Lines, JSON, or a text to a line. A header is known by the `likely` names in it.
 Sheet read_sheet(const std::string& path, const std::vector<std::string>& likely);
 
-// Each is given the whole of a file.
-bool has_header(std::string_view text, const std::vector<std::string>& likely);
-Sheet parse_delimited(const std::string& file, std::string_view text,
-                      const std::vector<std::string>& likely);
-Sheet parse_records(const std::string& file, std::string_view text);
-
 }  // namespace headway
