@@ -57,10 +57,12 @@ TEST_F(Reader, MarksLineEndsAndCompressionChangeNothing) {
   const std::string expected = pieces_in(clean);
   EXPECT_EQ(replace_all(expected, "|", ""), clean);
   const std::string windows = replace_all(clean, "\n", "\r\n");
+  const std::string skippable("\x5E\x2A\x4D\x18\2\0\0\0hi", 10);
   for (const std::string& variant :
        {"\uFEFF" + clean, windows, clean.substr(0, clean.size() - 1), gzip_of("\uFEFF" + windows),
         zstd_of(clean), gzip_of(clean.substr(0, 1)) + gzip_of(clean.substr(1)),
-        zstd_of(clean.substr(0, 7)) + zstd_of(clean.substr(7))}) {
+        zstd_of(clean.substr(0, 7)) + zstd_of(clean.substr(7)),
+        gzip_of(clean) + std::string(100'000, '\0'), skippable + zstd_of(clean) + skippable}) {
     EXPECT_TRUE(pieces_in(variant) == expected) << variant.substr(0, 20);
   }
 }

@@ -4,6 +4,7 @@
 #include <zlib.h>
 #include <zstd.h>
 
+#include <algorithm>
 #include <memory>
 #include <span>
 
@@ -25,6 +26,10 @@ Inflate gzip_stream(const std::string& name) {
   });
   if (inflateInit2(stream.get(), MAX_WBITS + 16) != Z_OK) fail("zlib could not start");
   return [stream, name](std::string_view& in, std::span<char>& out) {
+    if (stream->total_in == 0) {  // tapes and block devices pad a member with zeros
+      in.remove_prefix(std::min(in.find_first_not_of('\0'), in.size()));
+      if (in.empty()) return true;
+    }
     stream->next_in = reinterpret_cast<const Bytef*>(in.data());
     stream->avail_in = in.size();
     stream->next_out = reinterpret_cast<Bytef*>(out.data());
@@ -75,7 +80,8 @@ Inflate stream_for(std::string_view start, const std::string& name) {
 }  // namespace
 
 bool is_compressed(std::string_view start) {
-  const bool skippable_frame = start.starts_with("\x50\x2A\x4D\x18");  // pzstd starts with one
+  const bool skippable_frame =
+      start.size() >= 4 && (start[0] & 0xF0) == 0x50 && start.substr(1, 3) == "\x2A\x4D\x18";
   return is_gzip(start) || start.starts_with("\x28\xB5\x2F\xFD") || skippable_frame;
 }
 
