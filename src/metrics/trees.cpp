@@ -48,6 +48,8 @@ class TreeParser {
   }
 
   void open() {
+    const Tree& last = trees_.back();
+    if (open_.empty() && !(last.phrases.empty() && last.leaves.empty())) trees_.push_back({line_});
     Tree& tree = trees_.back();
     if (seen_ == Seen::word) refuse_untagged(tree.leaves.back().word);
     // Matching two trees takes the square of this.
