@@ -42,7 +42,7 @@ TEST_F(Pairs, AColumnTooManyLeavesItsLineOut) {
   EXPECT_EQ(text.misshapen.first_line, 2);
   EXPECT_EQ(text.empty.first_line, 5);
   EXPECT_THAT(sides_of(read_pairs({write("three", "a\tb\tcredit\n")}, {})), ElementsAre("a|b"));
-  EXPECT_THAT(refusal_of([&] { read_pairs({write("t.csv", "a,b\n")}, {}); }), HasSubstr("no tab"));
+  EXPECT_THAT(refusal_of([&] { read_pairs({write("t.txt", "a, b\n")}, {}); }), HasSubstr("no tab"));
 }
 
 TEST_F(Pairs, JsonLinesMayNestTheirSides) {

@@ -1,7 +1,10 @@
 // CSV and TSV, as spreadsheets save them and as programs do.
 #include <algorithm>
+#include <cctype>
 #include <map>
 #include <set>
+#include <span>
+#include <sstream>
 
 #include "base/fail.h"
 #include "base/unicode.h"
@@ -12,17 +15,23 @@ namespace headway {
 namespace {
 
 constexpr size_t kRowsToJudgeBy = 200;
+constexpr size_t kColumnsToJudgeBy = 100;
 constexpr size_t kMostRowsAboveHeader = 20;
 
 bool is_filled(std::string_view cell) { return !trim(cell).empty(); }
 bool is_numeric(std::string_view cell) {
   return cell.find_first_not_of("-.0123456789") == std::string_view::npos;
 }
+bool is_number(std::string_view cell) { return is_filled(cell) && is_numeric(trim(cell)); }
+
+// A long text is no name, and would be slow to fold.
+std::string name_key(const std::string& cell) { return cell.size() > 200 ? cell : key_of(cell); }
 
 struct RawRow {
   int64_t line = 0;
   std::vector<std::string> cells{};
   std::string fault{};
+  bool quoted = false;
 };
 
 // What the quotation marks of a file suggest.
@@ -63,6 +72,7 @@ struct RowSplitter {
       }
       const std::string_view bare = line.substr(0, line.find(delimiter));
       line.remove_prefix(bare.size());
+      row.quoted |= quoted;
       if (!quoted) cell = bare;
       if (quoted && is_filled(bare))
         row.fault =
@@ -87,7 +97,10 @@ Quoting split_rows(const Source& source, Reading reading,
                          std::string_view::npos;
          piece.remove_prefix(end + 1)) {
       ++number;
-      if (splitter.add(line.append(piece, 0, end))) {
+      line.append(piece, 0, end);
+      // Files that were joined have a byte-order mark each.
+      if (!source.format.ragged && !splitter.open && line.starts_with("\uFEFF")) line.erase(0, 3);
+      if (splitter.add(line)) {
         take(splitter.row);
         splitter.row = {number};
       }
@@ -113,14 +126,103 @@ bool could_be_header(const RawRow& row, size_t width) {
 // Whether it holds a number, or a value that comes again in its column.
 bool is_like_data(const std::vector<RawRow>& rows, size_t number) {
   const std::vector<std::string>& cells = rows[number].cells;
-  for (size_t i = 0; i < cells.size(); ++i) {
-    const std::string key = key_of(cells[i]);
+  for (size_t i = 0; i < std::min(cells.size(), kColumnsToJudgeBy); ++i) {
+    const std::string key = name_key(cells[i]);
     const auto has_it = [&](const RawRow& row) {
-      return i < row.cells.size() && key_of(row.cells[i]) == key;
+      return i < row.cells.size() && name_key(row.cells[i]) == key;
     };
     if (!key.empty() && (is_numeric(key) || std::ranges::count_if(rows, has_it) > 1)) return true;
   }
   return false;
+}
+
+// Whether a word in lower case follows another, as is rare in a column's name.
+bool is_phrase(std::string_view cell) {
+  return std::ranges::adjacent_find(cell, [](char before, unsigned char c) {
+           return before == ' ' && (std::islower(c) != 0 || c >= 0x80);
+         }) != cell.end();
+}
+
+// Such as "English sentence" or "text_en".
+bool has_only_known_words(std::string key, const std::set<std::string>& likely) {
+  if (likely.contains(key)) return true;
+  std::ranges::replace(key, '_', ' ');
+  RowSplitter words{' ', false};
+  words.add(key);
+  return !is_numeric(key) && std::ranges::all_of(words.row.cells, [&](const std::string& word) {
+    return likely.contains(word);
+  });
+}
+
+// A column votes for a header if its first cell is unlike those below it, and against if it is like
+// them.
+void vote_on_header(std::span<const RawRow> rows, const std::set<std::string>& likely,
+                    TableGuess& guess) {
+  constexpr size_t kLongestName = 24;
+  const std::vector<std::string>& header = rows[0].cells;
+  std::set<std::string> names;
+  for (size_t i = 0; i < std::min(header.size(), kColumnsToJudgeBy); ++i) {
+    std::vector<std::string> below;
+    for (const RawRow& row : rows) {
+      if (row.cells != header && i < row.cells.size() && is_filled(row.cells[i]))
+        below.push_back(row.cells[i]);
+    }
+    std::ranges::sort(below, {}, &std::string::size);
+    std::set<std::string> values;
+    for (const std::string& cell : below) {
+      if (!values.insert(cell).second) guess.format.labels.insert(cell);
+    }
+    const std::string& own = header[i];
+    const std::string key = name_key(own);
+    if (key.empty()) continue;
+    const bool numbers = !below.empty() && std::ranges::all_of(below, is_number);
+    const bool long_enough = !below.empty() && 2 * own.size() >= below[below.size() / 2].size();
+    guess.has_phrase |= is_phrase(key) && is_phrase(own);
+    if (values.contains(own)) {
+      guess.header_votes -= 1;
+    } else if (has_only_known_words(key, likely) && names.insert(key).second) {
+      guess.header_votes += 1;
+      guess.has_name = true;
+    } else if (numbers) {
+      guess.header_votes += is_number(own) ? -1 : 2;
+    } else if (is_phrase(own) && (key.ends_with('.') || key.ends_with('!'))) {
+      guess.header_votes -= 2;
+    } else if (long_enough && (is_phrase(own) || own.size() > kLongestName)) {
+      guess.header_votes -= 1;
+    } else if (!below.empty() && 3 * values.size() <= below.size()) {
+      guess.header_votes += 1;
+    }
+  }
+}
+
+// Two stray quotation marks make one valid cell of all between them. Its lines are then like rows:
+// they have numbers and labels in the right columns, or else are several with no space after a
+// delimiter.
+bool hides_rows(const std::vector<std::string>& cells, const FileFormat& format) {
+  const auto has_lines = [](const std::string& cell) {
+    return cell.find('\n') != std::string::npos;
+  };
+  if (cells.size() < 2 || std::ranges::none_of(cells, has_lines)) return false;
+  const auto is_typed = [&](const std::string& cell) {
+    return is_number(cell) || format.labels.contains(cell);
+  };
+  const bool typed = std::ranges::any_of(cells, is_typed);
+  const std::string text = join(cells, {&format.delimiter, 1});
+  const int64_t lines = std::ranges::count(text, '\n') + 1;
+  const auto fits = [&](const std::string& cell, const std::string& part) {
+    if (is_number(cell)) return is_number(part);
+    const bool tight = lines > 2 && !part.empty() && part[0] != ' ';
+    if (!is_typed(cell)) return typed || tight;
+    return format.labels.contains(part) || (tight && part.find(' ') == std::string::npos);
+  };
+  int64_t like_rows = 0;
+  std::istringstream stream(text);
+  for (std::string line; std::getline(stream, line);) {
+    RowSplitter splitter{format.delimiter, false};
+    splitter.add(line);
+    like_rows += std::ranges::equal(cells, splitter.row.cells, fits) ? 1 : 0;
+  }
+  return 4 * like_rows >= 3 * lines;
 }
 
 // The most frequent width, and how many rows have it.
@@ -130,7 +232,7 @@ std::pair<size_t, int64_t> mode_of(const std::map<size_t, int64_t>& widths) {
                                    [](auto one) { return std::pair(one.second, one.first); });
 }
 
-TableGuess try_delimiter(Source source, char delimiter, const std::set<std::string>& likely) {
+TableGuess try_delimiter(Source source, char delimiter, std::set<std::string> likely, Use use) {
   source.format.delimiter = delimiter;
   source.format.quotes = uses_quotes(source, Reading::sample);
   std::vector<RawRow> rows;
@@ -146,13 +248,18 @@ TableGuess try_delimiter(Source source, char delimiter, const std::set<std::stri
   guess.format.width = width;
   if (width > 1) guess.regularity = static_cast<double>(count) / static_cast<double>(rows.size());
 
+  std::erase_if(likely, [&](const std::string& name) {
+    return numbered_column(name, guess.format.width).has_value();
+  });
   size_t header = 0;
   std::pair<int64_t, bool> best;
   for (size_t i = 0; i < std::min(rows.size(), kMostRowsAboveHeader); ++i) {
-    const std::pair merit(
-        std::ranges::count_if(
-            rows[i].cells, [&](const std::string& cell) { return likely.contains(key_of(cell)); }),
-        could_be_header(rows[i], width));
+    if (best.second && use == Use::pairs) break;  // a glossary may hold any name
+    const std::pair merit(std::ranges::count_if(rows[i].cells,
+                                                [&](const std::string& cell) {
+                                                  return likely.contains(name_key(cell));
+                                                }),
+                          could_be_header(rows[i], width));
     if (merit <= best) continue;
     // Below a row that could be the header, a known name may only be a text or a label.
     if (best.second && (is_like_data(rows, i) || (merit.first < 2 && (i > 1 || !merit.second))))
@@ -163,6 +270,18 @@ TableGuess try_delimiter(Source source, char delimiter, const std::set<std::stri
   guess.known_names = best.first;
   guess.format.header_line = rows[header].line;
   guess.format.has_title = header > 0;
+  vote_on_header(std::span(rows).subspan(header), likely, guess);
+  const auto is_code = [](const RawRow& row) {
+    return join(row.cells).find_first_of("={}<>") != std::string::npos;
+  };
+  const int64_t below = std::ssize(rows) - static_cast<int64_t>(header);
+  guess.is_tidy = width > 1 && below > 2 && 10 * count >= 9 * below &&
+                  could_be_header(rows[header], width) &&
+                  std::ranges::none_of(std::span(rows).first(header + 1), is_code);
+  for (const RawRow& row : rows) {
+    for (const std::string& cell : std::span(row.cells).subspan(1))
+      guess.is_prose &= cell.empty() || cell[0] == ' ' || std::isdigit(cell[0] & 0xFF) != 0;
+  }
   return guess;
 }
 
@@ -200,14 +319,15 @@ size_t usual_width(const Source& source) {
   return mode_of(widths).first;
 }
 
-TableGuess guess_table(const Source& source, const std::vector<std::string>& likely) {
+TableGuess guess_table(const Source& source, const std::vector<std::string>& likely, Use use,
+                       std::string_view delimiters) {
   std::set<std::string> keys;
   for (const std::string& name : likely) keys.insert(key_of(replace_invalid_utf8(name)));
   std::vector<TableGuess> guesses;
-  for (const char delimiter : {'\n', '\t', ';', ',', '|'})
-    guesses.push_back(try_delimiter(source, delimiter, keys));
+  for (const char delimiter : delimiters)
+    guesses.push_back(try_delimiter(source, delimiter, keys, use));
   // A lone name on the first line heads one column, however many commas its texts have.
-  if (guesses[0].known_names > 0 &&
+  if (delimiters[0] == '\n' && guesses[0].known_names > 0 &&
       std::ranges::none_of(guesses, [](const TableGuess& one) { return one.format.has_title; }))
     return guesses[0];
   return std::ranges::max(guesses, {}, [](const TableGuess& one) {
@@ -218,19 +338,41 @@ TableGuess guess_table(const Source& source, const std::vector<std::string>& lik
 void read_delimited(const Source& source, const TakeRecord& take, Reading reading) {
   const FileFormat& format = source.format;
   std::vector<std::string> names = name_columns(std::vector<std::string>(format.width), source);
+  std::vector<std::string> header;
+  int64_t blanks = 0;
   split_rows(source, reading, [&](RawRow& row) {
     std::vector<std::string>& cells = row.cells;
-    const bool plain_lines = format.delimiter == '\n' && format.header_line == 0;
-    if (row.line < format.header_line || (!plain_lines && std::ranges::none_of(cells, is_filled)))
-      return;
+    if (row.line < format.header_line) return;
     if (!row.fault.empty()) refuse("{}, line {}: {}", source.name, row.line, row.fault);
+    // With one column, a blank line is an empty cell, unless only such lines follow.
+    if (std::ranges::none_of(cells, is_filled) && !(row.quoted && names.size() == 1)) {
+      blanks += names.size() == 1 ? 1 : 0;
+      return;
+    }
+    for (; blanks > 0; --blanks) {
+      Record empty{
+          row.line - blanks, fmt::format("line {}", row.line - blanks), {{names[0], {""}}}};
+      take(empty);
+    }
     if (row.line == format.header_line) names.clear();
     // A spreadsheet may add empty columns.
     while (!format.ragged && cells.size() > names.size() && !is_filled(cells.back()))
       cells.pop_back();
     if (row.line == format.header_line) {
-      names = name_columns(cells, source);
+      names = name_columns(header = cells, source);
       return;
+    }
+    if (header.size() > 1 && std::ranges::is_permutation(cells, header)) {
+      if (cells == header) return;  // files were joined
+      refuse("{}, line {}: the header comes again, with its columns in another order", source.name,
+             row.line);
+    }
+    if (row.quoted && hides_rows(cells, format)) {
+      refuse(
+          "{}, line {}: a stray quotation mark here makes one cell of the rows that follow; put "
+          "its "
+          "cell in quotation marks, and write the mark twice",
+          source.name, row.line);
     }
     Record record{row.line, fmt::format("line {}", row.line)};
     if (cells.size() == names.size()) {

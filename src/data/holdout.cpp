@@ -5,6 +5,7 @@
 
 #include "base/fail.h"
 #include "base/hash.h"
+#include "base/unicode.h"
 
 namespace headway {
 namespace {
@@ -22,6 +23,7 @@ ScannedText scan_text(Text text) {
   int64_t record_start = 0;
   read_text(scanned.text, [&](const Piece& piece) {
     add_to_fingerprint(fingerprint, piece);
+    if (scanned.example.empty()) scanned.example = trim(piece.text);
     scanned.bytes += std::ssize(piece.text);
     if (piece.ends_record) {
       ++scanned.records;

@@ -16,6 +16,7 @@ struct ScannedText {
   int64_t bytes = 0;
   int64_t records = 0;
   int64_t longest_record = 0;
+  std::string example{};  // the first piece that is not blank, to show how the text was understood
 };
 
 // Reads the text through, and so reports any fault in it.

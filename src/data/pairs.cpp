@@ -2,7 +2,6 @@
 
 #include "base/fail.h"
 #include "base/unicode.h"
-#include "base/words.h"
 #include "data/records.h"
 
 namespace headway {
@@ -30,15 +29,13 @@ ParallelText pair_fields(Source source, const TextFormat& wanted) {
   const FileFormat& format = source.format = detect_format(source, Use::pairs, wanted);
   if (format.fields.size() != 2)
     refuse("give --text-field twice: for the source, then for the target");
-  ParallelText text{source.name};
-  if (format.ragged) text.columns = format.width;
+  ParallelText text{.name = source.name, .fields = format.fields};
+  if (format.header_line == 0 && wanted.fields.empty() && format.width > 2)
+    text.columns = format.width;
   read_records(source, [&](const Record& record) {
     if (format.ragged && record.fields.empty()) return text.misshapen.add(record.line);
-    const auto side = [&](const std::string& field) {
-      return replace_all(replace_all(text_of(record, {field}, text.name), "\r\n", " "), "\n", " ");
-    };
-    const std::string first = side(format.fields[0]);
-    add_pair(first, side(format.fields[1]), record.line, text);
+    const std::string first = line_of(record, format.fields[0], text.name);
+    add_pair(first, line_of(record, format.fields[1], text.name), record.line, text);
   });
   return text;
 }
@@ -46,10 +43,10 @@ ParallelText pair_fields(Source source, const TextFormat& wanted) {
 }  // namespace
 
 ParallelText read_pairs(const std::vector<std::string>& files,
-                        const std::vector<std::string>& fields) {
+                        const std::vector<std::string>& fields, bool detect) {
   ParallelText text = files.size() > 1
                           ? pair_files(files[0], files[1])
-                          : pair_fields(open_file(files.at(0)), {fields, !fields.empty()});
+                          : pair_fields(open_file(files.at(0)), {fields, !fields.empty(), detect});
   if (text.pairs.empty()) refuse("{} has no pair with text on both sides", text.name);
   return text;
 }

@@ -1,4 +1,4 @@
-// Parallel text: two files line by line, or one of tab-separated columns or JSON Lines.
+// Parallel text: two files line by line, or two fields of the records of one.
 #pragma once
 
 #include <string>
@@ -25,14 +25,16 @@ struct Dropped {
 struct ParallelText {
   std::string name;
   std::vector<TextPair> pairs{};
-  Dropped empty{};      // on either side
-  Dropped misshapen{};  // with another number of tabs than most lines
-  size_t columns = 2;   // of which the first two are read
+  Dropped empty{};                    // on either side
+  Dropped misshapen{};                // with another number of tabs than most lines
+  size_t columns = 2;                 // of which the first two are read
+  std::vector<std::string> fields{};  // of one file: the two that were read
 };
 
-// `files` is the source's and the target's, or one that holds both. `fields` names the two sides in
-// JSON Lines, at the top of a record or within its "translation"; none means "source" and "target".
+// `files` is the source's and the target's, or one that holds both. `fields` are the two sides, by
+// name or by number from 1; a name may be within a record's "translation". None means "source" and
+// "target", or else a table's first two columns of text. For `detect`, see TextFormat.
 ParallelText read_pairs(const std::vector<std::string>& files,
-                        const std::vector<std::string>& fields);
+                        const std::vector<std::string>& fields, bool detect = true);
 
 }  // namespace headway

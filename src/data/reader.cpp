@@ -26,30 +26,30 @@ Source open_source(const std::string& path, const fs::path& scratch_folder) {
 
 // Follows links, but not round in a circle.
 void list_files(const fs::path& folder, const fs::path& skipped, std::set<fs::path> enclosing,
-                std::vector<std::string>& names) {
+                std::vector<Source>& files) {
   if (!enclosing.insert(fs::canonical(folder)).second) return;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
     std::error_code absent;
     if (entry.path().filename().string().starts_with('.') || fs::equivalent(entry, skipped, absent))
       continue;
     if (!entry.exists(absent)) refuse("{} is a link to nothing", entry.path().string());
-    if (entry.is_directory()) list_files(entry, skipped, enclosing, names);
-    if (entry.is_regular_file()) names.push_back(entry.path().string());
+    if (entry.is_directory()) list_files(entry, skipped, enclosing, files);
+    if (entry.is_regular_file()) files.push_back({entry.path().string()});
   }
 }
 
-void add_folder(const fs::path& folder, const fs::path& skipped, std::vector<Source>& sources) {
+std::vector<Source> files_in(const fs::path& folder, const fs::path& skipped) {
   if (std::error_code absent; fs::equivalent(folder, skipped, absent))
     refuse("{} is both the text and --out; choose another --out", folder.string());
-  std::vector<std::string> names;
+  std::vector<Source> files;
   try {
-    list_files(folder, skipped, {}, names);
+    list_files(folder, skipped, {}, files);
   } catch (const fs::filesystem_error& error) {
     refuse("cannot read the folder {}: {}", folder.string(), error.code().message());
   }
-  if (names.empty()) refuse("the folder {} holds no files", folder.string());
-  std::ranges::sort(names);
-  for (std::string& name : names) sources.push_back({std::move(name)});
+  if (files.empty()) refuse("the folder {} holds no files", folder.string());
+  std::ranges::sort(files, {}, &Source::name);
+  return files;
 }
 
 Lines lines_of(const Source& source, Reading reading) {
@@ -68,13 +68,16 @@ Text open_text(const std::vector<std::string>& paths, const TextFormat& format,
                const fs::path& scratch_folder, const fs::path& skipped) {
   Text text{{}, format};
   for (const std::string& path : paths) {
-    if (std::error_code unknown; path != "-" && fs::is_directory(path, unknown)) {
-      add_folder(path, skipped, text.sources);
-    } else {
-      text.sources.push_back(open_source(path, scratch_folder));
+    std::error_code unknown;  // File::open gives the reason
+    const bool is_folder = path != "-" && fs::is_directory(path, unknown);
+    TextFormat own = format;
+    own.detect = format.detect && (!is_folder || format.expect_records);
+    for (Source& source :
+         is_folder ? files_in(path, skipped) : std::vector{open_source(path, scratch_folder)}) {
+      source.format = detect_format(source, Use::text, own);
+      text.sources.push_back(std::move(source));
     }
   }
-  for (Source& source : text.sources) source.format = detect_format(source, Use::text, format);
   return text;
 }
 
@@ -172,6 +175,18 @@ void read_text(const Text& text, const std::function<void(const Piece&)>& take) 
 
 Lines read_lines(const std::string& path) { return lines_of(open_file(path), Reading::all); }
 Lines read_raw_lines(const std::string& path) { return lines_of(open_file(path), Reading::raw); }
+
+Lines read_column(const std::string& path, const std::string& field) {
+  Source source = open_file(path);
+  source.format =
+      detect_format(source, Use::text, field.empty() ? TextFormat{} : TextFormat{{field}, true});
+  if (source.format.kind == FileFormat::Kind::text) return lines_of(source, Reading::all);
+  Lines read{source.name};
+  read_records(source, [&](const Record& record) {
+    read.lines.push_back(line_of(record, source.format.fields[0], source.name));
+  });
+  return read;
+}
 
 size_t first_piece_length(std::string_view text, size_t most) {
   const std::string_view start = text.substr(0, most);

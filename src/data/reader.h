@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -13,10 +14,14 @@
 namespace headway {
 
 struct TextFormat {
-  // The fields of a record that hold its text, joined by a newline. None means "text".
+  // The fields of a record that hold its text, joined by a newline: names, or numbers from 1. None
+  // means "text", or else the one field that has a usual name for text or holds sentences.
   std::vector<std::string> fields{};
-  // Read every file as JSON Lines unless it is named as plain text, not just those named .jsonl.
+  // Read every file as records, unless it is named as plain text and does not look like them.
   bool expect_records = false;
+  // If false, files are read as runs were before formats were detected, so that those resume: as
+  // JSON Lines if the name or `expect_records` says so, and otherwise as plain text.
+  bool detect = true;
 };
 
 // How one file is read.
@@ -28,9 +33,10 @@ struct FileFormat {
   bool quotes = false;
   char line_end = '\n';
   size_t width = 1;
-  int64_t header_line = 0;  // 0 if there is no header
-  bool has_title = false;   // above the header
-  bool ragged = false;      // a row of another width is no fault, and comes without fields
+  int64_t header_line = 0;         // 0 if there is no header
+  bool has_title = false;          // above the header
+  bool ragged = false;             // a row of another width is no fault, and comes without fields
+  std::set<std::string> labels{};  // cells that recur in its first rows
 };
 
 struct Source {
@@ -46,7 +52,8 @@ struct Text {
 };
 
 // Expands folders, in order of name and without hidden files or anything under `skipped`. A pipe,
-// or "-" for standard input, is copied to an unnamed file in `scratch_folder`.
+// or "-" for standard input, is copied to an unnamed file in `scratch_folder`. A folder's tables
+// and JSON files are plain text, as in a source tree, unless the format expects records.
 Text open_text(const std::vector<std::string>& paths, const TextFormat& format,
                const fs::path& scratch_folder, const fs::path& skipped = {});
 
@@ -75,6 +82,10 @@ bool read_pieces(const Source& source, const std::function<void(std::string_view
 Lines read_lines(const std::string& path);
 // The same, but a line may be invalid UTF-8, and there may be none.
 Lines read_raw_lines(const std::string& path);
+
+// A line for each record of a table or JSON, from the field that is named or else the likely one.
+// Any other file gives its lines.
+Lines read_column(const std::string& path, const std::string& field);
 
 // The length of the first piece of `text`, at most `most`: up to a line end, or else to the start
 // of a word, or else to the start of a character.

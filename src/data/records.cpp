@@ -23,7 +23,8 @@ void read_json(const Source& source, const TakeRecord& take, Reading reading) {
   bool in_list = false;
   bool in_string = false;
   bool escaped = false;
-  const auto end_record = [&] {
+  const auto end_record = [&](std::string_view rest) {
+    json += rest;
     Record record = parse_record(json, start, source.name);
     record.place = in_list ? fmt::format("record {}", ++count) : fmt::format("line {}", start);
     take(record);
@@ -31,26 +32,31 @@ void read_json(const Source& source, const TakeRecord& take, Reading reading) {
   };
   const auto add = [&](std::string_view piece, int64_t line) {
     constexpr std::string_view kBetweenRecords = " \t\r\n,\uFEFF";
-    for (const char c : piece) {
+    size_t kept = 0;  // where the open record's part of the piece starts
+    for (size_t i = 0; i < piece.size(); ++i) {
+      const char c = piece[i];
+      if (in_string && !escaped && c != '"' && c != '\\' && c != '\n') continue;
       if (depth == 0) {
         const bool bracket = !by_line && c == (in_list ? ']' : '[');
         in_list = in_list != bracket;
         if (bracket || kBetweenRecords.find(c) != std::string_view::npos) continue;
         if (c != '{') refuse("{}, line {}: the record is not a JSON object", source.name, line);
         start = line;
+        kept = i;
       }
-      if (c == '\n' && (by_line || in_string)) end_record();  // to report what it lacks
-      json += c;
+      if (c == '\n' && (by_line || in_string))
+        end_record(piece.substr(kept, i - kept));  // which names the fault
       if (c == '"' && !escaped) in_string = !in_string;
       escaped = c == '\\' && !escaped;
       if (in_string) continue;
       if ((c == '{' || c == '[') && ++depth > kDeepestRecord)
         refuse("{}, line {}: the record is nested over {} deep", source.name, line, kDeepestRecord);
-      if ((c == '}' || c == ']') && --depth == 0) end_record();
+      if ((c == '}' || c == ']') && --depth == 0) end_record(piece.substr(kept, i + 1 - kept));
     }
+    if (depth > 0) json += piece.substr(kept);
   };
   if (!read_pieces(source, add, reading)) return;
-  if (depth > 0) end_record();
+  if (depth > 0) end_record("");
   if (in_list) refuse("{} ends before its JSON list does; was it copied whole?", source.name);
 }
 
@@ -62,7 +68,7 @@ Record parse_record(std::string_view json, int64_t line, const std::string& file
   Record record{line, "", {}, json};
   std::vector<std::string> names;  // of the value at each depth
   // Fields are taken as they are parsed, since an ordered object would be quadratic in its keys.
-  const auto flatten = [&](int depth, Event event, const Json& value) {
+  const auto flatten = [&](int depth, Event event, Json& value) {
     names.resize(depth + 2);
     if (event == Event::key)
       names[depth] = names[depth - 1] + (depth > 1 ? "." : "") + value.get<std::string>();
@@ -71,8 +77,8 @@ Record parse_record(std::string_view json, int64_t line, const std::string& file
     if (record.fields.empty() || record.fields.back().name != names[depth])
       record.fields.push_back({names[depth]});
     if (!value.is_null())
-      record.fields.back().values.push_back(value.is_string() ? value.get<std::string>()
-                                                              : value.dump());
+      record.fields.back().values.push_back(
+          value.is_string() ? std::move(value.get_ref<std::string&>()) : value.dump());
     return false;
   };
   try {
@@ -106,6 +112,10 @@ std::string text_of(const Record& record, const std::vector<std::string>& fields
   }
   std::erase(parts, "");
   return join(parts, "\n");
+}
+
+std::string line_of(const Record& record, const std::string& field, const std::string& file) {
+  return replace_all(replace_all(text_of(record, {field}, file), "\r\n", " "), "\n", " ");
 }
 
 std::vector<std::string> names_of(const Record& record) {

@@ -24,7 +24,7 @@ using TakeRecord = std::function<void(Record&)>;
 enum class Use : uint8_t { text, pairs, rows };
 
 // For rows, `wanted.fields` are the names that a header is likely to have.
-FileFormat detect_format(const Source& source, Use use, const TextFormat& wanted);
+FileFormat detect_format(const Source& file, Use use, const TextFormat& wanted);
 
 // Memory use grows only with the largest record.
 void read_records(const Source& source, const TakeRecord& take, Reading reading = Reading::all);
@@ -37,13 +37,22 @@ std::vector<std::string> names_of(const Record& record);
 std::string text_of(const Record& record, const std::vector<std::string>& fields,
                     const std::string& file);
 
+// The same of one field, with spaces for its line ends.
+std::string line_of(const Record& record, const std::string& field, const std::string& file);
+
 // The best way to read a file as a table, and the evidence that it is one.
 struct TableGuess {
-  FileFormat format;
+  FileFormat format;  // as if it had a header
   int64_t known_names = 0;
   double regularity = 0;  // the share of rows with the usual number of cells, if that is 2 or more
+  int64_t header_votes = 0;  // by each column, for or against
+  bool has_name = false;     // a known one, that is no value of its column
+  bool has_phrase = false;   // of several words, where the header would be
+  bool is_tidy = false;      // several rows of one width, below nothing that is like source code
+  bool is_prose = true;      // a space follows each delimiter
 };
-TableGuess guess_table(const Source& source, const std::vector<std::string>& likely);
+TableGuess guess_table(const Source& source, const std::vector<std::string>& likely, Use use,
+                       std::string_view delimiters);
 bool uses_quotes(Source source, Reading reading);
 size_t usual_width(const Source& source);
 

@@ -1,6 +1,7 @@
 #include "data/sheet.h"
 
 #include <algorithm>
+#include <charconv>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <unordered_map>
@@ -177,13 +178,20 @@ std::string key_of(std::string_view name) {
   return key;
 }
 
+std::optional<size_t> numbered_column(std::string_view name, size_t columns) {
+  size_t number = 0;
+  const bool whole = std::from_chars(name.begin(), name.end(), number).ptr == name.end();
+  return whole && number >= 1 && number <= columns ? std::optional(number - 1) : std::nullopt;
+}
+
 std::optional<size_t> Sheet::find(std::string_view column) const {
   const auto found = std::ranges::find(columns, key_of(replace_invalid_utf8(column)), key_of);
   return found == columns.end() ? std::nullopt : std::optional<size_t>(found - columns.begin());
 }
 
 size_t Sheet::require(std::string_view column) const {
-  const std::optional<size_t> found = find(column);
+  std::optional<size_t> found = find(column);
+  if (!found) found = numbered_column(column, columns.size());
   if (!found) {
     refuse("{}, {}: there is no column '{}'; the columns are {}", file, rows.at(0).place, column,
            join(columns));

@@ -24,7 +24,7 @@ struct Sheet {
 
   // By name, whatever its case and the spaces around it.
   [[nodiscard]] std::optional<size_t> find(std::string_view column) const;
-  // Throws, with the columns that there are.
+  // Also by its number from 1. Throws, with the columns that there are.
   [[nodiscard]] size_t require(std::string_view column) const;
   [[noreturn]] void refuse_row(const Row& row, std::string_view why) const;
 };
@@ -32,6 +32,9 @@ struct Sheet {
 // What names and labels are compared by: in lower case, with single spaces between words, and 1
 // for 1.0.
 std::string key_of(std::string_view name);
+
+// The place of the column that `name` counts to from 1, if it does.
+std::optional<size_t> numbered_column(std::string_view name, size_t columns);
 
 // CSV, TSV, JSON Lines, JSON, or a text to a line. A header is known by the `likely` names in it.
 Sheet read_sheet(const std::string& path, const std::vector<std::string>& likely);

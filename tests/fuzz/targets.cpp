@@ -7,6 +7,7 @@
 #include "base/unicode.h"
 #include "compile/decoding_step.h"
 #include "data/pairs.h"
+#include "data/reader.h"
 #include "metrics/brackets.h"
 #include "model/formats/checkpoint.h"
 #include "model/formats/tokenizer_files.h"
@@ -94,6 +95,11 @@ void fuzz_trees(std::string_view bytes) {
 void fuzz_tables(std::string_view bytes) {
   for (const char* name : {"a.csv", "a.tsv", "a.json", "a.jsonl", "a.txt"}) {
     const std::string path = place(name, bytes);
+    unless_refused([&] {
+      read_text(open_text({path}, {}, fs::path(path).parent_path()), [](const Piece& piece) {
+        expect(valid_utf8_length(piece.text) == piece.text.size(), "a piece is UTF-8");
+      });
+    });
     unless_refused([&] { read_pairs({path}, {}); });
     unless_refused([&] {
       const labelled::TaskData data = labelled::read_task(path, {}, blank_model(), true);
