@@ -194,6 +194,31 @@ TEST_F(Records, ReadingIsLinearInColumns) {
   EXPECT_LT(std::chrono::steady_clock::now() - start, std::chrono::seconds(10));
 }
 
+TEST_F(Records, AnExcerptIsSpreadOverAllOfAFileThatCannotBeSeeked) {
+  const auto excerpt = [&](const Strings& files, bool detect = true) {
+    return all_of(take_excerpt(open_text(files, {.detect = detect}, path("")), 0.05, path("")));
+  };
+  const std::string packed =
+      gzipped("a.gz", numbered("line {:06} of a long and sorted file\n", 200'000));
+  EXPECT_THAT(excerpt({packed}), HasSubstr("line 17"));
+  EXPECT_THAT(excerpt({packed}, false), Not(HasSubstr("line 17")));
+  for (const std::string& file :
+       {write("a.csv", "id,text\n" + numbered("{0},\"line {0:06}\nends\"\n", 2000)),
+        write("a.json", "[" + numbered("{{\"text\": \"line {:06}\\nends\"}},", 2000) + "]")}) {
+    const std::string text = excerpt({file});
+    EXPECT_THAT(text, HasSubstr("line 0019"));
+    EXPECT_NEAR(static_cast<double>(std::ranges::count(text, '$')), 100, 2);
+    EXPECT_EQ(std::ranges::count(text, '$'), std::ranges::count(text, '\n'));
+  }
+  Strings shards;
+  for (int i = 0; i < 100; ++i)
+    shards.push_back(
+        write(fmt::format("{}.csv", i),
+              "id,text\n" + numbered(fmt::format("{{}},shard {:02}\n", i).c_str(), 100)));
+  EXPECT_THAT(excerpt(shards), HasSubstr("shard 9"));
+  EXPECT_NEAR(static_cast<double>(std::ranges::count(excerpt(shards), '$')), 500, 10);
+}
+
 TEST(TreeRecords, MayShareALine) {
   const std::vector<Tree> trees = parse_trees({"t", {"(S (A b)) (A c) (S", "  (A d))"}});
   ASSERT_EQ(trees.size(), 3);

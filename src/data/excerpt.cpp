@@ -1,16 +1,20 @@
 #include "data/excerpt.h"
 
+#include <algorithm>
 #include <array>
+#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "base/unicode.h"
 #include "data/decompress.h"
+#include "data/records.h"
 
 namespace headway {
 namespace {
 
 constexpr uint64_t kPassageBytes = 1U << 16U;
 constexpr double kUsualCompression = 3;
+constexpr double kFewestStreams = 32;
 constexpr double kLeastShareOfStream = 1.0 / 8;
 
 std::shared_ptr<File> file_of(const Source& source) {
@@ -58,14 +62,18 @@ class PassageCopier {
   bool copying_ = false;
 };
 
-// `owed` is how many bytes the excerpt lacks so far.
+// Whether to take the next `length` bytes. `owed` is how many the excerpt lacks so far.
+bool choose(size_t length, double share, double& owed) {
+  owed += share * static_cast<double>(length);
+  const bool chosen = owed > 0;
+  owed -= chosen ? static_cast<double>(length) : 0;
+  return chosen;
+}
+
 void copy_by_seeking(const File& file, double share, double& owed, PassageCopier& copier) {
   const uint64_t size = file.size();
   for (uint64_t offset = 0; offset < size; offset += kPassageBytes) {
-    const auto length = static_cast<double>(std::min(kPassageBytes, size - offset));
-    owed += share * length;
-    const bool chosen = owed > 0;
-    owed -= chosen ? length : 0;
+    const bool chosen = choose(std::min(kPassageBytes, size - offset), share, owed);
     if (!chosen && !copier.within_line()) continue;
     const std::string block = bytes_at(file, offset, kPassageBytes);
     const bool marked = offset == 0 && block.starts_with("\xEF\xBB\xBF");
@@ -73,23 +81,37 @@ void copy_by_seeking(const File& file, double share, double& owed, PassageCopier
   }
 }
 
-void copy_in_order(const File& file, const std::string& name, double share, double& owed,
+// Without TextFormat::detect, the passages come from a part at the start, eight times their size.
+void copy_in_order(const Text& text, const Source& source, double share, double& owed,
                    PassageCopier& copier) {
-  owed += share * estimate_of(file);
-  if (owed <= 0) return;
+  const std::shared_ptr<File> file = file_of(source);
+  const bool spread = text.format.detect;
+  if (!spread) owed += share * estimate_of(*file);
+  if (!spread && owed <= 0) return;
   TextDecoder decoder;
   std::string block;
-  double lead = 0;  // how far the blocks that were chosen are ahead of their share
+  double lag = 0;  // how far the blocks that were chosen are behind their share of the part
   bool starts_file = true;
-  read_decompressed(file, name, [&](std::string_view bytes) {
+  read_decompressed(*file, source.name, [&](std::string_view bytes) {
+    if (text.while_reading) text.while_reading();
     block.clear();
     decoder.decode(bytes, block);
     const auto length = static_cast<double>(bytes.size());
-    const bool chosen = owed > 0 && lead <= 0;
-    lead += ((chosen ? 1 : 0) - std::max(share, kLeastShareOfStream)) * length;
-    owed -= chosen ? length : 0;
+    const bool chosen = spread ? choose(bytes.size(), share, owed) : owed > 0 && lag >= 0;
+    lag += (std::max(share, kLeastShareOfStream) - (chosen ? 1 : 0)) * length;
+    owed -= chosen && !spread ? length : 0;
     copier.add(block, chosen, std::exchange(starts_file, false));
-    return owed > 0 || copier.within_line();
+    return spread || owed > 0 || copier.within_line();
+  });
+}
+
+// For files in which a line need not start a record.
+void copy_records(const Text& text, const Source& source, double share, double& owed, File& out) {
+  int64_t count = 0;
+  read_records(source, [&](const Record& record) {
+    if (++count % 256 == 0 && text.while_reading) text.while_reading();
+    const std::string own = text_of(record, source.format.fields, source.name);
+    if (choose(own.size(), share, owed)) out.write(nlohmann::json{{"text", own}}.dump() + '\n');
   });
 }
 
@@ -102,20 +124,43 @@ double estimate_bytes(const Text& text) {
 }
 
 Text take_excerpt(const Text& text, double share, const fs::path& scratch_folder) {
-  std::array<Source, 2> copies = {{{"the excerpt.txt"}, {"the excerpt.jsonl"}}};
+  using Kind = FileFormat::Kind;
+  std::array<Source, 3> copies = {{{"the excerpt.txt"},
+                                   {"the excerpt.jsonl"},
+                                   {"the excerpt's records", {}, {Kind::json_lines, {"text"}}}}};
   for (Source& copy : copies) copy.copy = std::make_shared<File>(File::unnamed(scratch_folder));
+  FileFormat& lines = copies[1].format;
+  const auto is_seekable = [](const Source& source) {
+    const std::string start = bytes_at(*file_of(source), 0, 4);
+    return source.format.kind <= Kind::json_lines && !is_compressed(start) &&
+           !start.starts_with("\xFF\xFE") && !start.starts_with("\xFE\xFF");
+  };
+  // Of the files that have to be read through, one stands for this many.
+  const auto unseekable = static_cast<double>(std::ssize(text.sources) -
+                                              std::ranges::count_if(text.sources, is_seekable));
+  const auto stride = static_cast<int64_t>(
+      text.format.detect
+          ? std::max(1.0, std::min(kLeastShareOfStream / share, unseekable / kFewestStreams))
+          : 1);
+  int64_t streams = 0;
   double owed = 0;
   for (const Source& source : text.sources) {
-    const bool records = source.format.kind != FileFormat::Kind::text;
-    if (records) copies[1].format = source.format;
+    const bool seekable = is_seekable(source);
+    if (!seekable && streams++ % stride != 0) continue;
+    const double own_share = seekable ? share : share * static_cast<double>(stride);
+    const Kind kind = source.format.kind;
+    if (kind == Kind::json_lines && lines.fields.empty()) lines = source.format;
+    const bool records = kind == Kind::json_lines && source.format.fields == lines.fields;
+    if (kind != Kind::text && !records) {
+      copy_records(text, source, own_share, owed, *copies[2].copy);
+      continue;
+    }
     File& out = *copies[records ? 1 : 0].copy;
-    const std::shared_ptr<File> file = file_of(source);
-    const std::string start = bytes_at(*file, 0, 4);
     PassageCopier copier(out, records);
-    if (is_compressed(start) || start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF")) {
-      copy_in_order(*file, source.name, share, owed, copier);
+    if (seekable) {
+      copy_by_seeking(*file_of(source), share, owed, copier);
     } else {
-      copy_by_seeking(*file, share, owed, copier);
+      copy_in_order(text, source, own_share, owed, copier);
     }
     if (out.size() > 0 && bytes_at(out, out.size() - 1, 1) != "\n") out.write("\n");
   }

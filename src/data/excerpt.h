@@ -9,8 +9,8 @@ namespace headway {
 double estimate_bytes(const Text& text);
 
 // About `share` of the text: passages of whole lines, spread evenly over the files and copied to
-// unnamed ones in `scratch_folder`. A compressed or UTF-16 file has to be read in order, so its
-// passages come from a part at its start, eight times their size.
+// unnamed ones in `scratch_folder`. A compressed or UTF-16 file, a table and a JSON list have to
+// be read through, so of very many such files only some are.
 Text take_excerpt(const Text& text, double share, const fs::path& scratch_folder);
 
 }  // namespace headway
