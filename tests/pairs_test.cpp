@@ -42,7 +42,7 @@ TEST_F(Pairs, AColumnTooManyLeavesItsLineOut) {
   EXPECT_EQ(text.misshapen.first_line, 2);
   EXPECT_EQ(text.empty.first_line, 5);
   EXPECT_THAT(sides_of(read_pairs({write("three", "a\tb\tcredit\n")}, {})), ElementsAre("a|b"));
-  EXPECT_THAT(refusal_of([&] { read_pairs({write("t.csv", "a,b\n")}, {}); }), HasSubstr("no tab"));
+  EXPECT_THAT(refusal_of([&] { read_pairs({write("t.txt", "a, b\n")}, {}); }), HasSubstr("no tab"));
 }
 
 TEST_F(Pairs, JsonLinesMayNestTheirSides) {
@@ -51,7 +51,7 @@ TEST_F(Pairs, JsonLinesMayNestTheirSides) {
   const std::string nested = write("b.jsonl", R"({"translation":{"de":"ja","en":"yes"}})");
   EXPECT_THAT(sides_of(read_pairs({nested}, {"en", "de"})), ElementsAre("yes|ja"));
   EXPECT_THAT(refusal_of([&] { read_pairs({nested}, {}); }),
-              AllOf(HasSubstr("b.jsonl:1"), HasSubstr("de, en")));
+              AllOf(HasSubstr("b.jsonl, line 1"), HasSubstr("translation.de, translation.en")));
 }
 
 TEST(PairBatches, AnEpochHasEveryPairOnceAndLittlePadding) {

@@ -57,10 +57,12 @@ TEST_F(Reader, MarksLineEndsAndCompressionChangeNothing) {
   const std::string expected = pieces_in(clean);
   EXPECT_EQ(replace_all(expected, "|", ""), clean);
   const std::string windows = replace_all(clean, "\n", "\r\n");
+  const std::string skippable("\x5E\x2A\x4D\x18\2\0\0\0hi", 10);
   for (const std::string& variant :
        {"\uFEFF" + clean, windows, clean.substr(0, clean.size() - 1), gzip_of("\uFEFF" + windows),
         zstd_of(clean), gzip_of(clean.substr(0, 1)) + gzip_of(clean.substr(1)),
-        zstd_of(clean.substr(0, 7)) + zstd_of(clean.substr(7))}) {
+        zstd_of(clean.substr(0, 7)) + zstd_of(clean.substr(7)),
+        gzip_of(clean) + std::string(100'000, '\0'), skippable + zstd_of(clean) + skippable}) {
     EXPECT_TRUE(pieces_in(variant) == expected) << variant.substr(0, 20);
   }
 }
@@ -142,12 +144,12 @@ TEST_F(Reader, ABadRecordIsReportedWithItsLine) {
     return error_in("{\"text\": \"a\"}\n" + line, "a.jsonl");
   };
   EXPECT_THAT(error_after_one("{\"text\": \"cut"),
-              HasSubstr("a.jsonl:2: this line is not a JSON object"));
+              HasSubstr("a.jsonl, line 2: this is not valid JSON"));
   EXPECT_THAT(error_after_one(std::string(100'000, '[') + std::string(100'000, ']')),
-              HasSubstr("a.jsonl:2:"));
+              HasSubstr("a.jsonl, line 2:"));
   EXPECT_THAT(error_after_one("{\"body\": \"b\"}"),
-              AllOf(HasSubstr("a.jsonl:2:"), HasSubstr("--text-field from: body")));
-  EXPECT_THAT(error_after_one("{\"text\": 5}"), HasSubstr("holds number"));
+              AllOf(HasSubstr("a.jsonl, line 2:"), HasSubstr("--text-field from: body")));
+  EXPECT_THAT(error_after_one("{\"text\": {\"a\": 5}}"), HasSubstr("from: text.a"));
   EXPECT_THAT(error_in("\n\n", "a.jsonl"), HasSubstr("is empty"));
 }
 

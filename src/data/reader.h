@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -13,15 +14,35 @@
 namespace headway {
 
 struct TextFormat {
-  // The fields of a JSON Lines record that hold its text, joined by a newline. None means "text".
+  // The fields of a record that hold its text, joined by a newline: names, or numbers from 1. None
+  // means "text", or else the one field that has a usual name for text or holds sentences.
   std::vector<std::string> fields{};
-  // Read every file as JSON Lines unless it is named as plain text, not just those named .jsonl.
+  // Read every file as records, unless it is named as plain text and does not look like them.
   bool expect_records = false;
+  // If false, files are read as runs were before formats were detected, so that those resume: as
+  // JSON Lines if the name or `expect_records` says so, and otherwise as plain text.
+  bool detect = true;
+};
+
+// How one file is read.
+struct FileFormat {
+  enum class Kind : uint8_t { text, json_lines, json, delimited };
+  Kind kind = Kind::text;
+  std::vector<std::string> fields{};  // those chosen, by the file's own names for them
+  char delimiter = '\n';              // which makes one column
+  bool quotes = false;
+  char line_end = '\n';
+  size_t width = 1;
+  int64_t header_line = 0;         // 0 if there is no header
+  bool has_title = false;          // above the header
+  bool ragged = false;             // a row of another width is no fault, and comes without fields
+  std::set<std::string> labels{};  // cells that recur in its first rows
 };
 
 struct Source {
   std::string name;
   std::shared_ptr<File> copy{};  // of a pipe, which could be read only once
+  FileFormat format{};
 };
 
 struct Text {
@@ -31,12 +52,13 @@ struct Text {
 };
 
 // Expands folders, in order of name and without hidden files or anything under `skipped`. A pipe,
-// or "-" for standard input, is copied to an unnamed file in `scratch_folder`.
+// or "-" for standard input, is copied to an unnamed file in `scratch_folder`. A folder's tables
+// and JSON files are plain text, as in a source tree, unless the format expects records.
 Text open_text(const std::vector<std::string>& paths, const TextFormat& format,
                const fs::path& scratch_folder, const fs::path& skipped = {});
 
-// Whether a file of that name is read as JSON Lines.
-bool holds_records(std::string name, const TextFormat& format);
+// One file or pipe, with its format still to be detected.
+Source open_file(const std::string& path);
 
 // A line with its newline, or a part of a long one. The last piece of a record may lack one.
 struct Piece {
@@ -49,10 +71,21 @@ constexpr size_t kLongestPiece = 2048;
 // Memory use does not grow with the files or their lines, only with the largest record.
 void read_text(const Text& text, const std::function<void(const Piece&)>& take);
 
+// A sample is the first thousand lines or few megabytes. Raw text may be invalid UTF-8, or empty.
+enum class Reading : uint8_t { all, sample, raw };
+
+// Calls take(piece, line number) whatever the file's format. Returns whether it reached the end.
+bool read_pieces(const Source& source, const std::function<void(std::string_view, int64_t)>& take,
+                 Reading reading = Reading::all);
+
 // Of one file or pipe. Only LF and CRLF end a line.
 Lines read_lines(const std::string& path);
 // The same, but a line may be invalid UTF-8, and there may be none.
 Lines read_raw_lines(const std::string& path);
+
+// A line for each record of a table or JSON, from the field that is named or else the likely one.
+// Any other file gives its lines.
+Lines read_column(const std::string& path, const std::string& field);
 
 // The length of the first piece of `text`, at most `most`: up to a line end, or else to the start
 // of a word, or else to the start of a character.
