@@ -10,10 +10,13 @@
 #include <unistd.h>
 
 #include "headway/headway.h"
+#include "keywords.h"
 
 namespace {
 
 namespace nb = nanobind;
+using headway::TrainedModel;
+using headway::python::Keywords;
 using std::filesystem::path;
 
 // The GIL is released for as long as this lives.
@@ -66,55 +69,210 @@ class Released {
   PyThreadState* saved_ = PyEval_SaveThread();
 };
 
-// Gives the command's JSON. Flags are bytes, as they may hold paths.
-std::string run(const std::string& command, const std::vector<path>& files, const path& out,
-                const std::vector<nb::bytes>& flags, nb::handle callback) {
-  headway::RunSettings settings{files, out};
-  for (const nb::bytes& flag : flags) settings.flags.emplace_back(flag.c_str(), flag.size());
+void take_text_and_pairs(Keywords& keywords, headway::RunSettings& run) {
+  keywords.take("text_field", run.text_fields)
+      .take("objective", run.objective)
+      .take("source", run.source)
+      .take("target", run.target)
+      .take("valid_source", run.valid_source)
+      .take("valid_target", run.valid_target)
+      .take("pairs", run.pairs)
+      .take("trees", run.trees)
+      .take("normalize", run.normalize)
+      .take("cache_dir", run.cache_dir);
+}
+
+void take_race(Keywords& keywords, headway::RaceSettings& race) {
+  keywords.take("arch", race.entrants)
+      .take("seeds", race.seeds)
+      .take("protocol", race.protocol)
+      .take("rungs", race.rungs)
+      .take("own_settings", race.own_settings)
+      .take("match_parameters", race.match_parameters)
+      .take("lr_sweep", race.sweep)
+      .take("ablate", race.ablate)
+      .take("change", race.changes)
+      .take("scaling", race.scaling)
+      .take("size", race.sizes);
+}
+
+headway::SearchMethod take_search(Keywords& keywords, bool par, headway::SearchSettings& search) {
+  keywords.take_duration("proxy", search.proxy_seconds).take("seeds", search.seeds);
+  if (par) {
+    keywords.take("latency_penalty", search.penalties);
+    return headway::SearchMethod::par;
+  }
+  std::string method = "evolution";
+  keywords.take("method", method)
+      .take("random_start", search.random_start)
+      .take("population", search.population)
+      .take("tournament", search.tournament)
+      .take("hurdles", search.hurdles)
+      .take("min_parameters", search.fewest_parameters)
+      .take("max_parameters", search.most_parameters);
+  if (method == "evolution") return headway::SearchMethod::evolve;
+  if (method == "random") return headway::SearchMethod::random;
+  throw headway::InputError("--method must be evolution or random");
+}
+
+// `job` is train, plan, finetune, compare, evolve or par. Gives the result's JSON.
+std::string run(const std::string& job, const nb::dict& given, nb::handle callback) {
+  const bool searches = job == "evolve" || job == "par";
+  headway::RunSettings settings;
+  Keywords keywords(given);
+  keywords.take(settings.training)
+      .take("files", settings.files)
+      .take("out", settings.out)
+      .take("from", settings.from)
+      .take("resume", settings.resume)
+      .take("overwrite", settings.overwrite)
+      .take("valid", settings.valid)
+      .take("set", settings.set)
+      .take("device", settings.device)
+      .take("threads", settings.threads);
+  if (job == "compare") take_race(keywords.take("test", settings.test), settings.race);
+  if (job == "finetune") {
+    keywords.take(settings.columns, true).take("freeze", settings.freeze);
+  } else {
+    take_text_and_pairs(keywords.take("arch", settings.arch), settings);
+  }
+  if (job != "compare" && !searches) keywords.take("tensorboard", settings.tensorboard);
+  const auto method =
+      searches ? take_search(keywords, job == "par", settings.search) : headway::SearchMethod();
+  keywords.finish(searches ? "search" : job);
+
   Released released;
   const headway::Listener listener = released.listener(callback);
-  if (command == "train") return train_model(settings, listener).json;
-  if (command == "compare") return compare_architectures(settings, listener).json;
-  using headway::SearchMethod;
-  const SearchMethod method = command == "par" ? SearchMethod::par : SearchMethod::evolve;
+  if (job == "train") return train_model(settings, listener).json;
+  if (job == "plan") return plan_training(settings, listener).json;
+  if (job == "finetune") return finetune_model(settings, listener).json;
+  if (job == "compare") return compare_architectures(settings, listener).json;
   return search_architecture(method, settings, listener).json;
 }
 
-headway::TrainedModel load(const path& folder, const std::string& device, int threads,
-                           nb::handle callback) {
+std::string import_folder(const path& folder, const path& out, bool overwrite,
+                          nb::handle callback) {
   Released released;
-  return headway::TrainedModel(folder, {device, threads}, released.listener(callback));
+  return headway::import_model({folder, out, overwrite}, released.listener(callback)).json;
 }
 
-auto generate(headway::TrainedModel& model, const std::string& prompt, int64_t tokens,
-              double temperature, int64_t top_k, double top_p, const std::vector<std::string>& stop,
-              std::optional<uint64_t> seed, nb::handle on_text) {
+std::string score_file(const nb::dict& given, nb::handle callback) {
+  headway::ScoreSettings settings;
+  Keywords(given)
+      .take("metric", settings.metric)
+      .take("output", settings.output)
+      .take("reference", settings.references)
+      .take("baseline", settings.baseline)
+      .take("resamples", settings.resamples)
+      .take("seed", settings.seed)
+      .take("lowercase", settings.lowercase)
+      .take("tokenize", settings.tokenize)
+      .take("rules", settings.rules)
+      .take("reference_tags", settings.reference_tags)
+      .finish("score");
+  Released released;
+  return score_output(settings, released.listener(callback)).json;
+}
+
+auto report(const path& folder, const std::optional<path>& page) {
+  const Released released;
+  const headway::ReportSummary written = headway::write_report(folder, page.value_or(path()));
+  return std::tuple(written.page, written.json);
+}
+
+TrainedModel load(const path& folder, const nb::dict& given, nb::handle callback) {
+  headway::LoadSettings settings;
+  Keywords(given)
+      .take("device", settings.device)
+      .take("threads", settings.threads)
+      .take("set", settings.set)
+      .take("context", settings.context)
+      .take("cache_dir", settings.cache_dir)
+      .finish("load");
+  Released released;
+  return TrainedModel(folder, settings, released.listener(callback));
+}
+
+std::string generate(TrainedModel& model, const std::string& prompt, int64_t tokens,
+                     double temperature, int64_t top_k, double top_p,
+                     const std::vector<std::string>& stop, std::optional<uint64_t> seed,
+                     nb::handle on_text) {
   const nb::handle nobody = Py_None;
   Released released;
   const auto pass_on = [&](std::string_view text) {
     if (!on_text.is_none()) released.call(on_text, text);
   };
-  const headway::GeneratedText made = model.generate(
-      prompt, {tokens, temperature, top_k, top_p, stop, seed}, pass_on, released.listener(nobody));
-  return std::tuple(made.text, made.tokens, made.finish_reason, made.seed);
+  return model
+      .generate(prompt, {tokens, temperature, top_k, top_p, stop, seed}, pass_on,
+                released.listener(nobody))
+      .json;
 }
 
-std::vector<std::string> translate(headway::TrainedModel& model,
-                                   const std::vector<std::string>& texts, int beam,
-                                   double length_penalty, const std::string& source_prefix,
-                                   nb::handle callback) {
+std::vector<std::string> translate(TrainedModel& model, const std::vector<std::string>& texts,
+                                   int beam, double length_penalty,
+                                   const std::string& source_prefix, const std::string& prefix,
+                                   int64_t batch, nb::handle callback) {
   Released released;
   std::vector<std::string> outputs;
   for (const headway::TranslatedText& output :
-       model.translate(texts, {beam, length_penalty, source_prefix}, released.listener(callback)))
+       model.translate(texts, {beam, length_penalty, source_prefix, prefix, batch},
+                       released.listener(callback)))
     outputs.push_back(output.text);
   return outputs;
 }
 
-auto score(headway::TrainedModel& model, std::string_view text, nb::handle callback) {
+std::string score(TrainedModel& model, std::string_view text, nb::handle callback) {
   Released released;
-  const headway::TextScore found = model.score(text, released.listener(callback));
-  return std::tuple(found.tokens, found.bytes, found.loss, found.perplexity, found.bits_per_byte);
+  return model.score(text, released.listener(callback)).json;
+}
+
+std::string evaluate(TrainedModel& model, const nb::dict& given, nb::handle callback) {
+  std::vector<path> files;
+  headway::EvalSettings settings;
+  Keywords(given)
+      .take("files", files)
+      .take("text_field", settings.text_fields)
+      .take("stride", settings.stride)
+      .take("batch", settings.batch)
+      .finish("evaluate");
+  Released released;
+  return model.evaluate(files, settings, released.listener(callback)).json;
+}
+
+std::string evaluate_labelled(TrainedModel& model, const path& file, const nb::dict& given,
+                              nb::handle callback) {
+  headway::LabelledEvalSettings settings;
+  Keywords(given)
+      .take(settings.columns, true)
+      .take("limit", settings.limit)
+      .take("baseline", settings.baseline)
+      .take("seed", settings.seed)
+      .take("template", settings.prompt_template)
+      .take("shots", settings.shots)
+      .take("examples", settings.examples)
+      .take("method", settings.method)
+      .finish("evaluate_labelled");
+  Released released;
+  return model.evaluate_labelled(file, settings, released.listener(callback)).json;
+}
+
+using Texts = std::vector<std::string>;
+
+// Each input is its texts and its choices.
+std::string predict(TrainedModel& model, const std::vector<std::tuple<Texts, Texts>>& given,
+                    nb::handle callback) {
+  std::vector<headway::PredictInput> inputs;
+  for (const auto& [texts, choices] : given) inputs.push_back({texts, choices});
+  Released released;
+  return model.predict(inputs, released.listener(callback)).json;
+}
+
+std::string predict_file(TrainedModel& model, const path& file, const nb::dict& given,
+                         nb::handle callback) {
+  headway::ColumnOptions columns;
+  Keywords(given).take(columns, false).finish("predict_file");
+  Released released;
+  return model.predict_file(file, columns, released.listener(callback)).json;
 }
 
 // A message may quote a path that is not UTF-8.
@@ -143,11 +301,18 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   nb::register_exception_translator(translate_exception);
   module.def("version", headway::version);
   module.def("run", run);
+  module.def("import_folder", import_folder);
+  module.def("score", score_file);
+  module.def("report", report, any, or_none);
   module.def("load", load);
-  nb::class_<headway::TrainedModel>(module, "Model")
-      .def("kind", &headway::TrainedModel::kind)
-      .def("context", &headway::TrainedModel::context)
+  nb::class_<TrainedModel>(module, "Model")
+      .def("kind", &TrainedModel::kind)
+      .def("context", &TrainedModel::context)
       .def("generate", generate, any, any, any, any, any, any, or_none, or_none)
       .def("translate", translate)
-      .def("score", score);
+      .def("score", score)
+      .def("evaluate", evaluate)
+      .def("evaluate_labelled", evaluate_labelled)
+      .def("predict", predict)
+      .def("predict_file", predict_file);
 }

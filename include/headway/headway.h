@@ -1,4 +1,7 @@
 // Headway as a library (docs/cpp.md). It never prints or exits; it throws what error.h declares.
+//
+// A setting has the meaning of the flag of the same name, and errors call it by that flag. In each
+// result, `json` is all that the command prints with --json.
 #pragma once
 
 #include <cstdint>
@@ -11,6 +14,8 @@
 #include <vector>
 
 #include "headway/error.h"
+#include "headway/options.h"
+#include "headway/settings.h"
 
 namespace headway {
 inline namespace v1 {
@@ -33,21 +38,67 @@ struct Event {
 // then the exception goes on to the caller.
 using Listener = std::function<void(const Event&)>;
 
-// What `headway train`, `compare` or `search` would be given.
+// Training, fine-tuning, races and searches
+
+// Whatever is empty is chosen.
 struct RunSettings {
-  std::vector<std::filesystem::path> files{};
+  std::vector<std::filesystem::path> files{};  // of text; for fine-tuning, one labelled file
   std::filesystem::path out{};
-  std::vector<std::string> flags{};  // any others of that command, such as {"--time", "5m"}
+  std::vector<std::string> flags{};  // of the command, such as {"--time", "5m"}; they come last
+  TrainSettings training{};
+
+  std::string arch{};
+  std::vector<std::string> set{};  // such as "width=256"
+  std::filesystem::path from{};    // a model to start from
+  bool resume = false;
+  bool overwrite = false;
+  std::filesystem::path tensorboard{};
+
+  std::vector<std::filesystem::path> valid{};
+  std::vector<std::filesystem::path> test{};  // for a race
+  std::vector<std::string> text_fields{};
+  std::string objective{};  // "next", "spans" or "masked"
+
+  // For a translator or a parser, in place of `files`.
+  std::filesystem::path source{};
+  std::filesystem::path target{};
+  std::filesystem::path valid_source{};
+  std::filesystem::path valid_target{};
+  std::filesystem::path pairs{};
+  std::filesystem::path trees{};
+  std::string normalize{};  // "nfc" or "none"
+
+  ColumnOptions columns{};            // for fine-tuning
+  std::vector<std::string> freeze{};  // the same
+  RaceSettings race{};
+  SearchSettings search{};
+
+  std::string device = "auto";  // or "cpu" or "cuda"
+  int threads = 0;              // 0: all that the process may use
+  std::filesystem::path cache_dir{};
 };
 
-// In each of these, `json` is all that the command prints with --json.
+// Gives a training setting by its name, from text as its flag takes it: ("time", "1h30m").
+void parse_setting(TrainSettings& settings, std::string_view name, const std::string& text);
+
 struct TrainSummary {
   int64_t steps = 0;
   int64_t tokens = 0;
   int64_t parameters = 0;
   double train_seconds = 0;
   double valid_loss = 0;
-  double valid_bits_per_byte = 0;
+  double valid_bits_per_byte = 0;  // NaN after fine-tuning
+  std::string json;
+  double valid_score = 0;  // BLEU, F1, or a labelled task's first metric; NaN for plain text
+};
+
+struct PlanSummary {
+  std::string architecture;
+  int64_t vocab = 0;
+  int64_t context = 0;
+  int64_t parameters = 0;
+  int64_t planned_memory_bytes = 0;
+  std::string text;  // for people
   std::string json;
 };
 
@@ -61,7 +112,7 @@ struct CompareSummary {
     std::string verdict;  // "baseline", "faster", "slower", "no difference", or empty
   };
 
-  std::vector<Entrant> results;  // in the order of the --arch flags
+  std::vector<Entrant> results;  // in the order that they were given
   std::string json;
 };
 
@@ -72,17 +123,75 @@ struct SearchSummary {
   std::string json;
 };
 
-enum class SearchMethod : uint8_t { evolve, par };
+enum class SearchMethod : uint8_t { evolve, par, random };
 
 TrainSummary train_model(const RunSettings& settings, const Listener& listener = {});
+// What `train_model` would do, as --dry-run shows it. It needs no `out`.
+PlanSummary plan_training(const RunSettings& settings, const Listener& listener = {});
+// Teaches the model `from` the task in a labelled file.
+TrainSummary finetune_model(const RunSettings& settings, const Listener& listener = {});
 CompareSummary compare_architectures(const RunSettings& settings, const Listener& listener = {});
 // Its workers are processes of the `headway` program that was installed with this library.
 SearchSummary search_architecture(SearchMethod method, const RunSettings& settings,
                                   const Listener& listener = {});
 
+// Importing, scoring outputs, and reports
+
+struct ImportSettings {
+  std::filesystem::path folder{};  // of a Hugging Face model
+  std::filesystem::path out{};
+  bool overwrite = false;
+};
+
+struct ImportSummary {
+  std::string kind;
+  int64_t parameters = 0;
+  int64_t context = 0;
+  std::string json;
+};
+
+ImportSummary import_model(const ImportSettings& settings, const Listener& listener = {});
+
+struct ScoreSettings {
+  std::string metric = "bleu";  // or "chrf" or "brackets"
+  std::filesystem::path output{};
+  std::vector<std::filesystem::path> references{};
+  std::filesystem::path baseline{};  // another system's output, for a paired bootstrap
+  std::optional<int> resamples{};
+  uint64_t seed = 1;
+  bool lowercase = false;         // for BLEU and chrF
+  std::string tokenize = "13a";   // for BLEU; or "intl", "char" or "none"
+  std::filesystem::path rules{};  // for brackets
+  bool reference_tags = false;    // the same
+};
+
+struct OutputScore {
+  double score = 0;
+  std::string signature;
+  std::string text;  // for people
+  std::string json;
+};
+
+OutputScore score_output(const ScoreSettings& settings, const Listener& listener = {});
+
+struct ReportSummary {
+  std::filesystem::path page;
+  std::string text;  // the table of a race or a search; empty for a training run
+  std::string json;
+};
+
+// Draws the race, search or training run in `folder`, by default as its report.html.
+ReportSummary write_report(const std::filesystem::path& folder,
+                           const std::filesystem::path& page = {});
+
+// Using a model
+
 struct LoadSettings {
-  std::string device = "auto";  // or "cpu" or "cuda"
-  int threads = 0;              // 0: all that the process may use
+  std::string device = "auto";       // or "cpu" or "cuda"
+  int threads = 0;                   // 0: all that the process may use
+  std::vector<std::string> set{};    // such as "eval_memory=512"
+  std::optional<int64_t> context{};  // in place of the model's
+  std::filesystem::path cache_dir{};
 };
 
 struct GenerateSettings {
@@ -99,12 +208,15 @@ struct GeneratedText {
   int64_t tokens = 0;
   std::string finish_reason;  // "length", "stop" or "end_of_document"
   uint64_t seed = 0;
+  std::string json{};
 };
 
 struct TranslateSettings {
   int beam = 4;
   double length_penalty = 0.6;
   std::string source_prefix{};  // put before every sentence, as T5 needs
+  std::string prefix{};         // the start of every output
+  int64_t batch = 32;           // lines at once; does not change the result
 };
 
 struct TranslatedText {
@@ -114,12 +226,61 @@ struct TranslatedText {
   bool cut = false;  // the output of a part did not end
 };
 
+struct EvalSettings {
+  std::vector<std::string> text_fields{};
+  std::optional<int64_t> stride{};  // tokens that each window scores; by default, all
+  std::optional<int64_t> batch{};   // windows at once; does not change the result
+};
+
 struct TextScore {
   int64_t tokens = 0;
   int64_t bytes = 0;
   double loss = 0;  // nats per token
   double perplexity = 0;
   double bits_per_byte = 0;
+  std::string json{};
+};
+
+struct LabelledEvalSettings {
+  ColumnOptions columns{};
+  std::optional<int64_t> limit{};    // of examples
+  std::filesystem::path baseline{};  // another model, for a paired test
+  uint64_t seed = 1;
+
+  // For a language model, which is prompted.
+  std::string prompt_template{};  // a name or a file
+  std::optional<int64_t> shots{};
+  std::filesystem::path examples{};  // to draw the shots from
+  std::string method{};              // "likelihood" or "generate"
+};
+
+struct LabelledScore {
+  struct Metric {
+    std::string name;
+    double value = 0;  // a percentage
+    double standard_error = 0;
+    double majority = 0;  // the score of always giving the most frequent answer
+  };
+
+  int64_t examples = 0;
+  std::vector<Metric> metrics;  // the first matters most
+  std::string text;             // for people
+  std::string json;
+};
+
+struct PredictInput {
+  std::vector<std::string> texts{};  // for an answer, the question and then the passage
+  std::vector<std::string> choices{};
+};
+
+struct PredictSummary {
+  struct Prediction {
+    std::string text;  // a label, a choice or an answer
+    double probability = 0;
+  };
+
+  std::vector<Prediction> predictions;  // one for each input or row
+  std::string json;
 };
 
 // A model folder, loaded. All text is UTF-8. Several threads may use one, and take turns.
@@ -144,6 +305,17 @@ class TrainedModel {
                                         const Listener& listener = {});
   // How well a language model predicts `text`, as `headway eval` measures it.
   TextScore score(std::string_view text, const Listener& listener = {});
+  // The same for files and folders, and also for an encoder or a denoiser.
+  TextScore evaluate(const std::vector<std::filesystem::path>& files,
+                     const EvalSettings& settings = {}, const Listener& listener = {});
+  // A fine-tuned model, or a prompted language model, on a labelled file.
+  LabelledScore evaluate_labelled(const std::filesystem::path& file,
+                                  const LabelledEvalSettings& settings = {},
+                                  const Listener& listener = {});
+  // With a fine-tuned model.
+  PredictSummary predict(const std::vector<PredictInput>& inputs, const Listener& listener = {});
+  PredictSummary predict_file(const std::filesystem::path& file, const ColumnOptions& columns = {},
+                              const Listener& listener = {});
 
  private:
   struct State;

@@ -14,13 +14,20 @@ from ._results import (
     Entrant,
     Error,
     Event,
+    FinetuneResult,
     Generation,
+    ImportResult,
     InputError,
+    LabelledScore,
+    OutputScore,
+    Plan,
+    Prediction,
+    Report,
     Score,
     SearchResult,
     TrainResult,
 )
-from ._runs import compare, search, train
+from ._runs import compare, finetune, import_model, plan, report, score, search, train
 
 __version__ = _core.version()
 
@@ -29,14 +36,26 @@ __all__ = [
     "Entrant",
     "Error",
     "Event",
+    "FinetuneResult",
     "Generation",
+    "ImportResult",
     "InputError",
+    "LabelledScore",
     "Model",
+    "OutputScore",
+    "Plan",
+    "Prediction",
+    "Report",
     "Score",
     "SearchResult",
     "TrainResult",
     "compare",
+    "finetune",
+    "import_model",
     "load",
+    "plan",
+    "report",
+    "score",
     "search",
     "train",
 ]

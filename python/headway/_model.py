@@ -1,12 +1,28 @@
 """A model folder, loaded."""
 
-import os
-from collections.abc import Callable, Iterable
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import overload
+from typing import TYPE_CHECKING, overload
 
 from . import _core
-from ._results import Generation, InputError, Progress, Score, listener_of
+from ._keywords import AnyPath, Assignments, Files, plain
+from ._options import InputColumns, LabelledEvalOptions
+from ._results import (
+    Generation,
+    InputError,
+    LabelledScore,
+    Prediction,
+    Progress,
+    Score,
+    listener_of,
+    result_of,
+)
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 
 def _checked(text: str, name: str) -> str:
@@ -21,6 +37,10 @@ def _checked(text: str, name: str) -> str:
 
 def _each(texts: str | Iterable[str], name: str) -> list[str]:
     return [_checked(text, name) for text in ([texts] if isinstance(texts, str) else texts)]
+
+
+def _predictions(text: str) -> list[Prediction]:
+    return [result_of(Prediction, one) for one in json.loads(text)["predictions"]]
 
 
 class Model:
@@ -56,9 +76,8 @@ class Model:
         if seed is not None and not 0 <= seed < 2**63:
             raise InputError(f"the seed must be from 0 to 2**63 - 1, not {seed}")
         prompt, stops = _checked(prompt, "the prompt"), _each(stop, "a stop string")
-        return Generation(
-            *self._core.generate(prompt, tokens, temperature, top_k, top_p, stops, seed, on_text)
-        )
+        text = self._core.generate(prompt, tokens, temperature, top_k, top_p, stops, seed, on_text)
+        return result_of(Generation, json.loads(text))
 
     # A str is also an Iterable[str], and the first form takes it.
     @overload
@@ -69,6 +88,8 @@ class Model:
         beam: int = ...,
         length_penalty: float = ...,
         source_prefix: str = ...,
+        prefix: str = ...,
+        batch: int = ...,
         progress: Progress | None = ...,
     ) -> str: ...
 
@@ -80,6 +101,8 @@ class Model:
         beam: int = ...,
         length_penalty: float = ...,
         source_prefix: str = ...,
+        prefix: str = ...,
+        batch: int = ...,
         progress: Progress | None = ...,
     ) -> list[str]: ...
 
@@ -90,6 +113,8 @@ class Model:
         beam: int = 4,
         length_penalty: float = 0.6,
         source_prefix: str = "",
+        prefix: str = "",
+        batch: int = 32,
         progress: Progress | None = None,
     ) -> str | list[str]:
         """Translates, or with a parser parses, a text or many. A text keeps its lines."""
@@ -98,15 +123,88 @@ class Model:
             beam,
             length_penalty,
             _checked(source_prefix, "the source prefix"),
+            _checked(prefix, "the prefix"),
+            batch,
             listener_of(progress),
         )
         return outputs[0] if isinstance(texts, str) else outputs
 
     def score(self, text: str, *, progress: Progress | None = None) -> Score:
         """How well a language model predicts `text`, as `headway eval` measures it."""
-        return Score(*self._core.score(_checked(text, "the text"), listener_of(progress)))
+        found = self._core.score(_checked(text, "the text"), listener_of(progress))
+        return result_of(Score, json.loads(found))
+
+    def evaluate(
+        self,
+        files: Files,
+        *,
+        text_field: str | Iterable[str] = (),
+        stride: int | None = None,
+        batch: int | None = None,
+        progress: Progress | None = None,
+    ) -> Score:
+        """Scores the model on text files or folders."""
+        given = plain({"files": files, "text_field": text_field, "stride": stride, "batch": batch})
+        return result_of(Score, json.loads(self._core.evaluate(given, listener_of(progress))))
+
+    def evaluate_labelled(
+        self,
+        file: AnyPath,
+        *,
+        progress: Progress | None = None,
+        **options: Unpack[LabelledEvalOptions],
+    ) -> LabelledScore:
+        """Scores a fine-tuned model, or a language model with a prompt, on a labelled file."""
+        text = self._core.evaluate_labelled(Path(file), plain(options), listener_of(progress))
+        details = json.loads(text)
+        metrics = {name: metric["value"] for name, metric in details["metrics"].items()}
+        return result_of(LabelledScore, details, metrics=metrics)
+
+    def predict(
+        self,
+        inputs: Iterable[str | Sequence[str]],
+        *,
+        choices: Iterable[Sequence[str]] | None = None,
+        progress: Progress | None = None,
+    ) -> list[Prediction]:
+        """A fine-tuned model's label, choice or answer for each input.
+
+        An input is a text, or a tuple such as (question, passage). `choices` has a list for each.
+        """
+        if isinstance(inputs, str):
+            raise TypeError("predict takes a list of inputs; for a file, use predict_file")
+        texts = [_each(one, "a text") for one in inputs]
+        offered = [[]] * len(texts) if choices is None else [_each(c, "a choice") for c in choices]
+        if len(offered) != len(texts):
+            raise InputError(f"there are {len(texts)} inputs, and choices for {len(offered)}")
+        pairs = list(zip(texts, offered, strict=True))
+        return _predictions(self._core.predict(pairs, listener_of(progress)))
+
+    def predict_file(
+        self, file: AnyPath, *, progress: Progress | None = None, **columns: Unpack[InputColumns]
+    ) -> list[Prediction]:
+        """The same for each row of a file."""
+        text = self._core.predict_file(Path(file), plain(columns), listener_of(progress))
+        return _predictions(text)
 
 
-def load(folder: str | os.PathLike[str], *, device: str = "auto", threads: int = 0) -> Model:
+def load(
+    folder: AnyPath,
+    *,
+    device: str = "auto",
+    threads: int = 0,
+    set: Assignments = (),
+    context: int | None = None,
+    cache_dir: AnyPath | None = None,
+) -> Model:
     """Loads a model folder. With 0 `threads`, it uses all that the process may."""
-    return Model(_core.load(Path(folder), device, threads, listener_of(None)))
+    keywords = plain(
+        {
+            "device": device,
+            "threads": threads,
+            "set": set,
+            "context": context,
+            "cache_dir": cache_dir,
+        }
+    )
+    return Model(_core.load(Path(folder), keywords, listener_of(None)))

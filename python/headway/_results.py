@@ -1,10 +1,10 @@
 """What calls report, return and raise."""
 
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 
 class Error(Exception):
@@ -42,7 +42,17 @@ def _warn(event: Event) -> None:
 def listener_of(progress: Progress | None) -> Callable[..., object]:
     """Without a callback, warnings become Python's, and other events are dropped."""
     tell = _warn if progress is None else progress
-    return lambda *fields: tell(Event(*fields))
+    return lambda *parts: tell(Event(*parts))
+
+
+Result = TypeVar("Result")
+
+
+def result_of(result: type[Result], details: Mapping[str, Any], **others: object) -> Result:
+    """Fills the fields of a dataclass from a command's JSON, and from `others`."""
+    known = {**details, "details": details, **others}
+    names = [one.name for one in fields(result)]  # type: ignore[arg-type]
+    return result(**{name: known[name] for name in names})
 
 
 @dataclass(frozen=True)
@@ -57,6 +67,46 @@ class TrainResult:
     valid_bits_per_byte: float
     details: dict[str, Any] = field(repr=False)
     """All that the command prints with --json."""
+
+
+@dataclass(frozen=True)
+class FinetuneResult:
+    out: Path
+    steps: int
+    parameters: int
+    train_seconds: float
+    total_seconds: float
+    valid_loss: float
+    valid_score: float
+    """The task's first metric, as a percentage."""
+    details: dict[str, Any] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Plan:
+    architecture: str
+    settings: dict[str, float | str]
+    """The architecture's, such as its width."""
+    vocab: int
+    context: int
+    parameters: int
+    planned_memory_bytes: int
+    details: dict[str, Any] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class ImportResult:
+    out: Path
+    kind: str
+    parameters: int
+    context: int
+    details: dict[str, Any] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Report:
+    page: Path
+    details: dict[str, Any] = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -97,6 +147,7 @@ class Generation:
     tokens: int
     finish_reason: str
     seed: int
+    details: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
     def __str__(self) -> str:
         return self.text
@@ -110,3 +161,28 @@ class Score:
     """Nats per token."""
     perplexity: float
     bits_per_byte: float
+
+
+@dataclass(frozen=True)
+class LabelledScore:
+    examples: int
+    metrics: dict[str, float]
+    """Percentages, by name. The first matters most."""
+    details: dict[str, Any] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Prediction:
+    prediction: str
+    """A label, a choice or an answer."""
+    probability: float
+
+    def __str__(self) -> str:
+        return self.prediction
+
+
+@dataclass(frozen=True)
+class OutputScore:
+    score: float
+    signature: str
+    details: dict[str, Any] = field(repr=False)

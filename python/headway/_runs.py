@@ -1,108 +1,85 @@
-"""Training, racing and searching. Their keywords are the commands' flags."""
+"""The calls that need no loaded model. Their keywords are the commands' flags."""
+
+from __future__ import annotations
 
 import json
-import os
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import fields
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from . import _core
+from ._keywords import AnyPath, Files, plain
+from ._options import CompareOptions, FinetuneOptions, ScoreOptions, SearchOptions, TrainOptions
 from ._results import (
     CompareResult,
     Entrant,
+    FinetuneResult,
+    ImportResult,
     InputError,
+    OutputScore,
+    Plan,
     Progress,
+    Report,
     SearchResult,
     TrainResult,
     listener_of,
+    result_of,
 )
 
-AnyPath = str | os.PathLike[str]
-Files = AnyPath | Iterable[AnyPath]
-Scalar = AnyPath | float
-Flag = Scalar | Iterable[Scalar] | Mapping[str, Scalar] | None
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 
-def _spell(value: Scalar) -> str:
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    return str(int(value) if isinstance(value, bool) else value)
-
-
-def _words_of(keyword: str, value: Flag) -> Iterator[str]:
-    flag = "--" + keyword.rstrip("_").replace("_", "-")
-    if value is None or value is False:
-        return
-    if value is True:
-        yield flag
-        return
-    if isinstance(value, Mapping):
-        texts = [f"{name}={_spell(setting)}" for name, setting in value.items()]
-    elif isinstance(value, Iterable) and not isinstance(value, str):
-        texts = [_spell(one) for one in value]
-    else:
-        texts = [_spell(value)]
-    for text in texts:
-        if not text or "\0" in text:
-            raise InputError(f"{keyword} cannot be {text!r}")
-        yield f"{flag}={text}"
-
-
-def _run(
-    command: str, files: Files, out: AnyPath, flags: Mapping[str, Flag], progress: Progress | None
-) -> dict[str, Any]:
-    names = [files] if isinstance(files, str | os.PathLike) else list(files)
-    if "" in (out, *names):  # as a Path, it would be the current folder
-        raise InputError("the name of a file or folder is empty")
-    words = [os.fsencode(word) for name, value in flags.items() for word in _words_of(name, value)]
-    paths = [Path(name) for name in names]
-    details: dict[str, Any] = json.loads(
-        _core.run(command, paths, Path(out), words, listener_of(progress))
-    )
-    return details
-
-
-def _fields_for(result: type, details: Mapping[str, Any]) -> dict[str, Any]:
-    return {one.name: details[one.name] for one in fields(result) if one.name in details}
+def _run(job: str, keywords: Mapping[str, object], progress: Progress | None) -> Any:
+    return json.loads(_core.run(job, plain(keywords), listener_of(progress)))
 
 
 def train(
     files: Files = (),
     *,
     out: AnyPath,
-    arch: AnyPath | None = None,
-    time: str | float | None = None,
-    steps: int | None = None,
-    resume: bool = False,
     progress: Progress | None = None,
-    **flags: Flag,
+    **options: Unpack[TrainOptions],
 ) -> TrainResult:
     """Trains a model on text files, or with `source` and `target` a translator, into `out`.
 
-    Any other flag of `headway train` is a keyword: `batch_tokens=2048`, `from_="model"`,
+    Each flag of `headway train` is a keyword: `time="5m"`, `batch_tokens=2048`, `from_="model"`,
     `overwrite=True`, `valid=["a.txt", "b.txt"]` or `set={"width": 256}`.
     """
-    flags.update(arch=arch, time=time, steps=steps, resume=resume)
-    details = _run("train", files, out, flags, progress)
-    return TrainResult(**_fields_for(TrainResult, details | {"out": Path(out)}), details=details)
+    details = _run("train", {"files": files, "out": out, **options}, progress)
+    return result_of(TrainResult, details, out=Path(out))
+
+
+def plan(
+    files: Files = (), *, progress: Progress | None = None, **options: Unpack[TrainOptions]
+) -> Plan:
+    """What `train` would do with the same keywords. It trains nothing."""
+    return result_of(Plan, _run("plan", {"files": files, **options}, progress))
+
+
+def finetune(
+    model: AnyPath,
+    train: AnyPath,
+    *,
+    out: AnyPath,
+    progress: Progress | None = None,
+    **options: Unpack[FinetuneOptions],
+) -> FinetuneResult:
+    """Teaches the encoder or language model in `model` the task in the labelled file `train`."""
+    details = _run("finetune", {"from_": model, "files": train, "out": out, **options}, progress)
+    return result_of(FinetuneResult, details, out=Path(out))
 
 
 def compare(
     files: Files = (),
     *,
     out: AnyPath,
-    arch: Iterable[AnyPath] = (),
-    time: str | float | None = None,
-    seeds: int | None = None,
-    resume: bool = False,
     progress: Progress | None = None,
-    **flags: Flag,
+    **options: Unpack[CompareOptions],
 ) -> CompareResult:
-    """Races architectures against the first of them. Other flags are keywords, as for `train`."""
-    flags.update(arch=arch, time=time, seeds=seeds, resume=resume)
-    details = _run("compare", files, out, flags, progress)
-    entrants = [Entrant(**_fields_for(Entrant, one)) for one in details["results"]]
+    """Races the architectures in `arch` against the first of them."""
+    details = _run("compare", {"files": files, "out": out, **options}, progress)
+    entrants = [result_of(Entrant, one) for one in details["results"]]
     return CompareResult(entrants, Path(out, "report.html"), details)
 
 
@@ -112,16 +89,42 @@ def search(
     files: Files = (),
     *,
     out: AnyPath,
-    arch: AnyPath | None = None,
-    time: str | float | None = None,
-    resume: bool = False,
     progress: Progress | None = None,
-    **flags: Flag,
+    **options: Unpack[SearchOptions],
 ) -> SearchResult:
-    """Searches from the seed `arch` for a better one. Other flags are keywords, as for `train`."""
+    """Searches from the seed `arch` for a better architecture."""
     if kind not in ("evolve", "par"):
         raise InputError(f"a search is 'evolve' or 'par', not {kind!r}")
-    flags.update(arch=arch, time=time, resume=resume)
-    details = _run(kind, files, out, flags, progress)
-    paths = {"best": Path(out, "best.arch"), "report": Path(out, "report.html")}
-    return SearchResult(**_fields_for(SearchResult, details | paths), details=details)
+    details = _run(kind, {"files": files, "out": out, **options}, progress)
+    return result_of(
+        SearchResult, details, best=Path(out, "best.arch"), report=Path(out, "report.html")
+    )
+
+
+def import_model(
+    folder: AnyPath, *, out: AnyPath, overwrite: bool = False, progress: Progress | None = None
+) -> ImportResult:
+    """Makes a model of a Hugging Face folder."""
+    if "" in (folder, out):  # as a Path, it would be the current folder
+        raise InputError("the name of a folder is empty")
+    text = _core.import_folder(Path(folder), Path(out), overwrite, listener_of(progress))
+    return result_of(ImportResult, json.loads(text), out=Path(out))
+
+
+def score(
+    metric: Literal["bleu", "chrf", "brackets"],
+    output: AnyPath,
+    *,
+    reference: Files,
+    progress: Progress | None = None,
+    **options: Unpack[ScoreOptions],
+) -> OutputScore:
+    """Scores the translations or trees in the file `output` against those in `reference`."""
+    keywords = plain({"metric": metric, "output": output, "reference": reference, **options})
+    return result_of(OutputScore, json.loads(_core.score(keywords, listener_of(progress))))
+
+
+def report(folder: AnyPath, *, out: AnyPath | None = None) -> Report:
+    """Draws the race, search or training run in `folder`, by default as its report.html."""
+    page, text = _core.report(Path(folder), None if out is None else Path(out))
+    return Report(page, json.loads(text))

@@ -3,38 +3,40 @@
 
 #include "base/fail.h"
 #include "cli/commands.h"
-#include "cli/console.h"
+#include "cli/observer.h"
 #include "compile/hoisting.h"
 #include "decode/probe.h"
-#include "train/defaults.h"
+#include "train/recipe.h"
 #include "train/step.h"
 
 namespace headway::cli {
+namespace {
 
-Architecture load_shape(const ShapeFlags& flags) {
-  Architecture loaded = with_settings(load_architecture(flags.architecture), flags.settings);
-  for (const std::string& warning : loaded.warnings) print_note("warning", warning);
-  return loaded;
+Architecture load_shape(const app::ArchitectureRequest& flags) {
+  ConsoleObserver observer;
+  return load_requested(flags, observer);
 }
 
-int run_arch_list(const Common& common) {
+}  // namespace
+
+int run_arch_list(const GeneralFlags& general) {
   auto listed = nlohmann::ordered_json::array();
   for (const Preset& preset : list_presets()) {
     listed.push_back({{"name", preset.name}, {"summary", preset.summary}});
-    if (!common.json) print_result(fmt::format("{:<20} {}\n", preset.name, preset.summary));
+    if (!general.json) print_result(fmt::format("{:<20} {}\n", preset.name, preset.summary));
   }
-  if (common.json) print_json({{"presets", listed}});
+  if (general.json) print_json({{"presets", listed}});
   return 0;
 }
 
-int run_arch_show(const ShapeFlags& flags, const Common& common) {
+int run_arch_show(const app::ArchitectureRequest& flags, const GeneralFlags& general) {
   const Architecture architecture = load_shape(flags);
   const Sizes sizes{flags.vocab, flags.context};
   const Graph graph = lower(architecture, sizes, Mode::inference);
   const int64_t parameters =
       count_elements(parameters_of(lower(architecture, sizes, Mode::training)));
   const double flops = count_flops(hoist(graph, "").rest) / static_cast<double>(flags.context);
-  if (common.json) {
+  if (general.json) {
     const Settings settings = settings_of(architecture, sizes);
     nlohmann::ordered_json values = settings.numbers;
     values.update(nlohmann::ordered_json(settings.texts));
@@ -56,14 +58,14 @@ int run_arch_show(const ShapeFlags& flags, const Common& common) {
   return 0;
 }
 
-int run_arch_check(const ShapeFlags& flags, const Common& common) {
+int run_arch_check(const app::ArchitectureRequest& flags, const GeneralFlags& general) {
   constexpr double kRoundingLimit = 1e-3;
   const Architecture architecture = load_shape(flags);
   const Sizes sizes{flags.vocab, flags.context};
-  const std::shared_ptr<Backend> backend = open_device(common);
-  const Recipe recipe = choose_recipe(architecture, sizes, {});
-  const int64_t parameters = count_elements(
-      plan_step(architecture, {sizes, 1, recipe.optimizer}, Workspace(backend)).parameters);
+  const std::shared_ptr<Backend> backend = open_device(general);
+  const Recipe recipe = recipe_of(architecture, sizes);
+  const int64_t parameters =
+      count_elements(plan_step(architecture, {sizes, recipe}, Workspace(backend)).parameters);
   const Probe probe = probe_architecture(architecture, flags.vocab, flags.context, backend);
   if (probe.from_later_tokens > 0 || probe.from_other_rows > 0) {
     refuse("{}: with random weights, a logit changes with {}", architecture.name,
@@ -79,7 +81,7 @@ int run_arch_check(const ShapeFlags& flags, const Common& common) {
         "magnifies rounding errors",
         architecture.name, probe.from_caching);
   }
-  if (common.json) {
+  if (general.json) {
     print_json({{"name", architecture.name},
                 {"ok", true},
                 {"parameters", parameters},

@@ -1,10 +1,8 @@
-// The commands, with their flags already parsed. Each returns the exit status.
+// The commands, with their flags already parsed. Each calls src/app, shows the result, and returns
+// the exit status.
 #pragma once
 
-#include <memory>
-#include <string>
-
-#include "command/command.h"
+#include "cli/flags/command.h"
 
 namespace headway::cli {
 
@@ -14,37 +12,33 @@ constexpr int kExitInterrupted = 130;
 
 int run_command(const Command& command);
 
-int run_train(const TrainOptions& options, const Common& common);
-int run_dry(const TrainOptions& options, const Common& common);
-int run_compare(const CompareOptions& options, const Common& common);
-int run_search(const search::SearchOptions& options, const Common& common);
-int run_worker(const WorkerFlags& flags, const Common& common);
-int run_search_report(const fs::path& folder, const fs::path& page, const Common& common);
-int run_report(const ReportFlags& flags, const Common& common);
-int run_eval(const EvalFlags& flags, const Common& common);
-int run_task_eval(StoredModel stored, const EvalFlags& flags, const Common& common);
-int run_finetune(const labelled::FinetuneOptions& options, const Common& common);
-int run_predict(const PredictFlags& flags, const Common& common);
-int run_import(const ImportOptions& options, const Common& common);
-int run_generate(GenerateFlags flags, const Common& common);
-// Also parses.
-int run_translate(const TranslateFlags& flags, ModelKind kind, const Common& common);
-int run_serve(const serve::Options& options, const Common& common);
-int run_score(const ScoreFlags& flags, const Common& common);
-int run_bench(const BenchFlags& flags, const Common& common);
-int run_selftest(bool brief, const Common& common);
-int run_arch_list(const Common& common);
-int run_arch_show(const ShapeFlags& flags, const Common& common);
-int run_arch_check(const ShapeFlags& flags, const Common& common);
+// Also fine-tunes.
+int run_train(const TrainRequest& request, const GeneralFlags& general);
+int run_dry(const TrainRequest& request, const GeneralFlags& general);
+int run_import(const ImportSettings& settings, const GeneralFlags& general);
 
-// Prints how a run ended, and gives the exit status.
-int report_training(const TrainResult& result, const TrainOptions& options, const Common& common);
-// A command that suits such a model.
-std::string example_use(ModelKind kind, const fs::path& model);
+int run_compare(const Command& command);
+int run_search(const Command& command);
+int run_worker(const WorkerFlags& flags, const GeneralFlags& general);
+int run_report(const ReportFlags& flags, const GeneralFlags& general);
 
-// Both print their warnings.
-std::shared_ptr<Backend> open_device(const Common& common,
-                                     const std::shared_ptr<const Cluster>& cluster = {});
-Architecture load_shape(const ShapeFlags& flags);
+int run_eval(const EvalFlags& flags, const GeneralFlags& general);
+int run_generate(const GenerateFlags& flags, const GeneralFlags& general);
+// `use` is `translate` or `parse`.
+int run_translate(const TranslateFlags& flags, Use use, const GeneralFlags& general);
+int run_predict(const PredictFlags& flags, const GeneralFlags& general);
+int run_score(const ScoreSettings& settings, const GeneralFlags& general);
+int run_serve(const serve::Options& options, const GeneralFlags& general);
+
+int run_bench(const BenchFlags& flags, const GeneralFlags& general);
+int run_selftest(bool brief, const GeneralFlags& general);
+int run_arch_list(const GeneralFlags& general);
+int run_arch_show(const app::ArchitectureRequest& flags, const GeneralFlags& general);
+int run_arch_check(const app::ArchitectureRequest& flags, const GeneralFlags& general);
+
+// Prints its warnings.
+std::shared_ptr<Backend> open_device(const GeneralFlags& general);
+// For work that the ranks share.
+app::DeviceOptions on_all_ranks(app::DeviceOptions device);
 
 }  // namespace headway::cli

@@ -7,9 +7,9 @@
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
-#include <nlohmann/json.hpp>
 #include <utility>
 
+#include "app/json.h"
 #include "base/fail.h"
 
 namespace headway::cli {
@@ -51,9 +51,7 @@ void print_result(std::string_view text) {
   }
 }
 
-void print_json(const nlohmann::ordered_json& result) {
-  print_result(result.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n");
-}
+void print_json(const nlohmann::ordered_json& result) { print_result(app::json_line(result)); }
 
 void print_note(std::string_view topic, std::string_view text) {
   if (!silenced) write_status(fmt::format("{:<11} {}\n", topic, text));

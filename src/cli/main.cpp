@@ -11,8 +11,7 @@ int main(int argc, char** argv) {
   install_signal_handlers();
   try {
     join_ranks({argv, argv + argc});
-    const int status =
-        run_command(headway::parse_command(std::vector<std::string>(argv + 1, argv + argc)));
+    const int status = run_command(parse_command(std::vector<std::string>(argv + 1, argv + argc)));
     leave_ranks();
     return status;
   } catch (const headway::InputError& error) {

@@ -1,114 +1,135 @@
-// The commands that use a trained model.
-#include <nlohmann/json.hpp>
-#include <random>
+// The commands that use a trained model, or score its output.
+#include <unistd.h>
 
+#include <algorithm>
+
+#include "app/labelled.h"
+#include "app/score.h"
+#include "app/text.h"
 #include "base/fail.h"
-#include "base/numbers.h"
+#include "base/words.h"
 #include "cli/commands.h"
-#include "cli/console.h"
-#include "data/corpus.h"
-#include "tasks/evaluation.h"
-#include "train/defaults.h"
-#include "train/setup.h"
+#include "cli/observer.h"
 
 namespace headway::cli {
-
 namespace {
 
-StoredModel changed_by(StoredModel stored, const std::vector<std::string>& settings) {
-  if (settings.empty()) return stored;
-  Model& model = stored.model;
-  const auto weights_used = [&] {
-    return count_elements(
-        parameters_of(lower(model.architecture, model.sizes(1), Mode::inference)));
-  };
-  const int64_t before = weights_used();
-  model.architecture = with_settings(model.architecture, settings);
-  if (const int64_t after = weights_used(); after < before)
-    print_note("note", fmt::format("--set leaves out {} of the model's {} weights", before - after,
-                                   before));
-  return stored;
+app::LoadedModel load(const std::string& folder, const GeneralFlags& general, Logger& logger,
+                      const std::vector<std::string>& set = {},
+                      std::optional<int64_t> context = {}) {
+  const app::DeviceOptions& device = general.device;
+  return {folder, {device.name, device.threads, set, context, device.cache_folder}, logger};
+}
+
+bool asks_for_labels(const LabelledEvalSettings& flags) {
+  const auto& [task, texts, choices, label, answer] = flags.columns;
+  return app::has_prompt(flags) || flags.limit || !flags.baseline.empty() ||
+         !(task + label + answer).empty() || !texts.empty() || !choices.empty();
+}
+
+void print_csv_row(std::vector<std::string> cells) {
+  std::ranges::transform(cells, cells.begin(), csv_cell);
+  print_result(join(cells, ",") + "\n");
+}
+
+// The input's own columns, and then ours under names that it does not have.
+void print_csv(const Sheet& sheet, const PredictSummary& summary) {
+  std::vector<std::string> names = sheet.columns;
+  for (std::string name : {"prediction", "probability"}) {
+    while (sheet.find(name)) name += "_new";
+    names.push_back(name);
+  }
+  print_csv_row(names);
+  for (size_t i = 0; i < summary.predictions.size(); ++i) {
+    std::vector<std::string> cells;
+    for (const Cell& cell : sheet.rows[i].cells) cells.push_back(join(cell, " | "));
+    cells.resize(sheet.columns.size());
+    cells.push_back(summary.predictions[i].text);
+    cells.push_back(fmt::format("{:.4f}", summary.predictions[i].probability));
+    print_csv_row(std::move(cells));
+  }
 }
 
 }  // namespace
 
-int run_eval(const EvalFlags& flags, const Common& common) {
-  StoredModel stored = open_model(flags.model);
-  if (does_task(stored.model.kind) || flags.task.is_asked_for())
-    return run_task_eval(changed_by(std::move(stored), flags.settings), flags, common);
-  if (stored.model.kind != ModelKind::denoiser && stored.model.kind != ModelKind::encoder)
-    check_kind(stored, ModelKind::language);
-  stored = changed_by(std::move(stored), flags.settings);
-  stored.model.context = flags.context.value_or(stored.model.context);
-  const Model& model = stored.model;
-  const Cache cache(flags.cache_folder);
-  const TextFormat format{flags.text_fields.empty() ? model.text_fields : flags.text_fields,
-                          !flags.text_fields.empty()};
-  const ScannedText scanned = scan_text(open_text(flags.files, format, cache.folder()));
-  if (const std::string note = record_mismatch(model, scanned); !note.empty())
-    print_note("note", note);
-  Workspace workspace(open_device(common));
-  const TokenFile text =
-      encode_text(scanned, model.tokenizer, cache, workspace.backend().host_threads());
+int run_eval(const EvalFlags& flags, const GeneralFlags& general) {
+  ConsoleObserver observer;
+  app::LoadedModel model = load(flags.model, general, observer, flags.set, flags.context);
+  if (model.task().can(Use::predict) || asks_for_labels(flags.labelled)) {
+    if (flags.files.size() != 1)
+      refuse("a task is scored on one file, and {} are given", flags.files.size());
+    if (flags.text.stride || flags.text.batch || !flags.text.text_fields.empty())
+      refuse("--stride, --batch and --text-field are for plain text, and not for a task");
+    const LabelledScore score = evaluate_labelled(model, flags.files[0], flags.labelled, observer);
+    print_result(general.json ? score.json : score.text);
+    return 0;
+  }
+  const TextScore score = evaluate_files(model, flags.files, flags.text, observer);
+  const std::string text =
+      fmt::format("{} tokens, {} bytes: loss {:.4f}, perplexity {:.2f}, {:.4f} bits per byte\n",
+                  score.tokens, score.bytes, score.loss, score.perplexity, score.bits_per_byte);
+  print_result(general.json ? score.json : text);
+  return 0;
+}
 
-  const ScoringPlans plans =
-      plan_scoring(model, workspace, flags.batch.value_or(default_batch(model.context, 1)));
-  workspace.check_memory({&plans.prepare, &plans.score});
-  stored.load_weights(workspace, plans.parameters);
-  ProgressBar bar;
-  const Score score = Scorer(model, workspace, plans)
-                          .score(text, {.stride = flags.stride, .keep_going = [&](double done) {
-                                          if (bar.due()) bar.show(done, "scoring");
-                                          return true;
-                                        }});
-  if (!std::isfinite(score.nats)) fail("the model's loss on this text is not finite");
-
-  if (common.json) {
-    print_json({{"tokens", score.tokens},
-                {"bytes", score.bytes},
-                {"loss", score.loss()},
-                {"perplexity", score.perplexity()},
-                {"bits_per_byte", score.bits_per_byte()}});
-  } else {
-    print_result(fmt::format(
-        "{} tokens, {} bytes: loss {:.4f}, perplexity {:.2f}, {:.4f} bits per byte\n", score.tokens,
-        score.bytes, score.loss(), score.perplexity(), score.bits_per_byte()));
+int run_generate(const GenerateFlags& flags, const GeneralFlags& general) {
+  ConsoleObserver observer;
+  app::LoadedModel model = load(flags.model, general, observer, flags.set);
+  std::string unshown = flags.prompt;
+  const auto show = [&](std::string_view text) {
+    if (!general.json) print_result(std::exchange(unshown, "").append(text));
+  };
+  const GeneratedText made = app::generate(model, flags.prompt, flags.settings, show, observer);
+  if (general.json) {
+    print_result(made.json);
+  } else if (!(flags.prompt + made.text).ends_with('\n')) {
+    print_result("\n");
   }
   return 0;
 }
 
-int run_generate(GenerateFlags flags, const Common& common) {
-  GenerateOptions& options = flags.options;
-  options.seed = flags.seed ? *flags.seed : std::random_device()();
-  check_options(options);
-  const StoredModel stored =
-      changed_by(open_model(flags.model, ModelKind::language), flags.settings);
-  const Model& model = stored.model;
-  Workspace workspace(open_device(common));
-  Decoder decoder(model.architecture, model.sizes(1), workspace);
-  stored.load_weights(workspace, parameters_of(decoder.graph()));
-  decoder.warm_up();
-  if (!has_memory(decoder.graph()) &&
-      std::ssize(model.tokenizer.encode(options.prompt)) > model.context) {
-    print_note("note",
-               fmt::format("the model sees only the last {} tokens of this prompt", model.context));
-  }
+int run_translate(const TranslateFlags& flags, Use use, const GeneralFlags& general) {
+  ConsoleObserver observer;
+  app::LoadedModel model = load(flags.model, general, observer);
+  std::vector<Translation> all;
+  const auto keep = [&](size_t /*line*/, std::span<const Translation> translations) {
+    all.insert(all.end(), translations.begin(), translations.end());
+  };
+  const auto show = [&](size_t line, std::span<const Translation> translations) {
+    std::string text;
+    for (const Translation& translation : translations) {
+      for (const Rendering& one : translation.best) {
+        if (flags.request.n_best) text += fmt::format("{}\t{:.4f}\t", line, one.score);
+        text += one.text + "\n";
+      }
+      ++line;
+    }
+    print_result(text);
+  };
+  translate_file(model, use, flags.request, general.json ? app::OnTranslations(keep) : show,
+                 observer);
+  if (general.json) print_result(app::translations_json(all));
+  return 0;
+}
 
-  if (!common.json) print_result(options.prompt);
-  const Generation result = generate(model, decoder, options, [&](std::string_view text) {
-    if (!common.json) print_result(text);
-    return true;
-  });
-  if (common.json) {
-    print_json({{"prompt", options.prompt},
-                {"text", result.text},
-                {"tokens", result.tokens},
-                {"tokens_per_second", static_cast<double>(result.tokens) / result.seconds},
-                {"finish_reason", result.finish_reason},
-                {"seed", options.seed}});
-  } else if (!(options.prompt + result.text).ends_with('\n')) {
-    print_result("\n");
+int run_predict(const PredictFlags& flags, const GeneralFlags& general) {
+  ConsoleObserver observer;
+  app::LoadedModel model = load(flags.model, general, observer);
+  const auto [sheet, summary] = predict_file(model, flags.input, flags.columns, observer);
+  if (general.json) {
+    print_result(summary.json);
+  } else {
+    print_csv(sheet, summary);
   }
+  return 0;
+}
+
+int run_score(const ScoreSettings& settings, const GeneralFlags& general) {
+  if (settings.output == "-" && !settings.references.empty() && ::isatty(STDIN_FILENO) != 0)
+    refuse("name the file to score, or send it to standard input");
+  ConsoleObserver observer;
+  const OutputScore score = app::score(settings, observer);
+  print_result(general.json ? score.json : score.text);
   return 0;
 }
 

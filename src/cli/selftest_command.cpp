@@ -1,10 +1,10 @@
 // The self-test, as a table for a bug report.
-#include <nlohmann/json.hpp>
+#include <array>
 
+#include "app/selftest.h"
 #include "base/fail.h"
 #include "cli/commands.h"
-#include "cli/console.h"
-#include "selftest/selftest.h"
+#include "cli/observer.h"
 
 namespace headway::cli {
 namespace {
@@ -28,8 +28,8 @@ std::string findings_table(const std::vector<Finding>& findings) {
     worst = std::max(worst.value_or(0), error);
     if (failure.empty()) continue;
     ++rows.back().failed;
-    failures += fmt::format("{}, {}, {}: {}\n", check.family, check.name,
-                            to_string(check.precision), failure);
+    failures += fmt::format("{}, {}, {}: {}\n", check.family, check.name, app::precision_of(check),
+                            failure);
   }
   const auto cell = [](std::optional<double> error) {
     return error ? fmt::format("{:.1e}", *error) : "-";
@@ -47,40 +47,15 @@ std::string findings_table(const std::vector<Finding>& findings) {
 
 }  // namespace
 
-int run_selftest(bool brief, const Common& common) {
-  if (common.device.name == "reference")
-    refuse("the reference is what the other devices are checked against");
-  const std::shared_ptr<Backend> backend = open_device(common);
-  std::vector<Finding> findings;
-  {
-    ProgressBar bar;
-    findings = selftest::run_checks(backend, brief, [&](double done) {
-      if (bar.due()) bar.show(done, "checking");
-    });
-  }
-  const auto passed = std::ranges::count(findings, "", &Finding::failure);
-  const std::string versions = backend->versions();
-  if (common.json) {
-    auto checks = nlohmann::ordered_json::array();
-    for (const auto& [check, error, failure] : findings) {
-      checks.push_back({{"family", check.family},
-                        {"name", check.name},
-                        {"precision", to_string(check.precision)},
-                        {"error", error},
-                        {"tolerance", check.tolerance()},
-                        {"failure", failure}});
-    }
-    print_json({{"build", describe_build()},
-                {"device", backend->description()},
-                {"versions", versions},
-                {"ok", passed == std::ssize(findings)},
-                {"checks", checks}});
-  } else {
-    print_result(fmt::format(
-        "{}\n{}{}\n\n{}{} of {} checks passed. Each figure is the largest relative error.\n",
-        describe_build(), backend->description(), versions.empty() ? "" : ", " + versions,
-        findings_table(findings), passed, findings.size()));
-  }
+int run_selftest(bool brief, const GeneralFlags& general) {
+  ConsoleObserver observer;
+  const auto [findings, passed, device, json] = app::check_device(brief, general.device, observer);
+  print_result(
+      general.json
+          ? json
+          : fmt::format(
+                "{}\n{}\n\n{}{} of {} checks passed. Each figure is the largest relative error.\n",
+                app::describe_build(), device, findings_table(findings), passed, findings.size()));
   return passed == std::ssize(findings) ? 0 : kExitFailure;
 }
 

@@ -37,10 +37,10 @@ class ServerView final : public serve::ServerObserver {
 
 }  // namespace
 
-int run_serve(const serve::Options& options, const Common& common) {
-  ServerView view(options, common.json);
+int run_serve(const serve::Options& options, const GeneralFlags& general) {
+  ServerView view(options, general.json);
 #ifdef HEADWAY_SERVER
-  serve::run_server(options, open_device(common), view);
+  serve::run_server(options, open_device(general), view);
   return 0;
 #else
   refuse("this Headway was built without its server; build it with -DHEADWAY_SERVER=ON");

@@ -2,6 +2,7 @@
 #include "base/unicode.h"
 #include "base/words.h"
 #include "serve/batch_service.h"
+#include "tasks/labelled/inputs.h"
 #include "tasks/labelled/predictor.h"
 
 namespace headway::serve {
@@ -23,13 +24,6 @@ class PredictionService final : public BatchService<Question, labelled::Predicti
   [[nodiscard]] const char* route() const override { return "/v1/classify"; }
 
  private:
-  [[nodiscard]] labelled::TaskData task_with(std::vector<labelled::Item> items) const {
-    labelled::TaskData data{.sheet = {"the request"}, .columns = {served_.model.kind}};
-    data.sheet.rows.resize(items.size(), {"'input'", {}});
-    data.items = std::move(items);
-    return data;
-  }
-
   [[nodiscard]] labelled::Item read_item(const Json& input) const {
     const std::vector<std::string> names = input_fields(served_.model);
     if (input.is_string() && names.size() == 1) return {{input.get<std::string>()}};
@@ -37,10 +31,10 @@ class PredictionService final : public BatchService<Question, labelled::Predicti
       refuse_field("input", fmt::format("must be {}an object with {}, or a list of such",
                                         names.size() == 1 ? "a string, " : "", join(names)));
     }
-    const bool chooses = served_.model.kind == ModelKind::chooser;
+    const labelled::InputForm form = labelled::input_form(served_.model);
+    const bool chooses = form.has_choices;
     std::vector<std::string> known = names;
-    // An imported classifier does not say whether it reads one text or two.
-    if (served_.model.columns.empty() && names.size() == 1) known.emplace_back(kSecondText);
+    if (form.may_have_pair) known.emplace_back(kSecondText);
     const Fields fields(input, known);
     labelled::Item item;
     for (const std::string& name : std::span(known).first(known.size() - (chooses ? 1 : 0))) {
@@ -63,7 +57,8 @@ class PredictionService final : public BatchService<Question, labelled::Predicti
     for (const Json* const input : Fields(body, {"model", "input"}).each("input", kMostInputs)) {
       labelled::Item item = read_item(*input);
       served_.count_tokens("input", join(item.texts, " ") + join(item.choices, " "), kLongestInput);
-      const bool cut = encode_task(served_.model, task_with({item})).cut.count > 0;
+      const Model& model = served_.model;
+      const bool cut = encode_task(model, labelled::data_to_predict(model, {item})).cut.count > 0;
       questions.push_back({std::move(item), cut});
     }
     return questions;
@@ -83,8 +78,8 @@ class PredictionService final : public BatchService<Question, labelled::Predicti
                                         const std::function<void()>& check_wanted) override {
     std::vector<labelled::Item> items;
     for (const Question& question : questions) items.push_back(question.item);
-    const labelled::TaskData data = task_with(std::move(items));
     const Model& model = served_.model;
+    const labelled::LabelledData data = data_to_predict(model, std::move(items));
     const labelled::Predicted predicted =
         predict(model, workspace_, data, encode_task(model, data), [&](double /*done*/) {
           check_wanted();
@@ -100,10 +95,8 @@ class PredictionService final : public BatchService<Question, labelled::Predicti
 }  // namespace
 
 std::vector<std::string> input_fields(const Model& model) {
-  std::vector<std::string> names = model.columns;
-  if (names.empty() && model.kind == ModelKind::answerer) names = {"question", "context"};
-  if (names.empty()) names = {"text"};
-  if (model.kind == ModelKind::chooser) names.emplace_back("choices");
+  auto [names, may_have_pair, has_choices] = labelled::input_form(model);
+  if (has_choices) names.emplace_back("choices");
   return names;
 }
 

@@ -7,6 +7,8 @@
 #include "serve/access.h"
 #include "serve/http.h"
 #include "serve/service.h"
+#include "tasks/labelled/head.h"
+#include "tasks/task.h"
 
 namespace headway::serve {
 namespace {
@@ -31,24 +33,22 @@ std::string name_of(const fs::path& folder) {
 }
 
 std::unique_ptr<Service> make_service(const Served& served) {
-  if (served.model.kind == ModelKind::language) return make_completion_service(served);
-  return does_task(served.model.kind) ? make_prediction_service(served)
-                                      : make_translation_service(served);
+  const Task& task = task_of(served.model);
+  if (task.can(Use::generate)) return make_completion_service(served);
+  return task.can(Use::predict) ? make_prediction_service(served)
+                                : make_translation_service(served);
 }
 
 class Routes {
  public:
   Routes(const Served& served, Service& service) : served_(served), service_(service) {
     const Model& model = served.model;
-    card_ = {{"id", served.name},
-             {"object", "model"},
-             {"created", std::time(nullptr)},
-             {"owned_by", "headway"},
-             {"kind", to_string(model.kind)},
-             {"context", model.context},
+    card_ = {{"id", served.name},       {"object", "model"},  {"created", std::time(nullptr)},
+             {"owned_by", "headway"},   {"kind", model.kind}, {"context", model.context},
              {"route", service.route()}};
-    if (does_task(model.kind)) card_["fields"] = input_fields(model);
-    if (model.kind == ModelKind::classifier) card_["labels"] = model.labels;
+    if (task_of(model).can(Use::predict)) card_["fields"] = input_fields(model);
+    if (const auto& labels = labelled::names_in(model, labelled::kLabels); !labels.empty())
+      card_["labels"] = labels;
   }
 
   Reply operator()(const Request& request) const {
@@ -60,7 +60,7 @@ class Routes {
       throw Refusal(404, "not_found",
                     fmt::format("there is no such route; this model, of the kind '{}', answers "
                                 "POST {}",
-                                to_string(served_.model.kind), service_.route()));
+                                served_.model.kind, service_.route()));
     }
     if (is_work ? request.method != "POST" : request.method != "GET" && request.method != "HEAD") {
       const std::string allowed = is_work ? "POST" : "GET, HEAD";
@@ -93,7 +93,8 @@ void run_server(const Options& options, const std::shared_ptr<Backend>& backend,
   check_exposure(options, listener.is_loopback());
   const StoredModel stored = open_model(options.model);
   const Model& model = stored.model;
-  if (model.kind == ModelKind::encoder || model.kind == ModelKind::denoiser)
+  if (const Task& task = task_of(model); !task.can(Use::generate) && !task.can(Use::translate) &&
+                                         !task.can(Use::parse) && !task.can(Use::predict))
     refuse_kind(stored, "a model that generates, translates or predicts");
   const Workspace weights = stored.load_for_inference(backend);
   const Served served{name_of(options.model), model, weights, options};

@@ -1,6 +1,7 @@
 // /v1/translate, for translators and parsers.
 #include "serve/batch_service.h"
-#include "tasks/translator.h"
+#include "tasks/pairs/translation.h"
+#include "tasks/task.h"
 
 namespace headway::serve {
 namespace {
@@ -32,7 +33,7 @@ class TranslationService final : public BatchService<SourceLine, Translation> {
     const std::string prefix = fields.text("source_prefix").value_or("");
     if (served_.count_tokens("source_prefix", prefix, kLongestInput) > kLongestSourcePrefix)
       refuse_field("source_prefix", fmt::format("has more than {} tokens", kLongestSourcePrefix));
-    if (!prefix.empty() && served_.model.kind == ModelKind::parser)
+    if (!prefix.empty() && !task_of(served_.model).can(Use::translate))
       refuse_field("source_prefix", "is for translators, and this is a parser");
     const std::vector<std::string> texts = fields.texts("input", kMostInputs);
     for (const std::string& text : texts) served_.count_tokens("input", text, kLongestInput);

@@ -1,7 +1,12 @@
 """The Python package, against the command that it wraps."""
 
+import json
+import math
 import os
+import re
+import runpy
 import signal
+import struct
 import subprocess
 import sys
 import threading
@@ -10,7 +15,8 @@ from dataclasses import asdict
 
 import headway
 import pytest
-from program import BUILD, STORED, result_of
+from headway import _options
+from program import BUILD, PROGRAM, ROOT, STORED, result_of
 
 TEXT = STORED / "text.txt"
 TINY = {"tokenizer": "bytes", "context": 16, "batch": 4, "set": {"width": 16, "depth": 1}}
@@ -138,6 +144,139 @@ def test_translate_takes_one_text_or_many():
     assert translator.translate([]) == []
 
 
+def test_a_plan_is_that_of_a_dry_run():
+    plan = headway.plan(TEXT, arch="gpt2", steps=30, checkpoint_every="1m", clip=0, **TINY)
+    flags = "--arch gpt2 --steps 30 --clip 0 --tokenizer bytes --context 16 --batch 4"
+    settings = ["--set=width=16", "--set=depth=1"]
+    assert plan.details == result_of("train", TEXT, "--dry-run", *flags.split(), *settings)
+    assert (plan.architecture, plan.settings["width"], plan.context) == ("gpt2", 16, 16)
+
+
+def test_finetune_makes_the_model_that_the_command_makes(tmp_path):
+    parent, data = STORED / "language-model", STORED / "classes.csv"
+    options = {"steps": 5, "lr": 0.01, "freeze": 1, "text": "text", "label": "label"}
+    result = headway.finetune(parent, data, out=tmp_path / "a", **options)
+    flags = [f"--{name}={value}" for name, value in options.items()]
+    expected = result_of("finetune", parent, "--train", data, "--out", tmp_path / "b", *flags)
+    assert weights_of(result.out) == weights_of(tmp_path / "b")
+    assert result.valid_score == expected["valid_score"]
+    assert headway.report(result.out).page == tmp_path / "a" / "report.html"
+    assert headway.report(result.out, out=tmp_path / "b.html").page.is_file()
+
+
+@pytest.mark.parametrize(
+    ("kind", "file", "texts"),
+    [
+        ("classifier", "classes.csv", 1),
+        ("chooser", "choices.csv", 1),
+        ("answerer", "answers.csv", 2),
+    ],
+)
+def test_predictions_and_their_scores_are_those_of_the_commands(kind, file, texts):
+    tuned = headway.load(STORED / kind)
+    expected = result_of("predict", STORED / kind, STORED / file)["predictions"]
+    assert [asdict(one) for one in tuned.predict_file(STORED / file)] == expected
+    rows = [line.split(",") for line in (STORED / file).read_text().splitlines()[1:]]
+    choices = [row[1:3] for row in rows] if kind == "chooser" else None
+    found = tuned.predict([row[:texts] for row in rows], choices=choices)
+    assert [asdict(one) for one in found] == expected
+    assert tuned.predict([]) == []
+    with pytest.raises(headway.InputError, match="input 1 has 3 texts"):
+        tuned.predict([("a", "b", "c")])
+    with pytest.raises(headway.InputError, match="choices"):
+        tuned.predict([rows[0][:texts]], choices=None if choices else [["a"]])
+
+    score = tuned.evaluate_labelled(STORED / file, limit=9, seed=2)
+    assert score.details == result_of("eval", STORED / kind, STORED / file, "--limit=9", "--seed=2")
+    assert score.examples == 9
+    assert score.metrics.keys() == score.details["metrics"].keys()
+
+
+def test_a_language_model_is_prompted_with_a_template(model, tmp_path):
+    template, data = tmp_path / "template.json", STORED / "classes.csv"
+    answers = {"yes": " y", "no": " n"}
+    template.write_text(json.dumps({"version": 1, "prompt": "{text}:", "answers": answers}))
+    score = model.evaluate_labelled(data, template=template, examples=data, shots=2, limit=5)
+    flags = ["--template", template, "--examples", data, "--shots=2", "--limit=5"]
+    assert score.details == result_of("eval", STORED / "language-model", data, *flags)
+
+
+@pytest.mark.parametrize("kind", ["language-model", "encoder", "denoiser"])
+def test_evaluate_is_eval(kind):
+    found = headway.load(STORED / kind, context=8).evaluate([TEXT], batch=3)
+    assert asdict(found) == result_of("eval", STORED / kind, TEXT, "--context=8", "--batch=3")
+
+
+def test_score_is_the_command(tmp_path):
+    lines, trees = STORED / "lines.txt", STORED / "trees.ptb"
+    output = tmp_path / "output.txt"
+    output.write_text(lines.read_text().replace("one", "two").upper())
+    bleu = headway.score("bleu", output, reference=[lines], lowercase=True, baseline=lines)
+    flags = ["--reference", lines, "--lowercase", "--baseline", lines]
+    assert bleu.details == result_of("score", "bleu", output, *flags)
+    assert headway.score("chrf", lines, reference=lines).score == pytest.approx(100)
+    assert headway.score("brackets", trees, reference=trees).score == pytest.approx(100)
+
+
+def write_distilbert(folder):
+    """A classifier of one layer, whose weights are 0 but for the last bias."""
+    dense = ["pre_classifier", *(f"transformer.layer.0.ffn.lin{n}" for n in "12")]
+    dense += [f"transformer.layer.0.attention.{name}_lin" for name in ["q", "k", "v", "out"]]
+    norms = [f"transformer.layer.0.{name}_layer_norm" for name in ["sa", "output"]]
+    shapes = {f"embeddings.{name}_embeddings.weight": [8, 8] for name in ["word", "position"]}
+    for names, shape in [(dense, [8, 8]), ([*norms, "embeddings.LayerNorm"], [8])]:
+        for name in names:
+            shapes |= {f"{name}.weight": shape, f"{name}.bias": [8]}
+    header, end = {}, 0
+    for name, shape in (shapes | {"classifier.weight": [2, 8], "classifier.bias": [2]}).items():
+        start, end = end, end + 4 * math.prod(shape)
+        header[name] = {"dtype": "F32", "shape": shape, "data_offsets": [start, end]}
+    text = json.dumps(header).encode()
+    tensors = struct.pack("<Q", len(text)) + text + bytes(end - 4) + struct.pack("<f", 9)
+    (folder / "model.safetensors").write_bytes(tensors)
+    (folder / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\na\nb\nc\n")
+    sizes = {"dim": 8, "n_heads": 2, "n_layers": 1, "hidden_dim": 8, "max_position_embeddings": 8}
+    head = {"architectures": ["DistilBertForSequenceClassification"]}
+    config = {"model_type": "distilbert", "id2label": {"0": "dull", "1": "keen"}, **sizes, **head}
+    (folder / "config.json").write_text(json.dumps(config))
+
+
+def test_an_imported_classifier_predicts(tmp_path):
+    write_distilbert(tmp_path)
+    made = headway.import_model(tmp_path, out=tmp_path / "a")
+    expected = result_of("import", tmp_path, "--out", tmp_path / "a", "--overwrite")
+    assert (made.kind, made.details) == ("classifier", expected)
+    assert list(map(str, headway.load(made.out).predict(["a b", ("a", "c")]))) == ["keen", "keen"]
+
+
+def test_the_types_of_the_settings_are_those_of_their_table():
+    script = runpy.run_path(ROOT / "python" / "write_settings.py")
+    assert script["MODULE"].read_text() == script["module_text"](), "run python/write_settings.py"
+
+
+@pytest.mark.parametrize(
+    ("commands", "options"),
+    [
+        (["train"], _options.TrainOptions),
+        (["finetune"], _options.FinetuneOptions),
+        (["compare"], _options.CompareOptions),
+        (["search evolve", "search par"], _options.SearchOptions),
+    ],
+)
+def test_every_flag_of_a_run_is_a_typed_keyword(commands, options, tmp_path):
+    for command in commands:
+        shown = subprocess.check_output([PROGRAM, *command.split(), "--help"], text=True)
+        flags = set(re.findall(r"^  --([\w-]+)", shown, re.M)) - {"json", "dry-run", "out", "train"}
+        keywords = {"from_" if flag == "from" else flag.replace("-", "_") for flag in flags}
+        assert keywords <= options.__annotations__.keys()
+        name, *kind = command.split()
+        arguments = ["model", "file"] if name == "finetune" else kind
+        for keyword in keywords:
+            # No keyword takes such a value, and one that is unknown has another message.
+            with pytest.raises(headway.InputError, match="must be"):
+                getattr(headway, name)(*arguments, out=tmp_path, **{keyword: object()})
+
+
 def test_mistakes_are_input_errors_that_name_the_cause(model, tmp_path):
     for call, cause in [
         (lambda: headway.load(tmp_path / "absent\udcff"), "absent"),
@@ -147,6 +286,16 @@ def test_mistakes_are_input_errors_that_name_the_cause(model, tmp_path):
         (lambda: headway.train(TEXT, out=tmp_path / "a", dry_run=True), "dry-run"),
         (lambda: headway.train(TEXT, out=""), "empty"),
         (lambda: headway.search("best", TEXT, out=tmp_path / "a"), "evolve"),
+        (lambda: headway.train(TEXT, out=tmp_path / "a", steps=1.5), "--steps must be a whole"),
+        (lambda: headway.train(TEXT, out=tmp_path / "a", time="soon"), "length of time"),
+        (lambda: headway.train(TEXT, out=tmp_path / "a", objective="last"), "--objective"),
+        (lambda: headway.compare(TEXT, out=tmp_path / "a", seeds=0), "--seeds"),
+        (lambda: headway.search("par", TEXT, out=tmp_path / "a", hurdles=1), "hurdles"),
+        (lambda: headway.score("rouge", TEXT, reference=TEXT), "rouge"),
+        (lambda: headway.report(tmp_path), "no race"),
+        (lambda: model.predict(["a"]), "not a fine-tuned model"),
+        (lambda: model.evaluate([]), "no text"),
+        (lambda: model.evaluate(TEXT, stride=0), "--stride"),
         (lambda: model.translate("a"), "not a translator"),
         (lambda: model.generate("\ud800"), "surrogate"),
         (lambda: model.generate(top_p=0), "top-p"),

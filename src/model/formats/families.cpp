@@ -60,7 +60,7 @@ Conversion convert_gpt2(const Config& config) {
                   config.share("resid_pdrop", 0.1), config.share("layer_norm_epsilon", 1e-5),
                   context) +
           activation(config, "activation_function", config.text("activation_function", "gelu_new")),
-      ModelKind::language, context};
+      kLanguageModel, context};
   Origins& origins = made.origins;
   origins["embedding"] = {.tensor = "wte.weight", .by_token = true};
   origins["positions"] = {"wpe.weight"};
@@ -90,8 +90,8 @@ Conversion convert_gpt2(const Config& config) {
   add_norm("final", "ln_f", origins);
   origins["task_logits.weight"] = {.tensor = "score.weight", .transposed = true};
   origins["task_logits.bias"] = {.tensor = "score.bias", .optional = true};
-  const ModelKind kind = kind_of(config, made.kind);
-  if (kind != made.kind && kind != ModelKind::classifier) config.refuse_setting("architectures");
+  const std::string_view kind = kind_of(config, made.kind);
+  if (kind != made.kind && kind != kClassifier) config.refuse_setting("architectures");
   return made;
 }
 
@@ -116,7 +116,7 @@ Conversion convert_encoder(const Config& config, const EncoderNames& names, int6
                               config.count(names.hidden, 3072), config.share(names.dropout, 0.1),
                               config.share(names.attention_dropout, 0.1), context, own) +
                       activation(config, names.activation, config.text(names.activation, "gelu")),
-                  ModelKind::encoder, context};
+                  kEncoder, context};
   Origins& origins = made.origins;
   origins["embedding"] = {.tensor = "embeddings.word_embeddings.weight", .by_token = true};
   origins["positions"] = {"embeddings.position_embeddings.weight"};
@@ -133,15 +133,15 @@ Conversion convert_encoder(const Config& config, const EncoderNames& names, int6
     add_dense(f + ".down", theirs + names.down, origins);
     add_norm(f, theirs + names.feed_forward_norm, origins);
   }
-  const ModelKind kind = kind_of(config, made.kind);
-  add_dense("pooled", names.pooler, origins, kind == ModelKind::encoder);
+  const std::string_view kind = kind_of(config, made.kind);
+  add_dense("pooled", names.pooler, origins, kind == kEncoder);
   add_dense("transformed", names.transform, origins, true);
   add_norm("restored", names.transform_norm, origins, true);
   origins["token_bias"] = {.tensor = names.token_bias, .by_token = true, .optional = true};
   add_dense("task_logits", "classifier", origins);
   // Their one score for a choice is ours for "right", against 0 for "wrong".
   for (const char* name : {"task_logits.weight", "task_logits.bias"})
-    origins[name].first_column = kind == ModelKind::chooser ? -1 : 0;
+    origins[name].first_column = kind == kChooser ? -1 : 0;
   // Its bias is the same for every token, so it changes no answer.
   origins["task_logits.ends"] = {"qa_outputs.weight"};
   return made;
@@ -224,8 +224,7 @@ Conversion convert_t5(const Config& config) {
   config.require("relative_attention_num_buckets", 32);
   config.require("relative_attention_max_distance", 128);
   config.require("decoder_start_token_id", 0);
-  if (kind_of(config, ModelKind::translator) != ModelKind::translator)
-    config.refuse_setting("architectures");
+  if (kind_of(config, kTranslator) != kTranslator) config.refuse_setting("architectures");
   const std::string projection = config.text("feed_forward_proj", "relu");
   const bool gated = projection.starts_with("gated-");
   const bool tied = config.flag("scale_decoder_outputs", config.flag("tie_word_embeddings", true));
@@ -242,7 +241,7 @@ Conversion convert_t5(const Config& config) {
           activation(config, "feed_forward_proj",
                      projection == "gated-gelu" ? "gelu_new"
                                                 : projection.substr(projection.find('-') + 1)),
-      ModelKind::translator, kUsualLength};
+      kTranslator, kUsualLength};
   made.origins["embedding"] = {.tensor = "shared.weight", .by_token = true};
   made.origins["output_embedding"] = {.tensor = "lm_head.weight", .by_token = true};
   add_t5_stack("encoder", depth, {"SelfAttention", "DenseReluDense"}, gated, made.origins);
@@ -269,15 +268,15 @@ const Family& family_of(const Config& config) {
   return *found;
 }
 
-ModelKind kind_of(const Config& config, ModelKind base) {
+std::string_view kind_of(const Config& config, std::string_view base) {
   const nlohmann::json classes = config.all().value("architectures", nlohmann::json());
   if (classes.empty()) return base;
   const std::string name = classes.is_array() && classes[0].is_string() ? classes[0] : "";
-  if (name.ends_with("ForQuestionAnswering")) return ModelKind::answerer;
-  if (name.ends_with("ForMultipleChoice")) return ModelKind::chooser;
+  if (name.ends_with("ForQuestionAnswering")) return kAnswerer;
+  if (name.ends_with("ForMultipleChoice")) return kChooser;
   if (name.ends_with("ForSequenceClassification")) {
     config.require("problem_type", "single_label_classification");
-    return ModelKind::classifier;
+    return kClassifier;
   }
   const bool plain = name.ends_with("Model") && !name.ends_with("EncoderModel");
   if (!plain && !name.ends_with("ForMaskedLM") && !name.ends_with("ForPreTraining") &&

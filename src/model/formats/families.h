@@ -6,6 +6,14 @@
 
 namespace headway::importer {
 
+// The kinds of model that a checkpoint can become, as Headway's config.json names them.
+constexpr std::string_view kLanguageModel = "language-model";
+constexpr std::string_view kEncoder = "encoder";
+constexpr std::string_view kTranslator = "translator";
+constexpr std::string_view kClassifier = "classifier";
+constexpr std::string_view kChooser = "chooser";
+constexpr std::string_view kAnswerer = "answerer";
+
 struct Origin {
   std::string tensor;
   bool transposed = false;
@@ -18,7 +26,7 @@ struct Origin {
 struct Conversion {
   std::string preset;
   std::string definitions;  // that replace the preset's
-  ModelKind kind = ModelKind::language;
+  std::string_view kind = kLanguageModel;
   int64_t context = 0;
   std::map<std::string, Origin> origins{};  // by parameter
 };
@@ -35,6 +43,6 @@ const Family& family_of(const Config& config);
 
 // The kind of model that config.json's class makes of `base`. Throws if its head is not one of
 // ours.
-ModelKind kind_of(const Config& config, ModelKind base);
+std::string_view kind_of(const Config& config, std::string_view base);
 
 }  // namespace headway::importer

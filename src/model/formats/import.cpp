@@ -8,15 +8,10 @@
 #include "base/words.h"
 #include "model/formats/families.h"
 #include "model/formats/tokenizer_files.h"
-#include "model/task_head.h"
 #include "model/weights.h"
 
-namespace headway {
+namespace headway::importer {
 namespace {
-
-using importer::Checkpoint;
-using importer::Config;
-using importer::Origin;
 
 // What suits a model that has already learned.
 constexpr const char* kGentleTraining = "train.optimizer = \"adamw\"\ntrain.lr = 0.04 / width\n";
@@ -37,13 +32,12 @@ std::vector<std::string> labels_of(const Config& config) {
 }
 
 // An encoder also keeps what a classifier would read, if the checkpoint has that.
-std::vector<Input> parameters_to_store(const Model& model, bool with_pooler) {
-  std::vector<Input> parameters =
-      parameters_of(lower(model.architecture, model.sizes(1), Mode::training));
+std::vector<Input> parameters_to_store(const Model& model, bool with_pooler, const Adopt& adopt) {
+  std::vector<Input> parameters = model.parameters(Mode::training);
   if (!with_pooler) return parameters;
-  Model classifier = model;
-  add_task_head(classifier, ModelKind::chooser, {});
-  for (const Input& parameter : parameters_to_store(classifier, false)) {
+  Model with_head = model;
+  adopt(with_head, kChooser, {});
+  for (const Input& parameter : with_head.parameters(Mode::training)) {
     if (parameter.name.starts_with("pooled.")) parameters.push_back(parameter);
   }
   return parameters;
@@ -89,12 +83,12 @@ bool is_redundant(const std::string& name) {
       [&](const char* ending) { return name.ends_with(ending); });
 }
 
-void note_names(std::vector<std::string> names, std::string_view fate, TrainObserver& observer) {
+void note_names(std::vector<std::string> names, std::string_view fate, Logger& logger) {
   constexpr size_t kMostNamed = 4;
   const size_t count = names.size();
   if (count == 0) return;
   names.resize(std::min(count, kMostNamed));
-  observer.note(
+  logger.note(
       "note",
       fmt::format("{}: {}{}", fate, join(names),
                   count > kMostNamed ? fmt::format(", and {} more", count - kMostNamed) : ""));
@@ -102,32 +96,24 @@ void note_names(std::vector<std::string> names, std::string_view fate, TrainObse
 
 }  // namespace
 
-Imported import_model(const ImportOptions& options, const std::shared_ptr<Backend>& backend,
-                      TrainObserver& observer) {
-  const Config config(options.folder);
-  const importer::Family& family = family_of(config);
-  const importer::Conversion conversion = family.convert(config);
-  std::error_code absent;
-  if (fs::equivalent(options.folder, options.out, absent))
-    refuse("--out is the folder to import, whose files would be lost; choose a new one");
-  RunFolder folder(options.out);
-  if (!options.overwrite) folder.check_unused();
-
+Imported read_model(const fs::path& folder, const Adopt& adopt, Workspace& workspace,
+                    Logger& logger) {
+  const Config config(folder);
+  const Family& family = family_of(config);
+  const Conversion conversion = family.convert(config);
   Model model{with_definitions(load_architecture(conversion.preset),
                                conversion.definitions + kGentleTraining),
-              importer::read_tokenizer(options.folder, std::string(family.tokenizer)),
-              conversion.context, true};
+              read_tokenizer(folder, std::string(family.tokenizer)), conversion.context, true};
   model.architecture.name = family.type;
-  set_kind(model, conversion.kind);
-  if (learns_from_pairs(model.kind)) model.longest_source = model.context;
-  if (const ModelKind kind = kind_of(config, model.kind); does_task(kind))
-    add_task_head(model, kind,
-                  kind == ModelKind::classifier ? labels_of(config) : std::vector<std::string>());
+  adopt(model, conversion.kind, {});
+  const std::string_view kind = kind_of(config, conversion.kind);
+  if (kind != conversion.kind)
+    adopt(model, kind, kind == kClassifier ? labels_of(config) : std::vector<std::string>());
 
-  const Checkpoint checkpoint(options.folder, std::string(family.prefix));
+  const Checkpoint checkpoint(folder, std::string(family.prefix));
   const std::vector<Input> parameters = parameters_to_store(
-      model, model.kind == ModelKind::encoder &&
-                 checkpoint.contains(conversion.origins.at("pooled.weight").tensor));
+      model, kind == kEncoder && checkpoint.contains(conversion.origins.at("pooled.weight").tensor),
+      adopt);
   std::vector<std::string> fresh;
   std::set<std::string> used;
   for (const Input& parameter : parameters) {
@@ -136,7 +122,6 @@ Imported import_model(const ImportOptions& options, const std::shared_ptr<Backen
     check_shape(checkpoint, parameter, origin);
     used.insert(origin.tensor);
   }
-  Workspace workspace(backend);
   for (const Input& parameter : parameters) {
     if (const Origin& origin = conversion.origins.at(parameter.name);
         used.contains(origin.tensor)) {
@@ -149,16 +134,9 @@ Imported import_model(const ImportOptions& options, const std::shared_ptr<Backen
   std::vector<std::string> unused = checkpoint.names();
   std::erase_if(unused,
                 [&](const std::string& name) { return used.contains(name) || is_redundant(name); });
-  note_names(fresh, "the folder has no head for masked tokens, so these start fresh", observer);
-  note_names(unused, "left out, as this kind of model does not use them", observer);
-
-  Recipe recipe;
-  recipe.from = fs::absolute(options.folder).string();
-  RunState state;
-  state.stop_reason = "imported";
-  state.finished = true;
-  folder.start(model, to_json(recipe), workspace, parameters, state);
-  return {std::move(model), count_elements(parameters)};
+  note_names(fresh, "the folder has no head for masked tokens, so these start fresh", logger);
+  note_names(unused, "left out, as this kind of model does not use them", logger);
+  return {std::move(model), parameters};
 }
 
-}  // namespace headway
+}  // namespace headway::importer

@@ -1,23 +1,24 @@
-// From a Hugging Face folder to an ordinary model folder.
+// Reading a Hugging Face folder as a model.
 #pragma once
 
-#include "train/train.h"
+#include <functional>
 
-namespace headway {
+#include "base/logger.h"
+#include "model/model.h"
 
-struct ImportOptions {
-  fs::path folder;
-  fs::path out;
-  bool overwrite = false;
-};
+namespace headway::importer {
+
+// Makes a model one of the named kind, with the symbols or the head that it needs.
+using Adopt =
+    std::function<void(Model&, std::string_view kind, const std::vector<std::string>& labels)>;
 
 struct Imported {
   Model model;
-  int64_t parameters = 0;
+  std::vector<Input> parameters;
 };
 
-// Nothing in `out` changes until all of the folder has been read.
-Imported import_model(const ImportOptions& options, const std::shared_ptr<Backend>& backend,
-                      TrainObserver& observer);
+// The parameters' values go into `workspace`.
+Imported read_model(const fs::path& folder, const Adopt& adopt, Workspace& workspace,
+                    Logger& logger);
 
-}  // namespace headway
+}  // namespace headway::importer

@@ -1,7 +1,7 @@
 // The flags of `serve`.
-#include "command/flag_kinds.h"
+#include "cli/flags/flag_kinds.h"
 
-namespace headway {
+namespace headway::cli {
 
 void add_serve_flags(CLI::App& app, serve::Options& o) {
   add_text(app, "MODEL", o.model, "", "A model's folder")->required();
@@ -22,4 +22,4 @@ void add_serve_flags(CLI::App& app, serve::Options& o) {
   add_integer(app, "--max-tokens", o.generated_tokens, 1, kLargestSize, "Of one completion [2048]");
 }
 
-}  // namespace headway
+}  // namespace headway::cli

@@ -1,7 +1,7 @@
 // Scripts that complete commands and flags, made from the parser itself so that they cannot differ.
-#include "command/flag_kinds.h"
+#include "cli/flags/flag_kinds.h"
 
-namespace headway {
+namespace headway::cli {
 namespace {
 
 struct Offer {
@@ -92,4 +92,4 @@ void add_completion_command(CLI::App& app, std::string& script) {
   });
 }
 
-}  // namespace headway
+}  // namespace headway::cli

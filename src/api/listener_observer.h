@@ -1,30 +1,29 @@
-// Turns what a run tells its observer into events for a listener.
+// Turns what a use case tells its observer into events for the caller's listener.
 #pragma once
 
 #include <exception>
 
+#include "app/observer.h"
 #include "base/machine.h"
-#include "experiment/search/search.h"
 #include "headway/headway.h"
 
 namespace headway {
 
-class Relay final : public search::SearchObserver {
+class ListenerObserver final : public app::Observer {
  public:
   // Keeps a reference.
-  explicit Relay(const Listener& listener) : listener_(listener) {}
+  explicit ListenerObserver(const Listener& listener) : listener_(listener) {}
 
   void note(std::string_view topic, const std::string& text) override;
-  void started(ModelKind kind) override;
+  void started() override { started_ = true; }
   void stepped(const Progress& progress) override;
-  void validated(int64_t step, const Score& score, bool is_best) override;
+  void validated(const Task& task, int64_t step, const Score& score, bool is_best) override;
   void advanced(const search::Search& search) override;
+  void progressed(const char* activity, std::optional<double> done) override;
   bool interrupted() override { return stopped_by_ != nullptr; }
 
-  // For work that has nothing to save.
-  void progressed(const char* activity, std::optional<double> done = {});
   // Throws what the listener threw, once the run has saved its work.
-  void finish() const;
+  void rethrow() const;
 
  private:
   bool is_due();
@@ -32,7 +31,7 @@ class Relay final : public search::SearchObserver {
 
   const Listener& listener_;
   Stopwatch since_progress_;
-  std::optional<ModelKind> started_;
+  bool started_ = false;
   std::exception_ptr stopped_by_;
 };
 

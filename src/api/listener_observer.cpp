@@ -1,4 +1,4 @@
-#include "relay.h"
+#include "listener_observer.h"
 
 #include "base/fail.h"
 #include "base/unicode.h"
@@ -7,13 +7,13 @@
 
 namespace headway {
 
-bool Relay::is_due() {
+bool ListenerObserver::is_due() {
   if (since_progress_.seconds() < 0.1) return false;
   since_progress_.lap();
   return true;
 }
 
-void Relay::tell(const Event& event) {
+void ListenerObserver::tell(const Event& event) {
   if (!listener_ || stopped_by_) return;
   try {
     listener_(event);
@@ -23,34 +23,29 @@ void Relay::tell(const Event& event) {
   }
 }
 
-void Relay::note(std::string_view topic, const std::string& text) {
+void ListenerObserver::note(std::string_view topic, const std::string& text) {
   if (topic == "warning") return tell({"warning", replace_invalid_utf8(text)});
   tell({"note", replace_invalid_utf8(fmt::format("{}: {}", topic, text))});
 }
 
-void Relay::started(ModelKind kind) { started_ = kind; }
-
-void Relay::stepped(const Progress& progress) {
+void ListenerObserver::stepped(const Progress& progress) {
   if (is_due())
     tell({"progress", describe_progress(progress), progress.done, progress.step, progress.loss});
 }
 
-void Relay::validated(int64_t step, const Score& score, bool is_best) {
-  const ModelKind kind = started_.value_or(ModelKind::language);
-  tell({"validation", describe_validation(score, kind, is_best), {}, step, score.loss()});
+void ListenerObserver::validated(const Task& task, int64_t step, const Score& score, bool is_best) {
+  tell({"validation", describe_validation(score, task, is_best), {}, step, score.loss()});
 }
 
-void Relay::advanced(const search::Search& search) {
-  if (is_due())
-    tell({"progress", search_headline(search),
-          std::min(search.seconds / search.terms.seconds, 1.0)});
+void ListenerObserver::advanced(const search::Search& search) {
+  if (is_due()) tell({"progress", search_headline(search), app::share_done(search)});
 }
 
-void Relay::progressed(const char* activity, std::optional<double> done) {
+void ListenerObserver::progressed(const char* activity, std::optional<double> done) {
   if (is_due()) tell({"progress", activity, done});
 }
 
-void Relay::finish() const {
+void ListenerObserver::rethrow() const {
   if (stopped_by_) std::rethrow_exception(stopped_by_);
 }
 

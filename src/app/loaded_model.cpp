@@ -1,0 +1,56 @@
+#include "app/loaded_model.h"
+
+#include "app/checks.h"
+
+namespace headway::app {
+
+LoadedModel::LoadedModel(const fs::path& folder, const LoadSettings& settings, Logger& logger)
+    : stored_(open_model(folder)), device_{settings.device, settings.threads, settings.cache_dir} {
+  check_range("--context", settings.context, 1, kLargestSize);
+  Model& own = stored_.model;
+  task_of(own);  // throws if its kind needs a newer Headway
+  if (!settings.set.empty()) {
+    const int64_t before = count_elements(own.parameters(Mode::inference));
+    own.architecture = with_settings(own.architecture, settings.set);
+    if (const int64_t after = count_elements(own.parameters(Mode::inference)); after < before)
+      logger.note("note", fmt::format("--set leaves out {} of the model's {} weights",
+                                      before - after, before));
+  }
+  own.context = settings.context.value_or(own.context);
+}
+
+const std::shared_ptr<Backend>& LoadedModel::backend(Logger& logger) {
+  if (!backend_) backend_ = make_backend(device_, logger);
+  return backend_;
+}
+
+const Workspace& LoadedModel::weights(Logger& logger) {
+  if (!weights_) weights_.emplace(stored_.load_for_inference(backend(logger)));
+  return *weights_;
+}
+
+Decoder& LoadedModel::decoder(Logger& logger) {
+  if (!decoder_) {
+    decoder_.emplace(model().architecture, model().sizes(1), decoding_.emplace(weights(logger)));
+    decoder_->warm_up();
+  }
+  return *decoder_;
+}
+
+WindowScorer& LoadedModel::scorer(Logger& logger) {
+  if (!scorer_) {
+    scorer_.emplace(model(), scoring_.emplace(weights(logger)), default_batch(model().context, 1));
+    scoring_->check_memory(scorer_->plans());
+  }
+  return *scorer_;
+}
+
+Translator& LoadedModel::translator(const BeamOptions& beam, int64_t batch, Logger& logger) {
+  if (!translator_ || translator_->beam() != beam || translator_batch_ != batch) {
+    translator_.emplace(model(), weights(logger), beam, batch);
+    translator_batch_ = batch;
+  }
+  return *translator_;
+}
+
+}  // namespace headway::app

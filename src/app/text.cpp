@@ -1,0 +1,115 @@
+#include "app/text.h"
+
+#include <array>
+#include <random>
+
+#include "app/checks.h"
+#include "app/json.h"
+#include "data/reader.h"
+#include "decode/generate.h"
+#include "tasks/text/text_task.h"
+
+namespace headway::app {
+namespace {
+
+// The scorer fills a whole batch of windows, which is slower than decoding up to so many tokens.
+constexpr int64_t kLongestDecodedText = 256;
+
+TextScore summary_of(const Score& score) {
+  if (!std::isfinite(score.nats)) fail("the model's loss on this text is not finite");
+  const Json json = {{"tokens", score.tokens},
+                     {"bytes", score.bytes},
+                     {"loss", score.loss()},
+                     {"perplexity", score.perplexity()},
+                     {"bits_per_byte", score.bits_per_byte()}};
+  return {score.tokens,       score.bytes,           score.loss(),
+          score.perplexity(), score.bits_per_byte(), json_line(json)};
+}
+
+// In the pieces that a file would be read in. An imported token may span two lines.
+std::vector<TokenId> encode_as_file(const Tokenizer& tokenizer, std::string_view text,
+                                    Observer& observer) {
+  if (tokenizer.imported() != nullptr) return tokenizer.encode(text);
+  std::vector<TokenId> tokens;
+  for (size_t length = 0; !text.empty(); text.remove_prefix(length)) {
+    length = first_piece_length(text, kLongestPiece);
+    tokenizer.encode(text.substr(0, length), tokens);
+    observer.progressed("tokenising", {});
+  }
+  return tokens;
+}
+
+}  // namespace
+
+GeneratedText generate(LoadedModel& loaded, std::string_view prompt,
+                       const GenerateSettings& settings,
+                       const std::function<void(std::string_view)>& on_text, Observer& observer) {
+  if (settings.tokens < 0 || settings.top_k < 0) refuse("--tokens and --top-k cannot be negative");
+  const GenerateOptions options{std::string(prompt),
+                                settings.tokens,
+                                {settings.temperature, settings.top_k, settings.top_p},
+                                settings.seed ? *settings.seed : std::random_device()(),
+                                settings.stop};
+  check_options(options);
+  require_use(loaded.stored(), Use::generate);
+  const Model& model = loaded.model();
+  Decoder& decoder = loaded.decoder(observer);
+  if (!has_memory(decoder.graph()) && std::ssize(model.tokenizer.encode(prompt)) > model.context) {
+    observer.note("note", fmt::format("the model sees only the last {} tokens of this prompt",
+                                      model.context));
+  }
+
+  on_text("");
+  const auto show = [&](std::string_view text) {
+    on_text(text);
+    return true;
+  };
+  const Generation made = headway::generate(model, decoder, options, show,
+                                            [&] { observer.progressed("generating", {}); });
+  const Json json = {{"prompt", options.prompt},
+                     {"text", made.text},
+                     {"tokens", made.tokens},
+                     {"tokens_per_second", static_cast<double>(made.tokens) / made.seconds},
+                     {"finish_reason", made.finish_reason},
+                     {"seed", options.seed}};
+  return {made.text, made.tokens, made.finish_reason, options.seed, json_line(json)};
+}
+
+TextScore evaluate_files(LoadedModel& loaded, const std::vector<std::string>& files,
+                         const EvalSettings& settings, Observer& observer) {
+  check_range("--stride", settings.stride, 1, kLargestSize);
+  check_range("--batch", settings.batch, 1, kLargestSize);
+  require_use(loaded.stored(), Use::score_text);
+  if (files.empty()) refuse("there is no text to score; name a file or a folder");
+  const Model& model = loaded.model();
+  const DataRequest request{.files = files,
+                            .text_fields = settings.text_fields,
+                            .cache_folder = loaded.device().cache_folder,
+                            .while_reading = [&] { observer.progressed("reading the text", {}); }};
+  const std::shared_ptr<const Dataset> text =
+      read_text_to_score(model, request, loaded.backend(observer)->host_threads(), observer);
+  Workspace workspace = loaded.weights(observer);
+  const std::unique_ptr<Scorer> scorer =
+      text->scorer(model, workspace, settings.batch.value_or(default_batch(model.context, 1)));
+  workspace.check_memory(scorer->plans());
+  const ScoreOptions options{.stride = settings.stride.value_or(0),
+                             .keep_going = observer.progress_of("scoring")};
+  return summary_of(scorer->score(options).value());
+}
+
+TextScore evaluate_text(LoadedModel& loaded, std::string_view text, Observer& observer) {
+  require_use(loaded.stored(), Use::generate);
+  check_utf8("the text to score", text);
+  const Model& model = loaded.model();
+  const std::vector<TokenId> tokens = encode_as_file(model.tokenizer, text, observer);
+  if (tokens.empty()) refuse("the text to score is empty");
+  if (std::ssize(tokens) > std::min(model.context, kLongestDecodedText)) {
+    const ScoreOptions options{.keep_going = observer.progress_of("scoring")};
+    return summary_of(loaded.scorer(observer).score(tokens, options).value());
+  }
+  return summary_of(
+      {std::ssize(tokens), bytes_of(model.tokenizer, tokens),
+       -loaded.decoder(observer).likelihoods(std::array{model.start_token()}, {tokens})[0]});
+}
+
+}  // namespace headway::app

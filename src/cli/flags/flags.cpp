@@ -1,0 +1,269 @@
+// The commands, and the flags of those that do not train.
+#include <sstream>
+
+#include "cli/flags/flag_kinds.h"
+#include "tasks/text/text_task.h"
+
+namespace headway::cli {
+namespace {
+
+CLI::App& add_command(CLI::App& parent, const std::string& name, const std::string& help,
+                      const std::string& example, GeneralFlags& general) {
+  CLI::App& app = *parent.add_subcommand(name, help);
+  app.footer("Example:\n  " + example);
+  app.add_flag("--json", general.json, "Print the result as one JSON object")->group("General");
+  add_text(app, "--device", general.device.name, "NAME",
+           "auto, cpu, cuda, or the slow float64 reference [auto]")
+      ->group("General");
+  add_integer(app, "--threads", general.device.threads, 1, 1024,
+              "Threads [all that the process may use]")
+      ->group("General");
+  return app;
+}
+
+void add_translate_flags(CLI::App& app, TranslateFlags& flags) {
+  app::TranslateFileRequest& request = flags.request;
+  TranslateSettings& o = request.settings;
+  add_text(app, "MODEL", flags.model, "", "A model's folder")->required();
+  add_text(app, "FILE", request.file, "", "One sentence to a line [standard input]");
+  add_integer(app, "--beam", o.beam, "Hypotheses to keep; 1 is greedy [4]");
+  add_real(app, "--length-penalty", o.length_penalty, "More favours longer outputs [0.6]");
+  add_integer(app, "--n-best", request.n_best,
+              "Print so many for each line: its number, a score and the text, between tabs");
+  add_integer(app, "--batch", o.batch, "Lines at once; does not change the result [32]");
+  if (app.get_name() == "parse") return;
+  CLI::Option* const same = add_text(app, "--prefix", o.prefix, "TEXT", "Start every output so");
+  add_text(app, "--prefix-file", request.prefix_file, "FILE",
+           "The start of each output, line by line")
+      ->excludes(same);
+  add_text(app, "--source-prefix", o.source_prefix, "TEXT",
+           "Put this before every sentence, as T5 needs: 'translate English to German:'");
+}
+
+void add_predict_flags(CLI::App& app, PredictFlags& flags) {
+  add_text(app, "MODEL", flags.model, "", "A fine-tuned model's folder")->required();
+  add_text(app, "FILE", flags.input, "",
+           "CSV, TSV, JSON Lines, SQuAD's JSON, or a text to a line [standard input]");
+  add_column_flags(app, flags.columns, false);
+}
+
+void add_import_flags(CLI::App& app, ImportSettings& settings) {
+  add_text(app, "FOLDER", settings.folder, "",
+           "GPT-2, T5, BERT or DistilBERT, with config.json, safetensors and its tokenizer")
+      ->required();
+  add_text(app, "--out", settings.out, "DIR", "The folder to write")->required();
+  app.add_flag("--overwrite", settings.overwrite, "Replace the model in --out");
+}
+
+void add_report_flags(CLI::App& app, ReportFlags& flags) {
+  add_text(app, "DIR", flags.folder, "", "The --out folder of compare, search or train")
+      ->required();
+  add_text(app, "--out", flags.out, "FILE", "The page to write [DIR/report.html]");
+}
+
+void add_eval_flags(CLI::App& app, EvalFlags& flags, GeneralFlags& general) {
+  add_text(app, "MODEL", flags.model, "", "A model's folder")->required();
+  app.add_option("FILE", flags.files, "Text files or folders; - reads standard input")
+      ->type_name("")
+      ->required();
+  add_text_fields(app, flags.text.text_fields);
+  add_cache_dir(app, general);
+  add_set(app, flags.set);
+  add_integer(app, "--context", flags.context, "Tokens in a window [the model's]");
+  add_integer(app, "--stride", flags.text.stride,
+              "Tokens scored in each window; fewer is slower but fairer [the context]");
+  add_integer(app, "--batch", flags.text.batch, "Windows at once; does not change the result");
+  add_labelled_eval_flags(app, flags.labelled);
+}
+
+void add_generate_flags(CLI::App& app, GenerateFlags& flags) {
+  GenerateSettings& o = flags.settings;
+  add_text(app, "MODEL", flags.model, "", "A model's folder")->required();
+  add_set(app, flags.set);
+  add_text(app, "--prompt", flags.prompt, "TEXT", "The text to continue");
+  add_integer(app, "--tokens", o.tokens, 0, kLargestCount, "The most tokens to generate [200]");
+  add_real(app, "--temperature", o.temperature, "0 always takes the likeliest token [0.8]");
+  add_integer(app, "--top-k", o.top_k, 0, kLargestCount,
+              "Sample from the N likeliest tokens [all]");
+  add_real(app, "--top-p", o.top_p, "Sample from the likeliest that hold this share [1]");
+  add_list(app, "--stop", o.stop, "TEXT", "End before this text; repeatable");
+  add_seed(app, o.seed, "The same seed gives the same text [random]");
+}
+
+void add_score_flags(CLI::App& app, ScoreSettings& o) {
+  o.output = "-";
+  const std::string metric = app.get_name();
+  app.preparse_callback([&o, metric](size_t /*arguments*/) { o.metric = metric; });
+  for (const char* name : {"--device", "--threads"}) app.get_option(name)->group("");
+  add_text(app, "OUTPUT", o.output, "", "The file to score [standard input]");
+  add_list(
+      app, "--reference", o.references, "FILE",
+      metric == "brackets" ? "The right trees" : "The right answers, line by line; repeatable");
+  add_text(app, "--baseline", o.baseline, "FILE",
+           "Another system's output, to test the difference by a paired bootstrap");
+  add_integer(app, "--resamples", o.resamples,
+              "Give a bootstrap interval [none; with --baseline, 1000]");
+  add_seed(app, o.seed, "For the bootstrap [1]");
+  if (metric == "brackets") {
+    add_text(app, "--rules", o.rules, "FILE", "One of EVALB's parameter files [Collins's]");
+    app.add_flag("--reference-tags", o.reference_tags,
+                 "Use the reference's tags, so that a wrong one leaves no sentence out");
+  } else {
+    app.add_flag("--lowercase", o.lowercase, "Ignore case");
+  }
+  if (metric == "bleu")
+    add_text(app, "--tokenize", o.tokenize, "NAME", "13a, intl, char or none [13a]");
+}
+
+void add_shape_flags(CLI::App& app, const std::string& architecture_flag,
+                     app::ArchitectureRequest& flags) {
+  flags = {kDefaultArchitecture, {}, kDefaultVocabulary, kDefaultContext};
+  add_text(app, architecture_flag, flags.architecture, "NAME|FILE",
+           "A preset or an architecture file")
+      ->required(architecture_flag != "--arch");
+  add_set(app, flags.set);
+  add_integer(app, "--vocab", flags.vocab, 2, kLargestSize, "The vocabulary's size [4096]");
+  add_integer(app, "--context", flags.context, 1, kLargestSize, "Tokens in a sequence [128]");
+}
+
+void add_bench_flags(CLI::App& app, BenchFlags& flags, GeneralFlags& general) {
+  app::BenchRequest& request = flags.request;
+  const auto add_setting = [&](std::string_view name) {
+    return add_setting_flag(app, *find_setting(name), request.settings);
+  };
+  add_shape_flags(app, "--arch", request.shape);
+  add_setting("batch")->description("Sequences in a step [about 1,024 tokens]");
+  add_setting("accumulate")->description("Split each batch into N parts [1]");
+  add_setting("optimizer");
+  add_integer(app, "--steps", request.repeats, 1, kLargestSize, "Steps to time [20]");
+  add_setting("precision");
+  app.add_flag("--inline", general.device.inline_composites,
+               "Run attention and the head as plain primitives, as a mutant might");
+  CLI::Option* const profile = app.add_flag(
+      "--profile", request.profile, "Show each kernel's share and its distance from the peak");
+  app.add_flag("--generate", flags.generate,
+               "Time generating a token instead, against reading the weights")
+      ->excludes(profile);
+}
+
+// CLI11 would only say that a subcommand is required.
+void check_command(CLI::App& app, std::string_view typed) {
+  std::vector<std::string> names;
+  for (const CLI::App* command : app.get_subcommands(nullptr)) {
+    if (typed.starts_with('-') || typed == command->get_name()) return;
+    if (!command->get_group().empty()) names.push_back(command->get_name());
+  }
+  refuse("'{}' is not a command; the commands are {}", typed, join(names));
+}
+
+}  // namespace
+
+Command parse_command(std::span<const std::string> words, Command parsed) {
+  CLI::App app("Headway trains small Transformers on your own text, and runs them.", "headway");
+  app.set_version_flag("--version", app::describe_build);
+  app.require_subcommand(1);
+  app.get_formatter()->column_width(28);
+  const auto command = [&](CLI::App& parent, const char* name, const char* help,
+                           const char* example) -> CLI::App& {
+    CLI::App& added = add_command(parent, name, help, example, parsed.general);
+    return *added.final_callback([&parsed, &added] { parsed.name = added.get_name(); });
+  };
+
+  add_train_flags(command(app, "train", "Train a language model, a translator or a parser",
+                          "headway train book.txt --out model --time 5m"),
+                  parsed);
+  add_eval_flags(
+      command(app, "eval", "Score a model on text, or on a task", "headway eval model test.txt"),
+      parsed.eval, parsed.general);
+  add_generate_flags(command(app, "generate", "Continue a prompt",
+                             "headway generate model --prompt \"Once upon a\" --tokens 100"),
+                     parsed.generate);
+  add_translate_flags(command(app, "translate", "Translate sentences",
+                              "headway translate model < test.en > output.de"),
+                      parsed.translate);
+  add_translate_flags(command(app, "parse", "Parse sentences into trees",
+                              "headway parse model < words.txt > output.ptb"),
+                      parsed.translate);
+  add_finetune_flags(command(app, "finetune", "Teach a model the task in a labelled file",
+                             "headway finetune bert --train reviews.csv --out judge"),
+                     parsed.train);
+  add_predict_flags(command(app, "predict", "Label a file with a fine-tuned model",
+                            "headway predict judge new.csv > labelled.csv"),
+                    parsed.predict);
+  add_import_flags(command(app, "import", "Make a model of a Hugging Face folder",
+                           "headway import downloads/gpt2 --out gpt2"),
+                   parsed.import);
+  add_serve_flags(command(app, "serve", "Answer requests to a model over HTTP",
+                          "headway serve model --port 8080"),
+                  parsed.serve);
+  add_compare_flags(
+      command(app, "compare", "Race architectures to the same quality",
+              "headway compare book.txt --arch vanilla --arch primer-ez --time 30s --out race"),
+      parsed);
+  CLI::App& searches =
+      *app.add_subcommand("search", "Search for a better architecture")->require_subcommand(1);
+  add_search_flags(command(searches, "evolve", "Evolve the seed's functions, as Primer did",
+                           "headway search evolve book.txt --time 1h --out found"),
+                   parsed, false);
+  add_search_flags(command(searches, "par", "Learn a layer pattern with PAR's supernet",
+                           "headway search par book.txt --time 20m --out found"),
+                   parsed, true);
+  CLI::App& worker = *command(searches, "worker", "", "").group("");
+  add_text(worker, "--folder", parsed.worker.folder, "DIR", "")->required();
+  add_integer(worker, "--memory", parsed.worker.most_bytes, 0, std::numeric_limits<int64_t>::max(),
+              "")
+      ->required();
+  add_cache_dir(worker, parsed.general);
+  CLI::App& scores = *app.add_subcommand("score", "Score translations or trees against references")
+                          ->require_subcommand(1);
+  for (const auto& [name, help, example] :
+       {std::array{"bleu", "BLEU, as sacreBLEU gives it",
+                   "headway score bleu --reference test.de < output.de"},
+        {"chrf", "chrF, as sacreBLEU gives it",
+         "headway score chrf --reference test.de < output.de"},
+        {"brackets", "Labelled bracket F1, as EVALB gives it",
+         "headway score brackets --reference test.ptb < output.ptb"}}) {
+    add_score_flags(command(scores, name, help, example), parsed.score);
+  }
+  add_report_flags(
+      command(app, "report", "Draw a race, a search or a training run", "headway report race"),
+      parsed.report);
+  add_bench_flags(command(app, "bench", "Time a training step",
+                          "headway bench --arch gpt2 --set width=256 --context 256 --batch 8"),
+                  parsed.bench, parsed.general);
+  command(app, "selftest", "Check a device's kernels against the reference",
+          "headway selftest --device cuda")
+      .add_flag("--brief", parsed.brief,
+                "Only the checks that a GPU must pass before its first use");
+  CLI::App& arch =
+      *app.add_subcommand("arch", "List, show and check architectures")->require_subcommand(1);
+  command(arch, "list", "List the presets", "headway arch list");
+  add_shape_flags(command(arch, "show", "Print an architecture with its size and cost",
+                          "headway arch show primer-ez --set width=256"),
+                  "ARCH", parsed.shape);
+  add_shape_flags(
+      command(arch, "check", "Check that an architecture compiles, is causal and decodes",
+              "headway arch check mine.arch"),
+      "ARCH", parsed.shape);
+  add_completion_command(app, parsed.text);
+  app.footer("Example:\n  headway train book.txt --out model --time 5m");
+
+  if (!words.empty()) check_command(app, words[0]);
+  for (CLI::App* const family : {&arch, &searches, &scores}) {
+    family->footer(family->get_subcommands(nullptr).front()->get_footer());
+    if (words.size() > 1 && words[0] == family->get_name()) check_command(*family, words[1]);
+  }
+  try {
+    app.parse(std::vector(words.rbegin(), words.rend()));
+  } catch (const CLI::Success& request) {
+    std::ostringstream text;
+    app.exit(request, text, text);
+    parsed.text = text.str();
+  } catch (const CLI::ParseError& error) {
+    if (words.empty()) refuse("choose a command\n\n{}", app.help());
+    refuse("{}; see --help", error.what());
+  }
+  return parsed;
+}
+
+}  // namespace headway::cli
