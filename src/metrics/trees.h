@@ -26,8 +26,8 @@ struct Tree {
   std::vector<Phrase> phrases{};  // each before those within it
 };
 
-// A tree starts on a line of its own, and may go on over indented ones. A blank line between trees
-// gives a tree without leaves.
+// Trees may share a line, and one may go on over indented lines. A blank line between trees gives
+// a tree without leaves.
 std::vector<Tree> parse_trees(const Lines& text);
 
 // Without the words and phrases that have those tags and labels, the phrases that this leaves

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "base/unicode.h"
 #include "tasks/task.h"
 
 namespace headway {
@@ -44,7 +45,8 @@ bool DataRequest::reads_a_pipe() const {
 
 std::unique_ptr<Records> read_records(const Task& task, const DataRequest& request,
                                       const ReadContext& context, Logger& logger) {
-  Provenance named = context.stored != nullptr ? *context.stored : Provenance();
+  Provenance named =
+      context.stored != nullptr ? *context.stored : Provenance{.detects_format = true};
   named.files = files_again(request.training_files(), named.files);
   named.valid_files = files_again(request.validation_files(), named.valid_files);
   if (std::ranges::count(named.files, "-") + std::ranges::count(named.valid_files, "-") > 1)
@@ -52,7 +54,15 @@ std::unique_ptr<Records> read_records(const Task& task, const DataRequest& reque
   std::unique_ptr<Records> records = task.read(named, request, context, logger);
   records->provenance.files = absolute_paths(named.files);
   records->provenance.valid_files = absolute_paths(named.valid_files);
+  records->provenance.detects_format = named.detects_format;
   return records;
+}
+
+std::string quote_start(std::string_view text) {
+  constexpr size_t kMostBytes = 60;
+  const std::string_view whole = trim(text);
+  const std::string_view start = whole.substr(0, character_boundary(whole, kMostBytes));
+  return fmt::format("{:?}{}", start, start.size() < whole.size() ? "..." : "");
 }
 
 Paths absolute_paths(Paths paths) {

@@ -41,7 +41,8 @@ struct DataRequest {
 struct Provenance {
   std::vector<std::string> files{};
   std::vector<std::string> valid_files{};
-  bool expect_records = false;  // see TextFormat
+  bool expect_records = false;  // these two as in TextFormat
+  bool detects_format = false;
   std::string fingerprint{};
   Holdout holdout{};
   double excerpt = 1;  // the share of the text that is read at all
@@ -86,6 +87,9 @@ class Records {
 // context's model and ranks.
 std::unique_ptr<Records> read_records(const Task& task, const DataRequest& request,
                                       const ReadContext& context, Logger& logger);
+
+// For a note: the first few words of a user's text, in quotation marks and with no control code.
+std::string quote_start(std::string_view text);
 
 std::vector<std::string> absolute_paths(std::vector<std::string> paths);
 // Those that are given, or else the stored ones, unless they were a pipe.

@@ -18,6 +18,7 @@ void for_each_provenance_field(AnyProvenance& provenance, const Visit& visit) {
   visit("files", provenance.files);
   visit("valid_files", provenance.valid_files);
   visit("expect_records", provenance.expect_records);
+  visit("detects_format", provenance.detects_format);
   visit("data_fingerprint", provenance.fingerprint);
   visit("holdout_share", provenance.holdout.share);
   visit("holdout_passage_bytes", provenance.holdout.passage_bytes);

@@ -76,11 +76,12 @@ class PairRecords final : public Records {
       refuse("give one --valid that holds both sides, or else --valid-source and --valid-target");
     if (request.test_files.size() > (task.target_is_text() ? 2 : 1))
       refuse("give --test once, or for two parallel files twice: the source, then the target");
-    train_ = task.read_list(named.files, fields_, logger);
-    valid_ = held_out_ ? hold_out(train_) : task.read_list(named.valid_files, fields_, logger);
+    const TextFormat format{.fields = fields_, .detect = named.detects_format};
+    train_ = task.read_list(named.files, format, logger);
+    valid_ = held_out_ ? hold_out(train_) : task.read_list(named.valid_files, format, logger);
     const std::array both = {fingerprint_of(train_), fingerprint_of(valid_)};
     if (!request.test_files.empty()) {
-      test_ = task.read_list(request.test_files, fields_, logger);
+      test_ = task.read_list(request.test_files, format, logger);
       test_fingerprint = fingerprint_of(test_);
     }
     if (std::ranges::count(both, test_fingerprint) > 0)

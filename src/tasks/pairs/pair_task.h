@@ -3,6 +3,7 @@
 
 #include "data/pair_batches.h"
 #include "data/pairs.h"
+#include "data/reader.h"
 #include "metrics/tally.h"
 #include "metrics/trees.h"
 #include "tasks/task.h"
@@ -33,8 +34,7 @@ class PairTask : public Task {
 
   // Says what it has left out.
   [[nodiscard]] virtual PairList read_list(const std::vector<std::string>& files,
-                                           const std::vector<std::string>& fields,
-                                           Logger& logger) const = 0;
+                                           const TextFormat& format, Logger& logger) const = 0;
   // Gives the model its usual context and its symbols. `is_new` if it has no parent.
   virtual void fit_model(Model& model, bool is_new,
                          std::span<const PairList* const> lists) const = 0;

@@ -24,7 +24,7 @@ class ParserTask final : public PairTask {
                   .quality_key = "valid_f1"}) {}
 
   [[nodiscard]] PairList read_list(const std::vector<std::string>& files,
-                                   const std::vector<std::string>& /*fields*/,
+                                   const TextFormat& /*format*/,
                                    Logger& /*logger*/) const override {
     PairList list{files.at(0), {}, read_training_trees(files.at(0))};
     for (const Tree& tree : list.trees)

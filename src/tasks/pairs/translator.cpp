@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "base/words.h"
 #include "metrics/files.h"
 #include "tasks/list.h"
 #include "tasks/pairs/pair_task.h"
@@ -36,10 +37,14 @@ class TranslatorTask final : public PairTask {
     model.fields[kLongestSource] = model.context;
   }
 
-  [[nodiscard]] PairList read_list(const std::vector<std::string>& files,
-                                   const std::vector<std::string>& fields,
+  [[nodiscard]] PairList read_list(const std::vector<std::string>& files, const TextFormat& format,
                                    Logger& logger) const override {
-    ParallelText text = read_pairs(files, fields);
+    ParallelText text = read_pairs(files, format.fields, format.detect);
+    if (!text.fields.empty() && !text.pairs.empty()) {
+      logger.note("example", fmt::format("{}: {} to {}", join(text.fields, " to "),
+                                         quote_start(text.pairs[0].source),
+                                         quote_start(text.pairs[0].target)));
+    }
     if (text.columns > 2)
       logger.note("note", fmt::format("{} has {} columns; the first two are read", text.name,
                                       text.columns));

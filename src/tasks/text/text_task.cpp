@@ -34,7 +34,7 @@ void note_mismatch(const Model& model, const ScannedText& text, Logger& logger) 
   if (model.ends_documents == (text.records > 0) || model.tokenizer.imported() != nullptr) return;
   logger.note("note", model.ends_documents
                           ? "the model learned from records, and this is read as plain text; if it "
-                            "is JSON Lines, give --text-field"
+                            "holds records, give --text-field"
                           : "the model learned from plain text, so the token that ends each record "
                             "is new to it");
 }
@@ -48,7 +48,8 @@ class TextRecords final : public Records {
       : task_(task), context_(context), cache_(request.cache_folder) {
     if (named.files.empty())
       refuse("no text to train on; name a file, a folder, or - for standard input");
-    const TextFormat format = format_of(request, context.model, named.expect_records);
+    TextFormat format = format_of(request, context.model, named.expect_records);
+    format.detect = named.detects_format;
     const auto open = [&](const std::vector<std::string>& paths) {
       Text opened = open_text(paths, format, cache_.folder(), context.out);
       opened.while_reading = request.while_reading;
@@ -152,6 +153,9 @@ class TextRecords final : public Records {
                 fmt::format("{} in {}{}", format_bytes(static_cast<double>(train.bytes)),
                             plural(std::ssize(train.text.sources), "file"),
                             train.records > 0 ? fmt::format(", {} records", train.records) : ""));
+    if (const std::vector<std::string>& fields = train.text.sources[0].format.fields;
+        !fields.empty())
+      logger.note("example", fmt::format("{}: {}", join(fields), quote_start(train.example)));
     logger.note("tokenizer", fmt::format("{}, vocabulary {}; {} training tokens", tokenizer.kind(),
                                          tokenizer.size(), count_of(corpus.train.size())));
     const std::string source =
