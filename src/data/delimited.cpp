@@ -232,7 +232,8 @@ std::pair<size_t, int64_t> mode_of(const std::map<size_t, int64_t>& widths) {
                                    [](auto one) { return std::pair(one.second, one.first); });
 }
 
-TableGuess try_delimiter(Source source, char delimiter, std::set<std::string> likely, Use use) {
+TableGuess try_delimiter(Source source, char delimiter, std::set<std::string> likely,
+                         Purpose purpose) {
   source.format.delimiter = delimiter;
   source.format.quotes = uses_quotes(source, Reading::sample);
   std::vector<RawRow> rows;
@@ -254,7 +255,7 @@ TableGuess try_delimiter(Source source, char delimiter, std::set<std::string> li
   size_t header = 0;
   std::pair<int64_t, bool> best;
   for (size_t i = 0; i < std::min(rows.size(), kMostRowsAboveHeader); ++i) {
-    if (best.second && use == Use::pairs) break;  // a glossary may hold any name
+    if (best.second && purpose == Purpose::pairs) break;  // a glossary may hold any name
     const std::pair merit(std::ranges::count_if(rows[i].cells,
                                                 [&](const std::string& cell) {
                                                   return likely.contains(name_key(cell));
@@ -319,13 +320,13 @@ size_t usual_width(const Source& source) {
   return mode_of(widths).first;
 }
 
-TableGuess guess_table(const Source& source, const std::vector<std::string>& likely, Use use,
-                       std::string_view delimiters) {
+TableGuess guess_table(const Source& source, const std::vector<std::string>& likely,
+                       Purpose purpose, std::string_view delimiters) {
   std::set<std::string> keys;
   for (const std::string& name : likely) keys.insert(key_of(replace_invalid_utf8(name)));
   std::vector<TableGuess> guesses;
   for (const char delimiter : delimiters)
-    guesses.push_back(try_delimiter(source, delimiter, keys, use));
+    guesses.push_back(try_delimiter(source, delimiter, keys, purpose));
   // A lone name on the first line heads one column, however many commas its texts have.
   if (delimiters[0] == '\n' && guesses[0].known_names > 0 &&
       std::ranges::none_of(guesses, [](const TableGuess& one) { return one.format.has_title; }))

@@ -73,8 +73,8 @@ std::optional<std::string> find_field(const Names& names, const std::string& wan
 }
 
 // The fields to read if none are named.
-Names likely_fields(const std::vector<Record>& records, const FileFormat& format, Use use) {
-  Names usual = use == Use::pairs ? Names{"source", "target"} : Names{"text"};
+Names likely_fields(const std::vector<Record>& records, const FileFormat& format, Purpose purpose) {
+  Names usual = purpose == Purpose::pairs ? Names{"source", "target"} : Names{"text"};
   if (records.empty()) return usual;
   const Names names = names_of(records[0]);
   if (std::ranges::all_of(
@@ -83,12 +83,13 @@ Names likely_fields(const std::vector<Record>& records, const FileFormat& format
   Names known;
   Names worded;
   for (const Field& field : records[0].fields) {
-    if (std::ranges::count(use == Use::pairs ? kUsualSides : kUsualTexts, key_of(field.name)) > 0)
+    if (std::ranges::count(purpose == Purpose::pairs ? kUsualSides : kUsualTexts,
+                           key_of(field.name)) > 0)
       known.push_back(field.name);
     if (join(field.values).find_first_not_of("-.0123456789") != std::string::npos)
       worded.push_back(field.name);
   }
-  if (use == Use::pairs) {
+  if (purpose == Purpose::pairs) {
     // The order of JSON keys shows no direction.
     if (format.kind != Kind::delimited || names.size() < 2) return usual;
     const Names& sides = known.size() > 1 ? known : worded.size() > 1 ? worded : names;
@@ -109,12 +110,12 @@ Names likely_fields(const std::vector<Record>& records, const FileFormat& format
 }
 
 // A field that is not there keeps its name, for the reader to refuse.
-FileFormat with_fields(const Source& source, Names fields, Use use) {
+FileFormat with_fields(const Source& source, Names fields, Purpose purpose) {
   FileFormat format = source.format;
-  if (use == Use::rows) return format;
+  if (purpose == Purpose::rows) return format;
   const std::vector<Record> records = first_records(source);
   const Names names = records.empty() ? Names{} : names_of(records[0]);
-  format.fields = fields.empty() ? likely_fields(records, format, use) : std::move(fields);
+  format.fields = fields.empty() ? likely_fields(records, format, purpose) : std::move(fields);
   for (std::string& field : format.fields) field = find_field(names, field).value_or(field);
   return format;
 }
@@ -164,12 +165,12 @@ FileFormat pairs_format(Source source, const TextFormat& wanted, Named named) {
     Names likely = kUsualSides;
     likely.insert(likely.end(), wanted.fields.begin(), wanted.fields.end());
     const TableGuess guess =
-        guess_table(source, likely, Use::pairs, tabbed.width > 1 ? "\t" : kDelimiters);
+        guess_table(source, likely, Purpose::pairs, tabbed.width > 1 ? "\t" : kDelimiters);
     const bool has_header = guess.header_votes > 1;
     if (guess.regularity > 0.5 &&
         (has_header || (tabbed.width < 2 && (named == Named::table || !guess.is_prose)))) {
       source.format = table_format(source, guess, has_header);
-      return with_fields(source, wanted.fields, Use::pairs);
+      return with_fields(source, wanted.fields, Purpose::pairs);
     }
   }
   if (tabbed.width < 2) {
@@ -188,26 +189,28 @@ FileFormat pairs_format(Source source, const TextFormat& wanted, Named named) {
 }
 
 // None if the file is lines of text.
-std::optional<FileFormat> detect_table(const Source& source, Use use, const TextFormat& wanted,
-                                       Named named, bool expected) {
+std::optional<FileFormat> detect_table(const Source& source, Purpose purpose,
+                                       const TextFormat& wanted, Named named, bool expected) {
   Names likely = wanted.fields;
-  if (use == Use::text) likely.insert(likely.end(), kUsualTexts.begin(), kUsualTexts.end());
-  TableGuess guess = guess_table(source, likely, use, kDelimiters);
+  if (purpose == Purpose::text) likely.insert(likely.end(), kUsualTexts.begin(), kUsualTexts.end());
+  TableGuess guess = guess_table(source, likely, purpose, kDelimiters);
   if (guess.is_prose && guess.regularity < 0.9 && guess.known_names == 0)
     guess = guess_table(source, likely, use, "\n");
   const FileFormat& table = guess.format;
-  const bool numbered = (use == Use::rows || wanted.expect_records) && has_numbers(wanted.fields);
+  const bool numbered =
+      (purpose == Purpose::rows || wanted.expect_records) && has_numbers(wanted.fields);
   const bool is_markdown = table.delimiter == '|' && named == Named::prose;
   bool is_table =
       expected || (guess.is_tidy && !is_markdown &&
                    (guess.has_name || numbered ||
                     (guess.header_votes > 1 && named != Named::prose && !guess.is_prose)));
   // A labelled file is seldom anything but a table, so less will do.
-  if (use == Use::rows && table.width == 1) is_table |= guess.known_names > 0 && !table.has_title;
-  if (use == Use::rows && guess.regularity > 0.5)
+  if (purpose == Purpose::rows && table.width == 1)
+    is_table |= guess.known_names > 0 && !table.has_title;
+  if (purpose == Purpose::rows && guess.regularity > 0.5)
     is_table |= guess.known_names > (table.has_title ? 1 : 0) || table.delimiter == '\t';
   if (!is_table) return std::nullopt;
-  if (use == Use::rows && table.width == 1 && guess.has_phrase && !guess.has_name &&
+  if (purpose == Purpose::rows && table.width == 1 && guess.has_phrase && !guess.has_name &&
       guess.header_votes == 0) {
     refuse("{}, line {}: this may be a header or the first text; make the first line 'text'",
            source.name, table.header_line);
@@ -217,16 +220,16 @@ std::optional<FileFormat> detect_table(const Source& source, Use use, const Text
 
 }  // namespace
 
-FileFormat detect_format(const Source& file, Use use, const TextFormat& wanted) {
+FileFormat detect_format(const Source& file, Purpose purpose, const TextFormat& wanted) {
   Source source = file;
   const Named named = named_as(source.name);
   const bool expected =
       named == Named::json_lines || (wanted.expect_records && named != Named::prose);
   if (!wanted.detect) {
     source.format = {Kind::json_lines};
-    if (expected) return with_fields(source, wanted.fields, use);
+    if (expected) return with_fields(source, wanted.fields, purpose);
     source.format = {Kind::delimited};
-    return use == Use::pairs ? pairs_format(source, wanted, named) : FileFormat{};
+    return purpose == Purpose::pairs ? pairs_format(source, wanted, named) : FileFormat{};
   }
   for (const char* end : {".xlsx", ".xls", ".ods", ".parquet"}) {
     if (key_of(replace_invalid_utf8(source.name)).ends_with(end))
@@ -242,21 +245,22 @@ FileFormat detect_format(const Source& file, Use use, const TextFormat& wanted) 
     json = Kind::json;
   if (json) {
     source.format = {*json};
-    source.format = with_fields(source, wanted.fields, use);
-    return use != Use::text || expected || holds_texts(source, named, start.starts_with('['))
+    source.format = with_fields(source, wanted.fields, purpose);
+    return purpose != Purpose::text || expected ||
+                   holds_texts(source, named, start.starts_with('['))
                ? source.format
                : FileFormat{};
   }
   source.format = {Kind::delimited};
   if (start.find('\n') == std::string_view::npos) source.format.line_end = '\r';  // as old Macs do
-  if (use == Use::pairs) return pairs_format(source, wanted, named);
+  if (purpose == Purpose::pairs) return pairs_format(source, wanted, named);
   const std::optional<FileFormat> table =
-      detect_table(source, use, wanted, named,
+      detect_table(source, purpose, wanted, named,
                    named == Named::table || (expected && named != Named::json_lines));
-  if (!table && !expected && !(named_json && use == Use::rows))
-    return use == Use::rows ? source.format : FileFormat{};
+  if (!table && !expected && !(named_json && purpose == Purpose::rows))
+    return purpose == Purpose::rows ? source.format : FileFormat{};
   source.format = table.value_or(FileFormat{Kind::json_lines});  // whose parser names the fault
-  return with_fields(source, wanted.fields, use);
+  return with_fields(source, wanted.fields, purpose);
 }
 
 }  // namespace headway

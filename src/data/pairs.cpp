@@ -26,7 +26,7 @@ ParallelText pair_files(const std::string& source_file, const std::string& targe
 }
 
 ParallelText pair_fields(Source source, const TextFormat& wanted) {
-  const FileFormat& format = source.format = detect_format(source, Use::pairs, wanted);
+  const FileFormat& format = source.format = detect_format(source, Purpose::pairs, wanted);
   if (format.fields.size() != 2)
     refuse("give --text-field twice: for the source, then for the target");
   ParallelText text{.name = source.name, .fields = format.fields};

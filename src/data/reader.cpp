@@ -74,7 +74,7 @@ Text open_text(const std::vector<std::string>& paths, const TextFormat& format,
     own.detect = format.detect && (!is_folder || format.expect_records);
     for (Source& source :
          is_folder ? files_in(path, skipped) : std::vector{open_source(path, scratch_folder)}) {
-      source.format = detect_format(source, Use::text, own);
+      source.format = detect_format(source, Purpose::text, own);
       text.sources.push_back(std::move(source));
     }
   }
@@ -178,8 +178,8 @@ Lines read_raw_lines(const std::string& path) { return lines_of(open_file(path),
 
 Lines read_column(const std::string& path, const std::string& field) {
   Source source = open_file(path);
-  source.format =
-      detect_format(source, Use::text, field.empty() ? TextFormat{} : TextFormat{{field}, true});
+  source.format = detect_format(source, Purpose::text,
+                                field.empty() ? TextFormat{} : TextFormat{{field}, true});
   if (source.format.kind == FileFormat::Kind::text) return lines_of(source, Reading::all);
   Lines read{source.name};
   read_records(source, [&](const Record& record) {

@@ -21,10 +21,10 @@ struct Record {
 
 using TakeRecord = std::function<void(Record&)>;
 
-enum class Use : uint8_t { text, pairs, rows };
+enum class Purpose : uint8_t { text, pairs, rows };
 
 // For rows, `wanted.fields` are the names that a header is likely to have.
-FileFormat detect_format(const Source& file, Use use, const TextFormat& wanted);
+FileFormat detect_format(const Source& file, Purpose purpose, const TextFormat& wanted);
 
 // Memory use grows only with the largest record.
 void read_records(const Source& source, const TakeRecord& take, Reading reading = Reading::all);
@@ -51,8 +51,8 @@ struct TableGuess {
   bool is_tidy = false;      // several rows of one width, below nothing that is like source code
   bool is_prose = true;      // a space follows each delimiter
 };
-TableGuess guess_table(const Source& source, const std::vector<std::string>& likely, Use use,
-                       std::string_view delimiters);
+TableGuess guess_table(const Source& source, const std::vector<std::string>& likely,
+                       Purpose purpose, std::string_view delimiters);
 bool uses_quotes(Source source, Reading reading);
 size_t usual_width(const Source& source);
 

@@ -205,7 +205,7 @@ void Sheet::refuse_row(const Row& row, std::string_view why) const {
 
 Sheet read_sheet(const std::string& path, const std::vector<std::string>& likely) {
   Source source = open_file(path);
-  const FileFormat& format = source.format = detect_format(source, Use::rows, {likely});
+  const FileFormat& format = source.format = detect_format(source, Purpose::rows, {likely});
   SheetBuilder builder{{source.name}};
   read_records(source, [&](Record& record) { add_record(record, builder); });
   Sheet& sheet = builder.sheet;
