@@ -21,8 +21,8 @@ class Compare : public TrainingTest {
   [[nodiscard]] CompareOptions between(const std::vector<std::string>& entrants) const {
     CompareOptions options;
     options.train = tiny("race");
-    options.train.steps = 8;
-    options.train.valid_files = {write("valid.txt", sample_text(300, 1))};
+    options.train.settings.steps = 8;
+    options.train.data.valid_files = {write("valid.txt", sample_text(300, 1))};
     options.entrants = entrants;
     options.seeds = 2;
     options.rungs = 2;
@@ -80,14 +80,14 @@ TEST_F(Compare, TheBaselinesOwnSizeDecidesTheSharedRate) {
 TEST_F(Compare, ItMatchesParametersSweepsRatesAndScoresATest) {
   CompareOptions options = between({"vanilla:lr=0.0001", "evolved-transformer:width=12"});
   options.match_parameters = options.sweep = true;
-  options.test_files = {write("test.txt", sample_text(300, 2))};
+  options.train.data.test_files = {write("test.txt", sample_text(300, 2))};
   const Race done = race(options);
   EXPECT_NEAR(done.entrants[1].parameters, done.entrants[0].parameters, 15);
   const Standing first = analyse(done).standings[0];
   EXPECT_EQ(first.rate, 0.0002);
   EXPECT_NEAR(2 * first.test_bits_per_byte,
-              score("race/runs/1-seed1", options.test_files[0]).bits_per_byte() +
-                  score("race/runs/1-seed2", options.test_files[0]).bits_per_byte(),
+              score("race/runs/1-seed1", options.train.data.test_files[0]).bits_per_byte() +
+                  score("race/runs/1-seed2", options.train.data.test_files[0]).bits_per_byte(),
               1e-9);
 }
 
@@ -102,13 +102,13 @@ TEST_F(Compare, AnInterruptedRaceIsDrawnAndResumes) {
 
   CompareOptions bare;
   bare.train.out = path("race");
-  bare.train.cache_folder = path("cache");
+  bare.train.data.cache_folder = path("cache");
   bare.train.resume = true;
   EXPECT_THAT(refusal_of([&] { compare(bare, make_cpu_backend({2}), last_); }),
               HasSubstr("same --threads"));
-  bare.train.files = {write("other.txt", sample_text(900, 5))};
+  bare.train.data.files = {write("other.txt", sample_text(900, 5))};
   EXPECT_THAT(refusal_of([&] { race(bare); }), HasSubstr("has changed"));
-  bare.train.files.clear();
+  bare.train.data.files.clear();
   const Race resumed = race(bare);
   options.train.out = path("calm");
   EXPECT_EQ(analyse(resumed).standings[1].by_seed, analyse(race(options)).standings[1].by_seed);
@@ -152,7 +152,7 @@ TEST_F(Compare, ScalingFollowsTheBestSizeAndFirstCrossingReadsOneRun) {
 
   options.scaling = false;
   options.train.overwrite = true;
-  options.train.steps = 32;
+  options.train.settings.steps = 32;
   options.protocol = "first-crossing";
   const Race crossed = race(options);
   EXPECT_EQ(crossed.runs.size(), 4);
@@ -169,7 +169,7 @@ TEST_F(Compare, BadEntrantsAreRefusedBeforeAnythingIsWritten) {
     EXPECT_THAT(refusal_of([&] { race(between({"vanilla", one.first})); }), HasSubstr(one.second));
   EXPECT_THAT(refusal_of([&] { race(between({"vanilla"})); }), HasSubstr("two or more"));
   CompareOptions options = between({"vanilla", "gpt2"});
-  options.test_files = options.train.valid_files;
+  options.train.data.test_files = options.train.data.valid_files;
   EXPECT_THAT(refusal_of([&] { race(options); }), HasSubstr("untouched"));
   EXPECT_FALSE(fs::exists(path("race")));
   write("race/runs/mine.txt", "mine");

@@ -27,10 +27,10 @@ Race simulate(const std::vector<double>& speedups, double noise, uint64_t seed, 
               double jitter = 0) {
   Race race;
   race.entrants.resize(speedups.size());
-  for (Entrant& entrant : race.entrants) entrant.recipe.seconds = 30;
+  for (Entrant& entrant : race.entrants) entrant.recipe.time = 30;
   std::mt19937_64 random(seed);
   while (const std::optional<Job> job = next_job(race)) {
-    const double seconds = recipe_for(race, *job).seconds;
+    const double seconds = recipe_for(race, *job).time;
     const double pace = 0.1 * (1 + slowing * static_cast<double>(race.runs.size())) *
                         std::exp(jitter * std::normal_distribution()(random));
     const double luck = std::exp(noise * std::normal_distribution()(random)) * 0.1 / pace;
