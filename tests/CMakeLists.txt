@@ -3,9 +3,10 @@ find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp helpers/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS */*_test.cpp helpers/*.cpp)
 add_library(test_code OBJECT ${sources})
 target_include_directories(test_code PRIVATE .)
+set_target_properties(test_code PROPERTIES UNITY_BUILD_BATCH_SIZE 16)  # so that two cores share it
 target_link_libraries(test_code PUBLIC
   headway_app GTest::gmock_main rapidcheck ${json}
   Found::sentencepiece_train Found::sentencepiece Found::zstd SQLite3::SQLite3 ZLIB::ZLIB)

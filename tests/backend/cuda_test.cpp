@@ -1,4 +1,4 @@
-// The CUDA back end, through the shim. Its mutants are in mutants_test.cpp.
+// The CUDA back end, through the shim. Its mutants are in compile/mutants_test.cpp.
 #include <fmt/format.h>
 
 #include <nlohmann/json.hpp>

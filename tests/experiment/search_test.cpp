@@ -7,6 +7,7 @@
 #include <csignal>
 #include <nlohmann/json.hpp>
 
+#include "app/experiments.h"
 #include "backend/cpu/cpu.h"
 #include "experiment/search/par.h"
 #include "experiment/search/trial_run.h"
@@ -122,6 +123,16 @@ class SearchCommand : public FolderTest {
     }
   }
 };
+
+TEST_F(SearchCommand, ItsWorkersAreToldTheCacheFolder) {
+  const std::string program = write("worker.sh", "#!/bin/sh\necho \"$@\" > \"$0.arguments\"\n");
+  fs::permissions(program, fs::perms::owner_all);
+  search::SearchOptions options;
+  options.train = {.data = {.files = {path("text.txt")}}, .out = path("found")};
+  app::Observer quiet;
+  EXPECT_THROW(app::search_architecture(options, {"cpu", 1, path("kept")}, program, quiet), Error);
+  EXPECT_THAT(read_file(program + ".arguments"), HasSubstr("--cache-dir " + path("kept")));
+}
 
 TEST_F(SearchCommand, EvolvesAFileThatTrainsAndCanBeExtended) {
   const nlohmann::json result = result_of(command("evolve", "--time 6s --proxy 0.02s"));
