@@ -195,7 +195,7 @@ std::optional<FileFormat> detect_table(const Source& source, Purpose purpose,
   if (purpose == Purpose::text) likely.insert(likely.end(), kUsualTexts.begin(), kUsualTexts.end());
   TableGuess guess = guess_table(source, likely, purpose, kDelimiters);
   if (guess.is_prose && guess.regularity < 0.9 && guess.known_names == 0)
-    guess = guess_table(source, likely, use, "\n");
+    guess = guess_table(source, likely, purpose, "\n");
   const FileFormat& table = guess.format;
   const bool numbered =
       (purpose == Purpose::rows || wanted.expect_records) && has_numbers(wanted.fields);
