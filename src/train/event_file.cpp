@@ -1,35 +1,23 @@
-// The file is TFRecords of TensorFlow's Event messages. The few fields that a curve needs are
-// encoded here, as protobuf would be a large dependency.
+// The file is TFRecords of TensorFlow's Event messages.
 #include "train/event_file.h"
 
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include <array>
 #include <bit>
 #include <chrono>
 #include <nlohmann/json.hpp>
 
+#include "base/protobuf.h"
+
 namespace headway {
 namespace {
 
-enum WireType { kVarint = 0, kEightBytes = 1, kWithLength = 2, kFourBytes = 5 };
+using protobuf::bytes_field;
+using protobuf::integer_field;
+using protobuf::little_endian;
+
 enum EventField { kWallTime = 1, kEventStep = 2, kFileVersion = 3, kSummary = 5, kSessionLog = 7 };
-
-std::string varint(uint64_t number) {
-  std::string bytes;
-  for (; number >= 128; number >>= 7U) bytes += static_cast<char>(number | 128U);
-  return bytes + static_cast<char>(number);
-}
-
-template <typename Number>
-std::string little_endian(Number number) {
-  return std::string(bytes_of(std::array{number}));
-}
-
-std::string wire_field(int number, WireType type, const std::string& bytes) {
-  return varint(8 * number + type) + (type == kWithLength ? varint(bytes.size()) : "") + bytes;
-}
 
 // CRC-32C, turned and offset as TFRecord has it.
 std::string record_checksum(std::string_view bytes) {
@@ -55,9 +43,9 @@ File new_event_file(const fs::path& folder) {
 }  // namespace
 
 EventFile::EventFile(const fs::path& folder, int64_t first_step) : file_(new_event_file(folder)) {
-  write_event(0, wire_field(kFileVersion, kWithLength, "brain.Event:2"));
-  const std::string status_is_start = wire_field(1, kVarint, varint(1));
-  write_event(first_step, wire_field(kSessionLog, kWithLength, status_is_start));
+  write_event(0, bytes_field(kFileVersion, "brain.Event:2"));
+  const std::string status_is_start = integer_field(1, 1);
+  write_event(first_step, bytes_field(kSessionLog, status_is_start));
 }
 
 void EventFile::add(const std::string& json_line) {
@@ -66,9 +54,7 @@ void EventFile::add(const std::string& json_line) {
   if (line.is_discarded()) return;
   std::string values;
   const auto add_value = [&](const std::string& tag, float value) {
-    values += wire_field(
-        1, kWithLength,
-        wire_field(1, kWithLength, tag) + wire_field(2, kFourBytes, little_endian(value)));
+    values += bytes_field(1, bytes_field(1, tag) + protobuf::float_field(2, value));
   };
   if (line.contains("loss")) {
     for (const std::string key : {"loss", "lr", "gradient_norm", "tokens"})
@@ -79,13 +65,12 @@ void EventFile::add(const std::string& json_line) {
     if (key != "gauges") continue;
     for (const auto& [name, gauge] : value.items()) add_value("gauges/" + name, gauge);
   }
-  write_event(line.at("step"), wire_field(kSummary, kWithLength, values));
+  write_event(line.at("step"), bytes_field(kSummary, values));
 }
 
 void EventFile::write_event(int64_t step, const std::string& what) {
-  const std::string event =
-      wire_field(kWallTime, kEightBytes, little_endian(seconds_since_1970())) +
-      wire_field(kEventStep, kVarint, varint(step)) + what;
+  const std::string event = protobuf::double_field(kWallTime, seconds_since_1970()) +
+                            integer_field(kEventStep, step) + what;
   const std::string length = little_endian<uint64_t>(event.size());
   file_.write(length + record_checksum(length) + event + record_checksum(event));
 }
