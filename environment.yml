@@ -15,6 +15,7 @@ dependencies:
   - libsentencepiece
   - libutf8proc
   - nlohmann_json
+  - pcre2
   - sqlite
   - xxhash
   - zlib

@@ -6,7 +6,9 @@
 
 #include <sstream>
 
+#include "base/protobuf.h"
 #include "helpers/files.h"
+#include "tokenize/imported/characters.h"
 #include "tokenize/merges.h"
 #include "tokenize/tokenizer_training.h"
 
@@ -122,6 +124,54 @@ TEST_F(TokenizerFiles, AModelWithSentencePiecesLossyDefaultsIsMadeLossless) {
   EXPECT_EQ(tokenizer.size(), 70 + 256);
   EXPECT_LT(tokenizer.encode("The hungry sailor paints the moon").size(), 25);
   expect_lossless(tokenizer);
+}
+
+TEST(Protobuf, WritesTheWireFormat) {
+  EXPECT_EQ(protobuf::integer_field(1, 150), "\x08\x96\x01");
+  EXPECT_EQ(protobuf::integer_field(41, -1), "\xC8\x02" + std::string(9, '\xFF') + "\x01");
+  EXPECT_EQ(protobuf::bytes_field(2, "ab"), "\x12\x02" + std::string("ab"));
+  EXPECT_EQ(protobuf::float_field(2, 1), std::string("\x15\0\0\x80\x3F", 5));
+  EXPECT_EQ(protobuf::double_field(1, 1), std::string("\x09\0\0\0\0\0\0\xF0\x3F", 9));
+}
+
+// Byte pairs with a token for each byte, by its number, and merges that make each of `words` one.
+Tokenizer byte_pairs_of(const std::vector<std::string>& words) {
+  Vocabulary vocabulary{.method = "byte-pairs", .end = 256};
+  std::vector<std::string>& tokens = vocabulary.tokens;
+  for (char32_t byte = 0, spare = 256; byte < 256; ++byte) {
+    const bool shown = (byte > 32 && byte < 127) || (byte > 160 && byte != 173);
+    append_character(shown ? byte : spare++, tokens.emplace_back());
+  }
+  tokens.emplace_back("<|endoftext|>");
+  for (const std::string& word : words) {
+    TokenId left = static_cast<uint8_t>(word[0]);
+    for (const uint8_t right : word.substr(1)) {
+      const std::string both = tokens[left] + tokens[right];
+      vocabulary.merges.emplace_back(left, right);
+      left = static_cast<TokenId>(std::ranges::find(tokens, both) - tokens.begin());
+      if (left == std::ssize(tokens)) tokens.push_back(both);
+    }
+  }
+  return Tokenizer::of_imported(vocabulary, "pairs");
+}
+
+TEST(BytePairs, MergeWithinGpt2sWordsAndNeverAcrossThem) {
+  const auto is_one_word = [](const std::string& text) {
+    return byte_pairs_of({text}).encode(text).size() == 1;
+  };
+  for (const char* word : {"'ll", " word", " 12½", " ?!", "é日", " \t\n", "\u00A0\u0085\u2028",
+                           "!\u180E\x1C", "a\U00031350", "1\U0001D2C0"})
+    EXPECT_TRUE(is_one_word(word)) << word;
+  for (const char* words : {"'LL", "'sa", "it's", "a1", "a b", "  a", "\ta", "e\u0301", "\n\u180E"})
+    EXPECT_FALSE(is_one_word(words)) << words;
+  const Tokenizer spaces = byte_pairs_of({"  ", " a"});
+  EXPECT_THAT(spaces.encode("   a  "), ElementsAre(257, 258, 257));
+}
+
+TEST(BytePairs, TakeVeryLongWordsAndRunsOfSpaces) {
+  const Tokenizer tokenizer = byte_pairs_of({"aa", "  "});
+  EXPECT_EQ(tokenizer.encode(std::string(1'000'000, 'a')).size(), 500'000);
+  EXPECT_EQ(tokenizer.encode(std::string(1'000'001, ' ') + "b").size(), 500'002);
 }
 
 TEST_F(TokenizerFiles, OtherFilesAreRefusedByName) {

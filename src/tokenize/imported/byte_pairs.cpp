@@ -1,4 +1,7 @@
 // GPT-2's tokenizer: a text is cut into words, and the bytes of each are merged by rank.
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
+
 #include <queue>
 
 #include "base/fail.h"
@@ -17,28 +20,27 @@ std::array<char32_t, 256> visible_bytes() {
   return codes;
 }
 
-// 'L' for a letter, 'N' for a number, ' ' for white space, and 'P' for the rest.
-char word_class(char32_t code) {
-  const char category = major_category(code);
-  return is_strict_space(code) ? ' ' : category == 'L' || category == 'N' ? category : 'P';
-}
-
-// An English contraction, or a run of one class with at most one space before it. A run of white
-// space leaves its last character to the word that follows.
-size_t gpt2_word_length(std::string_view text) {
-  for (const std::string_view ending : {"'s", "'t", "'re", "'ve", "'m", "'ll", "'d"}) {
-    if (text.starts_with(ending)) return ending.size();
-  }
-  size_t end = text[0] == ' ' && text.size() > 1 ? 1 : 0;
-  const char run = word_class(first_character(text.substr(end)).code);
-  size_t last = 0;
-  while (end < text.size()) {
-    const auto [code, length] = first_character(text.substr(end));
-    if (word_class(code) != run) return run == ' ' && last > 0 ? last : end;
-    last = end;
-    end += length;
-  }
-  return end;
+// GPT-2's own pattern. White space is spelt out, as PCRE2's \s has U+180E in it. So are the letters
+// and numbers that Unicode 15 added, which PCRE2 10.42 lacks.
+const pcre2_code* gpt2_word_pattern() {
+  static const pcre2_code* const compiled = [] {
+    const std::string pattern = fmt::format(
+        "'s|'t|'re|'ve|'m|'ll|'d| ?[{0}]+| ?[{1}]+| ?[^{2}{0}{1}]+|[{2}]+(?![^{2}])|[{2}]+",
+        "\\p{L}\U0001123F\U00011240\U00011F02\U00011F04-\U00011F10\U00011F12-\U00011F33\U0001342F"
+        "\U00013441-\U00013446\U0001B132\U0001B155\U0001DF25-\U0001DF2A\U0001E030-\U0001E06D"
+        "\U0001E4D0-\U0001E4EB\U0002B739\U00031350-\U000323AF",
+        "\\p{N}\U00011F50-\U00011F59\U0001D2C0-\U0001D2D3\U0001E4F0-\U0001E4F9",
+        R"(\t-\r\x{85}\p{Z})");
+    int error = 0;
+    size_t place = 0;
+    pcre2_code* const code =
+        pcre2_compile(reinterpret_cast<PCRE2_SPTR>(pattern.data()), pattern.size(),
+                      PCRE2_UTF | PCRE2_ANCHORED, &error, &place, nullptr);
+    if (code == nullptr) fail("PCRE2 cannot compile GPT-2's pattern: error {}", error);
+    pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);  // where that fails, it is interpreted
+    return code;
+  }();
+  return compiled;
 }
 
 class BytePairs final : public Segmenter {
@@ -61,8 +63,14 @@ class BytePairs final : public Segmenter {
   }
 
   void split(std::string_view text, const TakeToken& take) const override {
+    const std::unique_ptr<pcre2_match_data, void (*)(pcre2_match_data*)> match(
+        pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
     for (size_t at = 0, length = 0; at < text.size(); at += length) {
-      length = gpt2_word_length(text.substr(at));
+      // The text is valid, and to check the rest of it for each word would take quadratic time.
+      const int result = pcre2_match(gpt2_word_pattern(), reinterpret_cast<PCRE2_SPTR>(text.data()),
+                                     text.size(), at, PCRE2_NO_UTF_CHECK, match.get(), nullptr);
+      if (result < 0) fail("PCRE2 cannot cut the text into words: error {}", result);
+      length = pcre2_get_ovector_pointer(match.get())[1] - at;
       const std::vector<Symbol> symbols = merge(text.substr(at, length));
       for (size_t i = 0; i < length; i = symbols[i].next)
         take(symbols[i].id, {at + i, at + symbols[i].next});
