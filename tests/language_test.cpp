@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "arch/lower.h"
+#include "arch/outline.h"
 #include "compile/decoding_step.h"
 #include "compile/recognise.h"
 #include "helpers/files.h"
@@ -89,13 +90,14 @@ TEST(Language, ErrorsGiveThePlaceAndTheFix) {
       {"fn activate(x) = relu(x, x)",       "2:18", "relu(x) cannot take 2"},
       {"fn activate(x) = linear(x)",        "2:18", "needs a value for 'outputs'"},
       {"fn activate(x) = sum(y = x)",       "2:18", "no parameter 'y'"},
-      {"fn activate(x) = activate(x)",      "2:18", "calls itself"},
+      {"fn g(x) = g(x)\nactivate = g",       "2:11", "calls itself"},
       {"fn activate(x) = x + relu",         "2:20", "a function"},
       {"fn activate(x) = width(x)",         "2:18", "cannot be called"},
       {"fn activate(x) = x + param([7])",   "2:20", "do not match"},
       {"fn activate(x) = if x then x else 0", "2:18", "use 'where'"},
       {"fn activate(x) = linear(x, 0.5)",   "2:18", "whole number"},
-      {"width = width + 1",                 "2:9",  "in terms of itself"},
+      {"wide = wide + 1\nwidth = wide",      "2:8",  "in terms of itself"},
+      {"width = width@1",                   "2:9",  "'width@1' is not defined"},
       {"width = 1\nwidth = 2",              "3:1",  "already defined on line 2"},
       {"width = layer",                     "2:9",  "only inside a block"},
       {"vocab = 3",                         "2:1",  "choose another name"},
@@ -214,7 +216,115 @@ TEST(Language, SettingsReplaceNumbersFunctionsAndPatterns) {
   EXPECT_THAT(error_of("depth=-1"), HasSubstr("'depth' must be a whole number"));
 }
 
+Architecture vanilla_with(const std::string& text) {
+  return parse_architecture("extends vanilla\n" + text, "my.arch");
+}
+
+std::set<std::string> parameter_names(const Architecture& architecture) {
+  std::set<std::string> names;
+  for (const Input& input : parameters_of(lower(architecture, kSizes, Mode::training)))
+    names.insert(input.name);
+  return names;
+}
+
+void expect_same_model(const Architecture& one, const Architecture& other) {
+  for (const Mode mode : {Mode::training, Mode::inference}) {
+    EXPECT_EQ(structural_hash(lower(one, kSizes, mode)),
+              structural_hash(lower(other, kSizes, mode)));
+  }
+  EXPECT_EQ(parameter_names(one), parameter_names(other));
+}
+
+Architecture reparsed(const Architecture& architecture) {
+  return parse_architecture(to_string(architecture), "printed");
+}
+
+TEST(Language, ADefinitionsOwnNameMeansTheOneThatItReplaces) {
+  const std::map<std::string, std::string> spelt_out = {
+      {"hidden = 2 * hidden", "hidden = 1024"},
+      {"layers = layers f", "layers = (s f)*4 f"},
+      {"fn attend(x) = 0.5 * attend(x)", "fn s(x) = x + 0.5 * attend(norm(x))"},
+      {"fn attend(x, heads = 2) {\n y = attend(x, heads, 0)\n y\n}",
+       "fn s(x) = x + attend(norm(x), 2, 0)"},
+      {"fn norm(x, old = norm) = 2 * old(x)", "fn plain_norm(x) = 2 * layer_norm(x)"},
+      {"fn activate(activate) = tanh(activate)", "activate = tanh"},
+      {"hidden = {\n hidden = hidden / 2\n hidden + 1\n}", "hidden = 257"},
+      {"fn tanh(x) = tanh(2 * x)\nactivate = tanh", "fn activate(x) = tanh(2 * x)"}};
+  for (const auto& [text, plain] : spelt_out) {
+    SCOPED_TRACE(text);
+    const Architecture architecture = vanilla_with(text);
+    EXPECT_THAT(architecture.warnings, ElementsAre());
+    expect_same_model(architecture, vanilla_with(plain));
+    expect_same_model(reparsed(architecture), architecture);
+    EXPECT_EQ(to_string(reparsed(architecture)), to_string(architecture));
+  }
+  EXPECT_THAT(vanilla_with("fn atend(x) = 0.5 * atend(x)").warnings,
+              ElementsAre(HasSubstr("did you mean 'attend'?")));
+}
+
+TEST(Language, ASettingCanUseTheValueThatItReplacesAndCountsOnce) {
+  const Architecture doubled = with_settings(
+      reparsed(vanilla_with("hidden = 2 * hidden")),
+      {"hidden=2*hidden", "hidden=2*hidden", "hidden=hidden+1", "train.lr=train.lr/2"});
+  const auto numbers = settings_of(reparsed(doubled), kSizes).numbers;
+  EXPECT_EQ(numbers.at("hidden"), 2049);
+  EXPECT_EQ(numbers.at("train.lr"), 0.5 / 128 / 2);
+}
+
+TEST(Language, WhatIsReplacedKeepsTheNamesOfItsParameters) {
+  Architecture architecture = vanilla_with(
+      "embedding = param([1]) * embedding\nfinal = rms_norm(final)\n"
+      "fn plain_norm(x) = plain_norm(linear(x, channels(x), biased = true))\nlayers = f");
+  apply_setting(architecture, "embedding=param([1])+embedding");
+  std::set<std::string> names = parameter_names(vanilla_with("layers = f"));
+  names.insert({"embedding.v2", "embedding.v3", "final.v2.gain", "final.v2.weight", "final.v2.bias",
+                "blocks.0.v2.weight", "blocks.0.v2.bias"});
+  EXPECT_EQ(parameter_names(architecture), names);
+  const Graph graph = lower(architecture, kSizes, Mode::training);
+  EXPECT_EQ(std::ranges::find(graph.inputs(), "embedding", &Input::name)->shape.size(), 50 * 128);
+}
+
+TEST(Language, AnOutlineIsTheSameModelWithNothingUnused) {
+  for (const Preset& preset : list_presets()) {
+    SCOPED_TRACE(preset.name);
+    const Architecture whole = load_architecture(preset.name);
+    const Architecture shown = reparsed(outline(whole));
+    const Sizes sizes{30'000, 12, 2};
+    EXPECT_EQ(structural_hash(lower(shown, sizes, Mode::training)),
+              structural_hash(lower(whole, sizes, Mode::training)));
+    EXPECT_THAT(settings_of(whole, sizes).numbers, IsSupersetOf(settings_of(shown, sizes).numbers));
+    EXPECT_EQ(to_string(outline(reparsed(whole))), to_string(shown));
+  }
+  const Architecture shown =
+      outline(vanilla_with("activate = tanh\nlogits = matmul(blocks, param([width, vocab]))"));
+  for (const char* unused : {"gelu", "relu", "primer_norm", "rotate", "custom_norm", "ngram_rows"})
+    EXPECT_FALSE(shown.find(unused));
+  EXPECT_LT(shown.find("final"), shown.find("attend"));
+  EXPECT_LT(shown.find("attend"), shown.find("linear"));
+  EXPECT_TRUE(shown.find("final") && shown.find("train.optimizer"));
+  EXPECT_THAT(to_string(shown), HasSubstr("#   custom_norm = false\n"));
+}
+
+TEST(Language, TheSettingsThatAnOutlineKeepsStillWork) {
+  const Architecture whole = vanilla_with(
+      "fn activate(x) = if width > 64 then relu(x) else if vocab > 9 then gelu(x) else x\n"
+      "fn plain_norm(x, gated = true) = if gated then layer_norm(x) else x");
+  const std::vector<std::string> settings = {"width=32", "mdha=true", "train.optimizer=lamb"};
+  expect_same_model(with_settings(reparsed(outline(whole)), settings),
+                    with_settings(whole, settings));
+}
+
 using ArchitectureFiles = FolderTest;
+
+TEST_F(ArchitectureFiles, EachLevelCanUseWhatItReplaces) {
+  write("a.arch", "extends vanilla\nhidden = 2 * hidden\nfn attend(x) = 3 * attend(x)");
+  write("part.arch", "hidden = hidden + 1");
+  const Architecture architecture = load_architecture(write(
+      "b.arch",
+      "extends \"a.arch\", \"part.arch\"\nhidden = 2 * hidden\nfn attend(x) = tanh(attend(x))"));
+  expect_same_model(reparsed(architecture),
+                    vanilla_with("hidden = 2050\nfn s(x) = x + tanh(3 * attend(norm(x)))"));
+}
 
 TEST_F(ArchitectureFiles, ExtendOneAnotherByRelativePath) {
   write("base/wide.arch", "\uFEFFextends vanilla\r\nwidth = 256\r\n");

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <map>
 #include <set>
-#include <span>
 
+#include "arch/builtins.h"
 #include "arch/names.h"
 #include "base/fail.h"
 #include "base/files.h"
@@ -22,6 +22,9 @@ const std::map<std::string, std::string_view>& preset_texts() {
   };
   return texts;
 }
+
+// The libraries of parts extend nothing.
+bool is_library(std::string_view text) { return text.find("\nextends ") == std::string_view::npos; }
 
 std::string unknown_preset(const std::string& name) {
   std::vector<std::string> names;
@@ -47,11 +50,36 @@ void define(Architecture& architecture, Definition definition) {
   *old = std::move(definition);
 }
 
+// As `define`, but in `definition` its own name means what it replaces, which is then kept.
+void redefine(Architecture& architecture, Definition definition) {
+  std::vector<Definition>& all = architecture.definitions;
+  const auto old = std::ranges::find(all, definition.name, &Definition::name);
+  if (old != all.end()) {
+    std::string kept_name;
+    for (int number = 1; kept_name.empty() || architecture.find(kept_name) != nullptr; ++number)
+      kept_name = fmt::format("{}@{}", definition.name, number);
+    if (redirect_own_name(definition, kept_name)) {
+      Definition kept = *old;
+      kept.name = kept_name;
+      if (!kept.is_function) kept.comment.clear();
+      all.insert(old, std::move(kept));
+    }
+  } else if (find_builtin(definition.name) != nullptr) {
+    redirect_own_name(definition, definition.name + "@0");
+  }
+  define(architecture, std::move(definition));
+}
+
 // A misspelt override would otherwise do nothing, silently.
-void warn_of_unused(Architecture& architecture, const std::vector<std::string>& inherited) {
-  const std::set<std::string> used = names_in_use(architecture);
-  for (const Definition& definition :
-       std::span(architecture.definitions).subspan(inherited.size())) {
+void warn_of_unused(Architecture& architecture, const std::vector<Definition>& own,
+                    const std::vector<std::string>& inherited) {
+  std::set<std::string> used(inherited.begin(), inherited.end());
+  for (const Definition& definition : architecture.definitions) {
+    for (const std::string& name : names_used_by(architecture, definition)) {
+      if (name != definition.name) used.insert(name);
+    }
+  }
+  for (const Definition& definition : own) {
     if (used.contains(definition.name) || is_entry_point(definition.name)) continue;
     const std::string close = closest_name(definition.name, inherited);
     architecture.warnings.push_back(
@@ -60,9 +88,11 @@ void warn_of_unused(Architecture& architecture, const std::vector<std::string>& 
   }
 }
 
-Architecture flatten(std::string_view text, const std::string& name, int& files);
+void add_file(Architecture& architecture, std::string_view text, const std::string& name,
+              int& files);
 
-Architecture load_parent(const Expression& parent, const std::string& child, int& files) {
+void add_parent(Architecture& architecture, const Expression& parent, const std::string& child,
+                int& files) {
   if (++files > kMostExtendedFiles) {
     refuse_at(parent.place,
               fmt::format("'extends' takes in more than {} files; does a file extend itself?",
@@ -72,7 +102,7 @@ Architecture load_parent(const Expression& parent, const std::string& child, int
     const fs::path path = fs::path(child).parent_path() / parent.text;
     if (!fs::is_regular_file(path))
       refuse_at(parent.place, fmt::format("there is no file {}", path.string()));
-    return flatten(read_architecture(path), path.string(), files);
+    return add_file(architecture, read_architecture(path), path.string(), files);
   }
   const auto preset = preset_texts().find(parent.text);
   if (preset == preset_texts().end()) {
@@ -80,33 +110,29 @@ Architecture load_parent(const Expression& parent, const std::string& child, int
               fmt::format("no preset is named '{}' (a file's path goes in double quotes); {}",
                           parent.text, unknown_preset(parent.text)));
   }
-  return flatten(preset->second, preset->first, files);
+  add_file(architecture, preset->second, preset->first, files);
 }
 
-Architecture flatten(std::string_view text, const std::string& name, int& files) {
-  SourceFile file = parse_file(text, name);
+// Lays the files that it extends, and then its own definitions, over those of `architecture`.
+void add_file(Architecture& architecture, std::string_view text, const std::string& name,
+              int& files) {
+  const SourceFile file = parse_file(text, name);
   const bool outermost = files == 0;
-  Architecture architecture;
-  for (const Expression& parent : file.parents) {
-    for (Definition& definition : load_parent(parent, name, files).definitions)
-      define(architecture, std::move(definition));
-  }
-  architecture.name = name;
+  for (const Expression& parent : file.parents) add_parent(architecture, parent, name, files);
   architecture.description = file.description;
   std::vector<std::string> inherited;
   for (const Definition& definition : architecture.definitions)
     inherited.push_back(definition.name);
   std::map<std::string, int> lines;
-  for (Definition& definition : file.definitions) {
+  for (const Definition& definition : file.definitions) {
     if (const auto [first, added] = lines.emplace(definition.name, definition.place.line); !added) {
       refuse_at(definition.place,
                 fmt::format("'{}' is already defined on line {}; remove one of them",
                             definition.name, first->second));
     }
-    define(architecture, std::move(definition));
+    redefine(architecture, definition);
   }
-  if (!file.parents.empty() && outermost) warn_of_unused(architecture, inherited);
-  return architecture;
+  if (!file.parents.empty() && outermost) warn_of_unused(architecture, file.definitions, inherited);
 }
 
 }  // namespace
@@ -119,11 +145,18 @@ const Definition* Architecture::find(std::string_view defined) const {
 std::vector<Preset> list_presets() {
   std::vector<Preset> presets;
   for (const auto& [name, text] : preset_texts()) {
-    // The libraries of parts extend nothing.
-    if (text.find("\nextends ") != std::string_view::npos)
+    if (!is_library(text))
       presets.push_back({name, std::string(text.substr(2, text.find('\n') - 2))});
   }
   return presets;
+}
+
+std::vector<std::string> list_libraries() {
+  std::vector<std::string> names;
+  for (const auto& [name, text] : preset_texts()) {
+    if (is_library(text)) names.push_back(name);
+  }
+  return names;
 }
 
 Architecture load_architecture(const std::string& name_or_path) {
@@ -138,7 +171,8 @@ Architecture load_architecture(const std::string& name_or_path) {
 
 Architecture parse_architecture(std::string_view text, const std::string& name) {
   int files = 0;
-  Architecture architecture = flatten(text, name, files);
+  Architecture architecture{name};
+  add_file(architecture, text, name, files);
   check_names(architecture);
   return architecture;
 }
@@ -188,11 +222,13 @@ void apply_setting(Architecture& architecture, std::string_view assignment) {
   }
   std::string given(assignment.substr(equals + 1));
   const Definition* const old = architecture.find(name);
+  // Given again, a setting such as hidden=2*hidden must not compound.
+  if (old != nullptr && old->place.file && *old->place.file == label) return;
   const bool is_text = is_training_text(name) || (old != nullptr && !old->is_function &&
                                                   old->body.kind == Expression::Kind::text);
   if (is_text && given.find('"') == std::string::npos) given = '"' + given + '"';
   const Expression value = parse_value(name, given, label);
-  define(architecture, {.name = name, .place = value.place, .body = value});
+  redefine(architecture, {.name = name, .place = value.place, .body = value});
   check_names(architecture);
 }
 

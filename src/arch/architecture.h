@@ -27,6 +27,8 @@ struct Preset {
 
 // The presets that are whole models.
 std::vector<Preset> list_presets();
+// The names of the others.
+std::vector<std::string> list_libraries();
 
 // A preset of that name, or else a file.
 Architecture load_architecture(const std::string& name_or_path);
@@ -38,7 +40,8 @@ Architecture parse_architecture(std::string_view text, const std::string& name);
 std::string setting_name(std::string_view assignment);
 bool sets(const std::vector<std::string>& assignments, std::string_view name);
 
-// With the definitions in `text` added, or in place of those of the same names.
+// With the definitions in `text` added, or in place of those of the same names. Unlike a file's or
+// a setting's, they cannot use what they replace.
 Architecture with_definitions(Architecture architecture, std::string_view text);
 
 // Of a preset that is not a model.
@@ -47,7 +50,7 @@ std::vector<Definition> definitions_of(const std::string& library);
 Architecture with_library(Architecture architecture, const std::string& library);
 
 // Replaces a definition, given "name=value". Where the old value is a text, the quotes are
-// optional.
+// optional. The value may use the old one, so apply each setting to an architecture only once.
 void apply_setting(Architecture& architecture, std::string_view assignment);
 Architecture with_settings(Architecture architecture, const std::vector<std::string>& settings);
 

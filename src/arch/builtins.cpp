@@ -157,6 +157,7 @@ const std::string& BuiltinCall::text(size_t i) const {
 }
 
 const Builtin* find_builtin(std::string_view name) {
+  if (name.ends_with("@0")) name.remove_suffix(2);
   const auto found = std::ranges::find(builtins(), name, &Builtin::name);
   return found == builtins().end() ? nullptr : &*found;
 }

@@ -1,8 +1,10 @@
 #include "arch/evaluator.h"
 
 #include <algorithm>
+#include <charconv>
 
 #include "arch/branches.h"
+#include "arch/lexer.h"
 #include "base/fail.h"
 #include "base/words.h"
 
@@ -50,6 +52,16 @@ Function as_function(const Value& value, const std::string& name) {
   return *function;
 }
 
+// The highest N for which `e` mentions name@N, or -1.
+int replaced_version(const Expression& e, std::string_view name) {
+  int version = -1;
+  if (e.kind != Form::text && e.text.size() > name.size() && original_name(e.text) == name)
+    std::from_chars(&e.text[name.size() + 1], e.text.data() + e.text.size(), version);
+  for (const Expression& child : e.children)
+    version = std::max(version, replaced_version(child, name));
+  return version;
+}
+
 bool holds_activation(const Value& value) {
   const auto* const tensor = std::get_if<Tensor>(&value);
   return tensor != nullptr && is_activation(*tensor);
@@ -64,8 +76,14 @@ void record(Trace::Values& seen, const Value& value) {
 Evaluator::Evaluator(const Architecture& architecture, const Sizes& sizes, Mode mode, Graph& graph,
                      Trace* trace)
     : architecture_(architecture), sizes_(sizes), mode_(mode), graph_(graph), trace_(trace) {
-  for (const Definition& definition : architecture.definitions)
+  for (const Definition& definition : architecture.definitions) {
     definitions_[definition.name] = &definition;
+    const std::string_view name = original_name(definition.name);
+    int version = replaced_version(definition.body, name);
+    for (const Expression& parameter : definition.parameters)
+      version = std::max(version, replaced_version(parameter, name));
+    if (version >= 0) version_marks_[&definition] = fmt::format("v{}", version + int64_t{1});
+  }
 }
 
 Value Evaluator::value_of(const Definition& definition) {
@@ -76,7 +94,9 @@ Value Evaluator::value_of(const Definition& definition) {
     refuse("'{}' is defined in terms of itself; write its value out", definition.name);
   }
   // A shared value belongs to no layer, whichever asks for it first.
-  const auto scope = std::exchange(scope_, {definition.name});
+  const auto scope = std::exchange(scope_, {std::string(original_name(definition.name))});
+  if (version_marks_.contains(&definition)) scope_.push_back(version_marks_.at(&definition));
+  const auto unmarked_scopes = std::exchange(unmarked_scopes_, {});
   const auto layer = std::exchange(layer_, std::nullopt);
   const auto call_sites = std::exchange(call_sites_, {});
   const auto calls = std::exchange(calls_, {});
@@ -86,6 +106,7 @@ Value Evaluator::value_of(const Definition& definition) {
   branches_ = branches;
   calls_ = calls;
   scope_ = scope;
+  unmarked_scopes_ = unmarked_scopes;
   layer_ = layer;
   call_sites_ = call_sites;
   unfinished_.erase(&definition);
@@ -235,6 +256,21 @@ Value Evaluator::look_up(const std::string& name, const Locals& locals) {
 }
 
 Value Evaluator::call(const Function& function, const Arguments& arguments) {
+  const std::string_view name = function.builtin != nullptr
+                                    ? std::string_view(function.builtin->name)
+                                    : original_name(function.defined->name);
+  const bool is_marked = version_marks_.contains(function.defined);
+  if (!is_marked && !unmarked_scopes_.contains(name)) return call_in_scope(function, arguments);
+  const auto [unmarked, is_outermost] = unmarked_scopes_.emplace(name, scope_);
+  const auto scope = std::exchange(scope_, unmarked->second);
+  if (is_marked) scope_.push_back(version_marks_.at(function.defined));
+  Value value = call_in_scope(function, arguments);
+  scope_ = scope;
+  if (is_outermost) unmarked_scopes_.erase(name);
+  return value;
+}
+
+Value Evaluator::call_in_scope(const Function& function, const Arguments& arguments) {
   std::vector<std::string> names;
   if (function.builtin != nullptr) {
     const Builtin& builtin = *function.builtin;

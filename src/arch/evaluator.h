@@ -48,6 +48,7 @@ class Evaluator final : public BuildContext {
   Pattern evaluate_pattern(const Expression& e);
   Value look_up(const std::string& name, const Locals& locals);
   Value call(const Function& function, const Arguments& arguments);
+  Value call_in_scope(const Function& function, const Arguments& arguments);
   Value evaluate_body(const Definition& function, Locals& locals);
   [[nodiscard]] std::string blame(const Place& place) const;
 
@@ -62,6 +63,10 @@ class Evaluator final : public BuildContext {
   std::set<const Definition*> calls_;       // functions being called
   std::vector<const Place*> call_sites_;
   std::vector<std::string> scope_;  // the bindings that a new parameter is named after
+  // A definition that uses what it replaces puts a mark in the scope, so that its own parameters
+  // take no older name. What it replaces is called in the scope from before that mark.
+  std::map<const Definition*, std::string> version_marks_;
+  std::map<std::string_view, std::vector<std::string>> unmarked_scopes_;  // by original name
   std::map<std::string, int> parameter_counts_;
   std::set<std::string> parameter_names_;
   std::optional<int> layer_;

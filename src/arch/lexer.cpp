@@ -75,9 +75,11 @@ class Lexer {
 
   void read_name() {
     const bool preset = after_extends();  // such as primer-ez or transformer++
-    const auto* const end = std::ranges::find_if_not(rest_, [&](char c) {
+    const auto* end = std::ranges::find_if_not(rest_, [&](char c) {
       return is_letter(c) || is_digit(c) || c == '.' || (preset && (c == '-' || c == '+'));
     });
+    if (rest_.end() - end > 1 && *end == '@' && is_digit(end[1]))
+      end = std::find_if_not(end + 1, rest_.end(), is_digit);
     Token& token = add(Token::Kind::name, end - rest_.begin());
     if (std::ranges::count(kKeywords, token.text) > 0) token.kind = Token::Kind::keyword;
     if (token.text == "extends") extends_line_ = place_.line;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "arch/builtins.h"
+#include "arch/lexer.h"
 #include "base/fail.h"
 #include "base/words.h"
 
@@ -21,13 +22,12 @@ const Names& training_settings() {
   return names;
 }
 
-// Calls visit(expression, name, locals) for each use of a name.
-template <typename Visit>
-void walk(const Architecture& architecture, const Expression& e, Names& locals,
-          const Visit& visit) {
+// Calls visit(expression, name, locals) for each use of a name. `Node` is Expression, const or not.
+template <typename Node, typename Visit>
+void walk(const Architecture& architecture, Node& e, Names& locals, const Visit& visit) {
   if (e.kind == Form::name || e.kind == Form::call) visit(e, e.text, locals);
   const size_t outer = locals.size();
-  for (const Expression& child : e.children) {
+  for (Node& child : e.children) {
     const bool in_pattern =
         e.kind == Form::sequence || (e.kind == Form::repeat && &child == e.children.data());
     if (in_pattern && child.kind == Form::name) {
@@ -41,16 +41,18 @@ void walk(const Architecture& architecture, const Expression& e, Names& locals,
   locals.resize(outer);
 }
 
-template <typename Visit>
-void walk_all(const Architecture& architecture, const Visit& visit) {
-  for (const Definition& definition : architecture.definitions) {
-    Names locals;
-    for (const Expression& parameter : definition.parameters) {
-      if (parameter.kind == Form::binding) walk(architecture, parameter, locals, visit);
-      locals.push_back(parameter.text);
-    }
-    walk(architecture, definition.body, locals, visit);
+// The same for a definition, but only for the names that are not its own parameters or bindings.
+template <typename Whole, typename Visit>
+void walk_globals(const Architecture& architecture, Whole& definition, const Visit& visit) {
+  Names locals;
+  const auto if_global = [&](auto& e, const std::string& name, const Names& bound) {
+    if (std::ranges::count(bound, name) == 0) visit(e, name, bound);
+  };
+  for (auto& parameter : definition.parameters) {
+    if (parameter.kind == Form::binding) walk(architecture, parameter, locals, if_global);
+    locals.push_back(parameter.text);
   }
+  walk(architecture, definition.body, locals, if_global);
 }
 
 }  // namespace
@@ -62,28 +64,43 @@ void check_names(const Architecture& architecture) {
       refuse_at(definition.place,
                 fmt::format("Headway supplies '{}'; choose another name", definition.name));
     }
-    if (definition.name.starts_with("train.") && !is_training_setting(definition.name)) {
+    if (definition.name.starts_with("train.") &&
+        !is_training_setting(original_name(definition.name))) {
       refuse_at(definition.place, fmt::format("'{}' is not a training setting; those are {}",
                                               definition.name, join(training_settings())));
     }
     globals.push_back(definition.name);
   }
   const std::set<std::string> known(globals.begin(), globals.end());
-  walk_all(architecture, [&](const Expression& e, const std::string& name, const Names& locals) {
-    if (known.contains(name) || std::ranges::count(locals, name) > 0) return;
+  const auto check = [&](const Expression& e, const std::string& name, const Names& locals) {
+    if (known.contains(name) || find_builtin(name) != nullptr) return;
     globals.insert(globals.begin(), locals.begin(), locals.end());
     const std::string close = closest_name(name, globals);
     refuse_at(e.place, fmt::format("'{}' is not defined; {}", name,
                                    close.empty() ? "define it, or extend a file that does"
                                                  : "did you mean '" + close + "'?"));
-  });
+  };
+  for (const Definition& definition : architecture.definitions)
+    walk_globals(architecture, definition, check);
 }
 
-std::set<std::string> names_in_use(const Architecture& architecture) {
+std::set<std::string> names_used_by(const Architecture& architecture,
+                                    const Definition& definition) {
   std::set<std::string> used;
-  walk_all(architecture,
-           [&](const Expression&, const std::string& name, const Names&) { used.insert(name); });
+  walk_globals(
+      architecture, definition,
+      [&](const Expression&, const std::string& name, const Names&) { used.insert(name); });
   return used;
+}
+
+bool redirect_own_name(Definition& definition, const std::string& name) {
+  bool found = false;
+  walk_globals({}, definition, [&](Expression& e, const std::string& used, const Names&) {
+    if (used != definition.name) return;
+    e.text = name;
+    found = true;
+  });
+  return found;
 }
 
 int count_uses(const Expression& expression, std::string_view name) {

@@ -11,8 +11,11 @@ namespace headway {
 // Throws at the first name that nothing defines.
 void check_names(const Architecture& architecture);
 
-// Every name that some definition mentions.
-std::set<std::string> names_in_use(const Architecture& architecture);
+// The names that `definition` mentions, apart from its own parameters and bindings.
+std::set<std::string> names_used_by(const Architecture& architecture, const Definition& definition);
+
+// Where `definition` mentions its own name, it will mention `name`. False if it does so nowhere.
+bool redirect_own_name(Definition& definition, const std::string& name);
 
 // How often `expression` mentions or calls `name`.
 int count_uses(const Expression& expression, std::string_view name);

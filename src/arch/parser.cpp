@@ -10,12 +10,13 @@ namespace {
 using Form = Expression::Kind;
 
 bool is_pattern_name(std::string_view name) {
-  return name == "layers" || name.ends_with("_layers");
+  return original_name(name) == "layers" || original_name(name).ends_with("_layers");
 }
 
 bool has_effect(const Expression& e) {
+  const std::string_view name = original_name(e.text);
   return e.kind == Form::call &&
-         (e.text == "require" || e.text == "update" || e.text == "add_loss" || e.text == "report");
+         (name == "require" || name == "update" || name == "add_loss" || name == "report");
 }
 
 [[noreturn]] void refuse_nesting(const Place& place) {

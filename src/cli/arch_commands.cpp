@@ -1,6 +1,7 @@
 // The commands that need an architecture but no text or weights.
 #include <nlohmann/json.hpp>
 
+#include "arch/outline.h"
 #include "base/fail.h"
 #include "cli/commands.h"
 #include "cli/console.h"
@@ -34,12 +35,13 @@ int run_arch_show(const ShapeFlags& flags, const Common& common) {
   const int64_t parameters =
       count_elements(parameters_of(lower(architecture, sizes, Mode::training)));
   const double flops = count_flops(hoist(graph, "").rest) / static_cast<double>(flags.context);
+  const std::string text = to_string(outline(architecture));
   if (common.json) {
     const Settings settings = settings_of(architecture, sizes);
     nlohmann::ordered_json values = settings.numbers;
     values.update(nlohmann::ordered_json(settings.texts));
     print_json({{"name", architecture.name},
-                {"text", to_string(architecture)},
+                {"text", text},
                 {"vocab", flags.vocab},
                 {"context", flags.context},
                 {"settings", values},
@@ -51,7 +53,7 @@ int run_arch_show(const ShapeFlags& flags, const Common& common) {
     print_result(
         fmt::format("{}\n# With a vocabulary of {} and a context of {}:\n#   {} parameters\n"
                     "#   {:.0f} FLOPs per token in the forward pass's matrix products\n",
-                    to_string(architecture), flags.vocab, flags.context, parameters, flops));
+                    text, flags.vocab, flags.context, parameters, flops));
   }
   return 0;
 }
