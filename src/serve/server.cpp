@@ -1,7 +1,10 @@
 #include "serve/server.h"
 
+#include <malloc.h>
+
 #include <ctime>
 #include <future>
+#include <mutex>
 
 #include "base/unicode.h"
 #include "serve/access.h"
@@ -13,6 +16,7 @@ namespace {
 
 // For requests that are running, being read or refused, and for idle clients.
 constexpr size_t kSpareConnections = 256;
+constexpr size_t kLargeBody = 16384;
 
 Reply page_file(const std::string& name, const char* type) {
   static const std::map<std::string, std::string> kFiles = {
@@ -68,7 +72,7 @@ class Routes {
       reply.headers["Allow"] = allowed;
       return reply;
     }
-    if (is_work) return service_.answer(parse_body(request.read_body()), request);
+    if (is_work) return work(request);
     if (path == "/") return page_file("index", "text/html; charset=utf-8");
     if (path == "/script.js") return page_file("script", "text/javascript; charset=utf-8");
     if (path == "/health") {
@@ -80,6 +84,21 @@ class Routes {
   }
 
  private:
+  // Parsed and tokenised, a body can take 30 times its size. So large ones take turns, each until
+  // it is refused or begins to wait for the model, which it shows by asking after its client.
+  [[nodiscard]] Reply work(Request request) const {
+    static std::mutex turns;
+    const std::string text = request.read_body();
+    if (text.size() < kLargeBody) return service_.answer(parse_body(text), request);
+    std::unique_lock turn(turns);
+    const auto end_turn = std::make_shared<std::function<void()>>([&] { turn = {}; });
+    request.is_gone = [pending = std::weak_ptr(end_turn), is_gone = request.is_gone] {
+      if (const auto end = pending.lock()) (*end)();
+      return is_gone();
+    };
+    return service_.answer(parse_body(text), request);
+  }
+
   const Served& served_;
   Service& service_;
   Json card_;
@@ -89,8 +108,12 @@ class Routes {
 
 void run_server(const Options& options, const std::shared_ptr<Backend>& backend,
                 ServerObserver& observer) {
-  Listener listener(options.host, options.port);
-  check_exposure(options, listener.is_loopback());
+  // Left to itself, glibc would keep tens of megabytes for each thread that once needed them.
+  ::mallopt(M_ARENA_MAX, 2);
+  ::mallopt(M_MMAP_THRESHOLD, 1 << 19);
+  ::mallopt(M_TRIM_THRESHOLD, 1 << 20);
+  HttpServer http(options.host, options.port);
+  check_exposure(options, http.is_loopback());
   const StoredModel stored = open_model(options.model);
   const Model& model = stored.model;
   if (model.kind == ModelKind::encoder || model.kind == ModelKind::denoiser)
@@ -98,23 +121,21 @@ void run_server(const Options& options, const std::shared_ptr<Backend>& backend,
   const Workspace weights = stored.load_for_inference(backend);
   const Served served{name_of(options.model), model, weights, options};
   const std::unique_ptr<Service> service = make_service(served);
-  const Site site{Routes(served, *service),
-                  [&](const std::string& line) { observer.answered(line); }, options.body_bytes};
+  const Site site{.answer = Routes(served, *service),
+                  .log = [&](const std::string& line) { observer.answered(line); },
+                  .should_stop = [&] { return observer.should_stop(); },
+                  .body_bytes = options.body_bytes,
+                  .connections = options.queue + options.batch.value_or(0) + kSpareConnections};
 
-  listener.listen();
   const bool is_ipv6 = options.host.find(':') != std::string::npos;
-  observer.listening(fmt::format("http://{}:{}", is_ipv6 ? "[" + options.host + "]" : options.host,
-                                 listener.port()),
-                     listener.port());
+  observer.listening(
+      fmt::format("http://{}:{}", is_ipv6 ? "[" + options.host + "]" : options.host, http.port()),
+      http.port());
   // The model keeps this thread: a GPU's context and OpenMP's team both belong to it.
   std::future<void> listening = std::async(std::launch::async, [&] {
     const std::unique_ptr<Service, void (*)(Service*)> closing(service.get(),
                                                                [](Service* own) { own->close(); });
-    listener.run(
-        [&](Connection& connection) { converse(connection, site); },
-        options.queue + options.batch.value_or(0) + kSpareConnections,
-        last_words(Refusal(503, "overloaded", "there are too many connections; try again")),
-        [&] { return observer.should_stop(); });
+    http.run(site);
   });
   service->work();
   listening.get();

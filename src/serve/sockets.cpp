@@ -4,195 +4,142 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <array>
-#include <cstring>
-#include <deque>
-#include <future>
-#include <list>
-#include <thread>
 
 #include "base/fail.h"
 
 namespace headway::serve {
 namespace {
 
-constexpr double kIdleSeconds = 15;     // between requests
 constexpr double kRequestSeconds = 20;  // for one to arrive in full
-constexpr double kWriteSeconds = 20;    // for a client to take one piece of a reply
-constexpr double kLingerSeconds = 2;
-constexpr double kGlanceSeconds = 0.05;  // between looks at whether to stop
-constexpr size_t kReadBytes = 16384;
-constexpr size_t kMostTurnedAway = 256;
+constexpr int64_t kReadAhead = 16384;   // the most that the library buffers
 
-bool poll_one(int socket, short events, double seconds) {
-  const Stopwatch clock;
-  pollfd wanted{socket, events, 0};
-  int ready = 0;
-  do {
-    ready = ::poll(&wanted, 1, static_cast<int>(1000 * std::max(seconds - clock.seconds(), 0.0)));
-  } while (ready < 0 && errno == EINTR);
-  return ready > 0;
-}
-
-void turn_on(int socket, int level, int option) {
-  const int on = 1;
-  ::setsockopt(socket, level, option, &on, sizeof on);
+ino_t identity_of(int socket) {
+  struct stat status {};
+  return ::fstat(socket, &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
 }
 
 }  // namespace
 
-Connection::~Connection() {
-  if (is_idle_) return;
-  ::shutdown(descriptor(), SHUT_WR);
-  for (const Stopwatch clock; clock.seconds() < kLingerSeconds;) {
-    if (!wait_for(POLLIN, kLingerSeconds - clock.seconds()) || !fill()) break;
-  }
+Refusal head_too_large() {
+  return {431, "too_large", fmt::format("the headers are longer than {} bytes", kLongestHead)};
 }
 
-bool Connection::wait_for(short events, double seconds) const {
-  return poll_one(descriptor(), events, seconds);
-}
-
-bool Connection::fill() {
-  received_.resize(kReadBytes);
-  const ssize_t count = ::recv(descriptor(), received_.data(), received_.size(), 0);
-  received_.resize(std::max<ssize_t>(count, 0));
-  used_ = 0;
-  return count > 0;
-}
-
-bool Connection::await_request() {
-  is_idle_ = true;
-  for (const Stopwatch clock; used_ == received_.size();) {
-    if (wait_for(POLLIN, kGlanceSeconds)) {
-      if (!fill()) return false;
-    } else if (draining_ || clock.seconds() > kIdleSeconds) {
-      return false;
-    }
-  }
-  since_request_.lap();
-  has_written_ = is_idle_ = false;
-  return true;
-}
-
-void Connection::allow(size_t bytes, const Refusal& excess) {
-  allowed_ = bytes;
-  excess_.emplace(excess);
-}
-
-ssize_t Connection::read(char* bytes, size_t most) {
-  if (allowed_ == 0 && excess_) trouble_.emplace(*excess_);
-  if (!trouble_ && used_ == received_.size()) {
-    if (seconds() > kRequestSeconds || !wait_for(POLLIN, kRequestSeconds - seconds())) {
-      trouble_.emplace(408, "timeout",
-                       fmt::format("the request did not arrive within {} s", kRequestSeconds));
-    } else if (!fill()) {
-      return 0;
-    }
-  }
-  if (trouble_) return -1;
-  const size_t count = received_.copy(bytes, std::min(most, allowed_), used_);
-  used_ += count;
-  allowed_ -= count;
-  return static_cast<ssize_t>(count);
-}
-
-bool Connection::write(std::string_view bytes) {
-  has_written_ = true;
-  for (const Stopwatch clock; !bytes.empty();) {
-    const ssize_t count = ::send(descriptor(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
-    if (count >= 0) {
-      bytes.remove_prefix(count);
-    } else if (errno != EAGAIN || clock.seconds() > kWriteSeconds ||
-               !wait_for(POLLOUT, kWriteSeconds - clock.seconds())) {
-      return false;
-    }
-  }
-  return true;
-}
-
-bool Connection::is_gone() const { return wait_for(POLLRDHUP, 0); }
-
-Listener::Listener(const std::string& host, int port) {
-  addrinfo hints{};
-  hints.ai_socktype = SOCK_STREAM;
-  addrinfo* found = nullptr;
-  if (const int error = ::getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &found))
-    refuse("cannot listen on '{}': {}", host, ::gai_strerror(error));
-  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> addresses(found, ::freeaddrinfo);
-  int error = 0;
-  for (; found != nullptr && !socket_ && error != EADDRINUSE; found = found->ai_next) {
-    File socket(::socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), host);
-    turn_on(socket.descriptor(), SOL_SOCKET, SO_REUSEADDR);
-    error = ::bind(socket.descriptor(), found->ai_addr, found->ai_addrlen) == 0 ? 0 : errno;
-    if (error == 0) socket_ = std::move(socket);
-  }
-  if (!socket_)
-    refuse("cannot listen on port {} of {}: {}; change --port or --host", port, host,
-           std::strerror(error));
-
+std::pair<std::string, int> own_address(int socket) {
   sockaddr_storage own{};
   socklen_t length = sizeof own;
-  ::getsockname(socket_->descriptor(), reinterpret_cast<sockaddr*>(&own), &length);
+  ::getsockname(socket, reinterpret_cast<sockaddr*>(&own), &length);
+  if (own.ss_family != AF_INET && own.ss_family != AF_INET6) return {};
   std::array<char, NI_MAXHOST> address{};
-  std::array<char, NI_MAXSERV> service{};
-  ::getnameinfo(reinterpret_cast<sockaddr*>(&own), length, address.data(), address.size(),
-                service.data(), service.size(), NI_NUMERICHOST | NI_NUMERICSERV);
-  port_ = std::stoi(service.data());
-  const std::string_view numbers = address.data();
-  is_loopback_ = numbers.starts_with("127.") || numbers == "::1";
+  ::getnameinfo(reinterpret_cast<sockaddr*>(&own), length, address.data(), address.size(), nullptr,
+                0, NI_NUMERICHOST);
+  return {address.data(), ntohs(reinterpret_cast<sockaddr_in&>(own).sin_port)};
 }
 
-void Listener::listen() {
-  if (::listen(socket_->descriptor(), SOMAXCONN) != 0)
-    refuse("cannot listen on port {}: {}; change --port", port_, std::strerror(errno));
+bool has_event(int socket, short events, double seconds) {
+  pollfd wanted{socket, events, 0};
+  return ::poll(&wanted, 1, static_cast<int>(1000 * std::max(seconds, 0.0))) > 0;
 }
 
-void Listener::run(const std::function<void(Connection&)>& talk, size_t most,
-                   const std::string& too_many, const std::function<bool()>& should_stop) {
-  std::atomic<bool> draining = false;
-  std::list<std::future<void>> talks;
-  std::deque<std::pair<File, Stopwatch>> turned_away;  // kept open until they have read why
-  const auto accept_one = [&] {
-    File socket(::accept4(socket_->descriptor(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK),
-                "a connection");
-    if (socket.descriptor() < 0) return false;
-    turn_on(socket.descriptor(), IPPROTO_TCP, TCP_NODELAY);
-    if (talks.size() >= most) {
-      ::send(socket.descriptor(), too_many.data(), too_many.size(), MSG_NOSIGNAL);
-      ::shutdown(socket.descriptor(), SHUT_WR);
-      turned_away.emplace_back(std::move(socket), Stopwatch());
-      return true;
-    }
-    try {
-      talks.push_back(std::async(std::launch::async, [&, own = std::move(socket)]() mutable {
-        Connection connection(std::move(own), draining);
-        talk(connection);
-      }));
-    } catch (const std::system_error&) {
-      return false;  // no thread could be had
-    }
-    return true;
-  };
-  while (!should_stop()) {
-    const bool knocked = poll_one(socket_->descriptor(), POLLIN, kGlanceSeconds);
-    talks.remove_if([](const std::future<void>& one) {
-      return one.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
-    });
-    while (!turned_away.empty() && (turned_away.size() > kMostTurnedAway ||
-                                    turned_away.front().second.seconds() > kLingerSeconds))
-      turned_away.pop_front();
-    // Out of descriptors or threads, perhaps. Some will come free.
-    if (knocked && !accept_one()) std::this_thread::sleep_for(std::chrono::milliseconds(10));
+// A new socket gets the lowest free descriptor, so the search is short.
+Connection::Connection(int listener, const std::set<ino_t>& known) {
+  const int port = own_address(listener).second;
+  for (socket_ = 0; socket_ < ::getdtablesize(); ++socket_) {
+    identity_ = identity_of(socket_);
+    if (identity_ != 0 && socket_ != listener && !known.contains(identity_) &&
+        own_address(socket_).second == port)
+      return;
   }
-  draining = true;
-  // Those that the system has already let in believe that they will be answered.
-  for (size_t i = 0; i < most && accept_one(); ++i) {
+  socket_ = -1;
+}
+
+int64_t Connection::bytes_read() const {
+  // Linux's tcp_info as far as tcpi_bytes_received, which the C library's copy stops short of.
+  struct {
+    std::array<char, 128> earlier;
+    int64_t received;
+  } info{};
+  socklen_t length = sizeof info;
+  ::getsockopt(socket_, IPPROTO_TCP, TCP_INFO, &info, &length);
+  int unread = 0;
+  ::ioctl(socket_, FIONREAD, &unread);
+  return info.received - unread;
+}
+
+void Connection::expect_head() {
+  const std::scoped_lock lock(mutex_);
+  excess_.emplace(head_too_large());
+  allowed_ = kLongestHead;
+  read_before_ = bytes_read();
+  since_request_.lap();
+}
+
+void Connection::expect_body(int64_t bytes, const Refusal& excess) {
+  const std::scoped_lock lock(mutex_);
+  excess_.emplace(excess);
+  allowed_ = kLongestHead + bytes;
+}
+
+void Connection::expect_nothing() {
+  const std::scoped_lock lock(mutex_);
+  excess_.reset();
+}
+
+void Connection::watch(bool draining) {
+  const std::scoped_lock lock(mutex_);
+  // Once the library has closed it, the descriptor may be another socket's.
+  if (!excess_ || last_status_ != 0 || identity_of(socket_) != identity_) return;
+  const bool is_quiet = !has_event(socket_, POLLIN);
+  const int64_t read = bytes_read() - read_before_;
+  if (read <= 0) {
+    since_request_.lap();
+    if (draining && is_quiet) ::shutdown(socket_, SHUT_RDWR);
+  } else if (read > allowed_ + kReadAhead) {
+    end(error_reply(*excess_), 0);
+  } else if (seconds() > kRequestSeconds) {
+    end(error_reply(
+            Refusal(408, "timeout",
+                    fmt::format("the request did not arrive within {} s", kRequestSeconds))),
+        0);
   }
-  socket_.reset();
-  talks.clear();
+}
+
+void Connection::end(const Reply& reply, double linger_seconds) {
+  {
+    const std::scoped_lock lock(mutex_);
+    if (last_status_ != 0) return;
+    last_status_ = reply.status;
+  }
+  std::string text = fmt::format("HTTP/1.1 {} Refused\r\nConnection: close\r\n", reply.status);
+  for (const auto& [name, value] : reply.headers) text += fmt::format("{}: {}\r\n", name, value);
+  text += fmt::format("Content-Type: {}\r\nContent-Length: {}\r\n\r\n{}", reply.type,
+                      reply.body.size(), reply.body);
+  ::send(socket_, text.data(), text.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+  ::shutdown(socket_, SHUT_WR);
+  std::array<char, kReadAhead> unwanted{};
+  for (const Stopwatch clock; clock.seconds() < linger_seconds;) {
+    if (!has_event(socket_, POLLIN, linger_seconds - clock.seconds()) ||
+        ::recv(socket_, unwanted.data(), unwanted.size(), MSG_DONTWAIT) <= 0)
+      break;
+  }
+  ::shutdown(socket_, SHUT_RDWR);
+}
+
+int Connection::last_status() const {
+  const std::scoped_lock lock(mutex_);
+  return last_status_;
+}
+
+bool Connection::is_gone() const { return has_event(socket_, POLLRDHUP); }
+
+double Connection::seconds() const {
+  const std::scoped_lock lock(mutex_);
+  return since_request_.seconds();
 }
 
 }  // namespace headway::serve

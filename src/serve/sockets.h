@@ -1,76 +1,64 @@
-// The listening socket and its connections. Every wait on a client has an end.
+// The limits that cpp-httplib lacks. It has no bound on the size of a request's head or on its
+// time, and does not tell when a client has left. So its sockets are watched through the system.
 #pragma once
 
-#include <atomic>
-#include <functional>
-#include <optional>
-#include <string>
+#include <sys/types.h>
 
-#include "base/files.h"
+#include <mutex>
+#include <optional>
+#include <set>
+
 #include "base/machine.h"
 #include "serve/message.h"
 
 namespace headway::serve {
 
+constexpr int64_t kLongestHead = 32768;
+constexpr double kLingerSeconds = 2;
+
+Refusal head_too_large();
+
+// The numeric address and the port of a socket's own end. The port is 0 if it has none.
+std::pair<std::string, int> own_address(int socket);
+
+// Whether `poll` has one of those events, or an error, within that time.
+bool has_event(int socket, short events, double seconds = 0);
+
+// A socket that the library has accepted, and will close. One thread talks on it, and the thread
+// that accepts calls `watch`.
 class Connection {
  public:
-  Connection(File socket, const std::atomic<bool>& draining)
-      : socket_(std::move(socket)), draining_(draining) {}
-  Connection(const Connection&) = delete;
-  Connection& operator=(const Connection&) = delete;
-  // Reads on for a moment. Closing with bytes unread would reset it, and could lose the reply.
-  ~Connection();
+  // The socket on the listener's port that is none of the `known`, by their identities.
+  Connection(int listener, const std::set<ino_t>& known);
+  [[nodiscard]] ino_t identity() const { return identity_; }
 
-  // False if the client hangs up or stays silent, or the server is draining.
-  bool await_request();
-  // The request may go on for this many bytes more. Past them, it has earned the `excess`.
-  void allow(size_t bytes, const Refusal& excess);
-  // Like the system's calls. After a failed read, `trouble` may say why.
-  ssize_t read(char* bytes, size_t most);
-  bool write(std::string_view bytes);
+  // The phases of a request. A body that goes past the most `bytes` has earned the `excess`.
+  void expect_head();
+  void expect_body(int64_t bytes, const Refusal& excess);
+  void expect_nothing();
 
-  [[nodiscard]] const std::optional<Refusal>& trouble() const { return trouble_; }
-  [[nodiscard]] bool has_written() const { return has_written_; }  // since the request began
+  // Ends the connection if its request is late or too long, or if it is idle while `draining`.
+  void watch(bool draining);
+
+  // Sends a last reply, unless one has been sent. Then reads on for a moment: closing with bytes
+  // unread would reset the connection, and could lose the reply.
+  void end(const Reply& reply, double linger_seconds);
+
+  [[nodiscard]] int last_status() const;  // of that reply, or 0
   [[nodiscard]] bool is_gone() const;
-  [[nodiscard]] bool is_draining() const { return draining_; }
-  [[nodiscard]] int descriptor() const { return socket_.descriptor(); }
-  [[nodiscard]] double seconds() const { return since_request_.seconds(); }
+  [[nodiscard]] double seconds() const;  // since the request began
 
  private:
-  [[nodiscard]] bool wait_for(short events, double seconds) const;
-  bool fill();
+  [[nodiscard]] int64_t bytes_read() const;
 
-  File socket_;
-  const std::atomic<bool>& draining_;
-  std::string received_;
-  size_t used_ = 0;  // of `received_`
-  size_t allowed_ = 0;
-  std::optional<Refusal> excess_;
-  std::optional<Refusal> trouble_;
+  int socket_ = -1;
+  ino_t identity_ = 0;
+  mutable std::recursive_mutex mutex_;                // for what follows
+  std::optional<Refusal> excess_ = head_too_large();  // none while the request is answered
+  int64_t allowed_ = kLongestHead;
+  int64_t read_before_ = 0;  // this request
   Stopwatch since_request_;
-  bool has_written_ = false;
-  bool is_idle_ = true;
-};
-
-class Listener {
- public:
-  // Throws if the address cannot be had.
-  Listener(const std::string& host, int port);
-
-  [[nodiscard]] int port() const { return port_; }
-  [[nodiscard]] bool is_loopback() const { return is_loopback_; }
-  // Until this, clients are refused by the system.
-  void listen();
-
-  // Gives each connection to `talk`, on a thread of its own. One beyond the `most` is sent
-  // `too_many` and closed. Once `should_stop`, it takes no more, and waits for those that it has.
-  void run(const std::function<void(Connection&)>& talk, size_t most, const std::string& too_many,
-           const std::function<bool()>& should_stop);
-
- private:
-  std::optional<File> socket_;
-  int port_ = 0;
-  bool is_loopback_ = false;
+  int last_status_ = 0;
 };
 
 }  // namespace headway::serve

@@ -2,10 +2,14 @@
 
 import gzip
 import json
+import re
 import signal
 import socket
 import subprocess
-from contextlib import ExitStack
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from pathlib import Path
 
 import pytest
 from program import PROGRAM, STORED, eventually, read_reply, request_bytes, serving
@@ -44,7 +48,8 @@ BAD_REQUESTS = {
     "bad length": (POST + b"Content-Length: -1\r\n\r\n", 400),
     "two lengths": (POST + b"Content-Length: 2\r\nContent-Length: 3\r\n\r\n{} ", 400),
     "many headers": (POST + b"A: b\r\n" * 50_000, (400, 431)),
-    "endless line": (b"G" * 100_000, (400, 414, 431)),
+    "long headers": (POST + (b"A: " + b"b" * 1000 + b"\r\n") * 33 + b"\r\n", 431),
+    "endless header": (POST + b"G" * 100_000, (400, 431)),
     "long path": (b"GET /" + b"a" * 10_000 + b" HTTP/1.1\r\n\r\n", 414),
     "no HTTP": (b"\x16\x03\xff junk\r\n\r\n", 400),
     "odd path": (b"GET /%ff%0a HTTP/1.1\r\n\r\n", 404),
@@ -81,6 +86,61 @@ def test_one_connection_takes_requests_of_every_form_in_turn(server):
 def test_a_body_that_was_not_read_is_never_taken_for_a_request(server):
     with server.send(request_bytes("/nowhere", request_bytes("/health"))) as connection:
         assert connection.makefile("rb").read().count(b"HTTP/1.1 ") == 1
+
+
+def peak_megabytes(server):
+    status = Path(f"/proc/{server.process.pid}/status").read_text()
+    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024
+
+
+@pytest.mark.parametrize("item", [b"1,", b"[],", b'"",'])
+def test_large_requests_that_are_refused_take_little_more_memory_than_their_bodies(item):
+    request = request_bytes(ROUTE, b'{"prompt":[' + item * (10**6 // len(item)) + b'1],"n":1}')
+    with serving(MODEL) as server, ThreadPoolExecutor(64) as clients:
+        before = peak_megabytes(server)
+        assert {status for status, _ in clients.map(server.ask_raw, [request] * 64)} == {400}
+        assert peak_megabytes(server) - before < 200
+
+
+def test_a_large_request_that_waits_for_the_model_holds_up_no_other():
+    padding = {"model": "x" * 100_000}
+    with serving(MODEL, *LONG) as server, server.send(request_bytes(ROUTE, ENDLESS | padding)):
+        server.await_load(running=1, waiting=0)
+        assert server.ask(ROUTE, padding | {"top_p": 7})[0] == 400
+
+
+@pytest.mark.parametrize("start", [b"", POST + b"A: ", CHUNKED])
+def test_a_line_without_an_end_is_cut_off(start):
+    with serving(MODEL) as server, server.send(start) as connection:
+        connection.settimeout(2)
+        with suppress(ConnectionError, TimeoutError):
+            for _ in range(400):
+                connection.sendall(b"1" * 10**6)
+        connection.settimeout(10)
+        # Newer versions of cpp-httplib hang up on an endless first line before it can be answered.
+        with suppress(*([] if start else [ConnectionError])):
+            assert read_reply(connection)[0] in (400, 413, 414, 431)
+        assert peak_megabytes(server) < 200
+
+
+def test_slow_requests_time_out_and_idle_connections_are_closed(server):
+    starts = [b"", POST + b"A: ", POST + b"Content-Length: 999\r\n\r\n"]
+    with ExitStack() as stack:
+        idle, *slow = (stack.enter_context(server.send(start)) for start in starts)
+        for _ in range(18):
+            time.sleep(1)
+            for connection in slow:
+                connection.sendall(b" ")
+        assert [read_reply(connection)[0] for connection in slow] == [408, 408]
+        assert idle.recv(1) == b""
+
+
+def test_a_client_that_closes_its_sending_side_is_told_that_its_work_was_dropped():
+    with serving(MODEL, *LONG) as server, server.send(request_bytes(ROUTE, ENDLESS)) as connection:
+        server.await_load(running=1, waiting=0)
+        connection.shutdown(socket.SHUT_WR)
+        status, _, body = read_reply(connection)
+        assert (status, json.loads(body)["error"]["code"]) == (400, "client_gone")
 
 
 def test_a_key_guards_all_but_the_page_and_the_health_check():
@@ -156,6 +216,19 @@ def test_sigterm_finishes_the_requests_in_hand_and_takes_no_more():
         status, headers, body = read_reply(waiting)
         assert (status, headers["Connection"]) == (200, "close")
         assert json.loads(body)["usage"]["completion_tokens"] == 5
+        assert server.process.wait(10) == 0
+
+
+def test_sigterm_lets_a_stream_run_to_its_end():
+    with serving(MODEL, *LONG) as server, ExitStack() as stack:
+        running = stack.enter_context(server.send(request_bytes(ROUTE, ENDLESS)))
+        server.await_load(running=1, waiting=0)
+        stream = stack.enter_context(server.send(request_bytes(ROUTE, {"stream": True})))
+        server.await_load(running=1, waiting=1)
+        server.process.terminate()
+        eventually(lambda: is_closed(server))
+        running.close()
+        assert read_reply(stream)[2].endswith("data: [DONE]\n\n")
         assert server.process.wait(10) == 0
 
 
