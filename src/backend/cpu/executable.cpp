@@ -112,18 +112,22 @@ class CpuExecutable final : public Executable {
     float* const scratch = working_->data() + std::ssize(all) * arena;
     const FlushDenormals flush;
     std::vector<Frame> frames(all.size());
+    PoisonedArena poisoned({working_->data(), scratch});
     const auto has_same_weights = [&](const Frame& frame) {
       return frame.inputs[1] == frames[0].inputs[1];
     };
     for (size_t number = 0; number < prepared_.tasks.size(); ++number) {
       for (size_t i = 0; i < all.size(); ++i)
         frames[i] = all[i]->frame_of(number, scratch, scratch + shared);
+      for (const CpuExecutable* const one : all) one->allow_operands(number, poisoned);
+      poisoned.open();
       const Task& task = prepared_.tasks[number];
       if (task.run_stacked && std::ranges::all_of(frames, has_same_weights)) {
         task.run_stacked(frames);
       } else {
         for (size_t i = 0; i < all.size(); ++i) all[i]->prepared_.tasks[number].run(frames[i]);
       }
+      poisoned.close();
     }
     for (const CpuExecutable* const one : all) one->note_updates();
   }
@@ -140,6 +144,7 @@ class CpuExecutable final : public Executable {
   struct Place {
     float* fixed = nullptr;
     int64_t offset = -1;  // in the arena
+    size_t floats = 0;    // there
   };
 
   struct PackedOperand {
@@ -169,6 +174,12 @@ class CpuExecutable final : public Executable {
             .own_floats = prepared_.own};
   }
 
+  void allow_operands(size_t task, PoisonedArena& poisoned) const {
+    for (size_t i = first_operands_[3 * task]; i < first_operands_[3 * task + 2]; ++i) {
+      if (places_[i].offset >= 0) poisoned.allow({pointers_[i], places_[i].floats});
+    }
+  }
+
   void note_updates() const {
     for (CpuBuffer* const buffer : updated_) buffer->changed();
   }
@@ -178,8 +189,13 @@ class CpuExecutable final : public Executable {
     resolve(working_->data());
     const FlushDenormals flush;
     float* const shared = working_->data() + prepared_.arena;
+    // An exchange between ranks uses its buffer while other instructions run.
+    PoisonedArena poisoned({working_->data(), cluster_->size() > 1 ? working_->data() : shared});
     for (size_t number = 0; number < prepared_.tasks.size(); ++number) {
+      allow_operands(number, poisoned);
+      poisoned.open();
       prepared_.tasks[number].run(frame_of(number, shared, shared + prepared_.shared));
+      poisoned.close();
       cluster_->advance_exchanges();
       after_each();
     }
@@ -193,7 +209,9 @@ class CpuExecutable final : public Executable {
   [[nodiscard]] Place place_of(const Plan& plan, const Operand& operand) const {
     if (operand.buffer == kNoBuffer) return {};
     const PlanBuffer& buffer = plan.buffers[operand.buffer];
-    if (buffer.name.empty()) return {.offset = buffer.offset / int64_t{sizeof(float)}};
+    if (buffer.name.empty())
+      return {.offset = buffer.offset / int64_t{sizeof(float)},
+              .floats = buffer.bytes / sizeof(float)};
     return {.fixed = named(buffer.name).data()};
   }
 

@@ -2,6 +2,8 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
+#include <bit>
 #include <cstdlib>
 #include <cstring>
 #include <utility>
@@ -9,6 +11,10 @@
 #include "base/fail.h"
 #include "base/numbers.h"
 #include "base/words.h"
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
 
 namespace headway::cpu {
 namespace {
@@ -62,5 +68,43 @@ void Memory::reset(int64_t floats) {
   data_ = static_cast<float*>(owner_.get());
   size_ = floats;
 }
+
+#ifdef __SANITIZE_ADDRESS__
+PoisonedArena::PoisonedArena(std::span<float> arena) : arena_(arena) {
+  __asan_poison_memory_region(arena_.data(), arena_.size_bytes());
+}
+
+PoisonedArena::~PoisonedArena() {
+  __asan_unpoison_memory_region(arena_.data(), arena_.size_bytes());
+}
+
+void PoisonedArena::allow(std::span<float> buffer) {
+  if (arena_.empty()) return;
+  __asan_unpoison_memory_region(buffer.data(), buffer.size_bytes());
+  float* const end = buffer.data() + buffer.size();
+  allowed_.emplace_back(buffer.data(), std::min(end + kSlack, arena_.data() + arena_.size()));
+}
+
+void PoisonedArena::open() {
+  for (const std::span<float> part : allowed_) {
+    // What is still poisoned is in none of the buffers.
+    for (float& value : part.last(std::min<size_t>(part.size(), kSlack))) {
+      if (__asan_address_is_poisoned(&value) != 0) slack_.emplace_back(&value, 0);
+    }
+    __asan_unpoison_memory_region(part.data(), part.size_bytes());
+  }
+  for (auto& [place, bits] : slack_) bits = std::bit_cast<uint32_t>(*place);
+}
+
+void PoisonedArena::close() {
+  std::erase_if(slack_,
+                [](const auto& old) { return std::bit_cast<uint32_t>(*old.first) == old.second; });
+  for (const std::span<float> part : allowed_)
+    __asan_poison_memory_region(part.data(), part.size_bytes());
+  allowed_.clear();
+  // A report here means that the last instruction wrote just past the end of a buffer.
+  for (const auto& [place, bits] : slack_) *static_cast<volatile float*>(place) = 0;
+}
+#endif
 
 }  // namespace headway::cpu

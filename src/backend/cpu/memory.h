@@ -3,6 +3,8 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
+#include <vector>
 
 namespace headway::cpu {
 
@@ -25,5 +27,33 @@ class Memory {
   float* data_ = nullptr;
   int64_t size_ = 0;
 };
+
+#ifdef __SANITIZE_ADDRESS__
+// While it lives, AddressSanitizer reports any use of the arena but that of the allowed buffers,
+// between `open` and `close`. The slack after them may be read. `close` reports a change to it.
+class PoisonedArena {
+ public:
+  explicit PoisonedArena(std::span<float> arena);
+  PoisonedArena(const PoisonedArena&) = delete;
+  PoisonedArena& operator=(const PoisonedArena&) = delete;
+  ~PoisonedArena();
+
+  void allow(std::span<float> buffer);
+  void open();
+  void close();
+
+ private:
+  std::span<float> arena_;
+  std::vector<std::span<float>> allowed_;           // with their slack
+  std::vector<std::pair<float*, uint32_t>> slack_;  // and the bits that were there
+};
+#else
+struct PoisonedArena {
+  explicit PoisonedArena(std::span<float> /*arena*/) {}
+  void allow(std::span<float> /*buffer*/) {}
+  void open() {}
+  void close() {}
+};
+#endif
 
 }  // namespace headway::cpu
