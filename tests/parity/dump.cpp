@@ -8,6 +8,7 @@
 #include "backend/cpu/cpu.h"
 #include "base/numbers.h"
 #include "compile/gradient.h"
+#include "graph/noise.h"
 #include "graph/ops.h"
 #include "imported.h"
 #include "model/batch_input.h"
@@ -42,6 +43,18 @@ void fill(int64_t first, Batch& batch) {
   }
 }
 
+// The uniform numbers that a step draws, if they are one row, as the sampled softmax's are.
+std::vector<float> draws_of(const Graph& graph, int64_t step) {
+  std::vector<float> draws;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    if (node.op != Op::random) continue;
+    const RowNoise row = row_noise(noise_key(0, step, 0).data(), node.attributes.index, 0);
+    for (int64_t i = 0; i < node.shape.width(); ++i) draws.push_back(noise_at(row, i));
+  }
+  return draws;
+}
+
 // Saves the logits, and the gradients of the mean loss. The first batch only fills the memory.
 void dump_second_pass(const Architecture& architecture, Mode mode,
                       const std::vector<Input>& parameters, const fs::path& path) {
@@ -72,6 +85,7 @@ void dump_second_pass(const Architecture& architecture, Mode mode,
     fill(first, batch);
     if (reads_source(graph)) pad(batch);
     write_batch(program, batch);
+    program.write(kNoiseKeyInput, noise_key(0, first / kSizes.batch, 0));
     program.run();
   }
   save_tensors(path, workspace, saved);
@@ -94,7 +108,8 @@ void dump(const fs::path& folder, const Architecture& architecture) {
                    folder / "inference.safetensors");
 
   nlohmann::json run = {{"batch", kSizes.batch}, {"rate", kRate}, {"clip", optimizer.clip}};
-  const auto hidden = hidden_matrices(lower(architecture, kSizes, Mode::training));
+  const Graph training = lower(architecture, kSizes, Mode::training);
+  const auto hidden = hidden_matrices(training);
   for (const Input& parameter : assign_optimizers(optimizer, plans.parameters, hidden))
     run["parameters"][parameter.name] =
         nlohmann::json::array({parameter.optimizer, parameter.rate});
@@ -105,6 +120,7 @@ void dump(const fs::path& folder, const Architecture& architecture) {
       fill(first, batch);
       entry = {{"tokens", batch.tokens}, {"targets", batch.targets}};
     });
+    entry["draws"] = draws_of(training, step);
     entry["loss"] = result.loss;
     entry["norm"] = result.gradient_norm;
     run["steps"].push_back(entry);

@@ -63,7 +63,7 @@ class Muon:
 
 
 class Rowwise:
-    """`token` is one token's share of the gradient. A sparse table forgets only where used."""
+    """`token` is one token's share of the gradient. A sparse table changes only where used."""
 
     def __init__(self, weight, rate, decay, sparse):
         self.weight, self.rate, self.decay, self.sparse = weight, rate, decay, sparse
@@ -73,8 +73,7 @@ class Rowwise:
     @torch.no_grad()
     def step(self):
         square = self.weight.grad.square().mean(1, keepdim=True)
-        self.total = torch.where(
-            (square == 0) & self.sparse, self.total, 0.95 * self.total + square
-        )
-        self.weight *= 1 - self.decay
+        unused = (square == 0) & self.sparse
+        self.total = torch.where(unused, self.total, 0.95 * self.total + square)
+        self.weight -= self.decay * self.weight * ~unused
         self.weight -= self.rate * self.weight.grad / (self.total.sqrt() + 0.1 * self.token)

@@ -48,6 +48,9 @@ class Model:
         gain, bias = self.weights[f"{name}.gain"], self.weights[f"{name}.bias"]
         return functional.layer_norm(x, gain.shape, gain, bias, self.epsilon)
 
+    def loss(self, logits, targets, draws):
+        return functional.cross_entropy(logits, targets) + self.extra
+
     def convolve(self, name, x, taps=3):
         kernel = torch.stack([self.weights[f"{name}.tap{age}"] for age in range(taps)], -1).flip(-1)
         padded = functional.pad(x.transpose(1, 2), (taps - 1, 0))
@@ -93,6 +96,28 @@ class Fast(Model):
                 x = x + self.dense(f"{block}.down", self.dense(f"{block}.up", y).relu() ** 2)
         head = self.weights["head"]
         return normalise(x) @ head.T - (torch.arange(len(head), dtype=x.dtype) + 3).log()
+
+
+class SampledFast(Fast):
+    """Importance sampling with one token from each band of ids, given a uniform number for each."""
+
+    def loss(self, logits, targets, draws):
+        if not self.training:
+            return super().loss(logits, targets, draws)
+        vocab, samples = logits.shape[1], len(draws)
+        single = samples
+        for _ in range(4):
+            single = samples / (1 + math.log(vocab / single))
+        single = math.ceil(single)
+        growing = torch.logspace(0, 1, samples - single + 1, vocab / single, dtype=torch.double)
+        edges = torch.cat([torch.arange(single), (single * growing).round().long()])
+        sizes = edges.diff()
+        assert edges[-1] == vocab and sizes.min() == 1 and sizes.max() > 1
+
+        drawn = edges[:-1] + (draws * sizes).long()
+        band = torch.bucketize(targets, edges, right=True) - 1
+        scored = drawn.repeat(len(targets), 1).scatter(1, band[:, None], targets[:, None])
+        return functional.cross_entropy(logits.gather(1, scored) + sizes.double().log(), band)
 
 
 class Vanilla(Model):

@@ -9,7 +9,6 @@ import pytest
 import torch
 from optimizers import Adafactor, Lamb, Muon, Rowwise
 from safetensors.torch import load_file
-from torch.nn import functional
 
 DUMP = Path(__file__).parents[2] / "build" / "release" / "parity_dump"
 SWITCH = "experts=5 jitter=0 capacity=1 group=150"
@@ -23,10 +22,15 @@ def squared(oracle):
     return type(oracle.__name__, (oracle,), {"activate": oracles.PrimerEz.activate})
 
 
-# The preset, its settings, and the oracle. Whatever is random in training is turned off.
+# The preset, its settings, and the oracle. Dropout and jitter are turned off.
 CASES = {
     "gpt2": ("gpt2", "", oracles.Gpt2),
     "fast": ("fast", "bigram_rows=211 train.optimizer=muon", oracles.Fast),
+    "fast, sampled softmax": (
+        "fast",
+        "bigram_rows=211 train.optimizer=muon samples=24",
+        oracles.SampledFast,
+    ),
     "primer-ez": ("primer-ez", "", oracles.PrimerEz),
     "primer": ("primer", "", oracles.Primer),
     "swiglu, rotary": ("swiglu", "positions=rotary", oracles.Rotary),
@@ -69,8 +73,8 @@ class Case:
 
     def forward(self, model, step):
         logits = model(torch.tensor(step["tokens"]).view(self.run["batch"], -1))
-        loss = functional.cross_entropy(logits.flatten(0, 1), torch.tensor(step["targets"]))
-        return logits, loss + model.extra
+        targets, draws = torch.tensor(step["targets"]), torch.tensor(step["draws"]).double()
+        return logits, model.loss(logits.flatten(0, 1), targets, draws)
 
     def second_pass(self, model):
         """The first fills the memory."""
@@ -82,11 +86,13 @@ class Case:
         if kind == "adamw":
             # The factor scales the step, but not the decay. N-Grammer's norms have none.
             decay = 0.1 / factor if weight.dim() > 1 and not name.startswith("ngram") else 0
-            betas = (0.9, 0.95 if self.name == "fast" else 0.99)
+            betas = (0.9, 0.95 if issubclass(self.oracle, oracles.Fast) else 0.99)
             return torch.optim.AdamW([weight], rate, betas, 1e-8, decay)
         if kind == "rowwise":
             decay = 0.05 * self.run["rate"] if name == "head" else 0
-            return Rowwise(weight, rate, decay, sparse=name != "head")
+            return Rowwise(
+                weight, rate, decay, sparse=name != "head" or self.oracle is oracles.SampledFast
+            )
         if kind == "muon":
             return Muon(weight, rate)
         return {"adagrad": torch.optim.Adagrad, "lamb": Lamb, "adafactor": Adafactor}[kind](
