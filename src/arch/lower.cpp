@@ -103,10 +103,6 @@ Settings settings_of(const Architecture& architecture, const Sizes& sizes) {
   Graph graph;
   Evaluator evaluator(architecture, sizes, Mode::training, graph);
   Settings settings;
-  const auto sizes_a_run = [](const Definition& definition) {
-    return is_sizing_name(definition.name) ||
-           (is_training_setting(definition.name) && is_sized(definition));
-  };
   // What the model never asks for may well be meaningless under its other settings.
   for (const Definition& definition : architecture.definitions) {
     if (is_entry_point(definition.name) && !sizes_a_run(definition)) evaluator.value_of(definition);

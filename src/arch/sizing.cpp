@@ -22,6 +22,11 @@ bool is_sized(const Definition& definition) {
   return is_sizing_name(definition.name) || mentions_sizing(definition.body);
 }
 
+bool sizes_a_run(const Definition& definition) {
+  return is_sizing_name(definition.name) ||
+         (is_training_setting(definition.name) && is_sized(definition));
+}
+
 void set_number(Architecture& architecture, std::string_view name, double value) {
   const auto found = std::ranges::find(architecture.definitions, name, &Definition::name);
   if (found != architecture.definitions.end())
@@ -33,7 +38,7 @@ Architecture fix_sizes(Architecture architecture, const Architecture& told, cons
   for (Definition& definition : architecture.definitions) {
     const std::string& name = definition.name;
     if (!is_sized(definition)) continue;
-    if (is_sizing_name(name) || is_training_setting(name)) of_the_run.insert(name);
+    if (sizes_a_run(definition)) of_the_run.insert(name);
     if (is_sizing_name(name)) {
       definition = *told.find(name);
     } else if (const std::optional<double> value = number_of(told, name, sizes)) {
@@ -42,7 +47,9 @@ Architecture fix_sizes(Architecture architecture, const Architecture& told, cons
   }
   // What a function or a tensor mentions has to stay.
   for (size_t removed = 1; removed > 0;) {
-    const std::set<std::string> used = names_in_use(architecture);
+    std::set<std::string> used;
+    for (const Definition& definition : architecture.definitions)
+      used.merge(names_used_by(architecture, definition));
     removed = std::erase_if(architecture.definitions, [&](const Definition& definition) {
       return of_the_run.contains(definition.name) && !used.contains(definition.name);
     });

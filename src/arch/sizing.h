@@ -13,6 +13,8 @@ constexpr std::string_view kGivenPrefix = "given.";
 bool is_sizing_name(std::string_view name);
 // Whether it is one of those, or mentions one.
 bool is_sized(const Definition& definition);
+// Whether it is part of the rule, or a training setting that the rule chooses.
+bool sizes_a_run(const Definition& definition);
 inline bool sizes_itself(const Architecture& architecture) {
   return architecture.find(kSizingFits) != nullptr;
 }

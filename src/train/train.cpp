@@ -72,10 +72,14 @@ TrainResult result_of(const Model& model, const RunState& state) {
 void note_ignored_settings(const TrainRequest& request, const StoredModel& stored, Logger& logger) {
   const Recipe recipe = parse_training(stored.training).recipe;
   const Model& model = stored.model;
-  bool same =
-      request.settings.context.value_or(0) <= model.context &&
-      (request.architecture.empty() || request.architecture == model.architecture.name) &&
-      to_string(with_settings(model.architecture, request.set)) == to_string(model.architecture);
+  // One that uses what it replaces, as hidden=2*hidden does, would compound.
+  std::vector<std::string> set = request.set;
+  std::erase_if(set, [&](const std::string& one) {
+    return model.architecture.find(setting_name(one) + "@1") != nullptr;
+  });
+  bool same = request.settings.context.value_or(0) <= model.context &&
+              (request.architecture.empty() || request.architecture == model.architecture.name) &&
+              to_string(with_settings(model.architecture, set)) == to_string(model.architecture);
   for (const Setting& setting : all_settings()) {
     const std::optional<SettingValue> given = setting.given(request.settings);
     const bool holds =

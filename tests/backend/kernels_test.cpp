@@ -232,5 +232,30 @@ TEST(Backend, AnUnknownInstructionSetIsRefused) {
               AllOf(HasSubstr("mmx"), HasSubstr("portable")));
 }
 
+#ifdef __SANITIZE_ADDRESS__
+TEST(Arena, AnInstructionThatGoesOutsideItsBuffersIsReported) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto run_with_buffers_short_by = [](int64_t floats) {
+    Example example;
+    Tensor x = example.weights(matrix(16, 64));
+    for (int i = 0; i < 3; ++i) x = linear(x, example.weights(matrix(64, 64)));
+    example.graph.set_output("y", x);
+    Plan plan = make_plan(example.graph);
+    for (PlanBuffer& buffer : plan.buffers) {
+      if (buffer.name.empty()) buffer.bytes -= floats * int64_t{sizeof(float)};
+    }
+    Workspace workspace(make_cpu_backend({1}));
+    Program program = workspace.load(plan);
+    // Something that differs from what the arena held.
+    for (const Input& input : plan.graph.inputs())
+      program.write(input.name, std::vector<float>(input.shape.size(), 1));
+    program.run();
+  };
+  run_with_buffers_short_by(0);
+  EXPECT_DEATH(run_with_buffers_short_by(1), "use-after-poison");
+  EXPECT_DEATH(run_with_buffers_short_by(512), "use-after-poison");
+}
+#endif
+
 }  // namespace
 }  // namespace headway::testing
