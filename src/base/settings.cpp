@@ -40,10 +40,10 @@ std::vector<std::string> words_of(std::string_view text) {
   const bool whole = std::holds_alternative<int64_t>(setting.usual());
   const std::string limits =
       setting.below < HUGE_VAL
-          ? fmt::format("at least {} and below {}", setting.lowest, setting.below)
-      : setting.highest > 1e18 ? fmt::format("{} or more", setting.lowest)
+          ? fmt::format("of at least {} and below {}", setting.lowest, setting.below)
+      : setting.highest > 1e18 ? fmt::format("of {} or more", setting.lowest)
                                : fmt::format("from {} to {}", setting.lowest, setting.highest);
-  refuse("{} must be {}{}{}, not '{}'", label, whole ? "a whole number " : "", limits,
+  refuse("{} must be {}{}{}, not '{}'", label, whole ? "a whole number " : "a number ", limits,
          setting.unit == "TIME" ? " seconds" : "", value);
 }
 

@@ -107,7 +107,7 @@ std::unique_ptr<Records> same_records(const TrainRequest& request, const StoredM
   if (!records) {
     refuse(
         "the text has changed since the run in {0} began, so it cannot be resumed; to train that "
-        "model on this text, start from {0} with a new --out",
+        "model on this text, use --from {0} with a new --out",
         stored.folder.string());
   }
   return records;

@@ -163,7 +163,7 @@ TEST_F(Compare, BadEntrantsAreRefusedBeforeAnythingIsWritten) {
   const std::map<std::string, std::string> cases = {
       {"vanila", "did you mean"},       {"vanilla:lr=fast", "number"},
       {"vanilla:dept=2", "'depth'"},    {"vanilla:", "name=value"},
-      {"vanilla:batch=0", "1 or more"}, {"vanilla:schedule=steep", "cosine"},
+      {"vanilla:batch=0", "from 1 to"}, {"vanilla:schedule=steep", "cosine"},
       {"vanilla:heads=5", "5 heads"},   {"vanilla:width=1048576", "of memory"}};
   for (const auto& one : cases)
     EXPECT_THAT(refusal_of([&] { race(between({"vanilla", one.first})); }), HasSubstr(one.second));

@@ -91,7 +91,7 @@ TEST_F(SettingRows, OneThatWouldBeIgnoredIsRefused) {
                 HasSubstr("--batch-tokens is for pairs"));
   }
   EXPECT_THAT(attempt("headway train text.txt --dry-run --set train.beta1=1").err,
-              HasSubstr("train.beta1 must be at least 0 and below 1"));
+              HasSubstr("train.beta1 must be a number of at least 0 and below 1"));
 }
 
 TEST_F(SettingRows, FineTuningObeysSetButNotThePreTrainingRecipe) {
