@@ -1,7 +1,7 @@
 #include "app/bench.h"
 
-#include "app/json.h"
 #include "base/fail.h"
+#include "base/json.h"
 #include "train/replicas.h"
 
 namespace headway::app {

@@ -1,8 +1,8 @@
 #include "app/experiments.h"
 
 #include "app/checks.h"
-#include "app/json.h"
 #include "app/training.h"
+#include "base/json.h"
 #include "base/machine.h"
 #include "experiment/report/report.h"
 #include "experiment/report/search_report.h"

@@ -1,7 +1,7 @@
 #include "app/import.h"
 
-#include "app/json.h"
 #include "base/fail.h"
+#include "base/json.h"
 #include "model/formats/import.h"
 #include "tasks/labelled/head.h"
 #include "tasks/task.h"

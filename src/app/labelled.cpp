@@ -1,7 +1,7 @@
 #include "app/labelled.h"
 
 #include "app/checks.h"
-#include "app/json.h"
+#include "base/json.h"
 #include "tasks/labelled/inputs.h"
 #include "tasks/labelled/predictor.h"
 #include "tasks/labelled/prompting.h"

@@ -3,7 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "app/checks.h"
-#include "app/json.h"
+#include "base/json.h"
 #include "data/reader.h"
 #include "metrics/files.h"
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "app/json.h"
 #include "base/fail.h"
+#include "base/json.h"
 
 namespace headway::app {
 

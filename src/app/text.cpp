@@ -4,7 +4,7 @@
 #include <random>
 
 #include "app/checks.h"
-#include "app/json.h"
+#include "base/json.h"
 #include "data/reader.h"
 #include "decode/generate.h"
 #include "tasks/text/text_task.h"

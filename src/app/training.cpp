@@ -1,7 +1,7 @@
 #include "app/training.h"
 
 #include "app/checks.h"
-#include "app/json.h"
+#include "base/json.h"
 #include "experiment/report/report.h"
 
 namespace headway::app {

@@ -1,7 +1,7 @@
 #include "app/translation.h"
 
 #include "app/checks.h"
-#include "app/json.h"
+#include "base/json.h"
 #include "data/line_stream.h"
 #include "data/reader.h"
 

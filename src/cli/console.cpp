@@ -9,8 +9,8 @@
 #include <cstdlib>
 #include <utility>
 
-#include "app/json.h"
 #include "base/fail.h"
+#include "base/json.h"
 
 namespace headway::cli {
 namespace {
@@ -51,7 +51,7 @@ void print_result(std::string_view text) {
   }
 }
 
-void print_json(const nlohmann::ordered_json& result) { print_result(app::json_line(result)); }
+void print_json(const nlohmann::ordered_json& result) { print_result(json_line(result)); }
 
 void print_note(std::string_view topic, std::string_view text) {
   if (!silenced) write_status(fmt::format("{:<11} {}\n", topic, text));

@@ -4,7 +4,7 @@
 
 #include "base/fail.h"
 #include "base/hash.h"
-#include "base/json_size.h"
+#include "base/json.h"
 #include "base/words.h"
 
 namespace headway {
@@ -20,18 +20,13 @@ std::string checksum_line(const std::string& value) {
   return "\n  \"checksum\": \"" + value + "\"";
 }
 
-// Paths are the one thing stored that may not be UTF-8.
-std::string dump(const json& value, int indent = -1) {
-  return value.dump(indent, ' ', false, json::error_handler_t::replace);
-}
-
 }  // namespace
 
 void write_sealed(const fs::path& path, const SealedFormat& format, json contents) {
   contents["format"] = format.name;
   contents["format_version"] = format.version;
   contents["checksum"] = "";
-  const std::string text = dump(contents, 2) + "\n";
+  const std::string text = json_text(contents, 2) + "\n";
   write_file(path, replace_all(text, checksum_line(""), checksum_line(hash_hex(text))));
 }
 
@@ -46,7 +41,7 @@ json read_sealed(const fs::path& path, const SealedFormat& format) {
     refuse("{} is not in the format {}", path.string(), format.name);
   if (contents["format_version"] != format.version) {
     refuse("{} has format version {}, and this Headway reads version {}; upgrade Headway",
-           path.string(), dump(contents["format_version"]), format.version);
+           path.string(), json_text(contents["format_version"]), format.version);
   }
   const json checksum = contents["checksum"];
   contents.erase("checksum");

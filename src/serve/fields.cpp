@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "base/fail.h"
-#include "base/json_size.h"
 #include "base/unicode.h"
 #include "base/words.h"
 #include "serve/message.h"
@@ -32,9 +31,7 @@ std::string shortened(const std::string& text) {
 
 }  // namespace
 
-std::string to_text(const Json& value) {
-  return value.dump(-1, ' ', false, Json::error_handler_t::replace);
-}
+std::string to_text(const Json& value) { return json_text(value); }
 
 Json parse_body(const std::string& body) {
   if (valid_utf8_length(body) < body.size()) refuse_body("is not valid UTF-8");

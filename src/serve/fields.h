@@ -1,14 +1,13 @@
 // The fields of a request's JSON body. Whatever is wrong with one is refused by its name.
 #pragma once
 
-#include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
 #include <vector>
 
-namespace headway::serve {
+#include "base/json.h"
 
-using Json = nlohmann::ordered_json;
+namespace headway::serve {
 
 // Valid UTF-8, whatever bytes its strings hold.
 std::string to_text(const Json& value);

@@ -1,16 +1,13 @@
 // The results of a race or a run for other programs: JSON and CSV.
-#include <nlohmann/json.hpp>
 
 #include "base/fail.h"
+#include "base/json.h"
 #include "base/machine.h"
+#include "base/words.h"
 #include "experiment/report/report.h"
-#include "experiment/report/tables.h"
 
 namespace headway {
 namespace {
-
-// It writes a number that is not finite as null.
-using Json = nlohmann::ordered_json;
 
 Json speedup_json(const Speedup& speedup) {
   constexpr std::array kMeasures = {"measured", "inverse", "at least", "at most"};
@@ -68,17 +65,19 @@ Json runs_json(const Race& race) {
 
 // One column for each key that holds a single value.
 std::string csv_of(const Json& objects) {
-  Table table{"", {{}}};
+  std::vector<std::string> header;
+  std::string rows;
   for (const Json& object : objects) {
-    table.rows.emplace_back();
+    std::vector<std::string> cells;
     for (const auto& [key, value] : object.items()) {
       if (value.is_structured()) continue;
-      if (table.rows.size() == 2) table.rows[0].push_back(key);
+      if (rows.empty()) header.push_back(key);
       const std::string text = value.is_string() ? value.get<std::string>() : value.dump();
-      table.rows.back().push_back(!value.is_string() && text == "null" ? "" : text);
+      cells.push_back(csv_cell(!value.is_string() && text == "null" ? "" : text));
     }
+    rows += join(cells, ",") + "\n";
   }
-  return to_csv(table);
+  return join(header, ",") + "\n" + rows;
 }
 
 }  // namespace
@@ -113,7 +112,7 @@ std::string race_json(const Race& race, const Analysis& analysis) {
     all["scaling"].back()["measure"] = "fitted";
   }
   all["runs"] = runs_json(race);
-  return all.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+  return json_line(all);
 }
 
 std::string run_json(const TrainResult& result, const fs::path& out) {
@@ -137,7 +136,7 @@ std::string run_json(const TrainResult& result, const fs::path& out) {
   if (!result.task->models_text) summary.erase("valid_bits_per_byte");
   if (!result.task->quality.empty())
     summary[std::string(result.task->quality_key)] = state.best.quality;
-  return summary.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+  return json_line(summary);
 }
 
 void write_race_files(const fs::path& folder, const Race& race, const Analysis& analysis) {

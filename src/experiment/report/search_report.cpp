@@ -1,9 +1,9 @@
 #include "experiment/report/search_report.h"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "base/fail.h"
+#include "base/json.h"
 #include "base/words.h"
 #include "experiment/report/report.h"
 
@@ -145,34 +145,30 @@ std::string search_text(const SearchReport& report) {
 }
 
 std::string search_json(const SearchReport& report) {
-  using nlohmann::ordered_json;
   const Search& search = report.search;
   const search::Findings& findings = search.findings;
-  const auto once_finished = [&](const ordered_json& value) {
-    return search.finished ? value : nullptr;
-  };
-  ordered_json all = {
-      {"candidates", count_candidates(search)},
-      {"failed", count_failed(search)},
-      {"best", once_finished((report.folder / search::kBestFile).string())},
-      {"speedup", once_finished(findings.speedup)},
-      {"speedup_low", once_finished(findings.low)},
-      {"speedup_high", once_finished(findings.high < search::kNoBar ? findings.high : NAN)},
-      {"verdict", once_finished(findings.verdict)},
-      {"summary", once_finished(findings.summary)},
-      {"difference", once_finished(findings.difference)},
-      {"finished", search.finished},
-      {"method", search.settings.method},
-      {"seconds", search.seconds},
-      {"proxy_seconds", search.settings.proxy_seconds},
-      {"busy_share", search.busy_seconds / search.worker_seconds},
-      {"failures", count_failures(search)},
-      {"refused", search.refused},
-      {"repeated", search.repeated},
-      {"survivors", count_survivors(search)},
-      {"train_flags", search.settings.train_flags},
-      {"supernets", ordered_json::array()},
-      {"races", ordered_json::object()}};
+  const auto once_finished = [&](const Json& value) { return search.finished ? value : nullptr; };
+  Json all = {{"candidates", count_candidates(search)},
+              {"failed", count_failed(search)},
+              {"best", once_finished((report.folder / search::kBestFile).string())},
+              {"speedup", once_finished(findings.speedup)},
+              {"speedup_low", once_finished(findings.low)},
+              {"speedup_high", once_finished(findings.high < search::kNoBar ? findings.high : NAN)},
+              {"verdict", once_finished(findings.verdict)},
+              {"summary", once_finished(findings.summary)},
+              {"difference", once_finished(findings.difference)},
+              {"finished", search.finished},
+              {"method", search.settings.method},
+              {"seconds", search.seconds},
+              {"proxy_seconds", search.settings.proxy_seconds},
+              {"busy_share", search.busy_seconds / search.worker_seconds},
+              {"failures", count_failures(search)},
+              {"refused", search.refused},
+              {"repeated", search.repeated},
+              {"survivors", count_survivors(search)},
+              {"train_flags", search.settings.train_flags},
+              {"supernets", Json::array()},
+              {"races", Json::object()}};
   for (const auto& [penalty, outcome] : search.supernets) {
     if (outcome.history.empty()) continue;
     all["supernets"].push_back({{"penalty", penalty},
@@ -180,8 +176,8 @@ std::string search_json(const SearchReport& report) {
                                 {"probabilities", outcome.history.back().blocks}});
   }
   for (const auto& [name, race, analysis] : report.races)
-    all["races"][name] = ordered_json::parse(race_json(race, analysis))["results"];
-  return all.dump(-1, ' ', false, ordered_json::error_handler_t::replace) + "\n";
+    all["races"][name] = Json::parse(race_json(race, analysis))["results"];
+  return json_line(all);
 }
 
 void write_search_files(const SearchReport& report) {

@@ -152,13 +152,4 @@ std::string to_text(const Table& table) {
   return table.caption.empty() ? text : text + "  " + table.caption + "\n";
 }
 
-std::string to_csv(const Table& table) {
-  std::string text;
-  for (Row row : table.rows) {
-    std::ranges::transform(row, row.begin(), csv_cell);
-    text += join(row, ",") + "\n";
-  }
-  return text;
-}
-
 }  // namespace headway

@@ -1,4 +1,4 @@
-// A race's results as tables of text, and the forms that a table is written in.
+// A race's results as tables of text.
 #pragma once
 
 #include <string>
@@ -24,7 +24,5 @@ std::string describe_race(const Race& race);
 std::string figure(double value, int decimals);
 
 std::string to_text(const Table& table);
-// A cell that a spreadsheet would take for a formula gets a quote mark before it.
-std::string to_csv(const Table& table);
 
 }  // namespace headway

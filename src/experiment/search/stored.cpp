@@ -1,8 +1,7 @@
 #include "experiment/search/stored.h"
 
-#include <nlohmann/json.hpp>
-
 #include "base/fail.h"
+#include "base/json.h"
 
 namespace headway::search {
 
@@ -54,7 +53,7 @@ auto read_json(const Read& read) {
 
 template <typename Value>
 std::string to_stored(const Value& value) {
-  return json(value).dump(-1, ' ', false, json::error_handler_t::replace);
+  return json_text(json(value));
 }
 
 template <typename Value>

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "base/fail.h"
-#include "base/json_size.h"
+#include "base/json.h"
 #include "base/unicode.h"
 #include "base/words.h"
 

@@ -1,4 +1,4 @@
-#include "base/json_size.h"
+#include "base/json.h"
 
 #include <algorithm>
 
