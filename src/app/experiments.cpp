@@ -6,7 +6,7 @@
 #include "base/machine.h"
 #include "experiment/report/report.h"
 #include "experiment/report/search_report.h"
-#include "experiment/search/worker.h"
+#include "experiment/search/workers.h"
 
 namespace headway::app {
 namespace {

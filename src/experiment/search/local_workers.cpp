@@ -1,22 +1,69 @@
+// Workers that are processes on this machine, and the two ends of their sockets.
 #include <fcntl.h>
 #include <poll.h>
 #include <spawn.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
+#include <cerrno>
 #include <csignal>
 #include <cstring>
+#include <optional>
+#include <string>
 
 #include "base/fail.h"
+#include "base/files.h"
 #include "base/machine.h"
 #include "base/words.h"
-#include "experiment/search/channel.h"
 #include "experiment/search/stored.h"
+#include "experiment/search/trial_run.h"
 #include "experiment/search/workers.h"
 
 namespace headway::search {
 namespace {
+
+// Lines of text over the socket between a search and one of its workers.
+class Channel {
+ public:
+  explicit Channel(File socket) : socket_(std::move(socket)) {}
+
+  [[nodiscard]] int descriptor() const { return socket_.descriptor(); }
+
+  // To an end that has gone, it sends nothing; `fill` then tells.
+  void send(const std::string& line) const {
+    const std::string text = line + "\n";
+    for (size_t sent = 0; sent < text.size();) {
+      const ssize_t count = ::send(descriptor(), &text[sent], text.size() - sent, MSG_NOSIGNAL);
+      if (count < 0 && errno != EINTR) return;
+      if (count > 0) sent += count;
+    }
+  }
+
+  // Waits for more text. False once the other end has gone.
+  bool fill() {
+    std::array<char, 16384> block{};
+    const ssize_t count = ::recv(descriptor(), block.data(), block.size(), 0);
+    if (count > 0) arrived_.append(block.data(), count);
+    return count > 0 || (count < 0 && errno == EINTR);
+  }
+
+  // The next whole line that has arrived.
+  std::optional<std::string> take() {
+    const size_t end = arrived_.find('\n');
+    if (end == std::string::npos) return std::nullopt;
+    std::string line = arrived_.substr(0, end);
+    arrived_.erase(0, end + 1);
+    return line;
+  }
+
+ private:
+  File socket_;
+  std::string arrived_;
+};
 
 class WorkerProcess {
  public:
@@ -127,10 +174,46 @@ class LocalWorkers final : public Workers {
   std::vector<std::unique_ptr<WorkerProcess>> processes_;
 };
 
+// A plan's memory is checked before it is allocated. This is for whatever that check cannot see.
+void limit_process([[maybe_unused]] int64_t most_bytes) {
+  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  const rlimit none{0, 0};
+  ::setrlimit(RLIMIT_CORE, &none);
+#ifndef __SANITIZE_ADDRESS__  // which reserves terabytes
+  constexpr rlim_t kProgramBytes = rlim_t{256} << 20U;
+  rlimit data{};
+  ::getrlimit(RLIMIT_DATA, &data);
+  data.rlim_cur = std::min(data.rlim_cur, static_cast<rlim_t>(most_bytes) + kProgramBytes);
+  ::setrlimit(RLIMIT_DATA, &data);
+#endif
+}
+
 }  // namespace
 
 std::unique_ptr<Workers> make_local_workers(std::vector<std::string> command, int count) {
   return std::make_unique<LocalWorkers>(std::move(command), count);
+}
+
+void serve_trials(const fs::path& folder, int64_t most_bytes,
+                  const std::function<std::shared_ptr<Backend>()>& make_backend) {
+  limit_process(most_bytes);
+  Channel channel(File::standard_input());
+  const auto answer = [&](const Outcome& outcome) { channel.send(to_stored(outcome)); };
+  const RunPlan seed = open_seed(folder);
+  std::optional<SteadyClock> clock;
+
+  const auto attempt = [&](const Trial& trial) {
+    Outcome outcome;
+    const std::string failure = failure_of([&] {
+      if (!clock) clock.emplace(seed, make_backend());
+      outcome = run_trial(seed, trial, make_backend(), most_bytes - clock->bytes(), *clock, answer);
+    });
+    return failure.empty() ? outcome : Outcome{failure};
+  };
+  while (channel.fill()) {
+    while (const std::optional<std::string> line = channel.take())
+      answer(attempt(from_stored<Trial>(*line)));
+  }
 }
 
 }  // namespace headway::search

@@ -1,9 +1,12 @@
 // The processes that make a search's trials, on this machine or on several.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 
+#include "backend/backend.h"
+#include "base/files.h"
 #include "cluster/cluster.h"
 #include "experiment/search/trial.h"
 
@@ -33,5 +36,10 @@ std::unique_ptr<Workers> make_local_workers(std::vector<std::string> command, in
 // from `lend_worker`. Both keep a reference to the cluster.
 std::unique_ptr<Workers> make_cluster_workers(Cluster& cluster, std::unique_ptr<Workers> own);
 void lend_worker(Cluster& cluster, Workers& own);
+
+// Makes each trial that arrives on standard input, which is a socket, and answers there, until that
+// closes. It limits the whole process to about `most_bytes`, and ends it if its parent dies.
+void serve_trials(const fs::path& folder, int64_t most_bytes,
+                  const std::function<std::shared_ptr<Backend>()>& make_backend);
 
 }  // namespace headway::search
