@@ -9,7 +9,7 @@
 #include "backend/cpu/cpu.h"
 #include "base/numbers.h"
 #include "experiment/search/confirmation.h"
-#include "experiment/search/stored.h"
+#include "experiment/search/record.h"
 #include "helpers/architectures.h"
 #include "helpers/training.h"
 

@@ -3,7 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "experiment/search/mutation.h"
-#include "experiment/search/stored.h"
+#include "experiment/search/record.h"
 #include "experiment/search/tidy.h"
 #include "experiment/search/undo.h"
 #include "helpers/architectures.h"

@@ -2,7 +2,7 @@
 #include <thread>
 
 #include "base/machine.h"
-#include "experiment/search/stored.h"
+#include "experiment/search/record.h"
 #include "experiment/search/workers.h"
 
 namespace headway::search {

@@ -6,7 +6,7 @@
 #include "base/fail.h"
 #include "base/words.h"
 #include "experiment/search/racing.h"
-#include "experiment/search/stored.h"
+#include "experiment/search/record.h"
 #include "experiment/search/tidy.h"
 #include "experiment/search/undo.h"
 

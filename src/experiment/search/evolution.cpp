@@ -5,7 +5,7 @@
 
 #include "base/fail.h"
 #include "experiment/search/mutation.h"
-#include "experiment/search/stored.h"
+#include "experiment/search/record.h"
 
 namespace headway::search {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "base/fail.h"
 #include "base/hash.h"
-#include "experiment/search/stored.h"
+#include "experiment/search/record.h"
 
 namespace headway::search {
 namespace {

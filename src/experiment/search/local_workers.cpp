@@ -19,7 +19,7 @@
 #include "base/files.h"
 #include "base/machine.h"
 #include "base/words.h"
-#include "experiment/search/stored.h"
+#include "experiment/search/record.h"
 #include "experiment/search/trial_run.h"
 #include "experiment/search/workers.h"
 

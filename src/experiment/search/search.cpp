@@ -10,7 +10,7 @@
 #include "experiment/search/par.h"
 #include "experiment/search/planning.h"
 #include "experiment/search/racing.h"
-#include "experiment/search/stored.h"
+#include "experiment/search/record.h"
 #include "experiment/search/trial_run.h"
 #include "train/plan.h"
 

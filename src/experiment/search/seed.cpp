@@ -1,5 +1,4 @@
-#include "experiment/search/seed.h"
-
+// Primer's conceptual initialisation, for any architecture: its functions become the subprograms.
 #include <algorithm>
 #include <cmath>
 #include <regex>
@@ -10,6 +9,7 @@
 #include "base/fail.h"
 #include "base/words.h"
 #include "experiment/search/mutation.h"
+#include "experiment/search/space.h"
 
 namespace headway::search {
 namespace {

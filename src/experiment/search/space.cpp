@@ -5,7 +5,6 @@
 
 #include "base/fail.h"
 #include "experiment/compare/entrants.h"
-#include "experiment/search/seed.h"
 
 namespace headway::search {
 namespace {

@@ -31,4 +31,9 @@ Phenotype express(const Space& space, const Genome& genome);
 
 uint64_t hash_of(const Architecture& architecture, const Sizes& sizes);
 
+// A function is cut up if the blocks use it and it maps activations to an activation. Each `if`
+// that always goes one way is resolved. With `unwrap`, a function that only passes its work on to
+// another takes in that one's body.
+Genome genome_of(const Architecture& architecture, const Sizes& sizes, bool unwrap);
+
 }  // namespace headway::search
