@@ -2,7 +2,6 @@
 
 #include "app/checks.h"
 #include "base/json.h"
-#include "tasks/labelled/inputs.h"
 #include "tasks/labelled/predictor.h"
 #include "tasks/labelled/prompting.h"
 
@@ -21,11 +20,6 @@ struct Answers {
   int64_t unmatched = 0;
 };
 
-void note_overflow(const labelled::Overflow& overflow, const LabelledData& data,
-                   std::string_view fate, Logger& logger) {
-  if (overflow.count > 0) logger.note("note", overflow.describe(data, fate));
-}
-
 bool was_tuned_for(const Model& model, const LabelledData& data) {
   return labelled::output_of(model) == data.columns.output;
 }
@@ -34,9 +28,7 @@ Answers ask_fine_tuned(LoadedModel& loaded, const LabelledData& data, Observer& 
   const Model& model = loaded.model();
   if (!was_tuned_for(model, data))
     refuse_kind(loaded.stored(), "a model for the task in " + data.sheet.file);
-  const labelled::Sequences sequences = encode_task(model, data);
-  note_overflow(sequences.cut, data, "are cut", observer);
-  note_overflow(sequences.windowed, data, "are read in windows", observer);
+  const labelled::Sequences sequences = encode_and_note(model, data, observer);
   Workspace workspace = loaded.weights(observer);
   labelled::Predicted predicted =
       labelled::predict(model, workspace, data, sequences, observer.progress_of("predicting"))
@@ -76,7 +68,7 @@ Answers ask(LoadedModel& loaded, const LabelledData& data, const LabelledEvalSet
                   kPromptTokensAtOnce);
   labelled::Prompted prompted =
       answer_prompts(model, decoder, prompting, data, observer.progress_of("answering"));
-  note_overflow(prompted.cut, data, "lose the start of their prompt", observer);
+  prompted.cut.note(data, "lose the start of their prompt", observer);
   if (prompted.unmatched > 0)
     observer.note("note",
                   fmt::format("{} generated answers are none of those on offer, and count as wrong",

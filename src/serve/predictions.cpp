@@ -2,7 +2,6 @@
 #include "base/unicode.h"
 #include "base/words.h"
 #include "serve/batch_service.h"
-#include "tasks/labelled/inputs.h"
 #include "tasks/labelled/predictor.h"
 
 namespace headway::serve {

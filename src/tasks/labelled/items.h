@@ -1,4 +1,4 @@
-// The examples of a task, read from a file and checked.
+// The examples of a task, from a file or a program, and checked.
 #pragma once
 
 #include "tasks/labelled/benchmarks.h"
@@ -36,5 +36,17 @@ std::vector<int32_t> match_labels(const LabelledData& data, const std::vector<st
 // Moves about a tenth of the items, and no more than 1,000, to the result. Those with the same
 // first text, or on the same passage, stay together.
 LabelledData hold_out(LabelledData& data);
+
+// Of inputs to a fine-tuned model that come from a program, and not from a file.
+struct InputForm {
+  std::vector<std::string> texts;  // their names
+  bool may_have_pair = false;      // an imported classifier does not say if it reads two texts
+  bool has_choices = false;
+};
+
+InputForm input_form(const Model& model);
+
+// Throws unless every item has that form.
+LabelledData data_to_predict(const Model& model, std::vector<Item> items);
 
 }  // namespace headway::labelled

@@ -164,15 +164,24 @@ class TaskEncoder {
 
 }  // namespace
 
-std::string Overflow::describe(const LabelledData& data, std::string_view fate) const {
-  if (count == 0) return "";
-  return fmt::format(
-      "{} of the {} inputs in {} are too long for the model, and {}; the first is at {}", count,
-      data.items.size(), data.sheet.file, fate, first);
+void Overflow::note(const LabelledData& data, std::string_view fate, Logger& logger) const {
+  if (count == 0) return;
+  logger.note(
+      "note",
+      fmt::format(
+          "{} of the {} inputs in {} are too long for the model, and {}; the first is at {}", count,
+          data.items.size(), data.sheet.file, fate, first));
 }
 
 Sequences encode_task(const Model& model, const LabelledData& data) {
   return TaskEncoder(model, data).encode();
+}
+
+Sequences encode_and_note(const Model& model, const LabelledData& data, Logger& logger) {
+  Sequences sequences = encode_task(model, data);
+  sequences.cut.note(data, "are cut", logger);
+  sequences.windowed.note(data, "are read in windows", logger);
+  return sequences;
 }
 
 std::string with_choice(const std::string& text, const std::string& choice) {

@@ -1,6 +1,7 @@
 // The items of a task as the aligned pairs that a fine-tuned model reads.
 #pragma once
 
+#include "base/logger.h"
 #include "tasks/labelled/items.h"
 
 namespace headway::labelled {
@@ -13,8 +14,8 @@ struct Overflow {
   void add(const Row& row) {
     if (count++ == 0) first = row.place;
   }
-  // Empty if there were none.
-  [[nodiscard]] std::string describe(const LabelledData& data, std::string_view fate) const;
+  // Says what became of them, if there were any.
+  void note(const LabelledData& data, std::string_view fate, Logger& logger) const;
 };
 
 // An item has one of these, or one for each choice, or one for each window on its passage.
@@ -35,6 +36,8 @@ struct Sequences {
 
 // With targets where the data has truths.
 Sequences encode_task(const Model& model, const LabelledData& data);
+// The same, with a note on those that did not fit.
+Sequences encode_and_note(const Model& model, const LabelledData& data, Logger& logger);
 
 // ReCoRD's query has a place for the choice. Any other text is followed by it.
 std::string with_choice(const std::string& text, const std::string& choice);
