@@ -5,7 +5,8 @@
 #include "app/checks.h"
 #include "base/json.h"
 #include "data/reader.h"
-#include "metrics/files.h"
+#include "metrics/brackets.h"
+#include "metrics/translation.h"
 
 namespace headway::app {
 namespace {

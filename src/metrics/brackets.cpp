@@ -70,6 +70,8 @@ bool add_rule(const std::vector<std::string>& words, BracketRules& rules) {
   return name == "LABELED" || name == "CUTOFF_LEN" || name == "DEBUG" || name == "MAX_ERROR";
 }
 
+bool is_blank_tree(const Tree& tree) { return tree.leaves.empty() && tree.phrases.empty(); }
+
 }  // namespace
 
 BracketRules usual_bracket_rules() {
@@ -141,6 +143,31 @@ Brackets brackets_of(const Counts& counts) {
           .complete_match = 100 * ratio(counts[kComplete], counts[kValid]),
           .crossing = ratio(counts[kCrossing], counts[kValid]),
           .tagging_accuracy = 100 * ratio(counts[kRightTags], counts[kWords])};
+}
+
+TreeTally tally_trees(const Lines& output, const Lines& reference, const BracketRules& rules) {
+  std::vector<Tree> wanted = parse_trees(reference);
+  std::erase_if(wanted, is_blank_tree);
+  if (wanted.empty()) refuse("{} holds no trees", reference.file);
+  // A blank line stands for a sentence that was not parsed, if it takes that for the files to
+  // agree.
+  std::vector<Tree> found = parse_trees(output);
+  while (found.size() > wanted.size() && is_blank_tree(found.back())) found.pop_back();
+  if (found.size() != wanted.size()) std::erase_if(found, is_blank_tree);
+  if (found.size() != wanted.size()) {
+    refuse("{} has {} trees and {} has {}; each tree must have its reference", output.file,
+           found.size(), reference.file, wanted.size());
+  }
+
+  TreeTally tally;
+  for (size_t i = 0; i < found.size(); ++i) {
+    const Counts& counts = tally.all.emplace_back(bracket_counts(found[i], wanted[i], rules));
+    if (brackets_of(counts).errors > 0) tally.mistaken.push_back(found[i].line);
+    tally.short_total.resize(counts.size());
+    if (sentence_length(wanted[i], rules) <= rules.short_length)
+      tally.short_total = total_of({tally.short_total, counts});
+  }
+  return tally;
 }
 
 }  // namespace headway::metrics

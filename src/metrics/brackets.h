@@ -44,4 +44,12 @@ struct Brackets {
 
 Brackets brackets_of(const Counts& counts);
 
+struct TreeTally {
+  Tally all;
+  Counts short_total;               // of the sentences up to the rules' `short_length`
+  std::vector<int64_t> mistaken{};  // the output's lines whose words are not the reference's
+};
+
+TreeTally tally_trees(const Lines& output, const Lines& reference, const BracketRules& rules);
+
 }  // namespace headway::metrics

@@ -5,6 +5,8 @@
 #include <map>
 #include <unordered_map>
 
+#include "base/fail.h"
+
 namespace headway::metrics {
 namespace {
 
@@ -133,6 +135,28 @@ double chrf_of(const Counts& counts) {
   recall /= orders;
   // Recall counts twice as much as precision.
   return 100 * (5 * precision * recall / (4 * precision + recall));
+}
+
+Tally tally_sentences(const Lines& output, const std::vector<Lines>& references,
+                      const std::function<Counts(std::string_view, const References&)>& count) {
+  for (const Lines& reference : references) {
+    if (reference.lines.size() != output.lines.size()) {
+      refuse("{} has {} lines and {} has {}; each line must have its reference", output.file,
+             output.lines.size(), reference.file, reference.lines.size());
+    }
+  }
+  Tally tally;
+  References own(references.size());
+  for (size_t i = 0; i < output.lines.size(); ++i) {
+    for (size_t which = 0; which < own.size(); ++which) own[which] = references[which].lines[i];
+    tally.push_back(count(output.lines[i], own));
+  }
+  return tally;
+}
+
+int64_t count_tokenised_lines(const Lines& text) {
+  return std::ranges::count_if(text.lines,
+                               [](const std::string& line) { return line.ends_with(" ."); });
 }
 
 }  // namespace headway::metrics

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/lines.h"
 #include "metrics/segmentation.h"
 #include "metrics/tally.h"
 
@@ -30,5 +31,12 @@ Bleu bleu_of(const Counts& counts);
 
 Counts chrf_counts(std::string_view output, const References& references, bool lower);
 double chrf_of(const Counts& counts);
+
+// A system's whole output against whole references, which must line up.
+Tally tally_sentences(const Lines& output, const std::vector<Lines>& references,
+                      const std::function<Counts(std::string_view, const References&)>& count);
+
+// How many lines end as tokenised text does, in a space and a full stop.
+int64_t count_tokenised_lines(const Lines& text);
 
 }  // namespace headway::metrics

@@ -7,7 +7,8 @@
 #include "base/numbers.h"
 #include "helpers/files.h"
 #include "helpers/process.h"
-#include "metrics/files.h"
+#include "metrics/brackets.h"
+#include "metrics/translation.h"
 
 namespace headway::testing {
 namespace {

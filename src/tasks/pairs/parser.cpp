@@ -1,5 +1,5 @@
 // A parser turns a sentence into its tree, spelt as tokens (tree_sequences.h).
-#include "metrics/files.h"
+#include "metrics/brackets.h"
 #include "tasks/list.h"
 #include "tasks/pairs/pair_task.h"
 #include "tasks/pairs/tree_sequences.h"

@@ -3,7 +3,7 @@
 
 #include "base/fail.h"
 #include "base/words.h"
-#include "metrics/files.h"
+#include "metrics/translation.h"
 #include "tasks/list.h"
 #include "tasks/pairs/pair_task.h"
 #include "tasks/pairs/translation.h"
