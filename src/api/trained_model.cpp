@@ -36,7 +36,8 @@ struct v1::TrainedModel::State {
   };
 
   State(const fs::path& folder, const LoadSettings& settings, Logger& logger)
-      : loaded(folder, settings, logger) {
+      : loaded(folder, {settings.device, settings.threads, settings.cache_dir}, logger,
+               settings.set, settings.context) {
     loaded.weights(logger);
   }
 

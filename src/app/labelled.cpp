@@ -162,12 +162,8 @@ LabelledScore evaluate_labelled(LoadedModel& loaded, const std::string& file,
   check_range("--limit", settings.limit, 1, kLargestCount);
   check_range("--shots", settings.shots, 0, 1000);
   check_choice("--method", settings.method, {"likelihood", "generate"});
-  const DeviceOptions& device = loaded.device();
   std::optional<LoadedModel> other;
-  if (!settings.baseline.empty()) {
-    other.emplace(settings.baseline,
-                  LoadSettings{device.name, device.threads, {}, {}, device.cache_folder}, observer);
-  }
+  if (!settings.baseline.empty()) other.emplace(settings.baseline, loaded.device(), observer);
   if (has_prompt(settings) && loaded.task().can(Use::predict) &&
       (!other || other->task().can(Use::predict)))
     refuse(

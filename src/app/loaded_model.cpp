@@ -4,19 +4,20 @@
 
 namespace headway::app {
 
-LoadedModel::LoadedModel(const fs::path& folder, const LoadSettings& settings, Logger& logger)
-    : stored_(open_model(folder)), device_{settings.device, settings.threads, settings.cache_dir} {
-  check_range("--context", settings.context, 1, kLargestSize);
+LoadedModel::LoadedModel(const fs::path& folder, DeviceOptions device, Logger& logger,
+                         const std::vector<std::string>& set, std::optional<int64_t> context)
+    : stored_(open_model(folder)), device_(std::move(device)) {
+  check_range("--context", context, 1, kLargestSize);
   Model& own = stored_.model;
   task_of(own);  // throws if its kind needs a newer Headway
-  if (!settings.set.empty()) {
+  if (!set.empty()) {
     const int64_t before = count_elements(own.parameters(Mode::inference));
-    own.architecture = with_settings(own.architecture, settings.set);
+    own.architecture = with_settings(own.architecture, set);
     if (const int64_t after = count_elements(own.parameters(Mode::inference)); after < before)
       logger.note("note", fmt::format("--set leaves out {} of the model's {} weights",
                                       before - after, before));
   }
-  own.context = settings.context.value_or(own.context);
+  own.context = context.value_or(own.context);
 }
 
 const std::shared_ptr<Backend>& LoadedModel::backend(Logger& logger) {

@@ -13,7 +13,9 @@ namespace headway::app {
 // Nothing is allocated, and no device opened, until it is first needed. For one thread at a time.
 class LoadedModel {
  public:
-  LoadedModel(const fs::path& folder, const LoadSettings& settings, Logger& logger);
+  // `set` and `context` change what the folder says.
+  LoadedModel(const fs::path& folder, DeviceOptions device, Logger& logger,
+              const std::vector<std::string>& set = {}, std::optional<int64_t> context = {});
   LoadedModel(const LoadedModel&) = delete;
   LoadedModel& operator=(const LoadedModel&) = delete;
 

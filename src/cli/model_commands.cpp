@@ -14,13 +14,6 @@
 namespace headway::cli {
 namespace {
 
-app::LoadedModel load(const std::string& folder, const GeneralFlags& general, Logger& logger,
-                      const std::vector<std::string>& set = {},
-                      std::optional<int64_t> context = {}) {
-  const app::DeviceOptions& device = general.device;
-  return {folder, {device.name, device.threads, set, context, device.cache_folder}, logger};
-}
-
 bool asks_for_labels(const LabelledEvalSettings& flags) {
   const auto& [task, texts, choices, label, answer] = flags.columns;
   return app::has_prompt(flags) || flags.limit || !flags.baseline.empty() ||
@@ -54,7 +47,7 @@ void print_csv(const Sheet& sheet, const PredictSummary& summary) {
 
 int run_eval(const EvalFlags& flags, const GeneralFlags& general) {
   ConsoleObserver observer;
-  app::LoadedModel model = load(flags.model, general, observer, flags.set, flags.context);
+  app::LoadedModel model(flags.model, general.device, observer, flags.set, flags.context);
   if (model.task().can(Use::predict) || asks_for_labels(flags.labelled)) {
     if (flags.files.size() != 1)
       refuse("a task is scored on one file, and {} are given", flags.files.size());
@@ -74,7 +67,7 @@ int run_eval(const EvalFlags& flags, const GeneralFlags& general) {
 
 int run_generate(const GenerateFlags& flags, const GeneralFlags& general) {
   ConsoleObserver observer;
-  app::LoadedModel model = load(flags.model, general, observer, flags.set);
+  app::LoadedModel model(flags.model, general.device, observer, flags.set);
   std::string unshown = flags.prompt;
   const auto show = [&](std::string_view text) {
     if (!general.json) print_result(std::exchange(unshown, "").append(text));
@@ -90,7 +83,7 @@ int run_generate(const GenerateFlags& flags, const GeneralFlags& general) {
 
 int run_translate(const TranslateFlags& flags, Use use, const GeneralFlags& general) {
   ConsoleObserver observer;
-  app::LoadedModel model = load(flags.model, general, observer);
+  app::LoadedModel model(flags.model, general.device, observer);
   std::vector<Translation> all;
   const auto keep = [&](size_t /*line*/, std::span<const Translation> translations) {
     all.insert(all.end(), translations.begin(), translations.end());
@@ -114,7 +107,7 @@ int run_translate(const TranslateFlags& flags, Use use, const GeneralFlags& gene
 
 int run_predict(const PredictFlags& flags, const GeneralFlags& general) {
   ConsoleObserver observer;
-  app::LoadedModel model = load(flags.model, general, observer);
+  app::LoadedModel model(flags.model, general.device, observer);
   const auto [sheet, summary] = predict_file(model, flags.input, flags.columns, observer);
   if (general.json) {
     print_result(summary.json);

@@ -97,11 +97,8 @@ void add_finetune_flags(CLI::App& app, TrainRequest& request);
 void add_compare_flags(CLI::App& app, Command& command);
 void add_search_flags(CLI::App& app, Command& command, bool par);
 
-// labelled_flags.cpp
+// flags.cpp
 void add_column_flags(CLI::App& app, ColumnOptions& o, bool with_truths);
-void add_labelled_eval_flags(CLI::App& app, LabelledEvalSettings& o);
-
-void add_serve_flags(CLI::App& app, serve::Options& options);
 
 void add_completion_command(CLI::App& app, std::string& script);
 

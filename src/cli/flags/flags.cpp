@@ -2,6 +2,7 @@
 #include <sstream>
 
 #include "cli/flags/flag_kinds.h"
+#include "tasks/labelled/benchmarks.h"
 #include "tasks/text/text_task.h"
 
 namespace headway::cli {
@@ -59,6 +60,21 @@ void add_report_flags(CLI::App& app, ReportFlags& flags) {
   add_text(app, "DIR", flags.folder, "", "The --out folder of compare, search or train")
       ->required();
   add_text(app, "--out", flags.out, "FILE", "The page to write [DIR/report.html]");
+}
+
+void add_labelled_eval_flags(CLI::App& app, LabelledEvalSettings& o) {
+  add_column_flags(app, o.columns, true);
+  add_integer(app, "--limit", o.limit, "Score only the first N examples");
+  add_text(app, "--baseline", o.baseline, "MODEL", "Score this model too, and test the difference");
+  add_seed(app, o.seed, "For the shots and the bootstrap [1]");
+  app.option_defaults()->group("A language model on a task");
+  add_text(app, "--template", o.prompt_template, "NAME|FILE", "The prompt [the task's]");
+  add_integer(app, "--shots", o.shots,
+              "Solved examples before each question [0; with --examples, 1]");
+  add_text(app, "--examples", o.examples, "FILE", "Where the shots are drawn from");
+  add_text(app, "--method", o.method, "NAME",
+           "Compare the answers' likelihood, or generate one [likelihood]")
+      ->check(CLI::IsMember({"likelihood", "generate"}));
 }
 
 void add_eval_flags(CLI::App& app, EvalFlags& flags, GeneralFlags& general) {
@@ -154,6 +170,25 @@ void check_command(CLI::App& app, std::string_view typed) {
     if (!command->get_group().empty()) names.push_back(command->get_name());
   }
   refuse("'{}' is not a command; the commands are {}", typed, join(names));
+}
+
+void add_serve_flags(CLI::App& app, serve::Options& o) {
+  add_text(app, "MODEL", o.model, "", "A model's folder")->required();
+  add_text(app, "--host", o.host, "ADDRESS",
+           "Where to listen; any but loopback needs a key [127.0.0.1]");
+  add_integer(app, "--port", o.port, 0, 65535, "0 takes any that is free [8080]");
+  add_text(app, "--api-key", o.api_key, "KEY",
+           "What clients must send; other users can see a flag, so prefer the variable")
+      ->envname("HEADWAY_API_KEY");
+  app.add_flag("--quiet", o.quiet, "Do not log each request");
+  app.option_defaults()->group("Limits");
+  add_integer(app, "--batch", o.batch, 1, 256,
+              "Inputs at once; does not change the results [8 prompts, or 32 of any other]");
+  add_integer(app, "--queue", o.queue, 1, 4096, "Requests that may wait; the next gets 503 [64]");
+  add_integer(app, "--max-body-bytes", o.body_bytes, 1, 1 << 30, "Of a request [1048576]");
+  add_integer(app, "--max-prompt-tokens", o.prompt_tokens, 1, kLargestSize,
+              "Of one input [a language model's context, or else 2048]");
+  add_integer(app, "--max-tokens", o.generated_tokens, 1, kLargestSize, "Of one completion [2048]");
 }
 
 }  // namespace
@@ -264,6 +299,22 @@ Command parse_command(std::span<const std::string> words, Command parsed) {
     refuse("{}; see --help", error.what());
   }
   return parsed;
+}
+
+void add_column_flags(CLI::App& app, ColumnOptions& o, bool with_truths) {
+  std::vector<std::string> names;
+  for (const labelled::Benchmark& benchmark : labelled::benchmarks())
+    names.push_back(benchmark.name);
+  app.option_defaults()->group("Labelled files");
+  add_text(app, "--task", o.task, "NAME", "A public task, in its own files: " + join(names));
+  add_list(app, "--text", o.texts, "COLUMN",
+           "A text to read; repeatable. For answers, the question and then the passage [detected]");
+  add_list(app, "--choice", o.choices, "COLUMN",
+           "A choice, or a list of them; repeatable [detected]");
+  if (!with_truths) return;
+  add_text(app, "--label", o.label, "COLUMN", "The label, or the right choice [detected]");
+  add_text(app, "--answer", o.answer, "COLUMN",
+           "The answer, as it stands in the passage [detected]");
 }
 
 }  // namespace headway::cli
