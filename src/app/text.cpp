@@ -60,11 +60,7 @@ GeneratedText generate(LoadedModel& loaded, std::string_view prompt,
   }
 
   on_text("");
-  const auto show = [&](std::string_view text) {
-    on_text(text);
-    return true;
-  };
-  const Generation made = headway::generate(model, decoder, options, show,
+  const Generation made = headway::generate(model, decoder, options, on_text,
                                             [&] { observer.progressed("generating", {}); });
   const Json json = {{"prompt", options.prompt},
                      {"text", made.text},

@@ -24,8 +24,8 @@ void run_together(std::span<Executable* const> programs) {
 
 }  // namespace
 
-Plan Decoder::plan(Graph graph) const {
-  Plan made = make_plan(workspace_.tune(std::move(graph)));
+Plan inference_plan(Graph graph, const Workspace& workspace) {
+  Plan made = make_plan(workspace.tune(std::move(graph)));
   made.steady_weights = true;
   return made;
 }
@@ -39,10 +39,11 @@ Decoder::Decoder(const Architecture& architecture, const Sizes& sizes, Workspace
   const Hoisted hoisted =
       hoist(keep_output(graph_, kLogitsOutput, false), "decoder/", {kMemoryPrefix, kPastInput});
   unsteady_ = hoisted.rest;
-  const Plan prepare = plan(hoisted.prepare);
-  const Plan prefill = plan(without_outputs(derive_decoding_step(hoisted.rest, chunk_)));
-  const Plan step = plan(derive_decoding_step(hoisted.rest, 1));
-  const Plan remember = plan(without_outputs(graph_));
+  const Plan prepare = inference_plan(hoisted.prepare, workspace);
+  const Plan prefill =
+      inference_plan(without_outputs(derive_decoding_step(hoisted.rest, chunk_)), workspace);
+  const Plan step = inference_plan(derive_decoding_step(hoisted.rest, 1), workspace);
+  const Plan remember = inference_plan(without_outputs(graph_), workspace);
   workspace.check_memory({&prepare, &prefill, &step, &remember});
   prepare_ = workspace.load(prepare);
   prefill_ = workspace.load(prefill);
@@ -147,8 +148,8 @@ std::vector<float> Decoder::likelihoods(std::span<const TokenId> prompt,
     double sum = tokens.empty() ? 0 : first[tokens[0]] - first_total;
     for (size_t done = 0; done + 1 < tokens.size(); done += chunk) {
       if (!judge_)
-        judge_ =
-            workspace_.load(plan(derive_decoding_step(unsteady_, static_cast<int64_t>(chunk))));
+        judge_ = workspace_.load(inference_plan(
+            derive_decoding_step(unsteady_, std::min(context_, kJudgedTokens)), workspace_));
       const size_t count = std::min(chunk, tokens.size() - 1 - done);
       cached_ = static_cast<int64_t>(window_.size() + done);
       run(*judge_, tokens.subspan(done, count));

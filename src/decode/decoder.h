@@ -12,6 +12,9 @@
 
 namespace headway {
 
+// For a graph that runs many times on the same weights.
+Plan inference_plan(Graph graph, const Workspace& workspace);
+
 class Decoder {
  public:
   // `sizes` has a batch of 1. Refuses a model that does not fit in memory. The caller fills in the
@@ -55,8 +58,6 @@ class Decoder {
   void drop(int64_t tokens);
   // Moves one segment into the memory if the window is too long. False if it still is.
   bool get_ready();
-
-  [[nodiscard]] Plan plan(Graph graph) const;
 
   Workspace& workspace_;
   Graph graph_;

@@ -5,7 +5,7 @@
 namespace headway {
 
 Generation generate(const Model& model, Decoder& decoder, const GenerateOptions& options,
-                    const std::function<bool(std::string_view)>& show,
+                    const std::function<void(std::string_view)>& show,
                     const std::function<void()>& between_steps) {
   const Stopwatch clock;
   Continuation continuation(model, options);
@@ -20,13 +20,8 @@ Generation generate(const Model& model, Decoder& decoder, const GenerateOptions&
     const Increment added = continuation.take_increment();
     result.text += added.text;
     result.tokens += added.tokens;
-    const bool wanted = !show || added.tokens + std::ssize(added.text) == 0 || show(added.text);
-    if (continuation.done()) {
-      result.finish_reason = added.finish_reason;
-    } else if (!wanted) {
-      result.finish_reason = "interrupted";
-      break;
-    }
+    result.finish_reason = added.finish_reason;
+    if (added.tokens > 0 || !added.text.empty()) show(added.text);
   }
   result.seconds = clock.seconds();
   return result;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compile/decoding_step.h"
+#include "decode/decoder.h"
 #include "graph/ops.h"
 
 namespace headway {
@@ -40,14 +41,10 @@ Graph copying_caches_of(const Graph& step) {
 
 PairDecoder::PairDecoder(const Architecture& architecture, const Sizes& sizes, Workspace weights)
     : sizes_(sizes), positions_(sizes.batch), log_probabilities_(sizes.batch * sizes.vocab) {
-  const auto plan = [&](Graph graph) {
-    Plan made = make_plan(weights.tune(std::move(graph)));
-    made.steady_weights = true;
-    return made;
-  };
   const Hoisted hoisted = hoist_encoder(architecture, sizes, "encoded/");
-  const Plan step = plan(with_log_probabilities(derive_decoding_step(hoisted.rest, 1)));
-  const Plan copy = plan(copying_caches_of(step.graph));
+  const Plan step =
+      inference_plan(with_log_probabilities(derive_decoding_step(hoisted.rest, 1)), weights);
+  const Plan copy = inference_plan(copying_caches_of(step.graph), weights);
   weights.check_memory({&step, &copy});
   step_ = weights.load(step);
   copy_ = weights.load(copy);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "decode/decoder.h"
 
 namespace headway {
 namespace {
@@ -39,8 +40,7 @@ SourceEncoder::SourceEncoder(const Architecture& architecture, const Sizes& size
       refuse("what this model's decoder reads of its encoder cannot be kept for each row");
     states_.push_back({from.name, to.name, row_size, from.shape.roles[kBatch] == Role::batch});
   }
-  Plan plan = make_plan(weights.tune(narrow));
-  plan.steady_weights = true;
+  const Plan plan = inference_plan(narrow, weights);
   weights.check_memory({&plan});
   program_ = weights.load(plan);
 }

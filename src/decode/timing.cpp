@@ -52,8 +52,7 @@ Pass translating_pass(const Architecture& architecture, const Sizes& sizes, Work
 
 // As a classifier would run it: with the losses of no token.
 Pass encoding_pass(const Graph& graph, const Sizes& sizes, Workspace& workspace) {
-  Plan plan = make_plan(workspace.tune(keep_output(graph, kLossOutput, false)));
-  plan.steady_weights = true;
+  const Plan plan = inference_plan(keep_output(graph, kLossOutput, false), workspace);
   workspace.check_memory({&plan});
   const auto program = std::make_shared<Program>(workspace.load(plan));
   program->write(kTargetsInput, std::vector<TokenId>(sizes.context, -1));

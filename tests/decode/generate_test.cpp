@@ -140,10 +140,8 @@ class Generate : public TrainingTest {
     Decoder decoder(stored.model.architecture, stored.model.sizes(1), workspace);
     stored.load_weights(workspace, parameters_of(decoder.graph()));
     std::string shown;
-    Generation result = generate(stored.model, decoder, options, [&](std::string_view text) {
-      shown += text;
-      return true;
-    });
+    Generation result =
+        generate(stored.model, decoder, options, [&](std::string_view text) { shown += text; });
     EXPECT_EQ(shown, result.text);
     EXPECT_EQ(valid_utf8_length(shown), shown.size());
     return result;
