@@ -22,6 +22,14 @@ void append_character(uint32_t code, std::string& text) {
   text.append(bytes.begin(), bytes.begin() + length);
 }
 
+// The length is 0 if `text` is empty, or does not start with a valid character.
+std::pair<utf8proc_int32_t, size_t> decode_first(std::string_view text) {
+  utf8proc_int32_t code = 0;
+  const auto length = utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()),
+                                       std::ssize(text.substr(0, 4)), &code);
+  return {code, std::max<utf8proc_ssize_t>(length, 0)};
+}
+
 bool is_cased(char32_t code) {
   const utf8proc_category_t category = utf8proc_category(static_cast<int32_t>(code));
   return category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_LT;
@@ -48,10 +56,7 @@ bool leads_to_cased(Iterator first, Iterator last) {
 size_t character_length(std::string_view text) {
   if (text.empty()) return 0;
   if (static_cast<uint8_t>(text.front()) < 0x80U) return 1;
-  utf8proc_int32_t code = 0;
-  const auto length = utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()),
-                                       std::ssize(text.substr(0, 4)), &code);
-  return length < 0 ? 0 : length;
+  return decode_first(text).second;
 }
 
 size_t valid_utf8_length(std::string_view text) {
@@ -80,9 +85,7 @@ size_t character_boundary(std::string_view text, size_t most) {
 std::u32string code_points(std::string_view text) {
   std::u32string codes;
   while (!text.empty()) {
-    utf8proc_int32_t code = 0;
-    const auto length = utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()),
-                                         std::ssize(text.substr(0, 4)), &code);
+    const auto [code, length] = decode_first(text);
     codes += length > 0 ? static_cast<char32_t>(code) : U'\uFFFD';
     text.remove_prefix(length > 0 ? length : 1);
   }
@@ -135,10 +138,7 @@ std::string_view trim(std::string_view text) {
 }
 
 CharacterKind character_kind(std::string_view text) {
-  utf8proc_int32_t code = 0;
-  utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()),
-                   std::ssize(text.substr(0, 4)), &code);
-  const utf8proc_category_t category = utf8proc_category(code);
+  const utf8proc_category_t category = utf8proc_category(decode_first(text).first);
   if (category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_ME)
     return CharacterKind::letter;
   return category == UTF8PROC_CATEGORY_ND ? CharacterKind::digit : CharacterKind::other;
@@ -146,11 +146,8 @@ CharacterKind character_kind(std::string_view text) {
 
 size_t word_length(std::string_view text) {
   const auto letter_length = [&](size_t at) -> size_t {
-    utf8proc_int32_t code = 0;
-    const auto length =
-        utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()) + at,
-                         static_cast<utf8proc_ssize_t>(text.size() - at), &code);
-    if (length <= 0 || utf8proc_charwidth(code) == 2) return 0;
+    const auto [code, length] = decode_first(text.substr(at));
+    if (length == 0 || utf8proc_charwidth(code) == 2) return 0;
     const utf8proc_category_t category = utf8proc_category(code);
     return category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_NO ? length : 0;
   };

@@ -72,12 +72,7 @@ double parse_duration(std::string_view text) {
 }
 
 std::string join(const std::vector<std::string>& words, std::string_view separator) {
-  std::string text;
-  for (const std::string& word : words) {
-    if (&word != words.data()) text += separator;
-    text += word;
-  }
-  return text;
+  return fmt::to_string(fmt::join(words, separator));
 }
 
 std::string replace_all(std::string text, std::string_view from, std::string_view to) {
