@@ -64,7 +64,7 @@ std::vector<Beam::Extension> Beam::best_extensions(std::span<float> log_probabil
 }
 
 // A hypothesis's best child stays in its slot, and its others take those of the childless.
-std::vector<Inheritance> Beam::seat(const std::vector<Extension>& extensions) {
+std::vector<CacheCopy> Beam::assign_slots(const std::vector<Extension>& extensions) {
   std::vector<Hypothesis> next(slots_.size());
   const auto place = [&](const Extension& extension, int slot) {
     next[slot] = {slots_[extension.slot].tokens, extension.log_probability,
@@ -79,7 +79,7 @@ std::vector<Inheritance> Beam::seat(const std::vector<Extension>& extensions) {
       place(extension, extension.slot);
     }
   }
-  std::vector<Inheritance> moves;
+  std::vector<CacheCopy> moves;
   for (const Extension& extension : others) {
     const auto slot = static_cast<int>(std::ranges::find_if_not(next, is_live) - next.begin());
     place(extension, slot);
@@ -92,7 +92,7 @@ std::vector<Inheritance> Beam::seat(const std::vector<Extension>& extensions) {
   return moves;
 }
 
-std::vector<Inheritance> Beam::advance(std::span<float> log_probabilities) {
+std::vector<CacheCopy> Beam::advance(std::span<float> log_probabilities) {
   ++length_;
   std::vector<Extension> live;
   for (const Extension& extension : best_extensions(log_probabilities)) {
@@ -107,7 +107,7 @@ std::vector<Inheritance> Beam::advance(std::span<float> log_probabilities) {
   done_ = live.empty() || length_ >= guide_.limit ||
           (std::ssize(finished_) == options_.best &&
            finished_.back().score >= live[0].log_probability / penalty(guide_.limit));
-  return seat(live);
+  return assign_slots(live);
 }
 
 std::vector<Hypothesis> Beam::results() const {

@@ -35,7 +35,7 @@ struct Hypothesis {
 };
 
 // A slot now holds a descendant of another's hypothesis, and needs its caches from `position` on.
-struct Inheritance {
+struct CacheCopy {
   int from = 0;
   int to = 0;
   int64_t position = 0;
@@ -49,7 +49,7 @@ class Beam {
   // The token to give the model next, for a slot.
   [[nodiscard]] TokenId last_token(int slot) const;
   // Takes the model's [width, vocab] answer. No slot is both inherited from and overwritten.
-  std::vector<Inheritance> advance(std::span<float> log_probabilities);
+  std::vector<CacheCopy> advance(std::span<float> log_probabilities);
   // The best first. None if the guide and the model left no way.
   [[nodiscard]] std::vector<Hypothesis> results() const;
 
@@ -61,7 +61,7 @@ class Beam {
   };
 
   std::vector<Extension> best_extensions(std::span<float> log_probabilities) const;
-  std::vector<Inheritance> seat(const std::vector<Extension>& extensions);
+  std::vector<CacheCopy> assign_slots(const std::vector<Extension>& extensions);
   [[nodiscard]] double penalty(int64_t length) const;
 
   Guide guide_;

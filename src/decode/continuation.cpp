@@ -111,10 +111,12 @@ TokenId Continuation::choose(std::span<const float> logits, std::span<const Toke
 void Continuation::score(TokenId token, std::span<const float> logits) {
   if (!options_.alternatives) return;
   const double total = log_sum_exp(logits);
-  const auto odds = [&](TokenId id) { return TokenOdds{tokenizer_.piece(id), logits[id] - total}; };
-  ScoredToken& scored = fresh_.scored.emplace_back(ScoredToken{odds(token)});
+  const auto probability = [&](TokenId id) {
+    return TokenProbability{tokenizer_.piece(id), logits[id] - total};
+  };
+  ScoredToken& scored = fresh_.scored.emplace_back(ScoredToken{probability(token)});
   for (const TokenId id : likeliest(logits, any_, *options_.alternatives))
-    scored.likeliest.push_back(odds(id));
+    scored.likeliest.push_back(probability(id));
 }
 
 void Continuation::advance(std::span<const float> logits) {

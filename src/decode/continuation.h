@@ -36,14 +36,14 @@ struct GenerateOptions {
 void check_options(const GenerateOptions& options);
 
 // By the model itself, before any bias, penalty or temperature.
-struct TokenOdds {
+struct TokenProbability {
   std::string bytes;
   double log_probability = 0;  // NaN for a token that has nothing before it
 };
 
 struct ScoredToken {
-  TokenOdds own;
-  std::vector<TokenOdds> likeliest{};
+  TokenProbability own;
+  std::vector<TokenProbability> likeliest{};
 };
 
 // What has appeared since it was last asked for.

@@ -11,7 +11,7 @@
 namespace headway {
 namespace {
 
-constexpr int64_t kJudgedTokens = 8;
+constexpr int64_t kScoredTokens = 8;
 
 Graph without_outputs(Graph graph) {
   graph.clear_outputs();
@@ -38,7 +38,7 @@ Decoder::Decoder(const Architecture& architecture, const Sizes& sizes, Workspace
       chunk_(std::min(context_, chunk)) {
   const Hoisted hoisted =
       hoist(keep_output(graph_, kLogitsOutput, false), "decoder/", {kMemoryPrefix, kPastInput});
-  unsteady_ = hoisted.rest;
+  per_token_ = hoisted.rest;
   const Plan prepare = inference_plan(hoisted.prepare, workspace);
   const Plan prefill =
       inference_plan(without_outputs(derive_decoding_step(hoisted.rest, chunk_)), workspace);
@@ -141,19 +141,19 @@ std::vector<float> Decoder::likelihoods(std::span<const TokenId> prompt,
   reset();
   const std::span<const float> first = feed(prompt);
   const double first_total = log_sum_exp(first);
-  const size_t chunk = std::min(context_, kJudgedTokens);
+  const size_t chunk = std::min(context_, kScoredTokens);
   std::vector<float> logits(chunk * first.size());
   std::vector<float> results;
   for (const std::span<const TokenId> tokens : continuations) {
     double sum = tokens.empty() ? 0 : first[tokens[0]] - first_total;
     for (size_t done = 0; done + 1 < tokens.size(); done += chunk) {
-      if (!judge_)
-        judge_ = workspace_.load(inference_plan(
-            derive_decoding_step(unsteady_, std::min(context_, kJudgedTokens)), workspace_));
+      if (!scoring_)
+        scoring_ = workspace_.load(inference_plan(
+            derive_decoding_step(per_token_, std::min(context_, kScoredTokens)), workspace_));
       const size_t count = std::min(chunk, tokens.size() - 1 - done);
       cached_ = static_cast<int64_t>(window_.size() + done);
-      run(*judge_, tokens.subspan(done, count));
-      judge_->read(kLogitsOutput, logits);
+      run(*scoring_, tokens.subspan(done, count));
+      scoring_->read(kLogitsOutput, logits);
       for (size_t i = 0; i < count; ++i) {
         const std::span row = std::span(logits).subspan(i * first.size(), first.size());
         sum += row[tokens[done + i + 1]] - log_sum_exp(row);

@@ -61,14 +61,14 @@ class Decoder {
 
   Workspace& workspace_;
   Graph graph_;
-  Graph unsteady_;  // what `prepare_` leaves to do
+  Graph per_token_;  // what `prepare_` leaves to do
   int64_t context_;
   int64_t chunk_;
   Program prepare_;  // what is the same for every token of a segment
   Program prefill_;  // `chunk_` tokens at once, and no logits
   Program step_;
-  Program remember_;              // a full pass that only moves a segment into the memory
-  std::optional<Program> judge_;  // a few tokens at once, with their logits
+  Program remember_;                // a full pass that only moves a segment into the memory
+  std::optional<Program> scoring_;  // a few tokens at once, with their logits
   bool prepared_ = false;
   int64_t past_ = 0;             // tokens before the window that the memory has seen
   std::vector<TokenId> window_;  // the tokens in the context

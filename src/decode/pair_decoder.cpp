@@ -81,9 +81,9 @@ void PairDecoder::advance(Beam& beam, int64_t row, int64_t width, std::vector<in
                           std::vector<int32_t>& to) {
   const auto answers =
       std::span(log_probabilities_).subspan(row * sizes_.vocab, width * sizes_.vocab);
-  const std::vector<Inheritance> moves = beam.advance(answers);
+  const std::vector<CacheCopy> moves = beam.advance(answers);
   if (beam.done()) return;
-  for (const Inheritance& move : moves) {
+  for (const CacheCopy& move : moves) {
     for (int64_t at = move.position; at < positions_[row]; ++at) {
       from.push_back(static_cast<int32_t>((row + move.from) * sizes_.context + at));
       to.push_back(static_cast<int32_t>((row + move.to) * sizes_.context + at));
@@ -97,10 +97,10 @@ std::vector<std::vector<Hypothesis>> PairDecoder::search(
   const int64_t width = options.width;
   std::vector<Beam> beams;
   beams.reserve(guides.size());
-  std::vector<Beam*> seats(sizes_.batch / width);  // null where the rows are idle
+  std::vector<Beam*> active(sizes_.batch / width);  // null where the rows are idle
   std::vector<TokenId> tokens(sizes_.batch);
   while (true) {
-    for (int64_t row = 0; Beam * &beam : seats) {
+    for (int64_t row = 0; Beam * &beam : active) {
       if (beam == nullptr || beam->done()) {
         beam = nullptr;
         std::fill_n(&positions_[row], width, 0);
@@ -112,13 +112,13 @@ std::vector<std::vector<Hypothesis>> PairDecoder::search(
       for (int slot = 0; slot < width; ++slot)
         tokens[row++] = beam == nullptr ? 0 : beam->last_token(slot);
     }
-    if (std::ranges::count(seats, nullptr) == std::ssize(seats)) break;
+    if (std::ranges::count(active, nullptr) == std::ssize(active)) break;
     if (between_steps) between_steps();
     feed(tokens);
     std::vector<int32_t> from;
     std::vector<int32_t> to;
-    for (int64_t seat = 0; seat < std::ssize(seats); ++seat) {
-      if (seats[seat] != nullptr) advance(*seats[seat], seat * width, width, from, to);
+    for (int64_t group = 0; group < std::ssize(active); ++group) {
+      if (active[group] != nullptr) advance(*active[group], group * width, width, from, to);
     }
     copy_cached(from, to);
   }

@@ -30,7 +30,7 @@ Json log_probabilities_json(const std::vector<ScoredToken>& tokens, int64_t& off
               {"text_offset", Json::array()}};
   for (const auto& [own, likeliest] : tokens) {
     Json top;
-    for (const TokenOdds& other : likeliest)
+    for (const TokenProbability& other : likeliest)
       top.emplace(spelling_of(other.bytes), other.log_probability);
     if (!std::isnan(own.log_probability)) top[spelling_of(own.bytes)] = own.log_probability;
     all["tokens"].push_back(spelling_of(own.bytes));

@@ -50,9 +50,9 @@ TEST(Statistics, StudentsTMatchesItsTables) {
   EXPECT_NEAR(student_t(30, 0.001), 3.646, 1e-3);
 }
 
-TEST(Statistics, ADuelInterpolatesAndNeverExtrapolates) {
+TEST(Statistics, ASpeedupInterpolatesAndNeverExtrapolates) {
   const auto expect = [](double truth, double speedup, Measure measure) {
-    const Duel found = duel(ladder(1), ladder(truth));
+    const SeedSpeedup found = seed_speedup(ladder(1), ladder(truth));
     EXPECT_NEAR(found.speedup, speedup, 0.02 * speedup) << truth;
     EXPECT_EQ(found.measure, measure) << truth;
   };
@@ -62,14 +62,14 @@ TEST(Statistics, ADuelInterpolatesAndNeverExtrapolates) {
   expect(0.7, 0.7, Measure::inverse);
   expect(10, 4, Measure::at_least);
   expect(0.1, 0.25, Measure::at_most);
-  EXPECT_EQ(duel(ladder(1), {}).measure, Measure::at_most) << "it diverged";
-  EXPECT_NEAR(duel(ladder(1), ladder(2, 0.125)).step_gain, 2.5, 1e-9);
+  EXPECT_EQ(seed_speedup(ladder(1), {}).measure, Measure::at_most) << "it diverged";
+  EXPECT_NEAR(seed_speedup(ladder(1), ladder(2, 0.125)).step_gain, 2.5, 1e-9);
 }
 
 TEST(Statistics, OverfittingMakesNoWinner) {
   const Curve overfits = {{1, 10, 3}, {2, 20, 2}, {4, 40, 2.5}};
-  EXPECT_EQ(duel(overfits, overfits).speedup, 1);
-  EXPECT_LT(duel(ladder(1), {{1, 10, true_quality(20)}, {30, 300, 9}}).speedup, 1);
+  EXPECT_EQ(seed_speedup(overfits, overfits).speedup, 1);
+  EXPECT_LT(seed_speedup(ladder(1), {{1, 10, true_quality(20)}, {30, 300, 9}}).speedup, 1);
 }
 
 TEST(Statistics, DivergingAtTheFullBudgetMakesNoWinner) {
@@ -111,13 +111,14 @@ TEST(Statistics, AnEntrantAgainstItselfIsRarelyCalledDifferent) {
 }
 
 TEST(Statistics, MoreEntrantsNeedStrongerEvidence) {
-  const std::vector<Duel> duels = {{1.1}, {1.2}, {1.3}};
-  const std::vector<Duel> bound = {{4, 4, Measure::at_least}, {4, 4, Measure::at_least}, {3, 3}};
-  const std::vector<Speedup> two = judge({{duels}, {bound}}, 0);
-  EXPECT_LT(two[0].low, judge({{duels}}, 0)[0].low);
+  const std::vector<SeedSpeedup> samples = {{1.1}, {1.2}, {1.3}};
+  const std::vector<SeedSpeedup> bound = {
+      {4, 4, Measure::at_least}, {4, 4, Measure::at_least}, {3, 3}};
+  const std::vector<Speedup> two = estimate_speedups({{samples}, {bound}}, 0);
+  EXPECT_LT(two[0].low, estimate_speedups({{samples}}, 0)[0].low);
   EXPECT_EQ(two[1].verdict, "faster");
   EXPECT_EQ(two[1].high, HUGE_VAL);
-  EXPECT_EQ(judge({Evidence{{Duel{9}}}}, 0)[0].verdict, "") << "one seed";
+  EXPECT_EQ(estimate_speedups({Evidence{{SeedSpeedup{9}}}}, 0)[0].verdict, "") << "one seed";
 }
 
 TEST(Statistics, TheLadderGrowsUntilItShowsTheCrossing) {

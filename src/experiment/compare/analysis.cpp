@@ -78,22 +78,22 @@ Standing standing_of(const Race& race, int entrant) {
   return standing;
 }
 
-void judge_contests(const Race& race, Analysis& analysis) {
-  const std::vector<Contest> contests = contests_of(race);
-  std::vector<Evidence> evidence(contests.size());
-  for (size_t i = 0; i < contests.size(); ++i) {
-    evidence[i].clock_error = analysis.clock.error(contests[i].baseline, contests[i].entrant);
+void add_speedups(const Race& race, Analysis& analysis) {
+  const std::vector<Comparison> comparisons = comparisons_of(race);
+  std::vector<Evidence> evidence(comparisons.size());
+  for (size_t i = 0; i < comparisons.size(); ++i) {
+    evidence[i].clock_error = analysis.clock.error(comparisons[i].baseline, comparisons[i].entrant);
     for (int seed = 0; seed < race.seeds; ++seed) {
-      const std::optional<Curve> baseline = curve_of(race, contests[i].baseline, seed);
-      const std::optional<Curve> entrant = curve_of(race, contests[i].entrant, seed);
+      const std::optional<Curve> baseline = curve_of(race, comparisons[i].baseline, seed);
+      const std::optional<Curve> entrant = curve_of(race, comparisons[i].entrant, seed);
       if (baseline && entrant && !baseline->empty())
-        evidence[i].duels.push_back(duel(*baseline, *entrant));
+        evidence[i].samples.push_back(seed_speedup(*baseline, *entrant));
     }
   }
-  const std::vector<Speedup> speedups = judge(evidence, analysis.clock.degrees);
+  const std::vector<Speedup> speedups = estimate_speedups(evidence, analysis.clock.degrees);
   const auto perplexity = [&](int entrant) { return std::exp(analysis.standings[entrant].loss); };
-  for (size_t i = 0; i < contests.size(); ++i) {
-    const auto [baseline, entrant] = contests[i];
+  for (size_t i = 0; i < comparisons.size(); ++i) {
+    const auto [baseline, entrant] = comparisons[i];
     const std::string& inserted = race.entrants[entrant].inserted;
     const std::string& removed = race.entrants[baseline].removed;
     const double ratio = perplexity(entrant) / perplexity(baseline);
@@ -155,11 +155,11 @@ void fit_frontiers(const Race& race, Analysis& analysis) {
     for (int seed = 0; seed < race.seeds; ++seed) {
       if (std::ssize(curves[0][seed]) == race.rungs &&
           std::ssize(curves[family][seed]) == race.rungs)
-        evidence[family - 1].duels.push_back(
+        evidence[family - 1].samples.push_back(
             {constant_factor(curves[0][seed], curves[family][seed], mean(exponents))});
     }
   }
-  const std::vector<Speedup> factors = judge(evidence, analysis.clock.degrees);
+  const std::vector<Speedup> factors = estimate_speedups(evidence, analysis.clock.degrees);
   for (int family = 1; family < families; ++family)
     analysis.frontiers[family].factor = factors[family - 1];
 }
@@ -223,7 +223,7 @@ Analysis analyse(const Race& as_timed) {
   for (int i = 0; i < std::ssize(race.entrants); ++i)
     analysis.standings.push_back(standing_of(race, i));
 
-  judge_contests(race, analysis);
+  add_speedups(race, analysis);
   if (race.scaling) fit_frontiers(race, analysis);
   find_differences(race, analysis);
   add_warnings(race, analysis);

@@ -17,13 +17,13 @@ std::optional<Job> shorter_run(const Race& race, int entrant, int seed) {
 }
 
 std::optional<Job> missing_run(const Race& race, int seed) {
-  for (const Contest& contest : contests_of(race)) {
-    const Curve baseline = *curve_of(race, contest.baseline, seed);
-    const Curve entrant = *curve_of(race, contest.entrant, seed);
+  for (const Comparison& comparison : comparisons_of(race)) {
+    const Curve baseline = *curve_of(race, comparison.baseline, seed);
+    const Curve entrant = *curve_of(race, comparison.entrant, seed);
     if (baseline.empty() || entrant.empty()) continue;
-    const Measure measure = duel(baseline, entrant).measure;
+    const Measure measure = seed_speedup(baseline, entrant).measure;
     if (measure != Measure::at_least && measure != Measure::at_most) continue;
-    const int better = measure == Measure::at_least ? contest.entrant : contest.baseline;
+    const int better = measure == Measure::at_least ? comparison.entrant : comparison.baseline;
     if (const std::optional<Job> job = shorter_run(race, better, seed)) return job;
   }
   return std::nullopt;
@@ -79,8 +79,8 @@ std::vector<std::optional<Job>> next_round(const Race& race, int ranks) {
   jobs.resize(std::min<size_t>(jobs.size(), ranks));
   std::ranges::stable_sort(jobs, {}, &Job::entrant);
   std::vector<std::optional<Job>> round(ranks);
-  const size_t heats_run = race.runs.size() / ranks;
-  for (size_t i = 0; i < jobs.size(); ++i) round[(i + heats_run) % ranks] = jobs[i];
+  const size_t rounds_run = race.runs.size() / ranks;
+  for (size_t i = 0; i < jobs.size(); ++i) round[(i + rounds_run) % ranks] = jobs[i];
   return round;
 }
 
@@ -113,15 +113,15 @@ std::optional<Curve> curve_of(const Race& race, int entrant, int seed) {
   return curve;
 }
 
-std::vector<Contest> contests_of(const Race& race) {
-  std::vector<Contest> contests;
+std::vector<Comparison> comparisons_of(const Race& race) {
+  std::vector<Comparison> comparisons;
   for (int i = 0; i < std::ssize(race.entrants); ++i) {
-    if (race.entrants[i].baseline != i) contests.push_back({race.entrants[i].baseline, i});
+    if (race.entrants[i].baseline != i) comparisons.push_back({race.entrants[i].baseline, i});
   }
   for (int i = 0; i < std::ssize(race.entrants); ++i) {
-    if (!race.entrants[i].removed.empty()) contests.push_back({i, 1});
+    if (!race.entrants[i].removed.empty()) comparisons.push_back({i, 1});
   }
-  return contests;
+  return comparisons;
 }
 
 }  // namespace headway

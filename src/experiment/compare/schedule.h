@@ -27,11 +27,11 @@ std::optional<Curve> curve_of(const Race& race, int entrant, int seed);
 
 // Who is measured against whom: each entrant against its baseline, and then, when ablating, the
 // full model against each one that lacks a change.
-struct Contest {
+struct Comparison {
   int baseline;
   int entrant;
 };
 
-std::vector<Contest> contests_of(const Race& race);
+std::vector<Comparison> comparisons_of(const Race& race);
 
 }  // namespace headway

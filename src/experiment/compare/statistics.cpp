@@ -42,19 +42,20 @@ std::vector<double> logarithms(const std::vector<Item>& items, double Item::*fie
   return values;
 }
 
-bool any_is(const std::vector<Duel>& duels, Measure measure) {
-  return std::ranges::count(duels, measure, &Duel::measure) > 0;
+bool any_is(const std::vector<SeedSpeedup>& samples, Measure measure) {
+  return std::ranges::count(samples, measure, &SeedSpeedup::measure) > 0;
 }
 
 // Everything but the interval.
-Speedup summarise(const std::vector<Duel>& duels) {
-  Speedup speedup{.value = std::exp(mean(logarithms(duels, &Duel::speedup))),
-                  .step_gain = std::exp(mean(logarithms(duels, &Duel::step_gain)))};
-  for (const Duel& one : duels) speedup.by_seed.push_back(one.speedup);
-  if (2 * std::ranges::count(duels, Measure::inverse, &Duel::measure) > std::ssize(duels))
+Speedup summarise(const std::vector<SeedSpeedup>& samples) {
+  Speedup speedup{.value = std::exp(mean(logarithms(samples, &SeedSpeedup::speedup))),
+                  .step_gain = std::exp(mean(logarithms(samples, &SeedSpeedup::step_gain)))};
+  for (const SeedSpeedup& one : samples) speedup.by_seed.push_back(one.speedup);
+  if (2 * std::ranges::count(samples, Measure::inverse, &SeedSpeedup::measure) >
+      std::ssize(samples))
     speedup.measure = Measure::inverse;
   for (const Measure bound : {Measure::at_least, Measure::at_most}) {
-    if (any_is(duels, bound)) speedup.measure = bound;
+    if (any_is(samples, bound)) speedup.measure = bound;
   }
   return speedup;
 }
@@ -65,10 +66,10 @@ double mean(const std::vector<double>& values) {
   return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
 }
 
-Duel duel(const Curve& baseline, const Curve& entrant) {
+SeedSpeedup seed_speedup(const Curve& baseline, const Curve& entrant) {
   const Point& goal = best_of(baseline);
   const auto ratio = [](const Point& a, const Point& b, Measure measure) {
-    return Duel{a.seconds / b.seconds, a.steps / b.steps, measure};
+    return SeedSpeedup{a.seconds / b.seconds, a.steps / b.steps, measure};
   };
   if (entrant.empty()) return ratio(baseline.front(), baseline.back(), Measure::at_most);
   const Point& best = best_of(entrant);
@@ -99,30 +100,32 @@ double student_t(double degrees, double tails) {
   return std::sqrt(degrees) * std::tan(slices * kSlice);
 }
 
-std::vector<Speedup> judge(const std::vector<Evidence>& contests, double clock_degrees) {
-  std::vector<double> variances;  // of the contests that have no bound in them
-  for (const auto& [duels, clock_error] : contests) {
-    if (duels.size() > 1 && !any_is(duels, Measure::at_least) && !any_is(duels, Measure::at_most))
-      variances.push_back(variance(logarithms(duels, &Duel::speedup)));
+std::vector<Speedup> estimate_speedups(const std::vector<Evidence>& comparisons,
+                                       double clock_degrees) {
+  std::vector<double> variances;  // of the comparisons that have no bound in them
+  for (const auto& [samples, clock_error] : comparisons) {
+    if (samples.size() > 1 && !any_is(samples, Measure::at_least) &&
+        !any_is(samples, Measure::at_most))
+      variances.push_back(variance(logarithms(samples, &SeedSpeedup::speedup)));
   }
   const double least =
       std::max(kLeastDeviation * kLeastDeviation, variances.empty() ? 0 : mean(variances));
-  // Contests share a baseline, so their errors correlate by a half, and pooling is worth this many.
+  // They share a baseline, so their errors correlate by a half, and pooling is worth this many.
   const double pooled = std::max(static_cast<double>(variances.size()), 1.0);
   const double worth = pooled / (1 + (pooled - 1) / 4);
 
-  const double tails = kTails / static_cast<double>(contests.size());
+  const double tails = kTails / static_cast<double>(comparisons.size());
   std::vector<Speedup> speedups;
-  for (const auto& [duels, clock_error] : contests) {
-    Speedup& speedup = speedups.emplace_back(summarise(duels));
-    if (duels.size() < 2) continue;
-    const auto seeds = static_cast<double>(duels.size());
-    const double spread = std::max(variance(logarithms(duels, &Duel::speedup)), least);
+  for (const auto& [samples, clock_error] : comparisons) {
+    Speedup& speedup = speedups.emplace_back(summarise(samples));
+    if (samples.size() < 2) continue;
+    const auto seeds = static_cast<double>(samples.size());
+    const double spread = std::max(variance(logarithms(samples, &SeedSpeedup::speedup)), least);
     const double factor =
         std::exp(std::hypot(std::sqrt(spread / seeds) * student_t((seeds - 1) * worth, tails),
                             clock_error * student_t(std::max(clock_degrees, 1.0), tails)));
-    if (!any_is(duels, Measure::at_most)) speedup.low = speedup.value / factor;
-    if (!any_is(duels, Measure::at_least)) speedup.high = speedup.value * factor;
+    if (!any_is(samples, Measure::at_most)) speedup.low = speedup.value / factor;
+    if (!any_is(samples, Measure::at_least)) speedup.high = speedup.value * factor;
     speedup.verdict = speedup.low > 1 ? "faster" : speedup.high < 1 ? "slower" : "no difference";
   }
   return speedups;

@@ -19,14 +19,14 @@ enum class Measure : uint8_t {
 };
 
 // What one seed says.
-struct Duel {
+struct SeedSpeedup {
   double speedup = 1;
   double step_gain = 1;  // the same ratio in steps
   Measure measure = Measure::measured;
 };
 
 // Quality is interpolated against the logarithm of time, and never extrapolated.
-Duel duel(const Curve& baseline, const Curve& entrant);
+SeedSpeedup seed_speedup(const Curve& baseline, const Curve& entrant);
 
 struct Speedup {
   double value = NAN;  // the geometric mean over the seeds
@@ -38,14 +38,15 @@ struct Speedup {
   std::vector<double> by_seed{};
 };
 
-// What a contest rests on.
+// What a comparison rests on.
 struct Evidence {
-  std::vector<Duel> duels;
+  std::vector<SeedSpeedup> samples;
   double clock_error = 0;  // the standard error of the logarithm of the ratio of step times
 };
 
-// One speedup for each contest. The intervals hold together with 95% confidence.
-std::vector<Speedup> judge(const std::vector<Evidence>& contests, double clock_degrees);
+// One speedup for each comparison. The intervals hold together with 95% confidence.
+std::vector<Speedup> estimate_speedups(const std::vector<Evidence>& comparisons,
+                                       double clock_degrees);
 
 // The t for which Student's distribution has `tails` of its mass outside [-t, t].
 double student_t(double degrees, double tails);
