@@ -2,10 +2,19 @@
 
 #include "base/fail.h"
 #include "base/json.h"
+#include "base/words.h"
+#include "decode/timing.h"
+#include "train/benchmark.h"
 #include "train/replicas.h"
 
 namespace headway::app {
 namespace {
+
+double total_seconds(const Profile& profile) {
+  double seconds = 0;
+  for (const KernelTime& kernel : profile.kernels) seconds += kernel.seconds;
+  return seconds;
+}
 
 Json profile_json(const Profile& profile) {
   Json kernels = Json::array();
@@ -23,22 +32,33 @@ Json profile_json(const Profile& profile) {
           {"kernels", kernels}};
 }
 
-}  // namespace
-
-double total_seconds(const Profile& profile) {
-  double seconds = 0;
-  for (const KernelTime& kernel : profile.kernels) seconds += kernel.seconds;
-  return seconds;
+std::string profile_table(const Profile& profile) {
+  constexpr double kLeastShare = 0.005;
+  const double total = total_seconds(profile);
+  std::string text = fmt::format(
+      "\nAt best, this machine multiplies at {:.0f} GFLOP/s and reads {:.0f} GB/s.\n\n"
+      "{:<40} {:>5} {:>8} {:>6} {:>14} {:>7}\n",
+      profile.peak_flops / 1e9, profile.peak_bytes / 1e9, "Kernel", "Calls", "ms", "Share", "Speed",
+      "Of peak");
+  KernelTime rest{"the rest"};
+  for (const KernelTime& kernel : profile.kernels) {
+    if (kernel.seconds < kLeastShare * total) {
+      rest.calls += kernel.calls;
+      rest.seconds += kernel.seconds;
+      continue;
+    }
+    const bool multiplies = kernel.flops > 0;
+    text += fmt::format("{:<40} {:>5} {:>8.2f} {:>5.1f}% {:>6.0f} {:<7} {:>6.0f}%\n", kernel.name,
+                        kernel.calls, 1000 * kernel.seconds, 100 * kernel.seconds / total,
+                        (multiplies ? kernel.flops : kernel.bytes) / kernel.seconds / 1e9,
+                        multiplies ? "GFLOP/s" : "GB/s", 100 * kernel.of_peak);
+  }
+  return text + fmt::format("{:<40} {:>5} {:>8.2f} {:>5.1f}%\n", rest.name, rest.calls,
+                            1000 * rest.seconds, 100 * rest.seconds / total);
 }
 
-Architecture load_requested(const ArchitectureRequest& request, Logger& logger) {
-  Architecture loaded = with_settings(load_architecture(request.architecture), request.set);
-  for (const std::string& warning : loaded.warnings) logger.note("warning", warning);
-  return loaded;
-}
-
-TrainingTimed bench_training(const BenchRequest& request, const DeviceOptions& device,
-                             Logger& logger) {
+BenchSummary bench_training(const BenchRequest& request, const DeviceOptions& device,
+                            Logger& logger) {
   const ArchitectureRequest& shape = request.shape;
   const TrainSettings& chosen = request.settings;
   const Cluster& ranks = device.ranks();
@@ -67,12 +87,27 @@ TrainingTimed bench_training(const BenchRequest& request, const DeviceOptions& d
                {"ranks", ranks.size()},
                {"exchanged_bytes", summed + gathered},
                {"gathered_bytes", gathered}};
-  if (request.profile) json["profile"] = profile_json(result.profile);
-  return {result, recipe, backend->description(), json_line(json)};
+  std::string text = fmt::format(
+      "{}, {} parameters, batch {}, context {}, on {}, in {}\n"
+      "compile {:.3f} s, step {:.1f} ms, {} tokens/s, {:.1f} GFLOP/s, peak memory {}\n",
+      shape.architecture, format_count(static_cast<double>(result.parameters)), recipe.batch,
+      shape.context, backend->description(), recipe.precision, result.compile_seconds,
+      1000 * result.step_seconds, format_count(result.tokens_per_second), result.gflops,
+      format_bytes(static_cast<double>(result.peak_bytes)));
+  if (ranks.size() > 1) {
+    text += fmt::format("{} such ranks share the batch, and in each step sum {} and gather {}\n",
+                        ranks.size(), format_bytes(static_cast<double>(summed)),
+                        format_bytes(static_cast<double>(gathered)));
+  }
+  if (request.profile) {
+    json["profile"] = profile_json(result.profile);
+    text += profile_table(result.profile);
+  }
+  return {text, json_line(json)};
 }
 
-GeneratingTimed bench_generating(const BenchRequest& request, const DeviceOptions& device,
-                                 Logger& logger) {
+BenchSummary bench_generating(const BenchRequest& request, const DeviceOptions& device,
+                              Logger& logger) {
   if (device.ranks().size() > 1)
     refuse("--generate times one process; start it without mpirun or srun");
   const ArchitectureRequest& shape = request.shape;
@@ -81,12 +116,28 @@ GeneratingTimed bench_generating(const BenchRequest& request, const DeviceOption
       time_decoding(load_requested(shape, logger), {shape.vocab, shape.context},
                     request.repeats.value_or(3), backend);
   const double reading = backend->measure_reading(time.weight_bytes);
-  return {time, reading, backend->description(),
-          json_line({{"token_seconds", time.token_seconds},
-                     {"tokens_per_second", 1 / time.token_seconds},
-                     {"weight_bytes", time.weight_bytes},
-                     {"read_seconds", reading},
-                     {"device", backend->description()}})};
+  const std::string text = fmt::format(
+      "{}, context {}, on {}\n{:.3f} ms a token, {:.2f} times as long as reading its {} of weights "
+      "once\n",
+      shape.architecture, shape.context, backend->description(), 1000 * time.token_seconds,
+      time.token_seconds / reading, format_bytes(static_cast<double>(time.weight_bytes)));
+  return {text, json_line({{"token_seconds", time.token_seconds},
+                           {"tokens_per_second", 1 / time.token_seconds},
+                           {"weight_bytes", time.weight_bytes},
+                           {"read_seconds", reading},
+                           {"device", backend->description()}})};
+}
+
+}  // namespace
+
+Architecture load_requested(const ArchitectureRequest& request, Logger& logger) {
+  Architecture loaded = with_settings(load_architecture(request.architecture), request.set);
+  for (const std::string& warning : loaded.warnings) logger.note("warning", warning);
+  return loaded;
+}
+
+BenchSummary bench(const BenchRequest& request, const DeviceOptions& device, Logger& logger) {
+  return (request.generate ? bench_generating : bench_training)(request, device, logger);
 }
 
 }  // namespace headway::app

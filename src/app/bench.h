@@ -2,8 +2,8 @@
 #pragma once
 
 #include "app/device.h"
-#include "decode/timing.h"
-#include "train/benchmark.h"
+#include "arch/lower.h"
+#include "base/settings.h"
 
 namespace headway::app {
 
@@ -23,27 +23,14 @@ struct BenchRequest {
   TrainSettings settings;  // its batch, accumulate, optimizer and precision
   std::optional<int64_t> repeats;
   bool profile = false;
+  bool generate = false;  // time a token's decoding, in place of a training step
 };
 
-struct TrainingTimed {
-  Benchmark benchmark;
-  Recipe recipe;
-  std::string device;
+struct BenchSummary {
+  std::string text;
   std::string json;
 };
 
-struct GeneratingTimed {
-  DecodingTime time;
-  double read_seconds = 0;  // of the weights, once
-  std::string device;
-  std::string json;
-};
-
-TrainingTimed bench_training(const BenchRequest& request, const DeviceOptions& device,
-                             Logger& logger);
-GeneratingTimed bench_generating(const BenchRequest& request, const DeviceOptions& device,
-                                 Logger& logger);
-
-double total_seconds(const Profile& profile);
+BenchSummary bench(const BenchRequest& request, const DeviceOptions& device, Logger& logger);
 
 }  // namespace headway::app

@@ -30,7 +30,7 @@ int run_predict(const PredictFlags& flags, const GeneralFlags& general);
 int run_score(const ScoreSettings& settings, const GeneralFlags& general);
 int run_serve(const serve::Options& options, const GeneralFlags& general);
 
-int run_bench(const BenchFlags& flags, const GeneralFlags& general);
+int run_bench(const app::BenchRequest& request, const GeneralFlags& general);
 int run_selftest(bool brief, const GeneralFlags& general);
 int run_arch_list(const GeneralFlags& general);
 int run_arch_show(const app::ArchitectureRequest& flags, const GeneralFlags& general);

@@ -42,11 +42,6 @@ struct PredictFlags {
   ColumnOptions columns;
 };
 
-struct BenchFlags {
-  app::BenchRequest request;
-  bool generate = false;
-};
-
 struct ReportFlags {
   std::string folder;
   std::string out;
@@ -77,7 +72,7 @@ struct Command {
   ImportSettings import;
   serve::Options serve;
   ScoreSettings score;
-  BenchFlags bench;
+  app::BenchRequest bench;
   bool brief = false;  // of `selftest`
   app::ArchitectureRequest shape;
 };

@@ -142,8 +142,7 @@ void add_shape_flags(CLI::App& app, const std::string& architecture_flag,
   add_integer(app, "--context", flags.context, 1, kLargestSize, "Tokens in a sequence [128]");
 }
 
-void add_bench_flags(CLI::App& app, BenchFlags& flags, GeneralFlags& general) {
-  app::BenchRequest& request = flags.request;
+void add_bench_flags(CLI::App& app, app::BenchRequest& request, GeneralFlags& general) {
   const auto add_setting = [&](std::string_view name) {
     return add_setting_flag(app, *find_setting(name), request.settings);
   };
@@ -157,7 +156,7 @@ void add_bench_flags(CLI::App& app, BenchFlags& flags, GeneralFlags& general) {
                "Run attention and the head as plain primitives, as a mutant might");
   CLI::Option* const profile = app.add_flag(
       "--profile", request.profile, "Show each kernel's share and its distance from the peak");
-  app.add_flag("--generate", flags.generate,
+  app.add_flag("--generate", request.generate,
                "Time generating a token instead, against reading the weights")
       ->excludes(profile);
 }
