@@ -136,12 +136,11 @@ void translate_file(LoadedModel& loaded, Use use, const TranslateFileRequest& re
 
 std::string translations_json(std::span<const Translation> translations) {
   Json outputs = Json::array();
-  for (const auto& [renderings, parts, cut] : translations) {
+  for (const auto& [texts, parts, cut] : translations) {
     Json best = Json::array();
-    for (const auto& [text, score, log_probability] : renderings)
+    for (const auto& [text, score, log_probability] : texts)
       best.push_back({{"text", text}, {"score", score}, {"log_probability", log_probability}});
-    outputs.push_back(
-        {{"text", renderings[0].text}, {"best", best}, {"parts", parts}, {"cut", cut}});
+    outputs.push_back({{"text", texts[0].text}, {"best", best}, {"parts", parts}, {"cut", cut}});
   }
   return json_line({{"outputs", outputs}});
 }

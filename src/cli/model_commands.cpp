@@ -91,7 +91,7 @@ int run_translate(const TranslateFlags& flags, Use use, const GeneralFlags& gene
   const auto show = [&](size_t line, std::span<const Translation> translations) {
     std::string text;
     for (const Translation& translation : translations) {
-      for (const Rendering& one : translation.best) {
+      for (const ScoredText& one : translation.best) {
         if (flags.request.n_best) text += fmt::format("{}\t{:.4f}\t", line, one.score);
         text += one.text + "\n";
       }

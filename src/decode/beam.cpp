@@ -23,13 +23,13 @@ void keep_best(std::vector<Hypothesis>& hypotheses, int count) {
 
 }  // namespace
 
-Beam::Beam(Guide guide, const BeamOptions& options)
-    : guide_(std::move(guide)), options_(options), slots_(options.width) {
+Beam::Beam(Constraint constraint, const BeamOptions& options)
+    : constraint_(std::move(constraint)), options_(options), slots_(options.width) {
   slots_[0].log_probability = 0;
 }
 
 TokenId Beam::last_token(int slot) const {
-  return slots_[slot].tokens.empty() ? guide_.end : slots_[slot].tokens.back();
+  return slots_[slot].tokens.empty() ? constraint_.end : slots_[slot].tokens.back();
 }
 
 double Beam::penalty(int64_t length) const {
@@ -46,7 +46,7 @@ std::vector<Beam::Extension> Beam::best_extensions(std::span<float> log_probabil
     const Hypothesis& parent = slots_[slot];
     if (!is_live(parent)) continue;
     const std::span<float> row = log_probabilities.subspan(slot * vocab, vocab);
-    if (guide_.restrict) guide_.restrict(parent.tokens, row);
+    if (constraint_.restrict) constraint_.restrict(parent.tokens, row);
     for (size_t token = 0; token < vocab; ++token) {
       while (token % kStretch == 0 && token + kStretch < vocab &&
              !reaches(&row[token], bar - parent.log_probability))
@@ -96,7 +96,7 @@ std::vector<CacheCopy> Beam::advance(std::span<float> log_probabilities) {
   ++length_;
   std::vector<Extension> live;
   for (const Extension& extension : best_extensions(log_probabilities)) {
-    if (extension.token == guide_.end) {
+    if (extension.token == constraint_.end) {
       finished_.push_back({slots_[extension.slot].tokens, extension.log_probability,
                            extension.log_probability / penalty(length_), true});
     } else if (std::ssize(live) < options_.width) {
@@ -104,9 +104,9 @@ std::vector<CacheCopy> Beam::advance(std::span<float> log_probabilities) {
     }
   }
   keep_best(finished_, options_.best);
-  done_ = live.empty() || length_ >= guide_.limit ||
+  done_ = live.empty() || length_ >= constraint_.limit ||
           (std::ssize(finished_) == options_.best &&
-           finished_.back().score >= live[0].log_probability / penalty(guide_.limit));
+           finished_.back().score >= live[0].log_probability / penalty(constraint_.limit));
   return assign_slots(live);
 }
 

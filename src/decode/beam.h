@@ -20,7 +20,7 @@ struct BeamOptions {
 };
 
 // What one output may be.
-struct Guide {
+struct Constraint {
   TokenId end = 0;
   int64_t limit = 0;  // on its tokens, with the end
   // Given the tokens so far, changes the next one's log-probabilities; -inf rules a token out.
@@ -43,14 +43,14 @@ struct CacheCopy {
 
 class Beam {
  public:
-  Beam(Guide guide, const BeamOptions& options);
+  Beam(Constraint constraint, const BeamOptions& options);
 
   [[nodiscard]] bool done() const { return done_; }
   // The token to give the model next, for a slot.
   [[nodiscard]] TokenId last_token(int slot) const;
   // Takes the model's [width, vocab] answer. No slot is both inherited from and overwritten.
   std::vector<CacheCopy> advance(std::span<float> log_probabilities);
-  // The best first. None if the guide and the model left no way.
+  // The best first. None if the constraint and the model left no way.
   [[nodiscard]] std::vector<Hypothesis> results() const;
 
  private:
@@ -64,7 +64,7 @@ class Beam {
   std::vector<CacheCopy> assign_slots(const std::vector<Extension>& extensions);
   [[nodiscard]] double penalty(int64_t length) const;
 
-  Guide guide_;
+  Constraint constraint_;
   BeamOptions options_;
   std::vector<Hypothesis> slots_;  // an empty one has a log-probability of -inf
   std::vector<Hypothesis> finished_;

@@ -92,11 +92,11 @@ void PairDecoder::advance(Beam& beam, int64_t row, int64_t width, std::vector<in
 }
 
 std::vector<std::vector<Hypothesis>> PairDecoder::search(
-    std::span<const std::vector<TokenId>> sources, const std::vector<Guide>& guides,
+    std::span<const std::vector<TokenId>> sources, const std::vector<Constraint>& constraints,
     const BeamOptions& options, const std::function<void()>& between_steps) {
   const int64_t width = options.width;
   std::vector<Beam> beams;
-  beams.reserve(guides.size());
+  beams.reserve(constraints.size());
   std::vector<Beam*> active(sizes_.batch / width);  // null where the rows are idle
   std::vector<TokenId> tokens(sizes_.batch);
   while (true) {
@@ -106,7 +106,7 @@ std::vector<std::vector<Hypothesis>> PairDecoder::search(
         std::fill_n(&positions_[row], width, 0);
         if (const int64_t next = std::ssize(beams); next < std::ssize(sources)) {
           encoder_->give(sources, next, row, width, step_);
-          beam = &beams.emplace_back(guides[next], options);
+          beam = &beams.emplace_back(constraints[next], options);
         }
       }
       for (int slot = 0; slot < width; ++slot)

@@ -21,7 +21,7 @@ class PairDecoder {
   // The results for each source. Each has `options.width` rows while it is searched, and then
   // leaves them to the next, so the longest should come first. `between_steps` may throw to end it.
   std::vector<std::vector<Hypothesis>> search(std::span<const std::vector<TokenId>> sources,
-                                              const std::vector<Guide>& guides,
+                                              const std::vector<Constraint>& constraints,
                                               const BeamOptions& options,
                                               const std::function<void()>& between_steps = {});
 

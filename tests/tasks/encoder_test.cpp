@@ -133,7 +133,7 @@ class ToyTranslator : public ::testing::Test {
 
   std::vector<std::vector<Hypothesis>> search(const BeamOptions& options, int64_t seats = 3) {
     PairDecoder decoder(architecture_, sizes(seats * options.width), workspace_);
-    return decoder.search(sources_, std::vector(sources_.size(), Guide{0, kLimit}), options);
+    return decoder.search(sources_, std::vector(sources_.size(), Constraint{0, kLimit}), options);
   }
 
   Architecture architecture_ = small_translator({"mdha=true"});

@@ -48,7 +48,7 @@ size_t first_part_length(const Tokenizer& tokenizer, std::span<const TokenId> to
 }
 
 // A parser's parts go under the first one's root.
-void append_part(const Model& model, const Rendering& part, Rendering& whole) {
+void append_part(const Model& model, const ScoredText& part, ScoredText& whole) {
   std::string_view text = part.text;
   if (parses(model)) {
     whole.text.pop_back();
@@ -137,11 +137,11 @@ void Translator::add_parsing(size_t line, std::string_view text, std::vector<Job
       tokens += tokens_of_word(model_, all[next]).size();
       if (tokens > longest_part(model_) && !words.empty()) break;
     }
-    auto [source, guide] = parsing_task(model_, words);
-    jobs.push_back(
-        {line, std::move(source), std::move(guide), [this, words](std::span<const TokenId> tokens) {
-           return to_string(decode_tree(model_, tokens, words));
-         }});
+    auto [source, constraint] = parsing_task(model_, words);
+    jobs.push_back({line, std::move(source), std::move(constraint),
+                    [this, words](std::span<const TokenId> tokens) {
+                      return to_string(decode_tree(model_, tokens, words));
+                    }});
   }
 }
 
@@ -151,7 +151,7 @@ std::vector<std::vector<Hypothesis>> Translator::run(const std::vector<Job>& job
   std::map<PairShape, std::vector<size_t>> by_shape;
   for (size_t i = 0; i < jobs.size(); ++i) {
     by_shape[{0, power_of_two_from(std::max(std::ssize(jobs[i].source), kUsualLength / 2)),
-              power_of_two_from(jobs[i].guide.limit)}]
+              power_of_two_from(jobs[i].constraint.limit)}]
         .push_back(i);
   }
   std::vector<std::vector<Hypothesis>> results(jobs.size());
@@ -168,13 +168,13 @@ std::vector<std::vector<Hypothesis>> Translator::run(const std::vector<Job>& job
       shape_ = shape;
     }
     std::vector<std::vector<TokenId>> sources;
-    std::vector<Guide> guides;
+    std::vector<Constraint> constraints;
     for (const size_t i : alike) {
       sources.push_back(jobs[i].source);
-      guides.push_back(jobs[i].guide);
+      constraints.push_back(jobs[i].constraint);
     }
     std::vector<std::vector<Hypothesis>> found =
-        decoder_->search(sources, guides, beam_, between_steps);
+        decoder_->search(sources, constraints, beam_, between_steps);
     for (size_t i = 0; i < alike.size(); ++i) results[alike[i]] = std::move(found[i]);
   }
   return results;
@@ -200,7 +200,7 @@ std::vector<Translation> Translator::translate(std::span<const std::string> line
   for (size_t i = 0; i < jobs.size(); ++i) {
     if (results[i].empty() || (parses(model_) && !results[i][0].ended))
       fail("the model's output is not finite");
-    std::vector<Rendering> best;
+    std::vector<ScoredText> best;
     for (const Hypothesis& one : results[i])
       best.push_back({jobs[i].spell(one.tokens), one.score, one.log_probability});
     Translation& translation = translations[jobs[i].line];
@@ -233,7 +233,7 @@ std::vector<Translation> join_lines(std::span<const Translation> by_line,
   for (size_t i = 0; i < by_line.size(); ++i) {
     if (owners[i] == by_text.size()) by_text.push_back({.best = {{}}, .parts = 0});
     Translation& whole = by_text.back();
-    const Rendering& line = by_line[i].best[0];
+    const ScoredText& line = by_line[i].best[0];
     whole.best[0].text += (whole.parts > 0 ? "\n" : "") + line.text;
     whole.best[0].score += line.score;
     whole.best[0].log_probability += line.log_probability;

@@ -11,16 +11,16 @@ namespace headway {
 // As a translator learns and reads it: trimmed, after a space, and with the end token.
 std::vector<TokenId> encode_sentence(const Model& model, std::string_view sentence);
 
-struct Rendering {
+struct ScoredText {
   std::string text;  // valid UTF-8, on one line
   double score = 0;
   double log_probability = 0;
 };
 
 struct Translation {
-  std::vector<Rendering> best{};  // at least one; just one if there are several parts
-  int parts = 1;                  // a line that is longer than the model knows is split
-  bool cut = false;               // the model had not ended by the limit on length
+  std::vector<ScoredText> best{};  // at least one; just one if there are several parts
+  int parts = 1;                   // a line that is longer than the model knows is split
+  bool cut = false;                // the model had not ended by the limit on length
 };
 
 // For texts that may have several lines.
@@ -30,7 +30,7 @@ struct LinesOfTexts {
 };
 
 LinesOfTexts split_into_lines(std::span<const std::string> texts);
-// Each text gets one rendering, and at least as many parts as it has lines.
+// Each text gets one output, and at least as many parts as it has lines.
 std::vector<Translation> join_lines(std::span<const Translation> by_line,
                                     std::span<const size_t> owners);
 
@@ -53,7 +53,7 @@ class Translator {
   struct Job {
     size_t line = 0;
     std::vector<TokenId> source;
-    Guide guide;
+    Constraint constraint;
     std::function<std::string(std::span<const TokenId>)> spell;
   };
 

@@ -32,7 +32,8 @@ TokenPair encode_tree(const Model& model, const Tree& tree);
 
 struct ParsingTask {
   std::vector<TokenId> source;
-  Guide guide;  // under which every output is a tree over exactly those words, within the limit
+  // Under which every output is a tree over exactly those words, within the limit.
+  Constraint constraint;
 };
 
 // Keeps a reference to `model`.
