@@ -3,9 +3,10 @@
 #include <fmt/ranges.h>
 
 #include "app/checks.h"
-#include "app/json.h"
+#include "base/json.h"
 #include "data/reader.h"
-#include "metrics/files.h"
+#include "metrics/brackets.h"
+#include "metrics/translation.h"
 
 namespace headway::app {
 namespace {

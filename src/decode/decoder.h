@@ -12,6 +12,9 @@
 
 namespace headway {
 
+// For a graph that runs many times on the same weights.
+Plan inference_plan(Graph graph, const Workspace& workspace);
+
 class Decoder {
  public:
   // `sizes` has a batch of 1. Refuses a model that does not fit in memory. The caller fills in the
@@ -56,18 +59,16 @@ class Decoder {
   // Moves one segment into the memory if the window is too long. False if it still is.
   bool get_ready();
 
-  [[nodiscard]] Plan plan(Graph graph) const;
-
   Workspace& workspace_;
   Graph graph_;
-  Graph unsteady_;  // what `prepare_` leaves to do
+  Graph per_token_;  // what `prepare_` leaves to do
   int64_t context_;
   int64_t chunk_;
   Program prepare_;  // what is the same for every token of a segment
   Program prefill_;  // `chunk_` tokens at once, and no logits
   Program step_;
-  Program remember_;              // a full pass that only moves a segment into the memory
-  std::optional<Program> judge_;  // a few tokens at once, with their logits
+  Program remember_;                // a full pass that only moves a segment into the memory
+  std::optional<Program> scoring_;  // a few tokens at once, with their logits
   bool prepared_ = false;
   int64_t past_ = 0;             // tokens before the window that the memory has seen
   std::vector<TokenId> window_;  // the tokens in the context
