@@ -169,6 +169,8 @@ std::string score_file(const nb::dict& given, nb::handle callback) {
       .take("tokenize", settings.tokenize)
       .take("rules", settings.rules)
       .take("reference_tags", settings.reference_tags)
+      .take("output_field", settings.output_field)
+      .take("reference_field", settings.reference_field)
       .finish("score");
   Released released;
   return score_output(settings, released.listener(callback)).json;

@@ -163,6 +163,8 @@ struct ScoreSettings {
   std::string tokenize = "13a";   // for BLEU; or "intl", "char" or "none"
   std::filesystem::path rules{};  // for brackets
   bool reference_tags = false;    // the same
+  std::string output_field{};     // for BLEU and chrF: the column, if a file is a table or JSON
+  std::string reference_field{};
 };
 
 struct OutputScore {

@@ -98,3 +98,5 @@ class ScoreOptions(TypedDict, total=False):
     tokenize: Literal["13a", "intl", "char", "none"] | None
     rules: AnyPath | None
     reference_tags: bool
+    output_field: str | None
+    reference_field: str | None

@@ -161,13 +161,17 @@ std::string add_resampling(const Scored& own, const std::optional<Scored>& basel
 OutputScore score(const ScoreSettings& settings, Logger& logger) {
   check_inputs(settings);
   std::vector<Lines> references(settings.references.size());
-  std::ranges::transform(settings.references, references.begin(), read_lines);
+  const auto read = [&](const std::string& file, const std::string& field) {
+    return settings.metric == "brackets" ? read_lines(file) : read_column(file, field);
+  };
+  for (size_t i = 0; i < references.size(); ++i)
+    references[i] = read(settings.references[i], settings.reference_field);
   metrics::BracketRules rules = settings.rules.empty()
                                     ? metrics::usual_bracket_rules()
                                     : metrics::parse_bracket_rules(read_lines(settings.rules));
   rules.takes_tags = settings.reference_tags;
   const auto score_file = [&](const std::string& file) {
-    const Lines output = read_lines(file);
+    const Lines output = read(file, settings.output_field);
     return settings.metric == "bleu" ? score_bleu(output, references, settings, logger)
            : settings.metric == "chrf"
                ? score_chrf(output, references, settings)

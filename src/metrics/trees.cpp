@@ -49,7 +49,9 @@ class TreeParser {
 
   void open() {
     const Tree& last = trees_.back();
-    if (open_.empty() && !(last.phrases.empty() && last.leaves.empty())) trees_.push_back({line_});
+    // A line that starts with bare tagged words is one sentence without a root, as in EVALB.
+    if (open_.empty() && !last.phrases.empty() && last.phrases[0].begin == 0)
+      trees_.push_back({line_});
     Tree& tree = trees_.back();
     if (seen_ == Seen::word) refuse_untagged(tree.leaves.back().word);
     // Matching two trees takes the square of this.

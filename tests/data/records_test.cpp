@@ -220,9 +220,10 @@ TEST_F(Records, AnExcerptIsSpreadOverAllOfAFileThatCannotBeSeeked) {
 }
 
 TEST(TreeRecords, MayShareALine) {
-  const std::vector<Tree> trees = parse_trees({"t", {"(S (A b)) (A c) (S", "  (A d))"}});
+  const std::vector<Tree> trees = parse_trees({"t", {"(S (A b)) (S (A c)) (S", "  (A d))"}});
   ASSERT_EQ(trees.size(), 3);
   EXPECT_EQ(to_string(trees[2]), "(S (A d))");
+  EXPECT_EQ(parse_trees({"t", {"(A a) (B b) (S (C c))"}}).size(), 1);
 }
 
 }  // namespace

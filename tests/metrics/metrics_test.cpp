@@ -166,6 +166,19 @@ TEST_F(ScoreCommand, GivesTheFiguresOfEvalbsSample) {
   }
 }
 
+TEST_F(ScoreCommand, ReadsAColumnOfATableOrOfJson) {
+  write("output", "a b c d, e\nf g h i j\n");
+  write("reference", "a b c d, e\nf g h i k\n");
+  write("both.csv", "id,system,human\n1,\"a b c d, e\",\"a b c d, e\"\n2,f g h i j,f g h i k\n");
+  write("output.jsonl", "{\"text\": \"a b c d, e\"}\n{\"text\": \"f g h i j\"}\n");
+  const nlohmann::json plain = figures_of("bleu output --reference reference");
+  EXPECT_GT(plain["score"], 50);
+  EXPECT_EQ(
+      figures_of("bleu both.csv --output-field system --reference both.csv --reference-field 3"),
+      plain);
+  EXPECT_EQ(figures_of("bleu output.jsonl --reference reference"), plain);
+}
+
 TEST_F(ScoreCommand, PairsLinesByTheirLineFeedsAlone) {
   write("output",
         "\xEF\xBB\xBF"

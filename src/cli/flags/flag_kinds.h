@@ -87,7 +87,7 @@ inline void add_cache_dir(CLI::App& app, GeneralFlags& general) {
 
 inline void add_text_fields(CLI::App& app, std::vector<std::string>& fields) {
   add_list(app, "--text-field", fields, "NAME",
-           "The JSON Lines field with the text; repeatable [text]");
+           "The column with the text, by name or number; repeatable [detected]");
 }
 
 // run_flags.cpp

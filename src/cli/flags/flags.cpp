@@ -126,6 +126,10 @@ void add_score_flags(CLI::App& app, ScoreSettings& o) {
                  "Use the reference's tags, so that a wrong one leaves no sentence out");
   } else {
     app.add_flag("--lowercase", o.lowercase, "Ignore case");
+    add_text(app, "--output-field", o.output_field, "NAME",
+             "Its column, if the output is a table or JSON [detected]");
+    add_text(app, "--reference-field", o.reference_field, "NAME",
+             "The same for the references [detected]");
   }
   if (metric == "bleu")
     add_text(app, "--tokenize", o.tokenize, "NAME", "13a, intl, char or none [13a]");

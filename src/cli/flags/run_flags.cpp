@@ -43,7 +43,7 @@ void add_pair_flags(CLI::App& app, DataRequest& o) {
   add_text(app, "--target", o.target, "FILE", "Their translations, line by line");
   add_text(app, "--valid-source", o.valid_source, "FILE", "The same for validation [held out]");
   add_text(app, "--valid-target", o.valid_target, "FILE", "And their translations");
-  add_text(app, "--pairs", o.pairs, "FILE", "Both sides, as TSV or JSON Lines; so may --valid be");
+  add_text(app, "--pairs", o.pairs, "FILE", "Both sides, as a table or JSON; so may --valid be");
   add_text(app, "--trees", o.trees, "FILE", "Penn-style trees, to train a parser; so is --valid");
   add_text(app, "--normalize", o.normalize, "FORM",
            "nfc, for all that the model reads, or none [none]")
