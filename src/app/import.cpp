@@ -17,7 +17,7 @@ ImportSummary import_folder(const ImportSettings& settings, const DeviceOptions&
   if (fs::equivalent(settings.folder, settings.out, absent))
     refuse("--out is the folder to import, whose files would be lost; choose a new one");
   RunFolder folder(settings.out);
-  if (!settings.overwrite) folder.check_unused();
+  folder.claim(settings.overwrite);
 
   Workspace workspace(make_backend(device, logger));
   const auto adopt = [](Model& model, std::string_view kind,
@@ -31,6 +31,7 @@ ImportSummary import_folder(const ImportSettings& settings, const DeviceOptions&
   state.stop_reason = "imported";
   state.finished = true;
   folder.start(model, to_json(training), workspace, parameters, state);
+  folder.finish();
 
   const int64_t count = count_elements(parameters);
   return {model.kind, count, model.context,

@@ -1,6 +1,7 @@
 #include "app/loaded_model.h"
 
 #include "app/checks.h"
+#include "train/run_folder.h"
 
 namespace headway::app {
 
@@ -10,6 +11,7 @@ LoadedModel::LoadedModel(const fs::path& folder, DeviceOptions device, Logger& l
   check_range("--context", context, 1, kLargestSize);
   Model& own = stored_.model;
   task_of(own);  // throws if its kind needs a newer Headway
+  note_if_unfinished(folder, logger);
   if (!set.empty()) {
     const int64_t before = count_elements(own.parameters(Mode::inference));
     own.architecture = with_settings(own.architecture, set);

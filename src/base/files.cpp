@@ -124,8 +124,7 @@ void AtomicFile::commit() {
   file_.sync();
   if (::rename(temporary_.c_str(), file_.path().c_str()) != 0) fail_to_write(file_.path());
   temporary_.clear();
-  // Makes the rename durable. Some file systems cannot sync a folder, which is no failure.
-  ::fsync(File::open(fs::absolute(file_.path()).parent_path()).descriptor());
+  sync_folder(fs::absolute(file_.path()).parent_path());
 }
 
 void remove_abandoned_files(const fs::path& folder) {
@@ -163,6 +162,8 @@ void create_folder(const fs::path& path) {
   fs::create_directories(path, error);
   if (error) refuse("cannot create the folder {}: {}", path.string(), error.message());
 }
+
+void sync_folder(const fs::path& path) { ::fsync(File::open(path).descriptor()); }
 
 MappedFile::MappedFile(const fs::path& path) {
   const File file = File::open(path);

@@ -69,6 +69,8 @@ void remove_abandoned_files(const fs::path& folder);
 std::string read_file(const fs::path& path, uint64_t limit = std::numeric_limits<uint64_t>::max());
 void write_file(const fs::path& path, std::string_view bytes);
 void create_folder(const fs::path& path);
+// Makes the renames in it durable. Some file systems cannot, which is no failure.
+void sync_folder(const fs::path& path);
 
 class MappedFile {
  public:

@@ -3,6 +3,7 @@
 #include "base/fail.h"
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/observer.h"
 #include "cli/signals.h"
 #include "serve/server.h"
 
@@ -40,6 +41,8 @@ class ServerView final : public serve::ServerObserver {
 int run_serve(const serve::Options& options, const GeneralFlags& general) {
   ServerView view(options, general.json);
 #ifdef HEADWAY_SERVER
+  ConsoleObserver console;
+  note_if_unfinished(options.model, console);
   serve::run_server(options, open_device(general), view);
   return 0;
 #else

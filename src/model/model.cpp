@@ -116,7 +116,8 @@ void save_description(const fs::path& folder, const Model& model, const std::str
   write_sealed(folder / kConfigFile, kFormat, std::move(config));
 }
 
-StoredModel open_model(const fs::path& folder) {
+StoredModel open_model(const fs::path& named) {
+  const fs::path folder = folder_in_use(named);
   const json config = read_config(folder);
   try {
     Model model{parse_architecture(read_checked(folder, config.at("architecture")),

@@ -9,13 +9,10 @@
 #include "arch/lower.h"
 #include "backend/workspace.h"
 #include "data/pair_batches.h"
+#include "model/replacement.h"
 #include "tokenize/tokenizer.h"
 
 namespace headway {
-
-constexpr const char* kConfigFile = "config.json";
-constexpr const char* kArchitectureFile = "model.arch";
-constexpr const char* kWeightsFile = "model.safetensors";
 
 struct Model {
   using Field = std::variant<int64_t, std::string, std::vector<std::string>>;
@@ -67,6 +64,6 @@ struct StoredModel {
 void save_description(const fs::path& folder, const Model& model, const std::string& training);
 
 // Throws if a file is missing, has been edited, or comes from a newer Headway.
-StoredModel open_model(const fs::path& folder);
+StoredModel open_model(const fs::path& named);
 
 }  // namespace headway

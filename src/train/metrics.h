@@ -3,11 +3,9 @@
 
 #include <vector>
 
-#include "base/files.h"
+#include "model/replacement.h"
 
 namespace headway {
-
-constexpr const char* kMetricsFile = "metrics.jsonl";
 
 struct Metric {
   double step = 0;

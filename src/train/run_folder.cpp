@@ -14,12 +14,8 @@ using nlohmann::json;
 
 constexpr const char* kLockFile = ".headway-lock";
 constexpr const char* kCheckpointFolder = "checkpoint";
-constexpr const char* kCheckpointFile = "checkpoint/state.safetensors";
 // Exists from before the first file of a run is written until the last one is.
 constexpr const char* kStartingMark = "checkpoint/starting";
-constexpr std::array kRunFiles = {kConfigFile,       kWeightsFile,     kArchitectureFile,
-                                  "tokenizer.model", "tokenizer.json", kMetricsFile,
-                                  kCheckpointFile};
 
 template <typename State, typename Visit>
 void for_each_state_field(State& state, const Visit& visit) {
@@ -42,45 +38,61 @@ void for_each_state_field(State& state, const Visit& visit) {
   visit("finished", state.finished);
 }
 
+void check_not_foreign(const fs::path& folder, const std::string& name) {
+  if (is_foreign_file(folder, name))
+    refuse("{} already holds a model's file, {}, that Headway did not write; choose another --out",
+           folder.string(), name);
+}
+
 }  // namespace
 
-RunFolder::RunFolder(fs::path path, const Cluster& ranks)
-    : path_(std::move(path)), ranks_(ranks), created_(writes() && !fs::exists(path_)) {
+RunFolder::RunFolder(fs::path folder, const Cluster& ranks)
+    : folder_(std::move(folder)),
+      path_(folder_),
+      ranks_(ranks),
+      created_(writes() && !fs::exists(folder_)) {
   if (!writes()) return;
-  create_folder(path_);
+  create_folder(folder_);
   for (;;) {
-    File lock = File::append(path_ / kLockFile);
+    File lock = File::append(folder_ / kLockFile);
     if (!try_lock(lock))
-      refuse("another run is using {}; wait for it, or choose another --out", path_.string());
+      refuse("another run is using {}; wait for it, or choose another --out", folder_.string());
     // The last owner deletes the file as it leaves, and may have done so since it was opened.
     if (!is_still_named(lock)) continue;
     lock_ = std::move(lock);
     break;
   }
-  remove_abandoned_files(path_);
-  remove_abandoned_files(path_ / kCheckpointFolder);
+  install_finished_replacement(folder_);
+  for (const fs::path& place : {folder_, replacement_in(folder_)}) {
+    remove_abandoned_files(place);
+    remove_abandoned_files(place / kCheckpointFolder);
+  }
 }
 
 RunFolder::~RunFolder() {
   if (!writes()) return;
   std::error_code ignored;
-  fs::remove(path_ / kLockFile, ignored);
-  if (created_) fs::remove(path_, ignored);  // succeeds only if the run never started
+  fs::remove(folder_ / kLockFile, ignored);
+  if (created_) fs::remove(folder_, ignored);  // succeeds only if the run never started
 }
 
 bool RunFolder::has_model() const {
-  return on_any(ranks_, writes() && fs::exists(path_ / kConfigFile));
+  return on_any(ranks_, writes() && fs::exists(latest_run_in(folder_) / kConfigFile));
 }
 
-void RunFolder::check_unused() const {
-  if ((!has_model() && fs::exists(path_ / kStartingMark)) || !writes()) return;
-  for (const char* name : kRunFiles) {
-    if (fs::exists(path_ / name)) {
-      refuse(
-          "{} already holds a model ({}); choose another --out, continue it with --resume, or "
-          "replace it with --overwrite",
-          path_.string(), name);
-    }
+void RunFolder::claim(bool overwrite) {
+  if (!writes() || (!fs::exists(folder_ / kConfigFile) && fs::exists(folder_ / kStartingMark)))
+    return;
+  const bool is_own = holds_own_model(folder_);
+  if (is_own && overwrite) {
+    path_ = replacement_in(folder_);
+  } else if (is_own) {
+    refuse(
+        "{} already holds a model; choose another --out, continue it with --resume, or replace it "
+        "with --overwrite",
+        folder_.string());
+  } else {
+    for (const char* name : kModelFiles) check_not_foreign(folder_, name);
   }
 }
 
@@ -88,10 +100,13 @@ void RunFolder::start(const Model& model, const std::string& training, Workspace
                       const std::vector<Input>& parameters, const RunState& state) {
   copy_from_first_rank(ranks_, workspace, parameters);
   if (!writes()) return;
+  if (path_ != folder_) check_not_foreign(folder_, model.tokenizer.file_name());
   if (!curves_folder_.empty()) curves_.emplace(curves_folder_, 0);
+  if (path_ == folder_) fs::remove_all(replacement_in(folder_));
   create_folder(path_ / kCheckpointFolder);
   File::append(path_ / kStartingMark).sync();
-  for (const char* name : kRunFiles) fs::remove(path_ / name);
+  fs::remove(path_ / kConfigFile);  // first, as it makes the rest a model
+  for (const char* name : kModelFiles) fs::remove(path_ / name);
   metrics_ = File::append(path_ / kMetricsFile);
   save_weights(workspace, parameters);
   save_checkpoint(workspace, state.finished ? std::vector<Input>() : parameters, state);
@@ -100,6 +115,7 @@ void RunFolder::start(const Model& model, const std::string& training, Workspace
 }
 
 RunState RunFolder::resume() {
+  if (writes()) path_ = latest_run_in(folder_);
   RunState state = read_run_state(path_, ranks_);
   if (!writes()) return state;
   fs::remove(path_ / kStartingMark);
@@ -138,6 +154,35 @@ void RunFolder::save_checkpoint(Workspace& workspace, const std::vector<Input>& 
 void RunFolder::add_metrics(const std::string& json_line) {
   if (metrics_) metrics_->write(json_line + "\n");
   if (curves_) curves_->add(json_line);
+}
+
+void RunFolder::finish() {
+  if (path_ == folder_) return;
+  metrics_.reset();
+  mark_replacement_finished(folder_);
+  install_finished_replacement(folder_);
+  path_ = folder_;
+}
+
+fs::path latest_run_in(const fs::path& folder) {
+  return fs::exists(replacement_in(folder) / kConfigFile) ? replacement_in(folder) : folder;
+}
+
+void note_if_unfinished(const fs::path& folder, Logger& logger) {
+  const fs::path in_use = folder_in_use(folder);
+  if (latest_run_in(folder) != in_use) {
+    logger.note("warning", fmt::format("a run that is to replace {} has not finished, so this is "
+                                       "still the old model",
+                                       folder.string()));
+  }
+  try {
+    if (!has_checkpoint(in_use)) return;
+    if (const RunState state = read_run_state(in_use); !state.finished)
+      logger.note("warning", fmt::format("the run in {} has not finished: it was saved at step {}",
+                                         folder.string(), state.step));
+  } catch (const InputError&) {
+    return;  // only --resume needs the checkpoint, and that reports its damage
+  }
 }
 
 bool has_lock_file(const fs::path& folder) { return fs::exists(folder / kLockFile); }

@@ -41,20 +41,22 @@ struct RunState {
 class RunFolder {
  public:
   // Takes the folder's lock, so that no other run can use it. Keeps a reference to `ranks`.
-  explicit RunFolder(fs::path path, const Cluster& ranks = Cluster::alone());
+  explicit RunFolder(fs::path folder, const Cluster& ranks = Cluster::alone());
   RunFolder(const RunFolder&) = delete;
   RunFolder& operator=(const RunFolder&) = delete;
   ~RunFolder();
 
+  // Where the run's files are. That is inside the folder while it has another model to keep.
   [[nodiscard]] const fs::path& path() const { return path_; }
   [[nodiscard]] bool has_model() const;
-  // Throws if starting a run would replace anything but the remains of a start that was killed.
-  void check_unused() const;
+  // Before `start`. Throws if that would replace a file that Headway did not write, or without
+  // `overwrite`, anything but the remains of a start that was killed.
+  void claim(bool overwrite);
 
   // Before `start` or `resume`: the metrics also go to TensorBoard in `folder`, if it has a name.
   void draw_curves_in(const fs::path& folder) { curves_folder_ = folder; }
 
-  // Replaces whatever model was there by a new one, at step 0.
+  // Saves a new model, at step 0.
   void start(const Model& model, const std::string& training, Workspace& workspace,
              const std::vector<Input>& parameters, const RunState& state);
   // Also drops the metrics that were written after the checkpoint.
@@ -65,10 +67,13 @@ class RunFolder {
   void save_weights(Workspace& workspace, const std::vector<Input>& parameters) const;
   void save_checkpoint(Workspace& workspace, const std::vector<Input>& tensors, RunState state);
   void add_metrics(const std::string& json_line);
+  // After a finished run's last checkpoint. Only now does it replace a model that was there.
+  void finish();
 
  private:
   [[nodiscard]] bool writes() const { return ranks_.rank() == 0; }
 
+  fs::path folder_;
   fs::path path_;
   const Cluster& ranks_;
   bool created_;
@@ -77,6 +82,11 @@ class RunFolder {
   fs::path curves_folder_;
   std::optional<EventFile> curves_;
 };
+
+// Where the run is that --resume would continue.
+fs::path latest_run_in(const fs::path& folder);
+// Warns if the model is not the result of its folder's latest run.
+void note_if_unfinished(const fs::path& folder, Logger& logger);
 
 // Whether a run is using the folder, or was killed while it did.
 bool has_lock_file(const fs::path& folder);

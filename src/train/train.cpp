@@ -15,7 +15,7 @@ namespace {
 void inherit_weights(const RunPlan& plan, Workspace& workspace,
                      const std::vector<Input>& parameters, Logger& logger) {
   const std::string& parent = plan.provenance.from;
-  const TensorFile weights(fs::path(parent) / kWeightsFile);
+  const TensorFile weights(folder_in_use(parent) / kWeightsFile);
   std::vector<std::string> fresh;
   for (const Input& parameter : parameters) {
     if (weights.contains(parameter.name) &&
@@ -31,6 +31,7 @@ void inherit_weights(const RunPlan& plan, Workspace& workspace,
   if (!fresh.empty()) text += "; what it lacks starts fresh: " + fresh[0];
   if (fresh.size() > 1) text += fmt::format(" and {} more", fresh.size() - 1);
   logger.note("from", text);
+  note_if_unfinished(parent, logger);
 }
 
 std::string describe_model(const Model& model, std::vector<Input> parameters) {
@@ -94,7 +95,7 @@ void note_ignored_settings(const TrainRequest& request, const StoredModel& store
 }
 
 StoredModel open_to_resume(const TrainRequest& request, Logger& logger) {
-  StoredModel stored = open_model(request.out);
+  StoredModel stored = open_model(latest_run_in(request.out));
   check_settings(request.settings);
   check_same_task(request.data, task_of(stored.model), request.out);
   note_ignored_settings(request, stored, logger);
@@ -108,7 +109,7 @@ std::unique_ptr<Records> same_records(const TrainRequest& request, const StoredM
     refuse(
         "the text has changed since the run in {0} began, so it cannot be resumed; to train that "
         "model on this text, use --from {0} with a new --out",
-        stored.folder.string());
+        request.out.string());
   }
   return records;
 }
@@ -162,6 +163,7 @@ TrainResult run(const RunPlan& plan, const std::optional<RunState>& saved, Stopw
     training.start();
   }
   training.run();
+  if (trainer.state.finished) folder.finish();
   return result_of(plan.model, trainer.state);
 }
 
@@ -174,7 +176,8 @@ TrainResult train(const TrainRequest& request, const std::shared_ptr<Backend>& b
   if (request.resume && request.overwrite)
     refuse("--resume keeps a model and --overwrite replaces it; give only one");
   // Before the lock, as a finished model may be read-only.
-  if (request.resume && on_any(ranks, ranks.rank() == 0 && fs::exists(request.out / kConfigFile))) {
+  if (request.resume && on_any(ranks, ranks.rank() == 0 && fs::exists(request.out / kConfigFile) &&
+                                          latest_run_in(request.out) == request.out)) {
     if (const RunState state = read_run_state(request.out, ranks); state.finished)
       return leave_finished(request, state, observer);
   }
@@ -182,19 +185,17 @@ TrainResult train(const TrainRequest& request, const std::shared_ptr<Backend>& b
   folder.draw_curves_in(request.tensorboard);
 
   if (!request.resume || !folder.has_model()) {
-    if (!request.overwrite) folder.check_unused();
-    std::error_code absent;
-    if (fs::equivalent(request.from, request.out, absent)) {
-      refuse(
-          "--from and --out are the same folder, and a failed run would lose the model; choose a "
-          "new --out");
-    }
+    folder.claim(request.overwrite);
     return run(plan_run(request, *backend, observer, ranks), std::nullopt, clock, folder, backend,
                observer, ranks);
   }
 
   const RunState state = folder.resume();
-  if (state.finished) return leave_finished(request, state, observer);
+  if (state.finished) {
+    folder.finish();
+    ranks.meet();
+    return leave_finished(request, state, observer);
+  }
   const RunPlan plan =
       plan_again(request, open_to_resume(request, observer), backend->host_threads(), ranks);
   observer.note("resume", fmt::format("from step {}, after {} of training", state.step,
@@ -207,7 +208,7 @@ TrainResult train(const RunPlan& plan, const fs::path& out, const std::shared_pt
   RunFolder folder(out);
   const std::optional<RunState> saved =
       folder.has_model() ? std::optional(folder.resume()) : std::nullopt;
-  if (!saved) folder.check_unused();
+  if (!saved) folder.claim(false);
   return saved && saved->finished
              ? result_of(plan.model, *saved)
              : run(plan, saved, {}, folder, backend, observer, Cluster::alone());

@@ -227,6 +227,80 @@ TEST_F(Train, NeverOverwritesUnasked) {
   EXPECT_THAT(refusal_of([&] { run(options); }), HasSubstr("already holds a model"));
 }
 
+TEST_F(Train, OverwritingKeepsTheOldModelUntilTheNewOneHasFinished) {
+  run(tiny());
+  const std::string old_weights = weights_of("model");
+  TrainRequest options = tiny("straight");
+  options.settings.tokenizer = "bpe";
+  run(options);
+
+  options.out = path("model");
+  options.overwrite = true;
+  options.settings.lr = 1e30;
+  EXPECT_THROW(run(options), Error);
+  EXPECT_TRUE(weights_of("model") == old_weights);
+  options.settings.lr.reset();
+  EXPECT_FALSE(run(options, 10).state.finished);
+  EXPECT_TRUE(weights_of("model") == old_weights);
+  EXPECT_EQ(open_model(path("model")).model.tokenizer.kind(), "chars");
+  note_if_unfinished(path("model"), last_);
+  EXPECT_THAT(last_.notes, HasSubstr("still the old model"));
+
+  options.overwrite = false;
+  options.resume = true;
+  run(options);
+  EXPECT_THAT(last_.notes, HasSubstr("from step 10"));
+  EXPECT_TRUE(weights_of("model") == weights_of("straight"));
+  EXPECT_FALSE(fs::exists(path("model/tokenizer.json")));
+  EXPECT_FALSE(fs::exists(replacement_in(path("model"))));
+}
+
+TEST_F(Train, AReplacementThatWasKilledHalfInstalledIsTheModel) {
+  run(tiny());
+  TrainRequest options = tiny("model/.headway-next");
+  options.settings.tokenizer = "bpe";
+  run(options);
+  const std::string weights = weights_of("model/.headway-next");
+  mark_replacement_finished(path("model"));
+  write_file(path("model/model.safetensors"), weights);
+  const double loss = score("model", text_).loss();
+
+  options.out = path("model");
+  options.resume = true;
+  run(options);
+  EXPECT_FALSE(fs::exists(replacement_in(path("model"))));
+  EXPECT_TRUE(weights_of("model") == weights);
+  EXPECT_EQ(score("model", text_).loss(), loss);
+}
+
+TEST_F(Train, OverwritingLeavesOtherProgramsFilesAlone) {
+  write("theirs/config.json", R"({"model_type": "gpt2"})");
+  TrainRequest options = tiny("theirs");
+  options.overwrite = true;
+  EXPECT_THAT(refusal_of([&] { run(options); }), HasSubstr("that Headway did not write"));
+
+  options.out = path("model");
+  options.settings.tokenizer = "bpe";
+  run(options);
+  write("model/tokenizer.json", "mine");
+  run(options);
+  options.settings.tokenizer = "chars";
+  EXPECT_THAT(refusal_of([&] { run(options); }), HasSubstr("tokenizer.json, that Headway did not"));
+  EXPECT_EQ(read_file(path("model/tokenizer.json")), "mine");
+}
+
+TEST_F(Train, LoadingAnUnfinishedRunSaysSo) {
+  run(tiny("first"), 10);
+  TrainRequest options = tiny();
+  options.from = path("first");
+  options.settings.tokenizer.reset();
+  run(options);
+  EXPECT_THAT(last_.notes, HasSubstr("has not finished: it was saved at step 10"));
+  last_ = {};
+  note_if_unfinished(path("model"), last_);
+  EXPECT_EQ(last_.notes, "");
+}
+
 TEST_F(Train, TwoRunsCannotShareAFolder) {
   const RunFolder other(path("model"));
   EXPECT_THAT(refusal_of([&] { run(tiny()); }), HasSubstr("another run is using"));

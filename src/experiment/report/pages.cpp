@@ -104,7 +104,7 @@ std::string run_page(const fs::path& folder) {
   const StoredModel stored = open_model(folder);
   const Model& model = stored.model;
   const auto [recipe, provenance] = parse_training(stored.training);
-  const Metrics metrics = read_metrics(folder);
+  const Metrics metrics = read_metrics(stored.folder);
   const bool task = !task_of(model).models_text;
   Table facts{"The run",
               {{"Setting", "Value"},
@@ -117,8 +117,8 @@ std::string run_page(const fs::path& folder) {
                              : describe_batch(recipe)},
                {"optimizer", describe_optimizer(recipe)}}};
   std::string body;
-  if (has_checkpoint(folder)) {
-    const RunState state = read_run_state(folder);
+  if (has_checkpoint(stored.folder)) {
+    const RunState state = read_run_state(stored.folder);
     if (!state.finished) body += html::paragraph("Warning: the run has not finished.", "warning");
     facts.rows.push_back({"saved at", fmt::format("step {}, after {}", state.step,
                                                   format_duration(state.times.train))});
