@@ -160,7 +160,7 @@ struct ScoreSettings {
   std::optional<int> resamples{};
   uint64_t seed = 1;
   bool lowercase = false;         // for BLEU and chrF
-  std::string tokenize = "13a";   // for BLEU; or "intl", "char" or "none"
+  std::string tokenize{};         // for BLEU: "13a", "intl", "zh", "char", "none", or by the script
   std::filesystem::path rules{};  // for brackets
   bool reference_tags = false;    // the same
   std::string output_field{};     // for BLEU and chrF: the column, if a file is a table or JSON

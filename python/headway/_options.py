@@ -95,7 +95,7 @@ class ScoreOptions(TypedDict, total=False):
     resamples: int | None
     seed: int | None
     lowercase: bool
-    tokenize: Literal["13a", "intl", "char", "none"] | None
+    tokenize: Literal["13a", "intl", "zh", "char", "none"] | None
     rules: AnyPath | None
     reference_tags: bool
     output_field: str | None

@@ -32,7 +32,9 @@ std::string text_signature(const ScoreSettings& settings) {
 
 Scored score_bleu(const Lines& output, const std::vector<Lines>& references,
                   const ScoreSettings& settings, Logger& logger) {
-  const metrics::Segmentation segmentation = metrics::parse_segmentation(settings.tokenize);
+  const metrics::Segmentation segmentation = settings.tokenize.empty()
+                                                 ? metrics::segmentation_for(references[0].lines)
+                                                 : metrics::parse_segmentation(settings.tokenize);
   if (const int64_t tokenised = metrics::count_tokenised_lines(output);
       segmentation != metrics::Segmentation::spaces && 4 * tokenised > std::ssize(output.lines)) {
     logger.note("warning",

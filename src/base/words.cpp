@@ -1,6 +1,7 @@
 #include "base/words.h"
 
 #include <algorithm>
+#include <cctype>
 #include <charconv>
 #include <cmath>
 #include <map>
@@ -94,10 +95,25 @@ std::string closest_name(std::string_view name, const std::vector<std::string>& 
   return best;
 }
 
+std::string shell_path(const std::string& path) {
+  const std::string word = path.starts_with('-') ? "./" + path : path;
+  const bool is_plain = std::ranges::all_of(word, [](unsigned char c) {
+    return std::isalnum(c) != 0 ||
+           std::string_view("_-+.,/:@").find(static_cast<char>(c)) != std::string_view::npos;
+  });
+  return is_plain ? word : "'" + replace_all(word, "'", R"('\'')") + "'";
+}
+
 std::string csv_cell(const std::string& text) {
   std::string cell = replace_invalid_utf8(text);
   const size_t start = cell.find_first_not_of(' ');
-  if (start != std::string::npos &&
+  const auto is_number = [&] {
+    double number = 0;
+    const char* const end = cell.data() + cell.size();
+    return cell.find_first_of("0123456789") != std::string::npos &&
+           std::from_chars(&cell[start + (cell[start] == '+' ? 1 : 0)], end, number).ptr == end;
+  };
+  if (start != std::string::npos && !is_number() &&
       std::string_view("=+-@\t\r\n").find(cell[start]) != std::string_view::npos)
     cell.insert(0, "'");
   if (cell.find_first_of(",;\"\t\r\n") == std::string::npos) return cell;

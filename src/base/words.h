@@ -21,8 +21,12 @@ double parse_duration(std::string_view text);
 std::string join(const std::vector<std::string>& words, std::string_view separator = ", ");
 std::string replace_all(std::string text, std::string_view from, std::string_view to);
 
-// Quoted if need be, and with an apostrophe before what a spreadsheet would take for a formula.
+// Quoted if need be, and with an apostrophe before what a spreadsheet would take for a formula. A
+// number is none.
 std::string csv_cell(const std::string& text);
+
+// As one word of a shell command, which no program takes for a flag.
+std::string shell_path(const std::string& path);
 
 // The known name that `name` most likely misspells, or an empty string.
 std::string closest_name(std::string_view name, const std::vector<std::string>& known);

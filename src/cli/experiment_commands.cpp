@@ -1,5 +1,6 @@
 // The commands that run a race or a search, and draw results.
 #include "app/experiments.h"
+#include "base/words.h"
 #include "cli/commands.h"
 #include "cli/observer.h"
 
@@ -22,7 +23,7 @@ int run_compare(const Command& command) {
   if (race.finished || general.json) print_report(report, general);
   if (!race.finished) {
     print_note("interrupted",
-               "continue with: headway compare --resume --out " + command.train.out.string());
+               "continue with: headway compare --resume --out " + shell_path(command.train.out));
     return kExitInterrupted;
   }
   if (device.ranks().rank() == 0) check_baselines(race, analysis);

@@ -11,7 +11,7 @@ namespace headway::cli {
 namespace {
 
 std::string example_use(const Task& task, const fs::path& model) {
-  return replace_all(std::string(task.example), "{}", model.string());
+  return replace_all(std::string(task.example), "{}", shell_path(model));
 }
 
 std::string summary_text(const TrainResult& result, const fs::path& out) {
@@ -36,7 +36,7 @@ void note_ending(const RunState& state, const TrainRequest& request) {
                fmt::format("saved at step {}; continue with{}", state.step,
                            fine_tunes || request.data.reads_a_pipe()
                                ? " the same command and --resume"
-                               : ": headway train --resume --out " + request.out.string()));
+                               : ": headway train --resume --out " + shell_path(request.out)));
   } else if (state.stop_reason == "early") {
     print_note("early stop",
                "the text is used up and validation is getting worse; more text or more dropout "

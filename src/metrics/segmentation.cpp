@@ -12,7 +12,7 @@ namespace {
 using Codes = std::u32string;
 using Test = bool (*)(char32_t);
 
-constexpr std::array kSegmentationNames = {"13a", "intl", "char", "none"};
+constexpr std::array kSegmentationNames = {"13a", "intl", "char", "none", "zh"};
 
 Codes replaced(const Codes& text, std::u32string_view from, std::u32string_view to) {
   Codes result;
@@ -48,6 +48,18 @@ Codes space_pairs(const Codes& text, Test first, Test second, Side side) {
   return result;
 }
 
+Codes by_ascii_punctuation(Codes text) {
+  const Test digit = [](char32_t code) { return code >= '0' && code <= '9'; };
+  const Test no_digit = [](char32_t code) { return code < '0' || code > '9'; };
+  const Test stop = [](char32_t code) { return code == '.' || code == ','; };
+  text = set_apart(text, [](char32_t code) {
+    return std::u32string_view(U" !\"#$%&()*+/:;<=>?@[\\]^_`{|}~").find(code) != Codes::npos;
+  });
+  text = space_pairs(space_pairs(text, no_digit, stop, Side::after), stop, no_digit, Side::before);
+  return space_pairs(
+      text, digit, [](char32_t code) { return code == '-'; }, Side::after);
+}
+
 Codes by_13a(Codes text) {
   constexpr std::array<std::pair<std::u32string_view, std::u32string_view>, 7> kReplacements = {
       {{U"<skipped>", U""},
@@ -58,15 +70,32 @@ Codes by_13a(Codes text) {
        {U"&lt;", U"<"},
        {U"&gt;", U">"}}};
   for (const auto& [from, to] : kReplacements) text = replaced(text, from, to);
-  const Test digit = [](char32_t code) { return code >= '0' && code <= '9'; };
-  const Test no_digit = [](char32_t code) { return code < '0' || code > '9'; };
-  const Test stop = [](char32_t code) { return code == '.' || code == ','; };
-  text = set_apart(U" " + text + U" ", [](char32_t code) {
-    return std::u32string_view(U" !\"#$%&()*+/:;<=>?@[\\]^_`{|}~").find(code) != Codes::npos;
-  });
-  text = space_pairs(space_pairs(text, no_digit, stop, Side::after), stop, no_digit, Side::before);
-  return space_pairs(
-      text, digit, [](char32_t code) { return code == '-'; }, Side::after);
+  return by_ascii_punctuation(U" " + text + U" ");
+}
+
+bool is_within(char32_t code, std::initializer_list<std::pair<char32_t, char32_t>> ranges) {
+  return std::ranges::any_of(
+      ranges, [&](const auto& range) { return code >= range.first && code <= range.second; });
+}
+
+// The ranges are those that sacreBLEU applies, which include punctuation and symbols.
+Codes by_chinese(Codes text) {
+  text.erase(text.begin(), std::ranges::find_if_not(text, is_white_space));
+  return by_ascii_punctuation(set_apart(text, [](char32_t code) {
+    return is_within(code, {{0x2001, 0x2A6D},
+                            {0x2E80, 0x2FDF},
+                            {0x2FF0, 0x303F},
+                            {0x3100, 0x312F},
+                            {0x31A0, 0x31EF},
+                            {0x3200, 0x4DB5},
+                            {0x4E00, 0x9FBB},
+                            {0xF900, 0xFA2D},
+                            {0xFA30, 0xFA6A},
+                            {0xFA70, 0xFAD9},
+                            {0xFE10, 0xFE1F},
+                            {0xFE30, 0xFE4F},
+                            {0xFF00, 0xFFEF}});
+  }));
 }
 
 Codes by_category(Codes text) {
@@ -82,8 +111,24 @@ Codes by_category(Codes text) {
 Segmentation parse_segmentation(std::string_view name) {
   const auto* const found = std::ranges::find(kSegmentationNames, name);
   if (found == kSegmentationNames.end())
-    refuse("--tokenize is 13a, intl, char or none, not '{}'", name);
+    refuse("--tokenize is 13a, intl, char, zh or none, not '{}'", name);
   return static_cast<Segmentation>(found - kSegmentationNames.begin());
+}
+
+Segmentation segmentation_for(const std::vector<std::string>& references) {
+  int64_t letters = 0;
+  int64_t ideographs = 0;
+  int64_t unspaced = 0;  // Thai, Lao, Tibetan, Burmese, Khmer and kana
+  for (const std::string& line : references) {
+    for (const char32_t code : code_points(line)) {
+      letters += major_category(code) == 'L' ? 1 : 0;
+      ideographs += is_within(code, {{0x3400, 0x9FFF}, {0xF900, 0xFAFF}}) ? 1 : 0;
+      unspaced += is_within(code, {{0xE00, 0x109F}, {0x1780, 0x17FF}, {0x3040, 0x30FF}}) ? 1 : 0;
+    }
+  }
+  // One such character says as much as several letters of the Latin names beside it.
+  if (4 * (ideographs + unspaced) <= letters) return Segmentation::mteval_13a;
+  return 10 * unspaced > ideographs ? Segmentation::characters : Segmentation::chinese;
 }
 
 std::string name_of(Segmentation segmentation) {
@@ -95,6 +140,7 @@ std::vector<Codes> segment(std::string_view sentence, Segmentation segmentation,
   while (!text.empty() && is_white_space(text.back())) text.pop_back();
   if (segmentation == Segmentation::mteval_13a) text = by_13a(std::move(text));
   if (segmentation == Segmentation::international) text = by_category(std::move(text));
+  if (segmentation == Segmentation::chinese) text = by_chinese(std::move(text));
 
   std::vector<Codes> words;
   bool within = false;

@@ -5,6 +5,7 @@
 
 #include "base/fail.h"
 #include "base/hash.h"
+#include "base/words.h"
 #include "model/sealed_json.h"
 #include "model/tensor_file.h"
 
@@ -36,8 +37,8 @@ json read_config(const fs::path& folder) {
   if (!fs::exists(path)) refuse("{} is not a model: it has no {}", folder.string(), kConfigFile);
   if (!fs::exists(folder / kArchitectureFile) &&
       read_file(path).find("\"model_type\"") != std::string::npos)
-    refuse("{0} is a Hugging Face folder; convert it first, with 'headway import {0} --out DIR'",
-           folder.string());
+    refuse("{0} is a Hugging Face folder; convert it first with: headway import {1} --out DIR",
+           folder.string(), shell_path(folder));
   return read_sealed(path, kFormat);
 }
 

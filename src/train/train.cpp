@@ -108,8 +108,8 @@ std::unique_ptr<Records> same_records(const TrainRequest& request, const StoredM
   if (!records) {
     refuse(
         "the text has changed since the run in {0} began, so it cannot be resumed; to train that "
-        "model on this text, use --from {0} with a new --out",
-        request.out.string());
+        "model on this text, use --from {1} with a new --out",
+        request.out.string(), shell_path(request.out));
   }
   return records;
 }

@@ -266,6 +266,20 @@ done)script");
   EXPECT_THAT(run("bash helps.sh").out, ::testing::MatchesRegex("[+]{20,}"));
 }
 
+TEST_F(Cli, ASuggestedCommandCanBePasted) {
+  const Outcome trained = run(training(R"x(--steps 2 --out="-it's a \$(model)")x"));
+  ASSERT_EQ(trained.status, 0) << trained.err;
+  const std::string suggestion = trained.out.substr(trained.out.find("headway generate"));
+  EXPECT_EQ(run(suggestion).status, 0) << suggestion;
+}
+
+TEST(Cells, ANumberIsNoFormula) {
+  for (const std::string number : {"-1", "+1", "-0.5", "-1e-3"})
+    EXPECT_EQ(csv_cell(number), number);
+  for (const std::string formula : {"-1+A1", "+inf", "-", "=1", "@1"})
+    EXPECT_EQ(csv_cell(formula), "'" + formula);
+}
+
 TEST_F(Cli, CurvesGoToAFolderOfTheirOwnOrTheModelStays) {
   ASSERT_EQ(run(training("--steps 20 --out model --tensorboard curves")).status, 0);
   EXPECT_THAT(read_file(*fs::directory_iterator(path("curves"))),

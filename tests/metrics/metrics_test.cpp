@@ -179,6 +179,17 @@ TEST_F(ScoreCommand, ReadsAColumnOfATableOrOfJson) {
   EXPECT_EQ(figures_of("bleu output.jsonl --reference reference"), plain);
 }
 
+TEST_F(ScoreCommand, BleuSuitsTheScript) {
+  for (const auto& [text, name] : {std::pair{"我今天去了GPU商店。\n他喜欢喝茶。\n", "tok:zh"},
+                                   {"私は今日店に行きました。\n", "tok:char"},
+                                   {"ฉันชอบดื่มชา\n", "tok:char"},
+                                   {"The sign says 茶 above the door.\n", "tok:13a"}}) {
+    write("same", text);
+    EXPECT_THAT(score("bleu same --reference same").out,
+                AllOf(HasSubstr("100.00"), HasSubstr(name)));
+  }
+}
+
 TEST_F(ScoreCommand, PairsLinesByTheirLineFeedsAlone) {
   write("output",
         "\xEF\xBB\xBF"

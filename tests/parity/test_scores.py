@@ -52,7 +52,7 @@ CORPORA = [(0, 600, 1), (1, 600, 3)] + [(seed, 1 + seed % 2, 1 + seed % 3) for s
 
 
 @pytest.mark.parametrize("lower", [False, True])
-@pytest.mark.parametrize("tokenize", ["13a", "intl", "char", "none"])
+@pytest.mark.parametrize("tokenize", ["13a", "intl", "zh", "char", "none"])
 def test_bleu(tmp_path, tokenize, lower):
     for shape in CORPORA:
         streams = corpus(*shape)

@@ -132,7 +132,8 @@ void add_score_flags(CLI::App& app, ScoreSettings& o) {
              "The same for the references [detected]");
   }
   if (metric == "bleu")
-    add_text(app, "--tokenize", o.tokenize, "NAME", "13a, intl, char or none [13a]");
+    add_text(app, "--tokenize", o.tokenize, "NAME",
+             "13a, intl, zh, char or none [by the reference's script]");
 }
 
 void add_shape_flags(CLI::App& app, const std::string& architecture_flag,

@@ -141,7 +141,7 @@ std::string search_text(const SearchReport& report) {
                                                                      : "";
   return text + fmt::format("\n{}\nTry it: headway train {}{} --arch {} --out model\n",
                             search.findings.summary, file, flags,
-                            (report.folder / search::kBestFile).string());
+                            shell_path(report.folder / search::kBestFile));
 }
 
 std::string search_json(const SearchReport& report) {

@@ -85,8 +85,9 @@ class TranslatorTask final : public PairTask {
 
   [[nodiscard]] metrics::Counts count_matches(const Lines& outputs,
                                               const Lines& references) const override {
-    const auto count = [](std::string_view output, const metrics::References& own) {
-      return bleu_counts(output, own, metrics::Segmentation::mteval_13a, false);
+    const metrics::Segmentation segmentation = metrics::segmentation_for(references.lines);
+    const auto count = [&](std::string_view output, const metrics::References& own) {
+      return bleu_counts(output, own, segmentation, false);
     };
     return metrics::total_of(metrics::tally_sentences(outputs, {references}, count));
   }
