@@ -60,7 +60,7 @@ headway_find_library(xxhash xxhash.h)
 headway_find_library(zstd zstd.h)
 set(json nlohmann_json::nlohmann_json)
 
-headway_layer(base LINKS ${json} Found::xxhash Found::utf8proc)
+headway_layer(base LINKS OpenMP::OpenMP_CXX ${json} Found::xxhash Found::utf8proc)
 target_include_directories(headway_base PUBLIC include)
 target_link_libraries(headway_base PUBLIC fmt::fmt)
 

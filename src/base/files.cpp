@@ -132,7 +132,13 @@ void remove_abandoned_files(const fs::path& folder) {
   for (const auto& entry : fs::directory_iterator(folder, ignored)) {
     if (entry.path().extension() != kTemporaryExtension) continue;
     const File file(::open(entry.path().c_str(), O_WRONLY | O_CLOEXEC), entry.path());
-    if (file.descriptor() >= 0 && try_lock(file)) fs::remove(entry.path(), ignored);
+    if (file.descriptor() < 0) continue;
+    // Where the file system has no locks, only its age shows that nobody is writing it.
+    const bool is_free = ::flock(file.descriptor(), LOCK_EX | LOCK_NB) == 0;
+    if (is_free ||
+        (errno != EWOULDBLOCK &&
+         fs::file_time_type::clock::now() - entry.last_write_time(ignored) > std::chrono::days(1)))
+      fs::remove(entry.path(), ignored);
   }
 }
 

@@ -1,5 +1,6 @@
 #include "base/machine.h"
 
+#include <omp.h>
 #include <sched.h>
 #include <sys/resource.h>
 
@@ -7,6 +8,7 @@
 #include <filesystem>
 #include <fstream>
 #include <limits>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -52,9 +54,23 @@ std::optional<int64_t> proc_bytes(const char* path, const std::string& name) {
   return std::nullopt;
 }
 
+// Under OMP_PROC_BIND or OMP_PLACES, OpenMP ties the first thread to one core as it loads. Every
+// thread and process that it then starts would inherit that.
+void untie_from_first_place() {
+  cpu_set_t mask;
+  CPU_ZERO(&mask);
+  for (int place = 0; place < omp_get_num_places(); ++place) {
+    std::vector<int> cores(omp_get_place_num_procs(place));
+    omp_get_place_proc_ids(place, cores.data());
+    for (const int core : cores) CPU_SET(core, &mask);
+  }
+  if (CPU_COUNT(&mask) > 0) ::sched_setaffinity(0, sizeof mask, &mask);
+}
+
 }  // namespace
 
 std::vector<int> allowed_cores() {
+  untie_from_first_place();
   std::vector<int> allowed(CPU_SETSIZE);
   cpu_set_t mask;
   if (::sched_getaffinity(0, sizeof mask, &mask) != 0) return allowed;
@@ -80,17 +96,33 @@ int available_threads() {
   return std::clamp(static_cast<int>(std::ranges::count(allowed_cores(), 1)), 1, core_quota());
 }
 
+std::optional<int64_t> memory_left_in(const std::string& cgroup) {
+  const auto least_in = [&](std::initializer_list<const char*> names) {
+    std::optional<int64_t> least;
+    for (const char* name : names) {
+      for (const int64_t number : leading_numbers(fs::path(cgroup) / name))
+        least = std::min(least.value_or(number), number);
+    }
+    return least;
+  };
+  const std::optional<int64_t> limit =
+      least_in({"memory.max", "memory.high", "memory.limit_in_bytes"});
+  if (!limit) return std::nullopt;
+  std::map<std::string, int64_t> figures;
+  std::ifstream file(fs::path(cgroup) / "memory.stat");
+  for (std::string name; file >> name;) file >> figures[name];
+  // Cached files make way for a run. Version 1 has its children's under other names.
+  const std::string all = figures.contains("total_inactive_file") ? "total_" : "";
+  const int64_t cached = figures[all + "inactive_file"] + figures[all + "active_file"];
+  const int64_t used = least_in({"memory.current", "memory.usage_in_bytes"}).value_or(0);
+  return *limit - std::max<int64_t>(used - cached, 0);
+}
+
 int64_t available_memory() {
   int64_t bytes =
       proc_bytes("/proc/meminfo", "MemAvailable:").value_or(std::numeric_limits<int64_t>::max());
-  const int64_t resident = proc_bytes("/proc/self/status", "RssAnon:").value_or(0);
-  for (const fs::path& group : control_groups("memory")) {
-    for (const char* name : {"memory.max", "memory.limit_in_bytes"}) {
-      for (const int64_t limit : leading_numbers(group / name)) {
-        bytes = std::min(bytes, limit - resident);
-      }
-    }
-  }
+  for (const fs::path& group : control_groups("memory"))
+    bytes = std::min(bytes, memory_left_in(group).value_or(bytes));
   rlimit space{};
   if (::getrlimit(RLIMIT_AS, &space) == 0 && space.rlim_cur != RLIM_INFINITY) {
     const int64_t mapped = proc_bytes("/proc/self/status", "VmSize:").value_or(0);

@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,7 +16,9 @@ int core_quota();
 // The cores in the affinity mask, capped by the cgroup's quota.
 int available_threads();
 
-// The least of free memory, the cgroup's limit and the address-space limit, in bytes.
+// What the cgroup with that folder may still take, in bytes. Nothing if it has no limit.
+std::optional<int64_t> memory_left_in(const std::string& cgroup);
+// The least of free memory, what the cgroups have left and the address-space limit, in bytes.
 int64_t available_memory();
 
 int64_t peak_memory();

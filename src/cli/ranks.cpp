@@ -54,7 +54,7 @@ int status_of(const Cluster::Failure& failure) {
 void join_ranks(std::span<const char* const> arguments) {
   const std::string command = arguments.size() > 1 ? arguments[1] : "";
   // A search joins them itself, as its workers inherit the launcher's environment and must not.
-  if (command == "search") return;
+  if (command == "search" || command.starts_with('-')) return;
   joined = std::make_shared<const Cluster>();
   if (joined->size() == 1) return;
   if (joined->rank() > 0) silence_console();

@@ -20,10 +20,13 @@ namespace {
 
 // As Open MPI, MPICH and srun announce it.
 int64_t launched_ranks() {
-  for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
+  for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE"}) {
     if (const char* const value = std::getenv(name)) return std::strtol(value, nullptr, 10);
   }
-  return 1;
+  // A shell within a job step has the count too. Without PMIx, there are no ranks to meet.
+  const char* const tasks = std::getenv("SLURM_STEP_NUM_TASKS");
+  return tasks != nullptr && std::getenv("PMIX_RANK") != nullptr ? std::strtol(tasks, nullptr, 10)
+                                                                 : 1;
 }
 
 }  // namespace

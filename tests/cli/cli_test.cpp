@@ -143,7 +143,7 @@ TEST_F(Cli, BadUsageExitsWithTwoAndNamesTheCause) {
       {"train text.txt --out m --steps -3", "--steps"},
       {"train text.txt --out m --time soon", "90s"},
       {"train text.txt --out m --time 1m --steps 3", "not both"},
-      {"train text.txt --out m --lr nan", "learning rate"},
+      {"train text.txt --out m --lr nan", "--lr must be"},
       {"train text.txt --out m --colour", "--colour"},
       {"train text.txt --out m --device gpu", "auto, cpu, cuda or reference"},
       {"train text.txt --out m --optimizer sgd", "adamw"},
@@ -153,7 +153,7 @@ TEST_F(Cli, BadUsageExitsWithTwoAndNamesTheCause) {
       {"train text.txt --out m --precision bfloat16 --device reference", "no bfloat16"},
       {"train text.txt --out m --epochs -1", "epochs"},
       {"eval absent text.txt", "absent"},
-      {"generate . --top-p 2", "top-p"},
+      {"generate " HEADWAY_SOURCE_DIR "/tests/fixtures/v1/language-model --top-p 2", "top-p"},
       {"generate .", "no config.json"},
       {"arch check text.txt", "text.txt:1:"},
       {"bench --set width=1048576", "TB of memory"}};
@@ -278,6 +278,19 @@ TEST(Cells, ANumberIsNoFormula) {
     EXPECT_EQ(csv_cell(number), number);
   for (const std::string formula : {"-1+A1", "+inf", "-", "=1", "@1"})
     EXPECT_EQ(csv_cell(formula), "'" + formula);
+}
+
+TEST_F(Cli, ALaunchersLeftoversAndPinnedThreadsChangeNothing) {
+  const auto device_under = [&](const std::string& variables) {
+    const Outcome outcome = run(variables + " headway train text.txt --steps 1 --dry-run");
+    EXPECT_EQ(outcome.status, 0) << variables << "\n" << outcome.err;
+    return outcome.err.substr(std::min(outcome.err.find("device"), outcome.err.size()));
+  };
+  const std::string usual = device_under("");
+  for (const char* variables :
+       {"OMP_PROC_BIND=true", "OMP_PLACES=threads", "SLURM_STEP_NUM_TASKS=8"})
+    EXPECT_EQ(device_under(variables), usual) << variables;
+  EXPECT_EQ(run("PMI_SIZE=8 headway --version").status, 0);
 }
 
 TEST_F(Cli, CurvesGoToAFolderOfTheirOwnOrTheModelStays) {
