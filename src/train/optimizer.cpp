@@ -251,7 +251,7 @@ Input state_like(const Input& parameter, std::string_view prefix) {
 Update add_optimizer_update(const Optimizer& optimizer, std::vector<ParameterGradient> gradients,
                             Tensor count, Tensor loss) {
   Graph& graph = *loss.graph;
-  Tensor squares = graph.constant(0);
+  Tensors own_squares;
   for (ParameterGradient& gradient : gradients) {
     if (gradient.rows) {
       // The first use of a row gets the sum over all its uses. The others update nothing.
@@ -260,8 +260,11 @@ Update add_optimizer_update(const Optimizer& optimizer, std::vector<ParameterGra
       gradient.sum = scatter(gradient.sum, first, gradient.sum.shape());
       gradient.rows = select(equal(first, place), gradient.rows, -1);
     }
-    squares = squares + sum_all(gradient.sum * gradient.sum);
+    own_squares.push_back(sum_all(gradient.sum * gradient.sum));
   }
+  // Added up afterwards, so that the additions fuse and no parameter's sum waits for another's.
+  Tensor squares = graph.constant(0);
+  for (const Tensor own : own_squares) squares = squares + own;
   const Tensor norm = root(squares) / count;
   const Tensor finite = less(apply(Op::abs, norm + loss), HUGE_VAL);
   const Tensor scale =
