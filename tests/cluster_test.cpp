@@ -138,6 +138,10 @@ TEST_F(Ranks, TwoGpusMatchOne) {
   expect_refusal(
       std::string(kUseShim) + "export SHIM_GPUS=1; " + on(2, command + " --out one --device cuda"),
       "two ranks have the same GPU");
+  const Outcome lost = shell(std::string(kUseShim) + "export SHIM_LOSES_A_RANK=1; " +
+                             on(2, command + " --out lost --device cuda"));
+  EXPECT_NE(lost.status, 0);
+  EXPECT_THAT(lost.err, HasSubstr("NCCL failed"));
 }
 
 // The model has a memory, which a checkpoint must hold for the rows of every rank.

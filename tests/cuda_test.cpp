@@ -46,27 +46,38 @@ class Cuda : public TrainingTest {
 };
 
 TEST_F(Cuda, OnlyPlainCausalAttentionGoesToTheLibrary) {
+  enum Way : uint8_t { kDefinition, kOwnKernel, kLibrary };
   const auto backend = make_shim_backend();
-  const auto fused = [&](int64_t width,
-                         const std::function<void(Example&, AttentionOperands&)>& change,
-                         Precision precision = Precision::bfloat16) {
+  const auto way = [&](int64_t width,
+                       const std::function<void(Example&, AttentionOperands&)>& change,
+                       Precision precision = Precision::bfloat16) {
     Example e;
     const Shape shape = activations(2, 6, 2, width);
     AttentionOperands operands{e.weights(shape),  e.weights(shape), e.weights(shape),
                                e.position(6) - 5, e.position(6),    0.5};
     change(e, operands);
     e.graph.set_output("y", attention(operands));
-    return count_nodes(Workspace(backend).tune(e.graph, precision), Op::attention) == 1;
+    const int passes = fused_attention_passes;
+    EXPECT_LT(graph_error(backend, e.graph, e.values, "y", precision), 2e-2);
+    if (count_nodes(Workspace(backend).tune(e.graph, precision), Op::attention) == 0)
+      return kDefinition;
+    return fused_attention_passes > passes ? kLibrary : kOwnKernel;
   };
   const auto plain = [](Example&, AttentionOperands&) {};
-  EXPECT_TRUE(fused(8, plain));
-  EXPECT_FALSE(fused(8, plain, Precision::float32));
-  EXPECT_FALSE(fused(6, plain));
-  EXPECT_FALSE(fused(8, [](Example& e, auto& a) { a.first = e.position(6) - 4; }));
-  EXPECT_FALSE(fused(8, [](Example& e, auto& a) { a.last = e.position(6) + 1; }));
-  EXPECT_FALSE(fused(8, [](Example& e, auto& a) { a.first = e.weights(activations(2, 6, 1, 1)); }));
-  EXPECT_FALSE(fused(8, [](Example& e, auto& a) { a.bias = e.weights(matrix(1, 6)); }));
-  EXPECT_FALSE(fused(8, [](Example& e, auto& a) { a.dropout = {0.1, e.noise_key(), 1}; }));
+  EXPECT_EQ(way(8, plain), kLibrary);
+  EXPECT_EQ(way(8, plain, Precision::float32), kDefinition);
+  EXPECT_EQ(way(6, plain), kDefinition);
+  EXPECT_EQ(way(8, [](Example& e, auto& a) { a.first = e.position(6) - 4; }), kOwnKernel);
+  EXPECT_EQ(way(8, [](Example& e, auto& a) { a.last = e.position(6) - 2; }), kOwnKernel);
+  EXPECT_EQ(
+      way(8, [](Example& e,
+                auto& a) { a.first = e.random_indices(activations(2, 6, 1, 1), -1, 7) - 0.5; }),
+      kOwnKernel);
+  EXPECT_EQ(way(8, [](Example& e, auto& a) { a.bias = e.weights(matrix(1, 6)); }), kOwnKernel);
+  EXPECT_EQ(way(8, [](Example& e, auto& a) { a.dropout = {0.1, e.noise_key(), 1}; }), kOwnKernel);
+  EXPECT_THAT(backend->warnings(), ::testing::IsEmpty());
+  EXPECT_EQ(way(24, plain), kOwnKernel);
+  EXPECT_THAT(backend->warnings(), ::testing::ElementsAre(HasSubstr("(not that width)")));
 }
 
 TEST_F(Cuda, AHeadAddsUpItsChunks) {
@@ -163,6 +174,17 @@ TEST_F(Cuda, AutoChecksAGpuOnceAndLeavesOneThatFails) {
   EXPECT_THAT(on_shim(command).err,
               AllOf(HasSubstr("checking it once"), Not(HasSubstr("  CPU, "))));
   EXPECT_THAT(on_shim(command).err, AllOf(HasSubstr("CUDA, shim"), Not(HasSubstr("checking"))));
+}
+
+TEST_F(Cuda, TheSelftestStopsAtAFaultThatLasts) {
+  const Outcome table = on_shim("SHIM_FAULTS=1 headway selftest --brief --device cuda");
+  EXPECT_EQ(table.status, 1);
+  EXPECT_THAT(table.out, AllOf(HasSubstr("The device is lost"), HasSubstr("0 of 1 checks")));
+}
+
+TEST_F(Cuda, AGpuThatIsNewerThanTheToolkitGetsPtx) {
+  const Outcome trained = on_shim(fmt::format("SHIM_CAPABILITY=150 {} --device cuda", kTrain));
+  EXPECT_EQ(trained.status, 0) << trained.err;
 }
 
 TEST_F(Cuda, SaysWhatIsMissing) {

@@ -8,8 +8,15 @@
 
 #include "compile/plan.h"
 #include "compile/recognise.h"
+#include "headway/error.h"
 
 namespace headway {
+
+// A fault after which the device does no more work for this process.
+class DeviceLost : public Error {
+ public:
+  using Error::Error;
+};
 
 // A tensor's memory on the device. It starts as zeros. Offsets count elements.
 class Buffer {
@@ -44,6 +51,8 @@ class Backend {
   [[nodiscard]] virtual std::string description() const = 0;
   // Of its driver and libraries, for a bug report.
   [[nodiscard]] virtual std::string versions() const { return {}; }
+  // What has so far had to run in a slower way than it should, and why.
+  [[nodiscard]] virtual std::vector<std::string> warnings() const { return {}; }
   // Roughly how many processor cores it is worth, for choosing a model's size.
   [[nodiscard]] virtual int parallelism() const = 0;
   // For the host's own work, such as tokenising.

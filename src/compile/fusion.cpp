@@ -176,7 +176,7 @@ class Fuser {
 
   [[nodiscard]] Instruction emit_kernel(const Group& group) const {
     const NodeId id = group.nodes.front();
-    Instruction instruction{.op = graph_[id].op, .attributes = graph_[id].attributes};
+    Instruction instruction{.op = graph_[id].op, .attributes = graph_[id].attributes, .node = id};
     if (const auto flops = primitive(instruction.op).flops)
       instruction.flops = flops(graph_, graph_[id]);
     for (const NodeId operand : graph_[id].operands)

@@ -42,7 +42,8 @@ struct Instruction {
   Region region{};
   std::vector<Operand> inputs{};
   std::vector<Operand> outputs{};
-  double flops = 0;  // of its matrix products
+  double flops = 0;       // of its matrix products
+  NodeId node = kNoNode;  // of a kernel, in the plan's graph
 
   [[nodiscard]] bool is_region() const { return !region.ops.empty(); }
 };

@@ -20,7 +20,7 @@ Tensor attention_with(Example& e, const Size& s, const Shape& bias, double rate,
   return attention(
       {e.weights(s.full()),
        keys_of(e, s, s.c),
-       keys_of(e, s, s.c + 1),
+       keys_of(e, s, s.c + (s.c % 8 == 0 ? 8 : 1)),
        e.position(s.t) - 20,
        e.position(s.t) + 1,
        1 / std::sqrt(s.c),
@@ -97,6 +97,9 @@ const std::map<std::string, Case>& cases() {
       }},
       {"products", {
         {"linear", [](E e, S s) { return linear(e.weights(s.full()), e.weights(matrix(s.c, s.t))); }},
+        {"linear_with_bias", [](E e, S s) {
+           return linear(linear(e.weights(s.full()), e.weights(matrix(s.c, s.t))) + e.weights(matrix(1, s.t), -4, 4), e.weights(matrix(s.t, 8)));
+         }},
         {"linear_transposed", [](E e, S s) { return linear(e.weights(s.full()), e.weights(matrix(s.t, s.c)), true); }},
         {"linear_per_head", [](E e, S s) { return linear(e.weights(s.full()), e.weights(matrix(s.c, s.t, s.h))); }},
         {"outer", [](E e, S s) { return outer(e.weights(s.full()), e.weights(activations(s.b, s.t, s.h, 5)), s.h); }},

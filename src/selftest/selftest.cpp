@@ -17,7 +17,8 @@ namespace {
 using Target = const std::shared_ptr<Backend>&;
 
 constexpr Size kOdd{2, 7, 3, 5};
-constexpr Size kEven{3, 48, 2, 32};  // for packed loads and tensor cores
+constexpr Size kEven{3, 48, 2, 32};   // for packed loads and tensor cores
+constexpr Size kTiled{2, 90, 2, 16};  // more steps than a tile of attention has
 constexpr Sizes kPresetSizes{29, 16, 2};
 
 void add_case(std::vector<Check>& checks, const std::string& name, const Size& size,
@@ -37,8 +38,12 @@ void add_kernel_checks(std::vector<Check>& checks) {
   for (const auto& [name, one] : cases()) {
     add_case(checks, name, kOdd, Precision::float32);
     if (one.family == "element-wise") continue;
-    // Other attention is made of products and regions, which have their own checks.
-    if (one.family == "attention" && name != "causal_attention") continue;
+    // In float32 attention is made of products and regions, which have their own checks.
+    if (one.family == "attention" && name != "causal_attention") {
+      if (!name.starts_with("relative"))
+        add_case(checks, name, kTiled, Precision::bfloat16, name == "attention_with_dropout");
+      continue;
+    }
     add_case(checks, name, kEven, Precision::float32, name == "untake" || name == "expert_linear");
     if (multiply.contains(one.family))
       add_case(checks, name, kEven, Precision::bfloat16, name == "causal_attention");
@@ -49,6 +54,11 @@ void add_kernel_checks(std::vector<Check>& checks) {
   add_case(checks, "scatter", {3, 1000, 2, 3}, Precision::float32, true);
   add_case(checks, "first_alike", {3, 1000, 2, 1}, Precision::float32);
   add_case(checks, "shift", {5, 1000, 2, 128}, Precision::float32);
+  add_case(checks, "causal_attention", {1, 256, 1, 64}, Precision::bfloat16);
+  add_case(checks, "attention", {1, 70, 1, 120}, Precision::bfloat16);
+  // Several tiles of the tensor cores' product, with 72 keys.
+  add_case(checks, "scores", {2, 70, 2, 72}, Precision::bfloat16);
+  add_case(checks, "expert_linear", {2, 72, 3, 80}, Precision::bfloat16);
   add_case(checks, "linear", kOdd, Precision::bfloat16);
 }
 
@@ -147,10 +157,16 @@ std::vector<Finding> run_checks(Target backend, bool brief,
   std::vector<Finding> findings;
   for (const Check& check : checks) {
     Finding& finding = findings.emplace_back(Finding{check, HUGE_VAL});
+    const size_t warned = backend->warnings().size();
     try {
       finding.error = check.measure(backend);
+      if (backend->warnings().size() > warned) finding.failure = backend->warnings().back();
       if (!(finding.error <= check.tolerance()))
         finding.failure = fmt::format("off by {:.2g}, over {}", finding.error, check.tolerance());
+    } catch (const DeviceLost& error) {
+      finding.failure = fmt::format("{}. The device is lost, so the {} checks after it did not run",
+                                    error.what(), checks.size() - findings.size());
+      break;
     } catch (const std::exception& error) {
       finding.failure = error.what();
     }

@@ -29,6 +29,8 @@ struct Layout {
 
 struct Operation {
   std::array<int32_t, 2> transposes{};
+  uint32_t epilogue = CUBLASLT_EPILOGUE_DEFAULT;
+  char* bias = nullptr;
 };
 
 // It is also what the heuristic hands back as the algorithm.
@@ -46,7 +48,7 @@ Own& as(Handle handle) {
 template <typename Field>
 cublasStatus_t set(Field& field, const void* value, size_t bytes) {
   if (bytes != sizeof(Field)) return CUBLAS_STATUS_INVALID_VALUE;
-  std::memcpy(&field, value, bytes);
+  std::memcpy(static_cast<void*>(&field), value, bytes);
   return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -88,7 +90,8 @@ struct Matrix {
   }
 };
 
-void multiply(const Matrix& a, const Matrix& b, const Matrix& c, float alpha, float beta) {
+void multiply(const Matrix& a, const Matrix& b, const Matrix& c, const Matrix& bias, float alpha,
+              float beta) {
   const int64_t m = c.rows();
   std::vector<float> left(m * a.columns());
   std::vector<float> sums(m);
@@ -102,7 +105,8 @@ void multiply(const Matrix& a, const Matrix& b, const Matrix& c, float alpha, fl
       }
       for (int64_t row = 0; row < m; ++row) {
         c.write(item, row, column,
-                alpha * sums[row] + (beta == 0 ? 0 : beta * c.read(item, row, column)));
+                alpha * sums[row] + (bias.data == nullptr ? 0 : bias.read(0, row, 0)) +
+                    (beta == 0 ? 0 : beta * c.read(item, row, column)));
       }
     }
   }
@@ -159,8 +163,10 @@ cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t* matmulDesc,
 cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t matmulDesc,
                                               cublasLtMatmulDescAttributes_t attr, const void* buf,
                                               size_t sizeInBytes) {
-  return shim::set(as<Operation>(matmulDesc).transposes.at(attr - CUBLASLT_MATMUL_DESC_TRANSA), buf,
-                   sizeInBytes);
+  auto& own = as<Operation>(matmulDesc);
+  if (attr == CUBLASLT_MATMUL_DESC_EPILOGUE) return shim::set(own.epilogue, buf, sizeInBytes);
+  if (attr == CUBLASLT_MATMUL_DESC_BIAS_POINTER) return shim::set(own.bias, buf, sizeInBytes);
+  return shim::set(own.transposes.at(attr - CUBLASLT_MATMUL_DESC_TRANSA), buf, sizeInBytes);
 }
 
 cublasStatus_t cublasLtMatmulDescDestroy(cublasLtMatmulDesc_t matmulDesc) {
@@ -213,11 +219,15 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*lightHandle*/, cublasLtMatmulDe
                               const void* C, cublasLtMatrixLayout_t Cdesc, void* D,
                               cublasLtMatrixLayout_t Ddesc, const cublasLtMatmulAlgo_t* algo,
                               void* workspace, size_t workspaceSizeInBytes, cudaStream_t stream) {
-  const auto& transposes = as<Operation>(computeDesc).transposes;
+  const auto [transposes, epilogue, bias_data] = as<Operation>(computeDesc);
   const auto bytes = [](const void* data) { return static_cast<char*>(const_cast<void*>(data)); };
   const shim::Matrix a{as<Layout>(Adesc), transposes[0] == CUBLAS_OP_T, bytes(A)};
   const shim::Matrix b{as<Layout>(Bdesc), transposes[1] == CUBLAS_OP_T, bytes(B)};
   const shim::Matrix c{as<Layout>(Ddesc), false, bytes(D)};
+  const shim::Matrix bias{{c.layout.type, c.rows(), 1, c.rows()}, false, bias_data};
+  require((epilogue == CUBLASLT_EPILOGUE_BIAS) == (bias_data != nullptr),
+          "a bias has its epilogue");
+  if (bias_data != nullptr) bias.check(16);
   require(C == D && Cdesc == Ddesc, "a product in place has one layout for C and D");
   require(a.rows() == c.rows() && b.columns() == c.columns() && a.columns() == b.rows() &&
               a.layout.batch == c.layout.batch && b.layout.batch == c.layout.batch,
@@ -236,7 +246,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*lightHandle*/, cublasLtMatmulDe
   shim::enqueue(stream, [=, factor = *static_cast<const float*>(alpha),
                          kept = *static_cast<const float*>(beta)] {
     std::memset(workspace, 0xFF, workspaceSizeInBytes);
-    shim::multiply(a, b, c, factor, kept);
+    shim::multiply(a, b, c, bias, factor, kept);
   });
   return CUBLAS_STATUS_SUCCESS;
 }

@@ -4,6 +4,7 @@
 #include <nvrtc.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <iterator>
 #include <sstream>
@@ -13,12 +14,14 @@
 
 struct _nvrtcProgram {  // NOLINT(bugprone-reserved-identifier)
   std::string binary;
+  bool native = false;  // or else there is only PTX
 };
 
 namespace shim {
 namespace {
 
 constexpr const char* kPrelude = "prelude.cuh";
+constexpr std::array kTargets = {75, 80, 90};
 const std::string kInclude = "#include \"prelude.cuh\"\n";
 
 void* real_function(const char* name) {
@@ -67,6 +70,16 @@ nvrtcResult nvrtcVersion(int* major, int* minor) {
   return NVRTC_SUCCESS;
 }
 
+nvrtcResult nvrtcGetNumSupportedArchs(int* numArchs) {
+  *numArchs = shim::kTargets.size();
+  return NVRTC_SUCCESS;
+}
+
+nvrtcResult nvrtcGetSupportedArchs(int* supportedArchs) {
+  std::ranges::copy(shim::kTargets, supportedArchs);
+  return NVRTC_SUCCESS;
+}
+
 const char* nvrtcGetErrorString(nvrtcResult result) {
   return result == NVRTC_SUCCESS ? "no error" : "the shim refused";
 }
@@ -89,8 +102,14 @@ nvrtcResult nvrtcDestroyProgram(nvrtcProgram* prog) {
 }
 
 nvrtcResult nvrtcCompileProgram(nvrtcProgram prog, int numOptions, const char* const* options) {
-  shim::require(std::string(options[0]).starts_with("--gpu-architecture=sm_"),
-                "the GPU comes first");
+  const std::string target = options[0];
+  shim::require(target.starts_with("--gpu-architecture="), "the GPU comes first");
+  if (std::ranges::count(shim::kTargets, std::stoi(target.substr(target.find('_') + 1))) == 0)
+    return NVRTC_ERROR_INVALID_OPTION;
+  prog->native = target.find("=sm_") != std::string::npos;
+  shim::require(
+      !prog->native || target.ends_with(std::to_string(shim::setting("SHIM_CAPABILITY", 90))),
+      "machine code is for the GPU at hand");
   for (int i = 1; i < numOptions; ++i) prog->binary.insert(0, options[i] + std::string(" "));
   return NVRTC_SUCCESS;
 }
@@ -105,12 +124,19 @@ nvrtcResult nvrtcGetProgramLog(nvrtcProgram /*prog*/, char* log) {
   return NVRTC_SUCCESS;
 }
 
-nvrtcResult nvrtcGetCUBINSize(nvrtcProgram prog, size_t* cubinSizeRet) {
-  *cubinSizeRet = prog->binary.size() + 1;
+nvrtcResult nvrtcGetPTXSize(nvrtcProgram prog, size_t* ptxSizeRet) {
+  *ptxSizeRet = prog->binary.size() + 1;
   return NVRTC_SUCCESS;
 }
 
-nvrtcResult nvrtcGetCUBIN(nvrtcProgram prog, char* cubin) {
-  std::memcpy(cubin, prog->binary.c_str(), prog->binary.size() + 1);
+nvrtcResult nvrtcGetPTX(nvrtcProgram prog, char* ptx) {
+  std::memcpy(ptx, prog->binary.c_str(), prog->binary.size() + 1);
   return NVRTC_SUCCESS;
 }
+
+nvrtcResult nvrtcGetCUBINSize(nvrtcProgram prog, size_t* cubinSizeRet) {
+  shim::require(prog->native, "a virtual architecture has no machine code");
+  return nvrtcGetPTXSize(prog, cubinSizeRet);
+}
+
+nvrtcResult nvrtcGetCUBIN(nvrtcProgram prog, char* cubin) { return nvrtcGetPTX(prog, cubin); }

@@ -99,12 +99,10 @@ AttentionPass pass_on_shim(const Gpu& gpu, const AttentionShape& shape, bool bac
 std::shared_ptr<Backend> make_shim_backend() {
   ::setenv("HEADWAY_CUDA_PATH", HEADWAY_SHIM, 1);
   const auto open_attention = [](const Gpu& gpu) -> AttentionLibrary {
-    return {
-        "a stand-in for cuDNN",
-        [&gpu](const AttentionShape& shape) -> std::optional<FusedAttention> {
-          if (shape.width % 8 != 0) return std::nullopt;
-          return FusedAttention{pass_on_shim(gpu, shape, false), pass_on_shim(gpu, shape, true)};
-        }};
+    return {"a stand-in for cuDNN", [&gpu](const AttentionShape& shape) -> FusedAttention {
+              if (shape.width == 24) throw InputError("not that width");
+              return {pass_on_shim(gpu, shape, false), pass_on_shim(gpu, shape, true)};
+            }};
   };
   auto backend = make_cuda_backend(
       {.threads = 1, .cache_folder = HEADWAY_SHIM "/cache", .open_attention = open_attention});

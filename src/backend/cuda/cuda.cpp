@@ -35,6 +35,7 @@ class CudaBackend final : public Backend {
         device_->compiler.version(), device_->blas.version(),
         device_->attention_library().description);
   }
+  [[nodiscard]] std::vector<std::string> warnings() const override { return device_->warnings; }
   [[nodiscard]] int parallelism() const override {
     return std::max(device_->gpu.multiprocessors / 4, 1);
   }
@@ -42,7 +43,7 @@ class CudaBackend final : public Backend {
 
   [[nodiscard]] bool has_kernel(const Composite& composite, Precision precision) const override {
     if (!tuned_ || composite.op != Op::attention) return tuned_;
-    return rounds_products(device_->gpu, precision) && fuses_attention(entered(), composite);
+    return rounds_products(device_->gpu, precision) && fuses_attention(composite);
   }
 
   [[nodiscard]] int64_t free_bytes() const override {

@@ -1,5 +1,7 @@
 #include "backend/cuda/device.h"
 
+#include "support/fail.h"
+
 namespace headway::cuda {
 
 Device::Device(CudaOptions options, int local_rank, int threads)
@@ -17,8 +19,15 @@ const AttentionLibrary& Device::attention_library() {
 const FusedAttention* Device::fused_attention(const AttentionShape& shape) {
   const auto& prepare = attention_library().prepare;
   if (!prepare) return nullptr;
-  auto known = fused_.find(shape);
-  if (known == fused_.end()) known = fused_.emplace(shape, prepare(shape)).first;
+  const auto [known, added] = fused_.try_emplace(shape);
+  try {
+    if (added) known->second = prepare(shape);
+  } catch (const InputError& error) {
+    warnings.push_back(fmt::format(
+        "{} refuses attention over {} steps with {} heads of width {} ({}), so Headway's own "
+        "kernel runs, which may be slower",
+        attention_->description, shape.steps, shape.heads, shape.width, error.what()));
+  }
   return known->second ? &*known->second : nullptr;
 }
 

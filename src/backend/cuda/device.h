@@ -15,7 +15,7 @@ class Device {
 
   // These libraries are slow to open, so that waits until a plan needs them.
   const AttentionLibrary& attention_library();
-  // Null if the library cannot do this shape.
+  // Null if there is no library, or with a warning if it refuses this shape.
   const FusedAttention* fused_attention(const AttentionShape& shape);
   const Collectives& collectives();
   // Null for a process that works alone.
@@ -29,6 +29,7 @@ class Device {
   Gpu gpu;
   Compiler compiler;
   Blas blas;
+  std::vector<std::string> warnings;
 
  private:
   CudaOptions options_;

@@ -1,7 +1,7 @@
 #include "backend/cuda/executable.h"
 
 #include "backend/cuda/buffer.h"
-#include "backend/cuda/steps/schedule.h"
+#include "backend/cuda/steps/ordering.h"
 
 namespace headway::cuda {
 namespace {
@@ -22,11 +22,16 @@ class CudaExecutable final : public Executable {
   void run() override {
     const Gpu& gpu = device_->gpu;
     find_addresses();
-    const auto queue_all = [&] {
-      for (size_t i = 0; i < schedule_.steps.size(); ++i) queue(i);
-    };
-    if (!std::exchange(has_run_, true)) return queue_all();
-    if (!graph_) graph_ = gpu.capture(queue_all);
+    try {
+      if (!std::exchange(has_run_, true)) {
+        for (size_t i = 0; i < schedule_.steps.size(); ++i) queue(i);
+        return;
+      }
+      if (!graph_) graph_ = gpu.capture([&] { queue_side_by_side(); });
+    } catch (const Error&) {
+      gpu.finish();  // a library's failure may only be the echo of a kernel's fault
+      throw;
+    }
     gpu.check(gpu.driver.cuGraphLaunch(graph_.get(), gpu.stream()), "launching a graph");
   }
 
@@ -54,6 +59,20 @@ class CudaExecutable final : public Executable {
   void queue(size_t i) const {
     const Step& step = schedule_.steps[i];
     step.queue(pointers_[i], step.kernel < 0 ? nullptr : functions_[step.kernel]);
+  }
+
+  // In a graph, a step waits only for those whose memory it shares. Most are far too small to fill
+  // the GPU alone.
+  void queue_side_by_side() const {
+    const Gpu& gpu = device_->gpu;
+    std::vector<std::vector<CUgraphNode>> ends;
+    for (const std::vector<int>& waits : find_waits(schedule_)) {
+      std::vector<CUgraphNode> before;
+      for (const int i : waits) before.insert(before.end(), ends[i].begin(), ends[i].end());
+      gpu.continue_after(before);
+      if (ends.size() < schedule_.steps.size()) queue(ends.size());
+      ends.push_back(gpu.last_nodes());
+    }
   }
 
   [[nodiscard]] Pointer address_of(const View& view) const {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <functional>
-#include <optional>
 
 #include "backend/cuda/driver/gpu.h"
 
@@ -45,8 +44,9 @@ struct FusedAttention {
 
 struct AttentionLibrary {
   std::string description;  // its name and version, or why there is none
-  // Empty if there is no library. It gives nothing for a shape that the library cannot do.
-  std::function<std::optional<FusedAttention>(const AttentionShape&)> prepare{};
+  // Empty if there is no library. It throws an InputError, with the reason, if it cannot do a
+  // shape.
+  std::function<FusedAttention(const AttentionShape&)> prepare{};
 };
 
 AttentionLibrary open_cudnn(const Gpu& gpu);

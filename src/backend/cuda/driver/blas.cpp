@@ -62,6 +62,11 @@ std::optional<Blas::Prepared> Blas::choose(const BlasProduct& product) const {
     const int32_t how = matrix.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
     check(api_.cublasLtMatmulDescSetAttribute(operation, attribute, &how, sizeof(how)));
   }
+  if (product.biased) {
+    const uint32_t epilogue = CUBLASLT_EPILOGUE_BIAS;
+    check(api_.cublasLtMatmulDescSetAttribute(operation, CUBLASLT_MATMUL_DESC_EPILOGUE, &epilogue,
+                                              sizeof(epilogue)));
+  }
   int found = 0;
   const cublasStatus_t status = api_.cublasLtMatmulAlgoGetHeuristic(
       handle_.get(), operation, made.a.get(), made.b.get(), made.c.get(), made.c.get(),
@@ -82,6 +87,11 @@ void Blas::multiply(const Prepared& product, std::span<const Pointer> pointers,
                     bool accumulate) const {
   const float one = 1;
   const float kept = accumulate ? 1 : 0;  // at 0, c is not read
+  if (pointers[4] != nullptr) {
+    check(api_.cublasLtMatmulDescSetAttribute(
+        product.operation.get(), CUBLASLT_MATMUL_DESC_BIAS_POINTER,
+        static_cast<const void*>(&pointers[4]), sizeof(Pointer)));
+  }
   check(api_.cublasLtMatmul(handle_.get(), product.operation.get(), &one, pointers[0],
                             product.a.get(), pointers[1], product.b.get(), &kept, pointers[2],
                             product.c.get(), pointers[2], product.c.get(), &product.choice.algo,

@@ -29,6 +29,7 @@ struct BlasProduct {
   BlasMatrix b;
   BlasMatrix c;
   int32_t batch = 1;
+  bool biased = false;  // a vector of c's type is added to each of its columns
 
   auto operator<=>(const BlasProduct&) const = default;  // NOLINT(modernize-use-nullptr)
 };
@@ -49,7 +50,7 @@ class Blas {
   // Null if the library has no algorithm for it. The choice follows from the shapes alone, and
   // lasts as long as this object.
   const Prepared* prepare(const BlasProduct& product);
-  // `pointers` are a, b, c, and a workspace of the size that the choice asks for.
+  // `pointers` are a, b, c, a workspace of the size that the choice asks for, and any bias.
   void multiply(const Prepared& product, std::span<const Pointer> pointers, bool accumulate) const;
 
  private:

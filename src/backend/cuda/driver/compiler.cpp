@@ -4,6 +4,7 @@
 #include <atomic>
 #include <future>
 #include <set>
+#include <sstream>
 
 #include "support/fail.h"
 #include "support/hash.h"
@@ -23,6 +24,15 @@ const std::string& kernel_file(std::string_view name) {
 
 }  // namespace
 
+std::vector<bool> Kernel::constant_parameters() const {
+  const size_t begin = source.find(" " + name + "(") + name.size() + 2;
+  std::istringstream list(source.substr(begin, source.find(')', begin) - begin));
+  std::vector<bool> constant;
+  for (std::string parameter; std::getline(list >> std::ws, parameter, ',');)
+    constant.push_back(parameter.starts_with("const "));
+  return constant;
+}
+
 Kernel written_kernel(std::string_view file, std::string_view name,
                       const std::string& definitions) {
   return {definitions + "\n" + kernel_file(file), fmt::format("{}_kernel", name)};
@@ -34,9 +44,24 @@ Compiler::Compiler(const Gpu& gpu, const fs::path& cache_folder, int threads)
     : gpu_(gpu),
       cache_(cache_folder),
       threads_(threads),
-      flags_{fmt::format("--gpu-architecture=sm_{}", gpu.capability), "--std=c++17", "--fmad=false",
-             "--ftz=true"},
-      identity_(hash_hex(version() + join(flags_) + kernel_file("prelude"))) {}
+      target_(find_target()),
+      flags_{fmt::format("--gpu-architecture={}_{}", target_ == gpu.capability ? "sm" : "compute",
+                         target_),
+             "--std=c++17", "--fmad=false", "--ftz=true"},
+      identity_(hash_hex(version() + join(flags_) + kernel_file("prelude"))) {
+  nvrtc_.library.open_beside("libnvrtc-builtins.so." + version());
+}
+
+int Compiler::find_target() const {
+  int count = 0;
+  nvrtc_.nvrtcGetNumSupportedArchs(&count);
+  std::vector<int> known(count);
+  nvrtc_.nvrtcGetSupportedArchs(known.data());
+  std::erase_if(known, [&](int capability) { return capability > gpu_.capability; });
+  if (known.empty())
+    refuse("NVRTC {} cannot compile for the {}; use an older toolkit", version(), gpu_.name);
+  return std::ranges::max(known);
+}
 
 std::string Compiler::version() const {
   int major = 0;
@@ -66,9 +91,10 @@ std::string Compiler::compile(const std::string& source) const {
     check(nvrtc_.nvrtcGetProgramLog(program, log.data()));
     fail("NVRTC {} cannot compile a kernel for the {}:\n{}", version(), gpu_.name, log.data());
   }
-  check(nvrtc_.nvrtcGetCUBINSize(program, &size));
+  const bool native = target_ == gpu_.capability;
+  check((native ? nvrtc_.nvrtcGetCUBINSize : nvrtc_.nvrtcGetPTXSize)(program, &size));
   std::string binary(size, '\0');
-  check(nvrtc_.nvrtcGetCUBIN(program, binary.data()));
+  check((native ? nvrtc_.nvrtcGetCUBIN : nvrtc_.nvrtcGetPTX)(program, binary.data()));
   return binary;
 }
 

@@ -15,6 +15,8 @@ struct Kernel {
   std::string source;  // all that follows the prelude
   std::string name;
 
+  // For each parameter, whether it is declared const.
+  [[nodiscard]] std::vector<bool> constant_parameters() const;
   auto operator<=>(const Kernel&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
@@ -34,6 +36,8 @@ class Compiler {
   struct Nvrtc {
     Library library{"libnvrtc.so." + std::to_string(CUDA_VERSION / 1000), "CUDA's NVRTC"};
     HEADWAY_IMPORT(nvrtcVersion);
+    HEADWAY_IMPORT(nvrtcGetNumSupportedArchs);
+    HEADWAY_IMPORT(nvrtcGetSupportedArchs);
     HEADWAY_IMPORT(nvrtcGetErrorString);
     HEADWAY_IMPORT(nvrtcCreateProgram);
     HEADWAY_IMPORT(nvrtcDestroyProgram);
@@ -42,8 +46,12 @@ class Compiler {
     HEADWAY_IMPORT(nvrtcGetProgramLog);
     HEADWAY_IMPORT(nvrtcGetCUBINSize);
     HEADWAY_IMPORT(nvrtcGetCUBIN);
+    HEADWAY_IMPORT(nvrtcGetPTXSize);
+    HEADWAY_IMPORT(nvrtcGetPTX);
   };
 
+  // The newest architecture that NVRTC knows and the GPU can run.
+  [[nodiscard]] int find_target() const;
   [[nodiscard]] std::string compile(const std::string& source) const;
   [[nodiscard]] std::string binary_of(const std::string& source) const;
 
@@ -51,6 +59,7 @@ class Compiler {
   Nvrtc nvrtc_{};
   Cache cache_;
   int threads_;
+  int target_;  // if it is not the GPU's own, a binary is PTX, which the driver compiles
   std::vector<std::string> flags_;
   std::string identity_;  // all that shapes a binary, beside its source
   std::map<std::string, Owned<CUmodule>> modules_;

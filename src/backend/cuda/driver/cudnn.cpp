@@ -73,13 +73,13 @@ std::shared_ptr<FrontGraph> describe_pass(const AttentionShape& shape, bool back
   return graph;
 }
 
-std::optional<AttentionPass> build_pass(const Owned<cudnnHandle_t>& handle,
-                                        const AttentionShape& shape, bool backward) try {
+AttentionPass build_pass(const Owned<cudnnHandle_t>& handle, const AttentionShape& shape,
+                         bool backward) try {
   const std::shared_ptr<FrontGraph> graph = describe_pass(shape, backward);
   AttentionPass pass;
-  if (graph->build(handle.get(), {front::HeurMode_t::A}).is_bad() ||
-      graph->get_workspace_size(pass.workspace_bytes).is_bad())
-    return std::nullopt;
+  front::error_t built = graph->build(handle.get(), {front::HeurMode_t::A});
+  if (built.is_good()) built = graph->get_workspace_size(pass.workspace_bytes);
+  if (built.is_bad()) throw std::runtime_error(built.get_message());
   pass.queue = [graph, handle](std::span<const Pointer> pointers) {
     std::unordered_map<int64_t, void*> by_number;
     for (int64_t i = kQueries; i < std::ssize(pointers); ++i) by_number[i] = pointers[i];
@@ -87,8 +87,8 @@ std::optional<AttentionPass> build_pass(const Owned<cudnnHandle_t>& handle,
     if (status.is_bad()) fail("cuDNN failed: {}", status.get_message());
   };
   return pass;
-} catch (const std::runtime_error&) {  // as when it finds two versions of CUDA's runtime
-  return std::nullopt;
+} catch (const std::runtime_error& error) {  // also when it finds two versions of CUDA's runtime
+  refuse("in the {} pass: {}", backward ? "backward" : "forward", error.what());
 }
 
 }  // namespace
@@ -106,13 +106,11 @@ AttentionLibrary open_cudnn(const Gpu& gpu) try {
   const Owned<cudnnHandle_t> handle = gpu.own(made, api.cudnnDestroy);
   if (api.cudnnSetStream(made, gpu.stream()) != CUDNN_STATUS_SUCCESS)
     refuse("{} does not take the stream", name);
-  return {name, [handle](const AttentionShape& shape) -> std::optional<FusedAttention> {
-            const auto forward = build_pass(handle, shape, false);
-            const auto backward = forward ? build_pass(handle, shape, true) : std::nullopt;
-            return backward ? std::optional(FusedAttention{*forward, *backward}) : std::nullopt;
+  return {name, [handle](const AttentionShape& shape) -> FusedAttention {
+            return {build_pass(handle, shape, false), build_pass(handle, shape, true)};
           }};
 } catch (const InputError& error) {
-  return {fmt::format("no fused attention, as {}", error.what())};
+  return {fmt::format("no cuDNN, as {}", error.what())};
 }
 
 }  // namespace headway::cuda
@@ -120,7 +118,7 @@ AttentionLibrary open_cudnn(const Gpu& gpu) try {
 #else
 
 headway::cuda::AttentionLibrary headway::cuda::open_cudnn(const Gpu& /*gpu*/) {
-  return {"no fused attention, as this build lacks cuDNN's front end"};
+  return {"no cuDNN, as this build lacks its front end"};
 }
 
 #endif

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <thread>
 
 #include "backend/cuda/cuda.h"
 #include "support/fail.h"
@@ -14,6 +15,14 @@ namespace {
 
 constexpr int64_t kRingBytes = 16 << 20;
 constexpr int64_t kSmallUpload = 4096;  // up to this, a second stream would only add latency
+
+// After one of these, every call fails until the process ends.
+constexpr std::array kLastingFaults = {
+    CUDA_ERROR_ECC_UNCORRECTABLE,    CUDA_ERROR_ILLEGAL_ADDRESS,
+    CUDA_ERROR_LAUNCH_TIMEOUT,       CUDA_ERROR_ASSERT,
+    CUDA_ERROR_HARDWARE_STACK_ERROR, CUDA_ERROR_ILLEGAL_INSTRUCTION,
+    CUDA_ERROR_MISALIGNED_ADDRESS,   CUDA_ERROR_INVALID_ADDRESS_SPACE,
+    CUDA_ERROR_INVALID_PC,           CUDA_ERROR_LAUNCH_FAILED};
 
 }  // namespace
 
@@ -85,8 +94,11 @@ void Gpu::check(CUresult result, std::string_view doing) const {
   if (result == CUDA_SUCCESS) return;
   const char* reason = nullptr;
   driver.cuGetErrorString(result, &reason);
-  fail("CUDA failed while {}: {} (error {})", doing, reason != nullptr ? reason : "unknown",
-       static_cast<int>(result));
+  const std::string message =
+      fmt::format("CUDA failed while {}: {} (error {})", doing,
+                  reason != nullptr ? reason : "unknown", static_cast<int>(result));
+  if (std::ranges::count(kLastingFaults, result) > 0) throw DeviceLost(message);
+  throw Error(message);
 }
 
 // Streams that never wait for the default one, which could not be captured.
@@ -111,7 +123,13 @@ void Gpu::wait_for(CUevent event, CUstream on) const {
   check(driver.cuStreamWaitEvent(on, event, 0), "queueing a wait");
 }
 
-void Gpu::finish() const { check(driver.cuStreamSynchronize(stream()), "running the queued work"); }
+void Gpu::finish() const {
+  while (check_ranks && driver.cuStreamQuery(stream()) == CUDA_ERROR_NOT_READY) {
+    check_ranks();
+    std::this_thread::yield();
+  }
+  check(driver.cuStreamSynchronize(stream()), "running the queued work");
+}
 
 Owned<CUgraphExec> Gpu::capture(const std::function<void()>& queue) const {
   check(driver.cuStreamBeginCapture(stream(), CU_STREAM_CAPTURE_MODE_THREAD_LOCAL),
@@ -131,6 +149,33 @@ Owned<CUgraphExec> Gpu::capture(const std::function<void()>& queue) const {
   CUgraphExec ready = nullptr;
   check(driver.cuGraphInstantiateWithFlags(&ready, graph, 0), "preparing a graph");
   return own(ready, driver.cuGraphExecDestroy);
+}
+
+std::vector<CUgraphNode> Gpu::last_nodes() const {
+  CUstreamCaptureStatus status{};
+  const CUgraphNode* nodes = nullptr;
+  size_t count = 0;
+#if CUDA_VERSION >= 13000
+  const CUgraphEdgeData* edges = nullptr;
+  const CUresult result =
+      driver.cuStreamGetCaptureInfo(stream(), &status, nullptr, nullptr, &nodes, &edges, &count);
+#else
+  const CUresult result =
+      driver.cuStreamGetCaptureInfo(stream(), &status, nullptr, nullptr, &nodes, &count);
+#endif
+  check(result, "capturing a graph");
+  return {nodes, nodes + count};
+}
+
+void Gpu::continue_after(std::vector<CUgraphNode> nodes) const {
+  std::ranges::sort(nodes);
+  nodes.erase(std::ranges::unique(nodes).begin(), nodes.end());
+  check(driver.cuStreamUpdateCaptureDependencies(stream(), nodes.data(),
+#if CUDA_VERSION >= 13000
+                                                 nullptr,
+#endif
+                                                 nodes.size(), CU_STREAM_SET_CAPTURE_DEPENDENCIES),
+        "capturing a graph");
 }
 
 int64_t Gpu::free_bytes() const {
@@ -188,6 +233,7 @@ void Gpu::upload(Pointer to, std::span<const std::byte> bytes) {
 
 void Gpu::download(std::span<std::byte> bytes, Pointer from) const {
   if (bytes.empty()) return;
+  if (check_ranks) finish();  // as the copy would wait without looking
   check(driver.cuMemcpyDtoHAsync(bytes.data(), number_of(from), bytes.size(), stream()),
         "copying from the GPU");
   finish();

@@ -7,6 +7,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "backend/cuda/driver/library.h"
 
@@ -39,8 +40,11 @@ struct Driver {
   HEADWAY_IMPORT(cuStreamCreate);
   HEADWAY_IMPORT(cuStreamDestroy);
   HEADWAY_IMPORT(cuStreamSynchronize);
+  HEADWAY_IMPORT(cuStreamQuery);
   HEADWAY_IMPORT(cuStreamWaitEvent);
   HEADWAY_IMPORT(cuStreamBeginCapture);
+  HEADWAY_IMPORT(cuStreamGetCaptureInfo);
+  HEADWAY_IMPORT(cuStreamUpdateCaptureDependencies);
   HEADWAY_IMPORT(cuStreamEndCapture);
   HEADWAY_IMPORT(cuEventCreate);
   HEADWAY_IMPORT(cuEventDestroy);
@@ -80,6 +84,7 @@ class Gpu {
 
   // A thread calls this before any other member, or any library.
   void enter() const { check(driver.cuCtxSetCurrent(context_.get()), "choosing the GPU"); }
+  // Throws DeviceLost for a fault that spoils the context.
   void check(CUresult result, std::string_view doing) const;
 
   [[nodiscard]] CUstream stream() const { return stream_.get(); }
@@ -90,6 +95,9 @@ class Gpu {
   void finish() const;
   // What `queue` puts on the stream, as a graph that has not yet run.
   [[nodiscard]] Owned<CUgraphExec> capture(const std::function<void()>& queue) const;
+  // During a capture: the nodes that the stream's next work would wait for, and choosing others.
+  [[nodiscard]] std::vector<CUgraphNode> last_nodes() const;
+  void continue_after(std::vector<CUgraphNode> nodes) const;
 
   [[nodiscard]] int64_t free_bytes() const;
   // Aligned to 256 bytes, and not cleared. Throws, with the amounts, if there is no room.
@@ -114,6 +122,8 @@ class Gpu {
   std::string identity;  // the bytes of its UUID
   int capability = 0;    // 90 for 9.0
   int multiprocessors = 0;
+  // If set, `finish` calls it while it waits, as a rank's failure would leave the stream stuck.
+  std::function<void()> check_ranks;
 
  private:
   Owned<CUcontext> context_;

@@ -1,6 +1,7 @@
 #include "backend/cuda/driver/library.h"
 
 #include <dlfcn.h>
+#include <link.h>
 
 #include <cstdlib>
 #include <sstream>
@@ -28,6 +29,12 @@ Library::Library(const std::string& file, const std::string& what) : file_(file)
     if (reason.empty()) reason = ::dlerror();
   }
   refuse("{} is missing ({}); install it, or name its folder in HEADWAY_CUDA_PATH", what, reason);
+}
+
+void Library::open_beside(const std::string& file) const {
+  const link_map* loaded = nullptr;
+  if (::dlinfo(handle_, RTLD_DI_LINKMAP, static_cast<void*>(&loaded)) == 0)
+    ::dlopen(fs::path(loaded->l_name).replace_filename(file).c_str(), RTLD_NOW | RTLD_LOCAL);
 }
 
 void* Library::find(const char* name) const {

@@ -14,6 +14,9 @@ class Library {
 
   [[nodiscard]] void* handle() const { return handle_; }
   [[nodiscard]] void* find(const char* name) const;
+  // Loads `file` from this library's folder, if it is there. For what a library opens by its name
+  // alone, and so would not find outside the system's folders.
+  void open_beside(const std::string& file) const;
 
  private:
   std::string file_;

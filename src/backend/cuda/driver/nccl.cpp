@@ -8,6 +8,7 @@
 
 #include <cstring>
 #include <set>
+#include <utility>
 
 namespace headway::cuda {
 namespace {
@@ -17,6 +18,7 @@ struct Nccl {
   HEADWAY_IMPORT(ncclGetErrorString);
   HEADWAY_IMPORT(ncclGetUniqueId);
   HEADWAY_IMPORT(ncclCommInitRank);
+  HEADWAY_IMPORT(ncclCommGetAsyncError);
   HEADWAY_IMPORT(ncclCommAbort);
   HEADWAY_IMPORT(ncclAllReduce);
   HEADWAY_IMPORT(ncclAllGather);
@@ -29,7 +31,7 @@ struct Nccl {
 
 }  // namespace
 
-Collectives open_nccl(const Gpu& gpu, const Cluster& cluster) {
+Collectives open_nccl(Gpu& gpu, const Cluster& cluster) {
   const auto api = std::make_shared<const Nccl>();
   const std::vector<std::string> gpus = cluster.gather(gpu.identity);
   if (std::set(gpus.begin(), gpus.end()).size() < gpus.size())
@@ -43,27 +45,36 @@ Collectives open_nccl(const Gpu& gpu, const Cluster& cluster) {
   const int ranks = cluster.size();
   ncclComm_t made = nullptr;
   api->check(api->ncclCommInitRank(&made, ranks, id, rank));
-  // Every exchange has ended by then, and unlike ncclCommDestroy this waits for no other rank.
-  const Owned<ncclComm_t> link = gpu.own(made, api->ncclCommAbort);
+  // Unlike ncclCommDestroy, aborting waits for no other rank, and ends the kernels that do.
+  const auto link = gpu.own(new ncclComm_t(made), [api](const ncclComm_t* owned) {
+    if (*owned != nullptr) api->ncclCommAbort(*owned);
+    delete owned;
+  });
+  gpu.check_ranks = [api, watched = std::weak_ptr(link)] {
+    const auto alive = watched.lock();
+    if (!alive || *alive == nullptr) return;
+    ncclResult_t state = ncclSuccess;
+    api->check(api->ncclCommGetAsyncError(*alive, &state));
+    if (state != ncclSuccess) api->ncclCommAbort(std::exchange(*alive, nullptr));
+    api->check(state);
+  };
   const Owned<CUstream> stream = gpu.make_stream();
-  return {
-      stream,
-      [=](Pointer values, int64_t count) {
-        api->check(api->ncclAllReduce(values, values, count, ncclFloat, ncclSum, link.get(),
-                                      stream.get()));
-      },
-      [=](Pointer values, int64_t count) {
-        api->check(api->ncclAllGather(static_cast<float*>(values) + rank * (count / ranks), values,
-                                      count / ranks, ncclFloat, link.get(), stream.get()));
-      }};
+  return {stream,
+          [=](Pointer values, int64_t count) {
+            api->check(
+                api->ncclAllReduce(values, values, count, ncclFloat, ncclSum, *link, stream.get()));
+          },
+          [=](Pointer values, int64_t count) {
+            api->check(api->ncclAllGather(static_cast<float*>(values) + rank * (count / ranks),
+                                          values, count / ranks, ncclFloat, *link, stream.get()));
+          }};
 }
 
 }  // namespace headway::cuda
 
 #else
 
-headway::cuda::Collectives headway::cuda::open_nccl(const Gpu& /*gpu*/,
-                                                    const Cluster& /*cluster*/) {
+headway::cuda::Collectives headway::cuda::open_nccl(Gpu& /*gpu*/, const Cluster& /*cluster*/) {
   refuse("training on several GPUs needs NCCL, which this build lacks; install it and build again");
 }
 

@@ -15,6 +15,7 @@ struct Collectives {
 };
 
 // All the ranks call it together. Throws if NCCL is missing, or if two of them have the same GPU.
-Collectives open_nccl(const Gpu& gpu, const Cluster& cluster);
+// From then on, a wait for the GPU throws if NCCL has lost a rank.
+Collectives open_nccl(Gpu& gpu, const Cluster& cluster);
 
 }  // namespace headway::cuda

@@ -14,8 +14,12 @@ extern "C" __global__ void __launch_bounds__(kLanes)
   const float chosen = !has_target ? 0
                        : replaced  ? own[at]
                                    : widen(row[target]) + (bias != nullptr ? bias[target] : 0);
+  const auto is_plain = [&](int first) {
+    return first + kPack <= int(classes) && first != (target & -kPack);
+  };
   const auto read = [&](float(&values)[kPack], int first) {
     load(values, row + first);
+    if (bias == nullptr && is_plain(first)) return;
 #pragma unroll
     for (int i = 0; i < kPack; ++i) {
       if (bias != nullptr && first + i < classes) values[i] += bias[first + i];
@@ -32,9 +36,9 @@ extern "C" __global__ void __launch_bounds__(kLanes)
     const float before = top;
 #pragma unroll
     for (int i = 0; i < kPack; ++i) top = fmaxf(top, values[i]);
-    total *= expf(before - top);
+    total *= __expf(before - top);
 #pragma unroll
-    for (int i = 0; i < kPack; ++i) total += expf(values[i] - top);
+    for (int i = 0; i < kPack; ++i) total += __expf(values[i] - top);
   }
   const float overall = combine_lanes<kLanes, false>(top);
   total = combine_lanes<kLanes, true>(total * expf(top - overall));
@@ -51,9 +55,11 @@ extern "C" __global__ void __launch_bounds__(kLanes)
   for (int first = threadIdx.x * kPack; first < stride; first += kLanes * kPack) {
     read(values, first);
 #pragma unroll
-    for (int i = 0; i < kPack; ++i) {
-      values[i] = expf(values[i] - overall) * scale;
-      if (has_target && first + i == target) values[i] = replaced ? 0 : d_chosen;
+    for (int i = 0; i < kPack; ++i) values[i] = __expf(values[i] - overall) * scale;
+    if (has_target && !is_plain(first)) {
+#pragma unroll
+      for (int i = 0; i < kPack; ++i)
+        values[i] = first + i != target ? values[i] : replaced ? 0 : d_chosen;
     }
     store(row + first, values);
   }

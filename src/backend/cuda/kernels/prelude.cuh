@@ -18,11 +18,24 @@ __device__ inline float widen(Bfloat16 x) { return __uint_as_float(unsigned{x.bi
 
 __device__ inline void assign(float& to, float x) { to = x; }
 __device__ inline void assign(int& to, float x) { to = static_cast<int>(x); }
-// To the nearest, and to even in a tie.
-__device__ inline void assign(Bfloat16& to, float x) {
-  const unsigned bits = __float_as_uint(x);
-  to.bits = x != x ? 0x7FC0 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+
+// Two bfloat16 in one word, each rounded to the nearest, and to even in a tie.
+__device__ inline unsigned round_pair(float low, float high) {
+#if __CUDA_ARCH__ >= 800
+  unsigned pair;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  return pair;
+#else
+  const auto rounded = [](float x) {
+    const unsigned bits = __float_as_uint(x);
+    return x != x ? 0x7FFFU : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+  };
+  return rounded(high) << 16 | rounded(low);
+#endif
 }
+__device__ inline float low_of(unsigned pair) { return __uint_as_float(pair << 16); }
+__device__ inline float high_of(unsigned pair) { return __uint_as_float(pair & 0xFFFF0000U); }
+__device__ inline void assign(Bfloat16& to, float x) { to.bits = round_pair(x, 0); }
 
 // Neighbours that move in one access. Their address must be a multiple of their size.
 template <typename Item, int kCount>
@@ -31,10 +44,20 @@ struct alignas(sizeof(Item) * kCount) Pack {
 };
 
 template <typename Item, int kCount>
+constexpr bool kInPairs = sizeof(Item) == 2 && kCount % 2 == 0;
+
+template <typename Item, int kCount>
 __device__ inline void load(float (&to)[kCount], const Item* from) {
-  const auto pack = *reinterpret_cast<const Pack<Item, kCount>*>(from);
+  if constexpr (kInPairs<Item, kCount>) {
+    const auto pack = *reinterpret_cast<const Pack<unsigned, kCount / 2>*>(from);
 #pragma unroll
-  for (int i = 0; i < kCount; ++i) to[i] = widen(pack.items[i]);
+    for (int i = 0; i < kCount; ++i)
+      to[i] = i % 2 == 0 ? low_of(pack.items[i / 2]) : high_of(pack.items[i / 2]);
+  } else {
+    const auto pack = *reinterpret_cast<const Pack<Item, kCount>*>(from);
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) to[i] = widen(pack.items[i]);
+  }
 }
 
 template <typename Item, int kCount>
@@ -46,11 +69,58 @@ __device__ inline void load_if(bool inside, float (&to)[kCount], const Item* fro
 
 template <typename Item, int kCount>
 __device__ inline void store(Item* to, const float (&from)[kCount]) {
-  Pack<Item, kCount> pack;
+  if constexpr (kInPairs<Item, kCount>) {
+    Pack<unsigned, kCount / 2> pack;
 #pragma unroll
-  for (int i = 0; i < kCount; ++i) assign(pack.items[i], from[i]);
-  *reinterpret_cast<Pack<Item, kCount>*>(to) = pack;
+    for (int i = 0; i < kCount / 2; ++i) pack.items[i] = round_pair(from[2 * i], from[2 * i + 1]);
+    *reinterpret_cast<Pack<unsigned, kCount / 2>*>(to) = pack;
+  } else {
+    Pack<Item, kCount> pack;
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) assign(pack.items[i], from[i]);
+    *reinterpret_cast<Pack<Item, kCount>*>(to) = pack;
+  }
 }
+
+#if __CUDA_ARCH__ >= 800
+// The tensor cores, in the layouts that PTX's manual gives for these instructions.
+
+// sums [16, 8] += left [16, 16] right [16, 8]
+__device__ inline void multiply_fragments(float (&sums)[4], const unsigned (&left)[4],
+                                          unsigned right, unsigned right_rest) {
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(right), "r"(right_rest));
+}
+
+__device__ inline unsigned shared_address(const void* pointer) {
+  return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
+}
+
+// Four matrices [8, 8] from shared memory. Each lane names one row.
+template <bool kTransposed>
+__device__ inline void load_fragments(unsigned (&to)[4], const void* row) {
+  if constexpr (kTransposed) {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
+                 : "r"(shared_address(row)));
+  } else {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
+                 : "r"(shared_address(row)));
+  }
+}
+
+// 16 bytes to shared memory, or zeros. They have arrived when this thread has finished its copies.
+__device__ inline void start_copy(void* to, const void* from, bool inside) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
+               :
+               : "r"(shared_address(to)), "l"(from), "r"(inside ? 16 : 0)
+               : "memory");
+}
+__device__ inline void finish_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+#endif
 
 __device__ inline Count thread_number() { return Count{blockIdx.x} * blockDim.x + threadIdx.x; }
 __device__ inline bool within(Count index, Count length) { return index >= 0 && index < length; }

@@ -89,3 +89,8 @@ extern "C" __global__ void route_kernel(int* to, const Key* keys, Count count, C
       within(expert, experts) ? thread_number() - first_place(keys, count, expert) : capacity;
   to[row_of(key)] = before < capacity ? before * experts + expert : -1;
 }
+
+// Where the keys of each index below `indices` begin.
+extern "C" __global__ void starts_kernel(int* to, const Key* keys, Count count, Count indices) {
+  if (thread_number() < indices) to[thread_number()] = first_place(keys, count, thread_number());
+}

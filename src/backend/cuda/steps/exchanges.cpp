@@ -21,7 +21,7 @@ void start_exchange(Scheduler& s, const Instruction& start) {
   Device& device = s.device;
   const Owned<CUevent> filled = device.gpu.make_event();
   const Owned<CUevent> ended = s.exchanges[bucket.memory] = device.gpu.make_event();
-  s.add({bucket}, [=, &device, count = shape.size()](auto pointers) {
+  s.add({bucket}, {bucket}, [=, &device, count = shape.size()](auto pointers) {
     const Collectives& ranks = device.collectives();
     device.gpu.record(filled.get(), device.gpu.stream());
     device.gpu.wait_for(filled.get(), ranks.stream.get());
@@ -32,7 +32,7 @@ void start_exchange(Scheduler& s, const Instruction& start) {
 
 void finish_exchange(Scheduler& s, const Instruction& wait) {
   View from = s.exact_input(0);
-  s.add({from}, [&gpu = s.device.gpu, ended = s.exchanges.at(from.memory)](auto) {
+  s.add({from}, {from}, [&gpu = s.device.gpu, ended = s.exchanges.at(from.memory)](auto) {
     gpu.wait_for(ended.get(), gpu.stream());
   });
   const Shape& bucket = wait.inputs[0].shape;

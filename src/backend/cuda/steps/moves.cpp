@@ -16,7 +16,7 @@ int64_t power_of_two_above(int64_t least) {
 }  // namespace
 
 void clear(Scheduler& s, View to, int64_t elements) {
-  s.add({to}, [&gpu = s.device.gpu, bytes = elements * bytes_of(to.format)](auto pointers) {
+  s.add({to}, {to}, [&gpu = s.device.gpu, bytes = elements * bytes_of(to.format)](auto pointers) {
     gpu.clear(pointers[0], bytes);
   });
 }
@@ -24,9 +24,10 @@ void clear(Scheduler& s, View to, int64_t elements) {
 void copy(Scheduler& s, View to, View from, int64_t elements) {
   if (to.format != from.format)
     return copy_matrix(s, {to, 1, elements}, elements, {from, 1, elements});
-  s.add({to, from}, [&gpu = s.device.gpu, bytes = elements * bytes_of(to.format)](auto pointers) {
-    gpu.copy(pointers[0], pointers[1], bytes);
-  });
+  s.add({to, from}, {to},
+        [&gpu = s.device.gpu, bytes = elements * bytes_of(to.format)](auto pointers) {
+          gpu.copy(pointers[0], pointers[1], bytes);
+        });
 }
 
 void copy_matrix(Scheduler& s, const MatrixView& to, int64_t stride, const MatrixView& from) {

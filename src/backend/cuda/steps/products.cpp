@@ -1,4 +1,4 @@
-// Matrix products: cuBLASLt's where one call or a few will do, and otherwise kernels/product.cu.
+// Matrix products: cuBLASLt's where one call or a few will do, and otherwise kernels of our own.
 #include <algorithm>
 
 #include "backend/cuda/steps/scheduler.h"
@@ -17,12 +17,49 @@ struct Factors {
   View b;
   View c;
   bool accumulate = false;
+  View bias{};  // for the library alone
 };
 
-// With `keys`, as the kernel explains.
+constexpr int64_t kTile = 64;
+
+// Of a matrix's two strides, the one that need not be 1.
+int64_t long_stride(const MatrixStrides& strides) {
+  return strides.column == 1 ? strides.row : strides.column;
+}
+
+bool suits_tensor_cores(const ProductLayout& l, const Factors& f) {
+  int64_t lengths = l.n | (l.a.column == 1 ? l.k : l.m) | (l.b.column == 1 ? l.n : l.k);
+  for (const MatrixStrides& strides : {l.a, l.b, l.c})
+    lengths |= long_stride(strides) | strides.batch | strides.head;
+  return f.a.format == Format::bfloat16 && !f.accumulate && lengths % 8 == 0 &&
+         (f.a.offset | f.b.offset | f.c.offset) % 16 == 0;
+}
+
+void multiply_on_tensor_cores(Scheduler& s, const ProductLayout& l, const Factors& f, View keys,
+                              bool sums_rows) {
+  const View starts = s.scratch(keys ? l.heads + 1 : 0, Format::int32);
+  if (keys) {
+    s.launch(written_kernel("sort", "starts"), l.heads + 1,
+             {starts, keys, sums_rows ? l.k : l.m, l.heads + 1});
+  }
+  const bool picks_rows = keys && !sums_rows;
+  const int64_t down = ceil_div(l.m, kTile) + (picks_rows ? l.heads : 0);
+  const std::string definitions =
+      fmt::format("using To = {};\nconstexpr bool kLeftByTerms = {}, kRightByTerms = {};",
+                  type_name(f.c.format), l.a.column == 1, l.b.column != 1);
+  // clang-format off
+  s.launch(written_kernel("rounded_product", "rounded_product", definitions),
+           l.batches * (picks_rows ? 1 : l.heads) * down * ceil_div(l.n, kTile), 128,
+           {f.c, l.c.row, l.c.batch, l.c.head, f.a, long_stride(l.a), l.a.batch, l.a.head,
+            f.b, long_stride(l.b), l.b.batch, l.b.head, l.heads, down, l.m, l.n, l.k,
+            keys, starts, int64_t{sums_rows ? 1 : 0}});
+  // clang-format on
+}
+
+// With `keys`, as kernels/product.cu explains.
 void multiply_in_tiles(Scheduler& s, const ProductLayout& l, const Factors& f, View keys = {},
                        bool sums_rows = false) {
-  constexpr int64_t kTile = 64;
+  if (suits_tensor_cores(l, f)) return multiply_on_tensor_cores(s, l, f, keys, sums_rows);
   s.launch(written_kernel("product", "product",
                           fmt::format("using From = {};\nusing To = {};", type_name(f.a.format),
                                       type_name(f.c.format))),
@@ -73,16 +110,18 @@ bool multiply_in_library(Scheduler& s, ProductLayout l, const Factors& f) {
     for (MatrixStrides* const strides : {&l.a, &l.b, &l.c})
       std::swap(strides->batch, strides->head);
   }
-  if (l.batches > 1 && l.m * l.n * l.k < kLeastInLoop) return false;
+  if (l.batches > 1 && (l.m * l.n * l.k < kLeastInLoop || suits_tensor_cores(l, f))) return false;
   Blas& blas = s.device.blas;
   const Blas::Prepared* const product =
       blas.prepare({transpose_of(l, f.b, l.k, l.n, l.b), transpose_of(l, f.a, l.m, l.k, l.a),
-                    transpose_of(l, f.c, l.m, l.n, l.c), static_cast<int32_t>(l.heads)});
+                    transpose_of(l, f.c, l.m, l.n, l.c), static_cast<int32_t>(l.heads),
+                    static_cast<bool>(f.bias)});
   if (product == nullptr) return false;
   const View workspace =
       s.scratch(static_cast<int64_t>(product->choice.workspaceSize), Format::byte);
   for (int64_t i = 0; i < l.batches; ++i) {
-    s.add({f.b.at(i * l.b.batch), f.a.at(i * l.a.batch), f.c.at(i * l.c.batch), workspace},
+    const View c = f.c.at(i * l.c.batch);
+    s.add({f.b.at(i * l.b.batch), f.a.at(i * l.a.batch), c, workspace, f.bias}, {c, workspace},
           [&blas, product, accumulate = f.accumulate](auto pointers) {
             blas.multiply(*product, pointers, accumulate);
           });
@@ -103,6 +142,31 @@ void schedule_product(Scheduler& s, const Instruction& instruction) {
   const View a = s.factor(0);
   const View b = s.factor(1);
   multiply(s, product_layout(instruction), a, b, exact ? s.exact_output(0) : s.product_output(0));
+}
+
+bool schedule_biased_product(Scheduler& s, const Plan& plan, int number) {
+  if (number + 1 == std::ssize(plan.instructions)) return false;
+  const Instruction& product = plan.instructions[number];
+  const Instruction& sum = plan.instructions[number + 1];
+  if (product.op != Op::linear || sum.inputs.size() != 2 || sum.outputs.size() != 1 ||
+      sum.region.ops.size() != 3 || sum.region.ops.back().op != Op::add ||
+      std::ranges::count(sum.region.ops, Op::input, &RegionOp::op) != 2)
+    return false;
+  const ProductLayout layout = product_layout(product);
+  const size_t bias = sum.inputs[0].buffer == product.outputs[0].buffer ? 1 : 0;
+  if (layout.heads > 1 || sum.inputs[1 - bias].buffer != product.outputs[0].buffer ||
+      sum.inputs[bias].shape.dims != Index{1, 1, 1, layout.n} ||
+      sum.inputs[bias].type != DType::float32 || sum.region.domain.width() != layout.n ||
+      !s.may_round_through(number))
+    return false;
+  s.begin(number + 1);
+  const View added = s.rounded_input(bias);
+  s.begin(number);
+  const View c = s.scratch(layout.m * layout.n, Format::bfloat16);
+  if (!multiply_in_library(s, layout, {s.factor(0), s.factor(1), c, false, added})) return false;
+  s.begin(number + 1);
+  s.give_output(0, c);
+  return true;
 }
 
 void schedule_experts(Scheduler& s, const Instruction& instruction) {

@@ -47,7 +47,7 @@ void schedule_region(Scheduler& s, const Instruction& instruction) {
       views.outputs[op.output] = s.region_outputs(op.output);
     }
   }
-  const RegionGrid grid = region_grid(region, views);
+  const RegionGrid grid = region_grid(instruction, views);
   const int64_t rows = region.domain.rows();
   const int64_t slots = count_slots(s.device.gpu, instruction, grid);
   for (const int i : sums)

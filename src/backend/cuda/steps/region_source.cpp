@@ -30,6 +30,22 @@ bool overwrites_narrow(const Region& region, const RegionViews& views) {
   });
 }
 
+// Among the tensors of the region's full size.
+bool moves_only_bfloat16(const Instruction& instruction, const RegionViews& views) {
+  const auto is_wider = [&](const Operand& operand, View view) {
+    return operand.shape.size() == instruction.region.domain.size() &&
+           view.format != Format::bfloat16;
+  };
+  for (size_t i = 0; i < views.inputs.size(); ++i) {
+    if (is_wider(instruction.inputs[i], views.inputs[i])) return false;
+  }
+  for (size_t i = 0; i < views.outputs.size(); ++i) {
+    if (!views.outputs[i].empty() && is_wider(instruction.outputs[i], views.outputs[i].back()))
+      return false;
+  }
+  return true;
+}
+
 std::string float_literal(double number) {
   const auto rounded = static_cast<float>(number);
   if (std::isnormal(rounded) || rounded == 0) return fmt::format("{:.8e}F", rounded);
@@ -60,7 +76,7 @@ std::string_view formula_of(Op op) {
     case Op::cos: return "cosf({0})";
     case Op::tanh: return "tanhf({0})";
     case Op::erf: return "erff({0})";
-    case Op::sigmoid: return "1 / (1 + expf(-{0}))";
+    case Op::sigmoid: return "__fdividef(1, 1 + __expf(-{0}))";
     case Op::to_index: return "{0} >= 0 && {0} < {3} ? floorf({0}) : -1.0F";
     case Op::mask: return "{1} <= widen({4}) && widen({4}) <= {2} ? {0} : {3}";
     case Op::detach:
@@ -355,9 +371,11 @@ class RegionWriter {
 
 }  // namespace
 
-RegionGrid region_grid(const Region& region, const RegionViews& views) {
+RegionGrid region_grid(const Instruction& instruction, const RegionViews& views) {
+  const Region& region = instruction.region;
   const int64_t width = region.domain.width();
   RegionGrid grid{.pack = width % 4 == 0 ? 4 : 1};
+  if (width % 8 == 0 && moves_only_bfloat16(instruction, views)) grid.pack = 8;
   const int64_t packs = width / grid.pack;
   grid.whole_rows =
       std::ranges::any_of(region.ops, reduces_row) || overwrites_narrow(region, views);

@@ -24,7 +24,7 @@ struct RegionViews {
   std::vector<std::vector<View>> outputs;
 };
 
-RegionGrid region_grid(const Region& region, const RegionViews& views);
+RegionGrid region_grid(const Instruction& instruction, const RegionViews& views);
 
 // It takes the pointers `parameters`, then the numbers of rows and of slots.
 struct RegionKernel {

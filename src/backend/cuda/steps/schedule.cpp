@@ -40,6 +40,10 @@ std::string_view type_name(Format format) {
 Schedule make_schedule(Device& device, const Plan& plan) {
   Scheduler scheduler(device, plan);
   for (int i = 0; i < std::ssize(plan.instructions); ++i) {
+    if (schedule_biased_product(scheduler, plan, i)) {
+      ++i;
+      continue;
+    }
     scheduler.begin(i);
     schedule_instruction(scheduler, plan.instructions[i]);
     scheduler.end();

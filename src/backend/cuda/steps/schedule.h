@@ -37,6 +37,7 @@ struct View {
 struct Step {
   // A temporary lives from the first step that has a view of it to the last.
   std::vector<View> views;
+  std::vector<View> written;  // those of them whose memory it may change
   // Puts the work on the stream, given the views' addresses and the kernel.
   std::function<void(std::span<const Pointer>, CUfunction)> queue;
   int kernel = -1;
@@ -57,6 +58,6 @@ inline bool rounds_products(const Gpu& gpu, Precision precision) {
   return precision == Precision::bfloat16 && gpu.capability >= 80;
 }
 
-bool fuses_attention(Device& device, const Composite& attention);
+bool fuses_attention(const Composite& attention);
 
 }  // namespace headway::cuda

@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <bit>
 
-#include "compile/arena.h"
+#include "backend/cuda/steps/ordering.h"
 #include "support/fail.h"
 #include "support/numbers.h"
 
 namespace headway::cuda {
 namespace {
+
+constexpr int64_t kRestingBytesPerMultiprocessor = 2 << 20;
 
 // Whether a product multiplies by this operand.
 bool is_factor(const Instruction& instruction, size_t i) {
@@ -31,7 +33,7 @@ bool is_factor(const Instruction& instruction, size_t i) {
 }  // namespace
 
 Scheduler::Scheduler(Device& on, const Plan& plan)
-    : device(on), rounds_(rounds_products(on.gpu, plan.precision)) {
+    : device(on), graph(plan.graph), rounds_(rounds_products(on.gpu, plan.precision)) {
   trace_values(plan);
 }
 
@@ -55,6 +57,7 @@ void Scheduler::trace_values(const Plan& plan) {
       const Operand& input = instruction.inputs[i];
       const bool given = held[input.buffer] < 0;
       Value& value = values_[inputs.emplace_back(given ? new_value(input) : held[input.buffer])];
+      ++value.readers;
       if (given) value.exact = value.home;
       if (instruction.is_region()) {
         value.read_by_region = true;
@@ -81,7 +84,7 @@ void Scheduler::end() {
 }
 
 Schedule Scheduler::finish() {
-  place_temporaries();
+  place_temporaries(schedule_, kRestingBytesPerMultiprocessor * device.gpu.multiprocessors);
   return std::move(schedule_);
 }
 
@@ -141,6 +144,13 @@ void Scheduler::give_output(size_t i, View view) {
     (view.format == Format::bfloat16 ? value->rounded : value->exact) = view;
 }
 
+bool Scheduler::may_round_through(int number) const {
+  const Value& inner = values_[outputs_[number][0]];
+  const Value& outer = values_[outputs_[number + 1][0]];
+  return inner.readers == 1 && !inner.home && outer.read_rounded && !outer.read_exact &&
+         !outer.read_by_region && !outer.home;
+}
+
 View Scheduler::scratch(int64_t elements, Format format) {
   if (elements == 0) return {};
   schedule_.memories.push_back({.bytes = elements * bytes_of(format)});
@@ -151,8 +161,9 @@ std::vector<View>& Scheduler::notes(size_t i, const std::string& topic) {
   return values_[input_identity(i)].notes[topic];
 }
 
-void Scheduler::add(std::vector<View> views, std::function<void(std::span<const Pointer>)> queue) {
-  schedule_.steps.push_back({std::move(views),
+void Scheduler::add(std::vector<View> views, std::vector<View> written,
+                    std::function<void(std::span<const Pointer>)> queue) {
+  schedule_.steps.push_back({std::move(views), std::move(written),
                              [queue = std::move(queue)](std::span<const Pointer> pointers,
                                                         CUfunction) { queue(pointers); },
                              -1, current_});
@@ -164,9 +175,13 @@ void Scheduler::launch(const Kernel& kernel, int64_t blocks, int64_t block_threa
     refuse("a tensor is too large for one launch on the GPU; use a smaller batch or --accumulate");
   const auto [known, added] = kernel_numbers_.emplace(kernel, schedule_.kernels.size());
   if (added) schedule_.kernels.push_back(kernel);
-  Step step{.views = {}, .queue = {}, .kernel = known->second, .instruction = current_};
-  for (const Argument& argument : arguments) {
-    if (const View* const view = std::get_if<View>(&argument)) step.views.push_back(*view);
+  Step step{
+      .views = {}, .written = {}, .queue = {}, .kernel = known->second, .instruction = current_};
+  const std::vector<bool> constant = kernel.constant_parameters();
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const View* const view = std::get_if<View>(&arguments[i]);
+    if (view != nullptr) step.views.push_back(*view);
+    if (view != nullptr && !constant.at(i)) step.written.push_back(*view);
   }
   step.queue = [=, &gpu = device.gpu, values = arguments, name = "launching " + kernel.name](
                    std::span<const Pointer> pointers, CUfunction function) mutable {
@@ -190,29 +205,6 @@ void Scheduler::launch(const Kernel& kernel, int64_t threads,
                        const std::vector<Argument>& arguments) {
   const int64_t block_threads = std::min<int64_t>(round_up(threads, 32), 256);
   launch(kernel, ceil_div(threads, block_threads), block_threads, arguments);
-}
-
-void Scheduler::place_temporaries() {
-  std::vector<Memory>& memories = schedule_.memories;
-  std::vector<int> uses(memories.size());
-  const auto each_temporary = [&](const Step& step, const auto& visit) {
-    for (const View& view : step.views) {
-      if (view && memories[view.memory].name.empty()) visit(view.memory);
-    }
-  };
-  for (const Step& step : schedule_.steps) each_temporary(step, [&](int m) { ++uses[m]; });
-  ArenaPlanner arena(kMemoryAlignment);
-  std::vector<bool> placed(memories.size());
-  for (const Step& step : schedule_.steps) {
-    each_temporary(step, [&](int m) {
-      if (!placed[m]) memories[m].offset = arena.take(memories[m].bytes);
-      placed[m] = true;
-    });
-    each_temporary(step, [&](int m) {
-      if (--uses[m] == 0) arena.give_back(memories[m].offset, memories[m].bytes);
-    });
-  }
-  schedule_.arena_bytes = arena.peak();
 }
 
 }  // namespace headway::cuda

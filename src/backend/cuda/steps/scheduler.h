@@ -37,6 +37,10 @@ class Scheduler {
   // For a result that is already somewhere.
   void give_output(size_t i, View view);
 
+  // Whether the result of instruction `number` has one reader, the next, whose own only products
+  // read.
+  [[nodiscard]] bool may_round_through(int number) const;
+
   View scratch(int64_t elements, Format format = Format::float32);
   [[nodiscard]] Format factor_format() const {
     return rounds_ ? Format::bfloat16 : Format::float32;
@@ -46,13 +50,16 @@ class Scheduler {
   // The same for the same value.
   [[nodiscard]] int input_identity(size_t i) const { return inputs_[current_][i]; }
 
-  void add(std::vector<View> views, std::function<void(std::span<const Pointer>)> queue);
+  void add(std::vector<View> views, std::vector<View> written,
+           std::function<void(std::span<const Pointer>)> queue);
+  // It writes through each pointer that the kernel does not declare const.
   void launch(const Kernel& kernel, int64_t blocks, int64_t block_threads,
               const std::vector<Argument>& arguments);
   // With at least so many threads, in whole warps.
   void launch(const Kernel& kernel, int64_t threads, const std::vector<Argument>& arguments);
 
   Device& device;
+  const Graph& graph;
   // For each exchange under way, by its bucket's memory: what marks its end.
   std::map<int, Owned<CUevent>> exchanges;
 
@@ -61,6 +68,7 @@ class Scheduler {
     int64_t elements = 0;
     Format format = Format::float32;
     View home{};  // if it has a name
+    int readers = 0;
     bool read_exact = false;
     bool read_rounded = false;
     bool read_by_region = false;
@@ -71,7 +79,6 @@ class Scheduler {
 
   void trace_values(const Plan& plan);
   Value* output_value(size_t i);
-  void place_temporaries();
 
   bool rounds_;
   Schedule schedule_;
@@ -106,6 +113,8 @@ void multiply(Scheduler& s, const ProductLayout& layout, View a, View b, View c,
 // Each adds the steps of one family of instructions.
 void schedule_region(Scheduler& s, const Instruction& instruction);
 void schedule_product(Scheduler& s, const Instruction& instruction);
+// Does instruction `number` and the next, if that only adds a bias to it. Or else gives false.
+bool schedule_biased_product(Scheduler& s, const Plan& plan, int number);
 void schedule_experts(Scheduler& s, const Instruction& instruction);
 void schedule_head(Scheduler& s, const Instruction& instruction);
 void schedule_attention(Scheduler& s, const Instruction& instruction);
