@@ -45,6 +45,8 @@ void serve_trials(const fs::path& folder, int64_t most_bytes,
       trial.supernet ? learner->train_supernet(answer) : learner->train();
     } catch (const Diverged& error) {
       failure = std::string("diverged: ") + error.what();
+    } catch (const DeviceLost&) {
+      throw;  // only a new process can use the device again, and the search starts one
     } catch (const Error& error) {
       failure = std::string("refused: ") + error.what();
     } catch (const std::bad_alloc&) {
