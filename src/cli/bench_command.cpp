@@ -105,6 +105,7 @@ int run_bench(const BenchFlags& flags, const Common& common) {
                               cluster.rank()};
   const Benchmark result =
       benchmark_step(architecture, settings, flags.steps.value_or(20), backend, flags.profile);
+  for (const std::string& warning : backend->warnings()) print_note("warning", warning);
   const auto [summed, gathered] = result.traffic;
   if (common.json) {
     nlohmann::ordered_json summary = {{"compile_seconds", result.compile_seconds},

@@ -64,6 +64,7 @@ void describe_run(const RunSetup& setup, const Syllabus& syllabus, const Backend
       fmt::format("{}, {}; {} of memory", backend.description(),
                   to_string(backend.has_precision(precision) ? precision : Precision::float32),
                   format_bytes(static_cast<double>(syllabus.bytes))));
+  for (const std::string& warning : backend.warnings()) observer.note("warning", warning);
   if (ranks.size() > 1) {
     observer.note(
         "ranks",
