@@ -8,6 +8,7 @@ import json
 import statistics
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
@@ -17,6 +18,9 @@ from torch_primer import PrimerEz
 from torch_translator import Translator
 
 WARMUP_STEPS = 3
+RATE = 1e-3
+
+Step = Callable[[torch.Tensor, torch.Tensor, float], None]
 
 
 def peak_memory() -> int:
@@ -33,6 +37,28 @@ def trainer_for(options: argparse.Namespace) -> torch_fast.Trainer | torch_gpt2.
     return torch_gpt2.Trainer(options, model)
 
 
+def captured_step(options: argparse.Namespace, trainer: torch_gpt2.Trainer) -> Step:
+    """The optimiser and the clipping too, which `reduce-overhead` leaves outside its graphs."""
+    shape = (2, options.batch, options.context)
+    tokens, targets = torch.randint(options.vocab, shape, device="cuda")
+    for group in trainer.optimizer.param_groups:
+        group["capturable"] = True
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        for _ in range(WARMUP_STEPS):
+            trainer.step(tokens, targets, RATE)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        trainer.step(tokens, targets, RATE)
+
+    def step(new_tokens: torch.Tensor, new_targets: torch.Tensor, _rate: float) -> None:
+        tokens.copy_(new_tokens)
+        targets.copy_(new_targets)
+        graph.replay()
+
+    return step
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("depth", "heads", "width", "context", "batch", "vocab", "steps", "threads"):
@@ -44,6 +70,7 @@ def main() -> None:
     )
     parser.add_argument("--compiled", action="store_true")
     parser.add_argument("--mode", help="torch.compile's")
+    parser.add_argument("--captured", action="store_true", help="as one CUDA graph, on a GPU")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--precision", choices=["float32", "bfloat16"], default="float32")
     options = parser.parse_args()
@@ -51,12 +78,18 @@ def main() -> None:
     torch.set_flush_denormal(True)
     torch.set_num_threads(options.threads)
     trainer = trainer_for(options)
+    step: Step = trainer.step
+    started = time.perf_counter()
+    if options.captured and options.device == "cuda":
+        assert isinstance(trainer, torch_gpt2.Trainer)
+        step = captured_step(options, trainer)
+    capture_seconds = time.perf_counter() - started
 
     def timed_step() -> float:
         start = time.perf_counter()
         shape = (2, options.batch, options.context)
         tokens, targets = torch.randint(options.vocab, shape, device=options.device)
-        trainer.step(tokens, targets, 1e-3)
+        step(tokens, targets, RATE)
         if options.device == "cuda":
             torch.cuda.synchronize()
         return time.perf_counter() - start
@@ -68,7 +101,7 @@ def main() -> None:
         step_seconds = statistics.median(timed_step() for _ in range(options.steps))
         result = {
             "step_seconds": step_seconds,
-            "compile_seconds": max(warmup[0] - step_seconds, 0),
+            "compile_seconds": capture_seconds + max(warmup[0] - step_seconds, 0),
             "peak_memory_bytes": peak_memory(),
             "parameters": sum(weight.numel() for weight in trainer.weights),
             "device": f"PyTorch {torch.__version__}",
