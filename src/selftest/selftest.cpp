@@ -160,7 +160,8 @@ std::vector<Finding> run_checks(Target backend, bool brief,
     const size_t warned = backend->warnings().size();
     try {
       finding.error = check.measure(backend);
-      if (backend->warnings().size() > warned) finding.failure = backend->warnings().back();
+      if (!brief && backend->warnings().size() > warned)
+        finding.failure = backend->warnings().back();
       if (!(finding.error <= check.tolerance()))
         finding.failure = fmt::format("off by {:.2g}, over {}", finding.error, check.tolerance());
     } catch (const DeviceLost& error) {

@@ -27,8 +27,8 @@ struct Finding {
   std::string failure{};  // empty if it passed
 };
 
-// Whatever a check throws is its failure, and so is a warning of the back end's. Those of a
-// precision that it lacks are left out, and so are all that follow the loss of the device.
+// Whatever a check throws is its failure, and unless `brief` so is a warning of the back end's.
+// Those of a precision that it lacks are left out, and so are all that follow the device's loss.
 std::vector<Finding> run_checks(const std::shared_ptr<Backend>& backend, bool brief,
                                 const std::function<void(double done)>& progress = {});
 
