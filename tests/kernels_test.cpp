@@ -225,6 +225,17 @@ TEST(Noise, IsUniformAndDiffersBetweenStreamsAndNeighbours) {
     EXPECT_NEAR(mean(draw * window(draw, axis, 1, shape[axis])), 0, 0.0012);
 }
 
+TEST(Backend, CountsTheMeetingsOfItsThreads) {
+  Example example;
+  const Tensor square = example.weights(matrix(128, 128));
+  example.graph.set_output("y", linear(linear(square, square), square));
+  for (const auto& [threads, meetings] : {std::pair(1, 0), std::pair(2, 2)}) {
+    const auto backend = make_cpu_backend({threads});
+    const Program program = Workspace(backend).load(make_plan(example.graph));
+    EXPECT_EQ(backend->watch_team([&] { program.run(); }).meetings, meetings);
+  }
+}
+
 TEST(Backend, AnUnknownInstructionSetIsRefused) {
   EXPECT_THAT(refusal_of([] {
                 make_cpu_backend({1, "mmx"});

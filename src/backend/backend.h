@@ -1,6 +1,7 @@
 // What a device has to provide. Nothing above this layer touches tensor memory directly.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <span>
@@ -44,6 +45,12 @@ class Executable {
   virtual std::vector<double> time_instructions() = 0;
 };
 
+// How well some work kept a team of threads busy.
+struct Teamwork {
+  int64_t meetings = 0;  // times that all waited for the last
+  double serial_seconds = 0;
+};
+
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -70,6 +77,11 @@ class Backend {
   [[nodiscard]] virtual double measure_flops(Precision precision) const = 0;
   // and the mean seconds to read so many bytes, over and over for up to a second.
   [[nodiscard]] virtual double measure_reading(int64_t bytes) const = 0;
+  // Does `work`. A device without a team of threads has no meetings.
+  virtual Teamwork watch_team(const std::function<void()>& work) const {
+    work();
+    return {};
+  }
 
   virtual std::shared_ptr<Buffer> allocate(int64_t elements, DType type) = 0;
   // `bindings` holds every named buffer of the plan.

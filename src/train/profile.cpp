@@ -50,7 +50,13 @@ void add_to(KernelTime& kernel, const Instruction& instruction, double seconds, 
 Profile profile_step(const StepPlans& plans, Stepper& stepper, int64_t steps,
                      const Backend& backend) {
   std::vector<std::vector<std::vector<double>>> runs(steps);  // [step, plan, instruction]
-  for (auto& run : runs) run = stepper.time_instructions();
+  std::vector<double> serial_shares;
+  Teamwork teamwork;
+  for (auto& run : runs) {
+    const Stopwatch clock;
+    teamwork = backend.watch_team([&] { run = stepper.time_instructions(); });
+    serial_shares.push_back(teamwork.serial_seconds / clock.seconds());
+  }
   std::map<std::string, KernelTime> by_name;
   const std::vector<const Plan*> all = plans.all();
   for (size_t plan = 0; plan < all.size(); ++plan) {
@@ -67,7 +73,9 @@ Profile profile_step(const StepPlans& plans, Stepper& stepper, int64_t steps,
   const int64_t bytes = std::clamp<int64_t>(all[0]->arena_bytes, 1 << 20, 1 << 28);
   Profile profile{backend.measure_flops(plans.settings.precision),
                   static_cast<double>(bytes) / backend.measure_reading(bytes),
-                  {}};
+                  {},
+                  teamwork.meetings,
+                  median_of(serial_shares)};
   for (auto& [name, kernel] : by_name) {
     kernel.name = name;
     kernel.of_peak =

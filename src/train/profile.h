@@ -24,6 +24,10 @@ struct Profile {
   double peak_flops = 0;
   double peak_bytes = 0;            // in a second
   std::vector<KernelTime> kernels;  // the costliest first
+  // Of one micro-batch and the update: how often the threads meet, and how much of the time one
+  // works alone.
+  int64_t meetings = 0;
+  double serial_share = 0;
 };
 
 // Each instruction's time is its median over `steps`. The stepper must have run before.

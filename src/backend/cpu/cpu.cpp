@@ -113,6 +113,12 @@ class CpuBackend final : public Backend {
     return clock.seconds() / readings;
   }
 
+  Teamwork watch_team(const std::function<void()>& work) const override {
+    TeamWatch watch;
+    work();
+    return {watch.meetings, watch.seconds_alone + watch.alone.seconds()};
+  }
+
   std::shared_ptr<Buffer> allocate(int64_t elements, DType type) override {
     return std::make_shared<CpuBuffer>(elements, type);
   }

@@ -9,6 +9,7 @@
 #include <xmmintrin.h>
 #endif
 
+#include "support/machine.h"
 #include "support/numbers.h"
 
 namespace headway::cpu {
@@ -64,16 +65,35 @@ inline int useful_threads(int threads, int64_t pieces, double cycles) {
   return static_cast<int>(std::clamp<double>(most, 1, threads));
 }
 
+// While a thread has one of these, it counts the teams that the thread leads.
+class TeamWatch {
+ public:
+  TeamWatch() { current = this; }
+  TeamWatch(const TeamWatch&) = delete;
+  TeamWatch& operator=(const TeamWatch&) = delete;
+  ~TeamWatch() { current = nullptr; }
+
+  static inline thread_local TeamWatch* current = nullptr;
+  Stopwatch alone;  // since the last meeting
+  double seconds_alone = 0;
+  int64_t meetings = 0;
+};
+
 // Calls body(part) for each part below `parts`, which is at most `threads`. The whole team always
 // starts, because OpenMP ends the threads that a smaller team leaves out.
 template <typename Body>
 void in_parallel(int threads, int parts, const Body& body) {
   if (parts == 1) return body(0);
+  TeamWatch* const watch = TeamWatch::current;
+  if (watch != nullptr) watch->seconds_alone += watch->alone.seconds();
 #pragma omp parallel for schedule(static, 1) num_threads(threads)
   for (int part = 0; part < parts; ++part) {
     const FlushDenormals flush;
     body(part);
   }
+  if (watch == nullptr) return;
+  ++watch->meetings;
+  watch->alone.lap();
 }
 
 }  // namespace headway::cpu
