@@ -33,6 +33,8 @@ nlohmann::ordered_json profile_json(const Profile& profile) {
   }
   return {{"peak_gflops", profile.peak_flops / 1e9},
           {"peak_bytes_per_second", profile.peak_bytes},
+          {"meetings", profile.meetings},
+          {"serial_share", profile.serial_share},
           {"kernels", kernels}};
 }
 
@@ -57,8 +59,12 @@ std::string profile_table(const Profile& profile) {
                         (multiplies ? kernel.flops : kernel.bytes) / kernel.seconds / 1e9,
                         multiplies ? "GFLOP/s" : "GB/s", 100 * kernel.of_peak);
   }
-  return text + fmt::format("{:<40} {:>5} {:>8.2f} {:>5.1f}%\n", rest.name, rest.calls,
-                            1000 * rest.seconds, 100 * rest.seconds / total);
+  text += fmt::format("{:<40} {:>5} {:>8.2f} {:>5.1f}%\n", rest.name, rest.calls,
+                      1000 * rest.seconds, 100 * rest.seconds / total);
+  if (profile.meetings == 0) return text;
+  return text +
+         fmt::format("\nThe threads meet {} times, and one works alone for {:.1f}% of the time.\n",
+                     profile.meetings, 100 * profile.serial_share);
 }
 
 int bench_generating(const BenchFlags& flags, const Common& common) {
