@@ -17,8 +17,6 @@ target_include_directories(headway_cuda PRIVATE
   ${PROJECT_BINARY_DIR}/layers/backend ${PROJECT_BINARY_DIR}/generated)
 target_include_directories(headway_cuda SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(headway_cuda PRIVATE headway_compile headway_cluster)
-# It only describes work for the GPU, so optimising it further would only slow the build.
-target_compile_options(headway_cuda PRIVATE -Og)
 target_sources(headway_backend PRIVATE $<TARGET_OBJECTS:headway_cuda>)
 target_link_libraries(headway_backend PRIVATE ${CMAKE_DL_LIBS})
 

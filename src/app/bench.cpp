@@ -29,6 +29,8 @@ Json profile_json(const Profile& profile) {
   }
   return {{"peak_gflops", profile.peak_flops / 1e9},
           {"peak_bytes_per_second", profile.peak_bytes},
+          {"meetings", profile.meetings},
+          {"serial_share", profile.serial_share},
           {"kernels", kernels}};
 }
 
@@ -53,8 +55,12 @@ std::string profile_table(const Profile& profile) {
                         (multiplies ? kernel.flops : kernel.bytes) / kernel.seconds / 1e9,
                         multiplies ? "GFLOP/s" : "GB/s", 100 * kernel.of_peak);
   }
-  return text + fmt::format("{:<40} {:>5} {:>8.2f} {:>5.1f}%\n", rest.name, rest.calls,
-                            1000 * rest.seconds, 100 * rest.seconds / total);
+  text += fmt::format("{:<40} {:>5} {:>8.2f} {:>5.1f}%\n", rest.name, rest.calls,
+                      1000 * rest.seconds, 100 * rest.seconds / total);
+  if (profile.meetings == 0) return text;
+  return text +
+         fmt::format("\nThe threads meet {} times, and one works alone for {:.1f}% of the time.\n",
+                     profile.meetings, 100 * profile.serial_share);
 }
 
 BenchSummary bench_training(const BenchRequest& request, const DeviceOptions& device,
@@ -74,6 +80,7 @@ BenchSummary bench_training(const BenchRequest& request, const DeviceOptions& de
   recipe.precision = choose_precision(chosen.precision, *backend, ranks);
   const Benchmark result = benchmark_step(architecture, {sizes, recipe, ranks.size(), ranks.rank()},
                                           request.repeats.value_or(20), backend, request.profile);
+  for (const std::string& warning : backend->warnings()) logger.note("warning", warning);
   const auto [summed, gathered] = result.traffic;
   Json json = {{"compile_seconds", result.compile_seconds},
                {"step_seconds", result.step_seconds},

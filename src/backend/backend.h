@@ -1,6 +1,7 @@
 // What a device has to provide. Nothing above this layer touches tensor memory directly.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <span>
@@ -8,8 +9,15 @@
 
 #include "compile/plan.h"
 #include "compile/recognise.h"
+#include "headway/error.h"
 
 namespace headway {
+
+// A fault after which the device does no more work for this process.
+class DeviceLost : public Error {
+ public:
+  using Error::Error;
+};
 
 // A tensor's memory on the device. It starts as zeros. Offsets count elements.
 class Buffer {
@@ -37,6 +45,12 @@ class Executable {
   virtual std::vector<double> time_instructions() = 0;
 };
 
+// How well some work kept a team of threads busy.
+struct Teamwork {
+  int64_t meetings = 0;  // times that all waited for the last
+  double serial_seconds = 0;
+};
+
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -44,6 +58,8 @@ class Backend {
   [[nodiscard]] virtual std::string description() const = 0;
   // Of its driver and libraries, for a bug report.
   [[nodiscard]] virtual std::string versions() const { return {}; }
+  // What has so far had to run in a slower way than it should, and why.
+  [[nodiscard]] virtual std::vector<std::string> warnings() const { return {}; }
   // Roughly how many processor cores it is worth, for choosing a model's size.
   [[nodiscard]] virtual int parallelism() const = 0;
   // For the host's own work, such as tokenising.
@@ -61,6 +77,11 @@ class Backend {
   [[nodiscard]] virtual double measure_flops(Precision precision) const = 0;
   // and the mean seconds to read so many bytes, over and over for up to a second.
   [[nodiscard]] virtual double measure_reading(int64_t bytes) const = 0;
+  // Does `work`. A device without a team of threads has no meetings.
+  virtual Teamwork watch_team(const std::function<void()>& work) const {
+    work();
+    return {};
+  }
 
   virtual std::shared_ptr<Buffer> allocate(int64_t elements, DType type) = 0;
   // `bindings` holds every named buffer of the plan.

@@ -58,6 +58,7 @@ void describe_run(const RunPlan& plan, const Trainer& trainer, const Backend& ba
                           backend.has_precision(precision_of(plan.recipe)) ? plan.recipe.precision
                                                                            : "float32",
                           format_bytes(static_cast<double>(trainer.bytes()))));
+  for (const std::string& warning : backend.warnings()) logger.note("warning", warning);
   if (ranks.size() > 1) {
     logger.note(
         "ranks",

@@ -171,6 +171,8 @@ std::string failure_of(const std::function<void()>& work) {
     return "";
   } catch (const Diverged& error) {
     return std::string("diverged: ") + error.what();
+  } catch (const DeviceLost&) {
+    throw;  // only a new process can use the device again, and the search starts one
   } catch (const Error& error) {
     return std::string("refused: ") + error.what();
   } catch (const std::bad_alloc&) {
