@@ -35,8 +35,11 @@ std::vector<std::string> words_of(std::string_view text) {
 
 [[noreturn]] void refuse_value(const Setting& setting, std::string_view label,
                                const std::string& value) {
-  if (!setting.is_number())
-    refuse("{} must be one of {}, not '{}'", label, join(words_of(setting.choices)), value);
+  if (!setting.is_number()) {
+    const std::vector<std::string> words = words_of(setting.choices);
+    refuse("{} must be {} or {}, not '{}'", label, join({words.begin(), words.end() - 1}),
+           words.back(), value);
+  }
   const bool whole = std::holds_alternative<int64_t>(setting.usual());
   const std::string limits =
       setting.below < HUGE_VAL

@@ -16,9 +16,9 @@ constexpr const char* kWeightsFile = "model.safetensors";
 constexpr const char* kMetricsFile = "metrics.jsonl";
 constexpr const char* kCheckpointFile = "checkpoint/state.safetensors";
 // All that a model may have. A folder with the last is a model.
-constexpr std::array kModelFiles = {kWeightsFile,     kArchitectureFile, "tokenizer.model",
-                                    "tokenizer.json", kMetricsFile,      kCheckpointFile,
-                                    kConfigFile};
+inline constexpr std::array kModelFiles = {kWeightsFile,     kArchitectureFile, "tokenizer.model",
+                                           "tokenizer.json", kMetricsFile,      kCheckpointFile,
+                                           kConfigFile};
 
 inline fs::path replacement_in(const fs::path& folder) { return folder / ".headway-next"; }
 

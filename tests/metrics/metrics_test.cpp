@@ -213,7 +213,7 @@ TEST_F(ScoreCommand, RefusesFilesThatDoNotLineUp) {
         {"brackets one --reference one --rules two", "two:1: this is not a rule"},
         {"bleu one", "--reference FILE"},
         {"bleu --reference - < one", "only one file"},
-        {"bleu one --reference one --tokenize zh", "13a, intl, char or none"},
+        {"bleu one --reference one --tokenize ja", "13a, intl, char, zh or none"},
         {"ter one", "bleu, chrf, brackets"}}) {
     const Outcome outcome = score(arguments);
     EXPECT_EQ(outcome.status, 2) << arguments;
