@@ -71,6 +71,8 @@ class Released {
 
 void take_text_and_pairs(Keywords& keywords, headway::RunSettings& run) {
   keywords.take("text_field", run.text_fields)
+      .take("include", run.include)
+      .take("exclude", run.exclude)
       .take("objective", run.objective)
       .take("source", run.source)
       .take("target", run.target)
@@ -234,6 +236,8 @@ std::string evaluate(TrainedModel& model, const nb::dict& given, nb::handle call
   Keywords(given)
       .take("files", files)
       .take("text_field", settings.text_fields)
+      .take("include", settings.include)
+      .take("exclude", settings.exclude)
       .take("stride", settings.stride)
       .take("batch", settings.batch)
       .finish("evaluate");

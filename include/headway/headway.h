@@ -57,6 +57,8 @@ struct RunSettings {
   std::vector<std::filesystem::path> valid{};
   std::vector<std::filesystem::path> test{};  // for a race
   std::vector<std::string> text_fields{};
+  std::vector<std::string> include{};  // patterns for what to read of a folder
+  std::vector<std::string> exclude{};
   std::string objective{};  // "next", "spans" or "masked"
 
   // For a translator or a parser, in place of `files`.
@@ -230,6 +232,8 @@ struct TranslatedText {
 
 struct EvalSettings {
   std::vector<std::string> text_fields{};
+  std::vector<std::string> include{};  // patterns for what to read of a folder
+  std::vector<std::string> exclude{};
   std::optional<int64_t> stride{};  // tokens that each window scores; by default, all
   std::optional<int64_t> batch{};   // windows at once; does not change the result
 };

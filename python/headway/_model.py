@@ -139,12 +139,15 @@ class Model:
         files: Files,
         *,
         text_field: str | Iterable[str] = (),
+        include: str | Iterable[str] = (),
+        exclude: str | Iterable[str] = (),
         stride: int | None = None,
         batch: int | None = None,
         progress: Progress | None = None,
     ) -> Score:
         """Scores the model on text files or folders."""
         given = plain({"files": files, "text_field": text_field, "stride": stride, "batch": batch})
+        given |= plain({"include": include, "exclude": exclude})
         return result_of(Score, json.loads(self._core.evaluate(given, listener_of(progress))))
 
     def evaluate_labelled(

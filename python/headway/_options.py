@@ -44,6 +44,8 @@ class FinetuneOptions(RunOptions, Columns, total=False):
 
 class DataOptions(RunOptions, total=False):
     text_field: str | Iterable[str] | None
+    include: str | Iterable[str] | None
+    exclude: str | Iterable[str] | None
     objective: Literal["next", "spans", "masked"] | None
     source: AnyPath | None
     target: AnyPath | None

@@ -23,6 +23,8 @@ TrainRequest request_of(const RunSettings& settings) {
                    .valid_target = settings.valid_target,
                    .test_files = {settings.test.begin(), settings.test.end()},
                    .text_fields = settings.text_fields,
+                   .include = settings.include,
+                   .exclude = settings.exclude,
                    .columns = settings.columns,
                    .objective = settings.objective,
                    .normalize = settings.normalize},

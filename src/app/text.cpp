@@ -80,6 +80,8 @@ TextScore evaluate_files(LoadedModel& loaded, const std::vector<std::string>& fi
   const Model& model = loaded.model();
   const DataRequest request{.files = files,
                             .text_fields = settings.text_fields,
+                            .include = settings.include,
+                            .exclude = settings.exclude,
                             .cache_folder = loaded.device().cache_folder,
                             .while_reading = [&] { observer.progressed("reading the text", {}); }};
   const std::shared_ptr<const Dataset> text =

@@ -1,11 +1,12 @@
 #include "data/reader.h"
 
 #include <algorithm>
-#include <set>
+#include <span>
 
 #include "base/fail.h"
 #include "base/unicode.h"
 #include "data/decompress.h"
+#include "data/folder.h"
 #include "data/records.h"
 
 namespace headway {
@@ -24,34 +25,6 @@ Source open_source(const std::string& path, const fs::path& scratch_folder) {
   return {stream.path().string(), copy};
 }
 
-// Follows links, but not round in a circle.
-void list_files(const fs::path& folder, const fs::path& skipped, std::set<fs::path> enclosing,
-                std::vector<Source>& files) {
-  if (!enclosing.insert(fs::canonical(folder)).second) return;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-    std::error_code absent;
-    if (entry.path().filename().string().starts_with('.') || fs::equivalent(entry, skipped, absent))
-      continue;
-    if (!entry.exists(absent)) refuse("{} is a link to nothing", entry.path().string());
-    if (entry.is_directory()) list_files(entry, skipped, enclosing, files);
-    if (entry.is_regular_file()) files.push_back({entry.path().string()});
-  }
-}
-
-std::vector<Source> files_in(const fs::path& folder, const fs::path& skipped) {
-  if (std::error_code absent; fs::equivalent(folder, skipped, absent))
-    refuse("{} is both the text and --out; choose another --out", folder.string());
-  std::vector<Source> files;
-  try {
-    list_files(folder, skipped, {}, files);
-  } catch (const fs::filesystem_error& error) {
-    refuse("cannot read the folder {}: {}", folder.string(), error.code().message());
-  }
-  if (files.empty()) refuse("the folder {} holds no files", folder.string());
-  std::ranges::sort(files, {}, &Source::name);
-  return files;
-}
-
 Lines lines_of(const Source& source, Reading reading) {
   Lines read{source.name};
   const auto add = [&](std::string_view piece, int64_t line) {
@@ -65,18 +38,18 @@ Lines lines_of(const Source& source, Reading reading) {
 }  // namespace
 
 Text open_text(const std::vector<std::string>& paths, const TextFormat& format,
-               const fs::path& scratch_folder, const fs::path& skipped) {
+               const fs::path& scratch_folder, const fs::path& out) {
   Text text{{}, format};
   for (const std::string& path : paths) {
     std::error_code unknown;  // File::open gives the reason
     const bool is_folder = path != "-" && fs::is_directory(path, unknown);
     TextFormat own = format;
     own.detect = format.detect && (!is_folder || format.expect_records);
-    for (Source& source :
-         is_folder ? files_in(path, skipped) : std::vector{open_source(path, scratch_folder)}) {
+    const size_t before = text.sources.size();
+    is_folder ? add_folder(path, out, text)
+              : text.sources.push_back(open_source(path, scratch_folder));
+    for (Source& source : std::span(text.sources).subspan(before))
       source.format = detect_format(source, Purpose::text, own);
-      text.sources.push_back(std::move(source));
-    }
   }
   return text;
 }

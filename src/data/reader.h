@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <set>
 #include <string>
@@ -22,6 +23,9 @@ struct TextFormat {
   // If false, files are read as runs were before formats were detected, so that those resume: as
   // JSON Lines if the name or `expect_records` says so, and otherwise as plain text.
   bool detect = true;
+  // Patterns, as .gitignore has them, for what to read of a folder.
+  std::vector<std::string> include{};
+  std::vector<std::string> exclude{};
 };
 
 // How one file is read.
@@ -45,17 +49,23 @@ struct Source {
   FileFormat format{};
 };
 
+struct SkippedFiles {
+  int64_t count = 0;
+  std::string first{};
+};
+
 struct Text {
   std::vector<Source> sources;
   TextFormat format;
   std::function<void()> while_reading{};  // called often during each pass, and may throw to end it
+  std::map<std::string, SkippedFiles> skipped{};  // of its folders, by reason
 };
 
-// Expands folders, in order of name and without hidden files or anything under `skipped`. A pipe,
+// Expands folders as folder.h says, without anything under `out`. A pipe,
 // or "-" for standard input, is copied to an unnamed file in `scratch_folder`. A folder's tables
 // and JSON files are plain text, as in a source tree, unless the format expects records.
 Text open_text(const std::vector<std::string>& paths, const TextFormat& format,
-               const fs::path& scratch_folder, const fs::path& skipped = {});
+               const fs::path& scratch_folder, const fs::path& out = {});
 
 // One file or pipe, with its format still to be detected.
 Source open_file(const std::string& path);

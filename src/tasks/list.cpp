@@ -20,6 +20,8 @@ const Task& choose_task(const DataRequest& request, const std::function<bool()>&
   const std::string& objective = request.objective;
   if (named > 0 && !objective.empty() && objective != "next")
     refuse("--objective {} is for plain text, and not for pairs", objective);
+  if (named > 0 && !(request.include.empty() && request.exclude.empty()))
+    refuse("--include and --exclude are for folders of text; leave them out");
   // Its records decide which of the three it is.
   if (!request.labelled.empty()) return labelled_task(labelled::Output::label);
   if (named > 0) return request.trees.empty() ? translator_task() : parser_task();

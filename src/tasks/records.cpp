@@ -49,12 +49,16 @@ std::unique_ptr<Records> read_records(const Task& task, const DataRequest& reque
       context.stored != nullptr ? *context.stored : Provenance{.detects_format = true};
   named.files = files_again(request.training_files(), named.files);
   named.valid_files = files_again(request.validation_files(), named.valid_files);
+  if (!request.include.empty()) named.include = request.include;
+  if (!request.exclude.empty()) named.exclude = request.exclude;
   if (std::ranges::count(named.files, "-") + std::ranges::count(named.valid_files, "-") > 1)
     refuse("standard input can be read only once");
   std::unique_ptr<Records> records = task.read(named, request, context, logger);
   records->provenance.files = absolute_paths(named.files);
   records->provenance.valid_files = absolute_paths(named.valid_files);
   records->provenance.detects_format = named.detects_format;
+  records->provenance.include = named.include;
+  records->provenance.exclude = named.exclude;
   return records;
 }
 

@@ -25,6 +25,8 @@ struct DataRequest {
   std::vector<std::string> test_files{};  // of a race
 
   std::vector<std::string> text_fields{};
+  std::vector<std::string> include{};  // of folders; see TextFormat
+  std::vector<std::string> exclude{};
   ColumnOptions columns{};
   std::string objective{};  // for `files`: "next", "spans" or "masked"
   std::string normalize{};  // for pairs: "nfc" or "none"
@@ -41,7 +43,9 @@ struct DataRequest {
 struct Provenance {
   std::vector<std::string> files{};
   std::vector<std::string> valid_files{};
-  bool expect_records = false;  // these two as in TextFormat
+  std::vector<std::string> include{};  // these four as in TextFormat
+  std::vector<std::string> exclude{};
+  bool expect_records = false;
   bool detects_format = false;
   std::string fingerprint{};
   Holdout holdout{};

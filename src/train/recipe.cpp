@@ -17,6 +17,8 @@ template <typename AnyProvenance, typename Visit>
 void for_each_provenance_field(AnyProvenance& provenance, const Visit& visit) {
   visit("files", provenance.files);
   visit("valid_files", provenance.valid_files);
+  visit("include", provenance.include);
+  visit("exclude", provenance.exclude);
   visit("expect_records", provenance.expect_records);
   visit("detects_format", provenance.detects_format);
   visit("data_fingerprint", provenance.fingerprint);

@@ -124,8 +124,6 @@ TEST_F(Reader, LinksInAFolderAreFollowed) {
   fs::create_directory_symlink(path("elsewhere"), path("d/link"));
   fs::create_directory_symlink(path("d"), path("elsewhere/back"));
   EXPECT_EQ(pieces_of({path("d")}), "one\n|two\n|");
-  fs::create_symlink(path("absent"), path("d/broken"));
-  EXPECT_THAT(refusal_of([&] { pieces_of({path("d")}); }), HasSubstr("broken"));
 }
 
 TEST_F(Reader, JsonLinesGiveOneRecordEach) {

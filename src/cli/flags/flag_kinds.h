@@ -85,8 +85,12 @@ inline void add_cache_dir(CLI::App& app, GeneralFlags& general) {
            "Where token ids and kernels are cached [~/.cache/headway]");
 }
 
-inline void add_text_fields(CLI::App& app, std::vector<std::string>& fields) {
-  add_list(app, "--text-field", fields, "NAME",
+template <typename Options>
+void add_text_flags(CLI::App& app, Options& o) {
+  add_list(app, "--include", o.include, "GLOB",
+           "Of a folder, read only what matches, such as '*.py'; repeatable");
+  add_list(app, "--exclude", o.exclude, "GLOB", "Of a folder, skip what matches; repeatable");
+  add_list(app, "--text-field", o.text_fields, "NAME",
            "The column with the text, by name or number; repeatable [detected]");
 }
 

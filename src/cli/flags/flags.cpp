@@ -82,7 +82,7 @@ void add_eval_flags(CLI::App& app, EvalFlags& flags, GeneralFlags& general) {
   app.add_option("FILE", flags.files, "Text files or folders; - reads standard input")
       ->type_name("")
       ->required();
-  add_text_fields(app, flags.text.text_fields);
+  add_text_flags(app, flags.text);
   add_cache_dir(app, general);
   add_set(app, flags.set);
   add_integer(app, "--context", flags.context, "Tokens in a window [the model's]");

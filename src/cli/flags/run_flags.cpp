@@ -62,7 +62,7 @@ void add_run_flags(CLI::App& app, Command& command, std::vector<std::string>* en
   app.option_defaults()->group("Text");
   add_list(app, "--valid", data.valid_files, "FILE",
            "Validation text; repeatable [held out from FILE]");
-  add_text_fields(app, data.text_fields);
+  add_text_flags(app, data);
   add_cache_dir(app, command.general);
   add_text(app, "--objective", data.objective, "NAME",
            "next token, masked tokens for an encoder, or hidden spans for an encoder and decoder "

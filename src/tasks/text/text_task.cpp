@@ -8,6 +8,7 @@
 #include "cluster/agreement.h"
 #include "data/corpus.h"
 #include "data/excerpt.h"
+#include "data/folder.h"
 #include "data/overlap.h"
 #include "tokenize/tokenizer_training.h"
 
@@ -17,7 +18,16 @@ namespace {
 TextFormat format_of(const DataRequest& request, const Model* model, bool expected_records) {
   return {
       request.text_fields.empty() && model != nullptr ? model->text_fields : request.text_fields,
-      expected_records || !request.text_fields.empty()};
+      expected_records || !request.text_fields.empty(), true, request.include, request.exclude};
+}
+
+Text open_and_note(const std::vector<std::string>& paths, const TextFormat& format,
+                   const DataRequest& request, const Cache& cache, const fs::path& out,
+                   Logger& logger) {
+  Text text = open_text(paths, format, cache.folder(), out);
+  text.while_reading = request.while_reading;
+  if (!text.skipped.empty()) logger.note("skipped", describe_skipped(text));
+  return text;
 }
 
 ScannedText scan_excerpt(const Text& text, double share, const fs::path& scratch_folder) {
@@ -50,10 +60,10 @@ class TextRecords final : public Records {
       refuse("no text to train on; name a file, a folder, or - for standard input");
     TextFormat format = format_of(request, context.model, named.expect_records);
     format.detect = named.detects_format;
+    format.include = named.include;
+    format.exclude = named.exclude;
     const auto open = [&](const std::vector<std::string>& paths) {
-      Text opened = open_text(paths, format, cache_.folder(), context.out);
-      opened.while_reading = request.while_reading;
-      return opened;
+      return open_and_note(paths, format, request, cache_, context.out, logger);
     };
     const auto scan_any = [&](const std::vector<std::string>& paths) {
       return paths.empty() ? std::nullopt : std::optional(scan_text(open(paths)));
@@ -191,9 +201,8 @@ std::unique_ptr<Records> TextTask::read(const Provenance& named, const DataReque
 std::shared_ptr<const Dataset> read_text_to_score(const Model& model, const DataRequest& request,
                                                   int threads, Logger& logger) {
   const Cache cache(request.cache_folder);
-  Text text = open_text(request.files, format_of(request, &model, false), cache.folder());
-  text.while_reading = request.while_reading;
-  const ScannedText scanned = scan_text(std::move(text));
+  const ScannedText scanned = scan_text(
+      open_and_note(request.files, format_of(request, &model, false), request, cache, {}, logger));
   note_mismatch(model, scanned, logger);
   return task_of(model).over_tokens({}, encode_text(scanned, model.tokenizer, cache, threads));
 }
