@@ -1,7 +1,9 @@
 // Labelled files, the benchmarks' own layouts, their metrics, and prompts.
 #include <gtest/gtest.h>
 
+#include "base/fail.h"
 #include "helpers/files.h"
+#include "tasks/labelled/label_checks.h"
 #include "tasks/labelled/prompting.h"
 
 namespace headway::testing {
@@ -73,6 +75,48 @@ TEST_F(Labelled, AValueThatIsAlsoAUsualNameIsNoHeader) {
   const LabelledData titled = read("e.csv", "Date:,May\nOpinion,Verdict\na b,x\nc d,y\ne f,x\n");
   EXPECT_EQ(titled.labels, (Strings{"x", "y"}));
   EXPECT_THAT(describe(titled.columns, titled.sheet), HasSubstr("the header is at line 2"));
+}
+
+std::string table_of(const std::string& header, int rows,
+                     const std::function<std::string(int)>& rest) {
+  std::string table = header + "\n";
+  for (int i = 0; i < rows; ++i) table += fmt::format("some words about item {},{}\n", i, rest(i));
+  return table;
+}
+
+TEST_F(Labelled, AColumnThatGivesTheLabelAwayIsNoText) {
+  const auto named = [](int i) { return i % 2 == 0 ? "0,very bad" : "1,very good"; };
+  EXPECT_EQ(read("a.csv", table_of("said,class,class_name", 12, named)).columns.texts.size(), 1);
+  const auto paired = [](int i) { return fmt::format("{},about topic {}", i % 2, i % 3); };
+  EXPECT_EQ(read("b.csv", table_of("said,class,subject line", 12, paired)).columns.texts.size(), 2);
+}
+
+TEST_F(Labelled, EachLabelIsHeldOutInProportionButKeepsAText) {
+  const auto label = [](int i) { return i == 0 ? "once" : i < 5 ? "rare" : "usual"; };
+  LabelledData train = read("a.csv", table_of("text,label", 305, label));
+  EXPECT_TRUE(has_rare_label(train));
+  const LabelledData held = hold_out(train, true);
+  for (const auto& [name, count] : {std::pair{"once", 0}, {"rare", 1}, {"usual", 30}})
+    EXPECT_EQ(std::ranges::count(held.items, Strings{name}, &Item::truths), count) << name;
+}
+
+TEST_F(Labelled, ScoresAndSeveralLabelsAreNoClasses) {
+  const auto refusal = [&](const std::string& header, const std::function<std::string(int)>& rest) {
+    return refusal_of([&] { check_one_class_each(read("a.csv", table_of(header, 60, rest)), {}); });
+  };
+  EXPECT_THAT(refusal("text,label", [](int i) { return fmt::format("{:.2f}", 0.07 * i); }),
+              HasSubstr("different scores"));
+  const Strings joined = {"price", "size", "price|size", "fit", "size|fit"};
+  EXPECT_THAT(refusal("text,label", [&](int i) { return joined[i % 5]; }),
+              HasSubstr("several labels"));
+  const auto bits = [](int i) { return fmt::format("{},{},{}", i % 2, i / 2 % 2, i / 4 % 2); };
+  EXPECT_THAT(refusal("text,price,quality,size", bits), HasSubstr("price, quality, size"));
+
+  const Strings plain = {"sci/tech", "1.5", "2.5", "rock & roll"};
+  EXPECT_NO_THROW(check_one_class_each(
+      read("b.csv", table_of("text,label", 60, [&](int i) { return plain[i % 4]; })), {}));
+  EXPECT_NO_THROW(
+      check_one_class_each(read("c.csv", table_of("text,label,seen,paid", 60, bits)), {}));
 }
 
 TEST_F(Labelled, NumbersThatCouldCountEitherWayFollowTheColumns) {

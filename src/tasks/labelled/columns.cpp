@@ -1,6 +1,7 @@
 #include "tasks/labelled/columns.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "base/fail.h"
@@ -80,6 +81,16 @@ std::optional<size_t> detect_label(const Sheet& sheet, const Columns& columns) {
   return repeating.size() == 1 ? std::optional(repeating[0]) : std::nullopt;
 }
 
+// As a label's name does beside its number: it has few values, and each goes with one label.
+bool gives_label_away(const Sheet& sheet, size_t column, size_t truth) {
+  std::map<std::string, std::string> labels;
+  for (const Row& row : sheet.rows) {
+    const std::string label = key_of(join(row.cells[truth]));
+    if (labels.emplace(key_of(join(row.cells[column])), label).first->second != label) return false;
+  }
+  return 3 * labels.size() <= sheet.rows.size();
+}
+
 // The columns with the usual names for texts; or else those that mostly hold several words; or
 // else the only one that mostly holds letters.
 Places detect_texts(const Sheet& sheet, const Columns& columns) {
@@ -96,7 +107,12 @@ Places detect_texts(const Sheet& sheet, const Columns& columns) {
       if (i != columns.truth && std::ranges::count(columns.choices, i) == 0 && suits(i))
         found.push_back(i);
     }
-    return found;
+    Places fair = found;
+    std::erase_if(fair, [&](size_t i) {
+      return found.size() > 1 && columns.truth && gives_label_away(sheet, i, *columns.truth);
+    });
+    // If all do, it is the texts that repeat.
+    return fair.empty() ? found : fair;
   };
   const auto mostly = [&](const auto& holds) {
     return columns_where([&](size_t i) {

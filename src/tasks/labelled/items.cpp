@@ -192,15 +192,25 @@ std::vector<int32_t> match_labels(const LabelledData& data, const Texts& known,
   return numbers;
 }
 
-LabelledData hold_out(LabelledData& data) {
+LabelledData hold_out(LabelledData& data, bool by_label) {
   constexpr size_t kMostHeldOut = 1000;
   const size_t text = data.columns.output == Output::span ? 1 : 0;
   std::vector<uint64_t> keys;
-  for (const Item& item : data.items) keys.push_back(hash64(trim(item.texts[text])));
-  std::vector<uint64_t> sorted = keys;
-  std::ranges::sort(sorted);
-  const uint64_t last = sorted[std::clamp<size_t>(sorted.size() / 10, 1, kMostHeldOut) - 1];
-  if (last == sorted.back())
+  std::map<std::string, std::vector<uint64_t>> by_stratum;
+  for (const Item& item : data.items) {
+    keys.push_back(hash64(trim(item.texts[text])));
+    by_stratum[by_label ? item.truths[0] : ""].push_back(keys.back());
+  }
+  std::set<uint64_t> chosen;
+  for (auto& [label, own] : by_stratum) {
+    std::ranges::sort(own);
+    const size_t wanted = std::min(own.size() / 10, own.size() * kMostHeldOut / keys.size());
+    const uint64_t last = own[std::max<size_t>(wanted, 1) - 1];
+    // A label with one text keeps it, to learn from.
+    if (last != own.back()) chosen.insert(own.begin(), std::ranges::upper_bound(own, last));
+  }
+  if (chosen.empty() ||
+      std::ranges::all_of(keys, [&](uint64_t key) { return chosen.contains(key); }))
     refuse("{} has too few different texts to hold some out; add more, or give --valid",
            data.sheet.file);
 
@@ -208,7 +218,7 @@ LabelledData hold_out(LabelledData& data) {
   std::vector<Row> rows = std::exchange(data.sheet.rows, {});
   LabelledData held = data;
   for (size_t i = 0; i < items.size(); ++i) {
-    LabelledData& to = keys[i] <= last ? held : data;
+    LabelledData& to = chosen.contains(keys[i]) ? held : data;
     to.items.push_back(std::move(items[i]));
     to.sheet.rows.push_back(std::move(rows[i]));
   }

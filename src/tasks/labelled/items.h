@@ -34,8 +34,9 @@ std::vector<int32_t> match_labels(const LabelledData& data, const std::vector<st
                                   std::string_view whose);
 
 // Moves about a tenth of the items, and no more than 1,000, to the result. Those with the same
-// first text, or on the same passage, stay together.
-LabelledData hold_out(LabelledData& data);
+// first text, or on the same passage, stay together. `by_label` takes that share of each
+// label, and at least one.
+LabelledData hold_out(LabelledData& data, bool by_label);
 
 // Of inputs to a fine-tuned model that come from a program, and not from a file.
 struct InputForm {

@@ -6,6 +6,7 @@
 #include "base/hash.h"
 #include "base/words.h"
 #include "tasks/bucketed.h"
+#include "tasks/labelled/label_checks.h"
 #include "tasks/labelled/predictor.h"
 #include "tasks/labelled/scores.h"
 #include "tasks/list.h"
@@ -23,14 +24,18 @@ constexpr double kRateTimesWidth = 0.04;
 class LabelledScorer final : public Scorer {
  public:
   LabelledScorer(const Model& model, Workspace& workspace, const LabelledData& data,
-                 const Sequences& sequences)
-      : model_(model), workspace_(workspace), data_(data), sequences_(sequences) {}
+                 const Sequences& sequences, std::string metric)
+      : model_(model),
+        workspace_(workspace),
+        data_(data),
+        sequences_(sequences),
+        metric_(std::move(metric)) {}
 
   std::optional<Score> score(const ScoreOptions& options) override {
     std::optional<Predicted> predicted =
         predict(model_, workspace_, data_, sequences_, options.keep_going);
     if (!predicted) return std::nullopt;
-    predicted->score.quality = score_of(data_, predicted->predictions, metric_names(data_)[0]);
+    predicted->score.quality = score_of(data_, predicted->predictions, metric_);
     return predicted->score;
   }
   [[nodiscard]] bool is_whole(const Score& /*score*/) const override { return true; }
@@ -43,14 +48,17 @@ class LabelledScorer final : public Scorer {
   Workspace& workspace_;
   const LabelledData& data_;
   const Sequences& sequences_;
+  std::string metric_;
 };
 
 class LabelledDataset final : public Dataset {
  public:
-  LabelledDataset(std::vector<TokenPair> train, LabelledData valid, Sequences valid_sequences)
+  LabelledDataset(std::vector<TokenPair> train, LabelledData valid, Sequences valid_sequences,
+                  std::string metric)
       : train_(std::move(train)),
         valid_(std::move(valid)),
-        sequences_(std::move(valid_sequences)) {}
+        sequences_(std::move(valid_sequences)),
+        metric_(std::move(metric)) {}
 
   // What suits a model that has already learned.
   void complete(Recipe& recipe, const TrainSettings& chosen, const Model& model, int /*ranks*/,
@@ -78,7 +86,7 @@ class LabelledDataset final : public Dataset {
   }
   std::unique_ptr<Scorer> scorer(const Model& model, Workspace& workspace, int64_t /*rows*/,
                                  Split /*split*/) const override {
-    return std::make_unique<LabelledScorer>(model, workspace, valid_, sequences_);
+    return std::make_unique<LabelledScorer>(model, workspace, valid_, sequences_, metric_);
   }
   [[nodiscard]] int64_t scored_tokens(const Model& /*model*/, Split /*split*/) const override {
     return count_targets(sequences_.pairs);
@@ -92,6 +100,7 @@ class LabelledDataset final : public Dataset {
   std::vector<TokenPair> train_;
   LabelledData valid_;
   Sequences sequences_;
+  std::string metric_;
 };
 
 std::string fingerprint_of(const Sequences& train, const Sequences& valid) {
@@ -166,24 +175,30 @@ class LabelledRecords final : public Records {
     model_.fields.clear();
     LabelledData train = read_labelled(named.files.at(0), columns, model_, true);
     check_learnable(train);
+    if (named.detects_format) check_one_class_each(train, columns);
     output_ = train.columns.output;
     keeps_head_ = suits(parent, train);
     if (!keeps_head_) fresh_prefix = kTaskLogits;
     add_head(model_, output_, keeps_head_ ? names_in(parent, kLabels) : train.labels);
     remember(train.columns, train.sheet, model_);
 
+    // A run that was stored without `detects_format` has to be split and scored as it began.
+    const bool is_classifier = output_ == Output::label && named.detects_format;
     const bool held_out = named.valid_files.empty();
-    LabelledData valid =
-        held_out ? hold_out(train) : read_labelled(named.valid_files[0], columns, model_, true);
+    LabelledData valid = held_out ? hold_out(train, is_classifier)
+                                  : read_labelled(named.valid_files[0], columns, model_, true);
     match_labels(valid, names_in(model_, kLabels), "in training");
     describe_task(train, valid, held_out, logger);
     Sequences learned = encode_and_note(model_, train, logger);
     Sequences scored = encode_and_note(model_, valid, logger);
-    logger.note("quality", replace_all(metric_names(valid)[0], "_", " ") +
-                               ", which chooses the weights to keep");
+    // Accuracy would hardly notice that a rare label is never given.
+    const std::string metric = is_classifier && valid.benchmark == nullptr && has_rare_label(train)
+                                   ? "macro_f1"
+                                   : metric_names(valid)[0];
+    logger.note("quality", replace_all(metric, "_", " ") + ", which chooses the weights to keep");
     provenance.fingerprint = fingerprint_of(learned, scored);
     dataset_ = std::make_shared<LabelledDataset>(std::move(learned.pairs), std::move(valid),
-                                                 std::move(scored));
+                                                 std::move(scored), metric);
   }
 
   [[nodiscard]] Tokenizer fit_tokenizer(const std::string& /*kind*/,
