@@ -76,7 +76,7 @@ std::optional<std::string> find_field(const Names& names, const std::string& wan
 Names likely_fields(const std::vector<Record>& records, const FileFormat& format, Purpose purpose) {
   Names usual = purpose == Purpose::pairs ? Names{"source", "target"} : Names{"text"};
   if (records.empty()) return usual;
-  const Names names = names_of(records[0]);
+  Names names = names_of(records[0]);
   if (std::ranges::all_of(
           usual, [&](const std::string& name) { return find_field(names, name).has_value(); }))
     return usual;
@@ -134,7 +134,7 @@ std::optional<Kind> json_kind(std::string_view start) {
 bool holds_texts(const Source& source, Named named, bool is_list) {
   const std::vector<Record> records = first_records(source);
   if (records.empty()) return is_list && named == Named::json;  // and is refused
-  const Names names = names_of(records[0]);
+  Names names = names_of(records[0]);
   if (records.size() == 1)
     return (is_list || source.format.kind == Kind::json_lines) &&
            std::ranges::count(names, "text") > 0;

@@ -62,7 +62,8 @@ TEST_F(Reader, MarksLineEndsAndCompressionChangeNothing) {
        {"\uFEFF" + clean, windows, clean.substr(0, clean.size() - 1), gzip_of("\uFEFF" + windows),
         zstd_of(clean), gzip_of(clean.substr(0, 1)) + gzip_of(clean.substr(1)),
         zstd_of(clean.substr(0, 7)) + zstd_of(clean.substr(7)),
-        gzip_of(clean) + std::string(100'000, '\0'), skippable + zstd_of(clean) + skippable}) {
+        gzip_of(clean) + std::string(100'000, '\0'),
+        std::string(skippable).append(zstd_of(clean)).append(skippable)}) {
     EXPECT_TRUE(pieces_in(variant) == expected) << variant.substr(0, 20);
   }
 }

@@ -108,10 +108,10 @@ void dump(const fs::path& folder, const Architecture& architecture) {
   dump_second_pass(architecture, Mode::inference, plans.parameters,
                    folder / "inference.safetensors");
 
-  nlohmann::json run = {{"batch", kSizes.batch}, {"rate", kRate}, {"clip", optimizer.clip}};
+  nlohmann::json run = {{"batch", kSizes.batch}, {"rate", kRate}, {"clip", recipe.clip}};
   const Graph training = lower(architecture, kSizes, Mode::training);
   const auto hidden = hidden_matrices(training);
-  for (const Input& parameter : assign_optimizers(optimizer, plans.parameters, hidden))
+  for (const Input& parameter : assign_optimizers(recipe, plans.parameters, hidden))
     run["parameters"][parameter.name] =
         nlohmann::json::array({parameter.optimizer, parameter.rate});
   Stepper stepper(plans, workspace);

@@ -109,7 +109,7 @@ class Gpu {
   void download(std::span<std::byte> bytes, Pointer from) const;
 
   template <typename Target, typename Release>
-  [[nodiscard]] std::shared_ptr<Target> own(Target* handle, Release release) const {
+  [[nodiscard]] std::shared_ptr<Target> own(Target* handle, const Release& release) const {
     return {handle, [this, release](Target* owned) {
               driver.cuCtxSetCurrent(context_.get());
               driver.cuStreamSynchronize(stream_.get());  // which may still be using it
