@@ -73,6 +73,7 @@ void take_text_and_pairs(Keywords& keywords, headway::RunSettings& run) {
   keywords.take("text_field", run.text_fields)
       .take("include", run.include)
       .take("exclude", run.exclude)
+      .take("encoding", run.encoding)
       .take("objective", run.objective)
       .take("source", run.source)
       .take("target", run.target)
@@ -173,6 +174,7 @@ std::string score_file(const nb::dict& given, nb::handle callback) {
       .take("reference_tags", settings.reference_tags)
       .take("output_field", settings.output_field)
       .take("reference_field", settings.reference_field)
+      .take("encoding", settings.encoding)
       .finish("score");
   Released released;
   return score_output(settings, released.listener(callback)).json;
@@ -238,6 +240,7 @@ std::string evaluate(TrainedModel& model, const nb::dict& given, nb::handle call
       .take("text_field", settings.text_fields)
       .take("include", settings.include)
       .take("exclude", settings.exclude)
+      .take("encoding", settings.encoding)
       .take("stride", settings.stride)
       .take("batch", settings.batch)
       .finish("evaluate");

@@ -35,6 +35,7 @@ class Keywords {
 
   Keywords& take(ColumnOptions& columns, bool with_truths) {
     take("task", columns.task).take("text", columns.texts).take("choice", columns.choices);
+    take("encoding", columns.encoding);
     return with_truths ? take("label", columns.label).take("answer", columns.answer) : *this;
   }
 

@@ -59,6 +59,7 @@ struct RunSettings {
   std::vector<std::string> text_fields{};
   std::vector<std::string> include{};  // patterns for what to read of a folder
   std::vector<std::string> exclude{};
+  std::string encoding{};   // of the files, as iconv names it; none means UTF-8
   std::string objective{};  // "next", "spans" or "masked"
 
   // For a translator or a parser, in place of `files`.
@@ -92,6 +93,7 @@ struct TrainSummary {
   double valid_bits_per_byte = 0;  // NaN after fine-tuning
   std::string json;
   double valid_score = 0;  // BLEU, F1, or a labelled task's first metric; NaN for plain text
+  double valid_share = 1;  // of the validation data that these scores cover
 };
 
 struct PlanSummary {
@@ -167,6 +169,7 @@ struct ScoreSettings {
   bool reference_tags = false;    // the same
   std::string output_field{};     // for BLEU and chrF: the column, if a file is a table or JSON
   std::string reference_field{};
+  std::string encoding{};
 };
 
 struct OutputScore {
@@ -234,6 +237,7 @@ struct EvalSettings {
   std::vector<std::string> text_fields{};
   std::vector<std::string> include{};  // patterns for what to read of a folder
   std::vector<std::string> exclude{};
+  std::string encoding{};
   std::optional<int64_t> stride{};  // tokens that each window scores; by default, all
   std::optional<int64_t> batch{};   // windows at once; does not change the result
 };

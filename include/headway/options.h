@@ -16,6 +16,7 @@ struct ColumnOptions {
   std::vector<std::string> choices{};
   std::string label{};
   std::string answer{};
+  std::string encoding{};  // of the file, as iconv names it; none means UTF-8
 };
 
 struct RaceSettings {

@@ -141,13 +141,14 @@ class Model:
         text_field: str | Iterable[str] = (),
         include: str | Iterable[str] = (),
         exclude: str | Iterable[str] = (),
+        encoding: str | None = None,
         stride: int | None = None,
         batch: int | None = None,
         progress: Progress | None = None,
     ) -> Score:
         """Scores the model on text files or folders."""
         given = plain({"files": files, "text_field": text_field, "stride": stride, "batch": batch})
-        given |= plain({"include": include, "exclude": exclude})
+        given |= plain({"include": include, "exclude": exclude, "encoding": encoding})
         return result_of(Score, json.loads(self._core.evaluate(given, listener_of(progress))))
 
     def evaluate_labelled(

@@ -11,6 +11,7 @@ class InputColumns(TypedDict, total=False):
     task: str | None
     text: Names | None
     choice: Names | None
+    encoding: str | None
 
 
 class Columns(InputColumns, total=False):
@@ -46,6 +47,7 @@ class DataOptions(RunOptions, total=False):
     text_field: str | Iterable[str] | None
     include: str | Iterable[str] | None
     exclude: str | Iterable[str] | None
+    encoding: str | None
     objective: Literal["next", "spans", "masked"] | None
     source: AnyPath | None
     target: AnyPath | None
@@ -102,3 +104,4 @@ class ScoreOptions(TypedDict, total=False):
     reference_tags: bool
     output_field: str | None
     reference_field: str | None
+    encoding: str | None

@@ -25,6 +25,7 @@ TrainRequest request_of(const RunSettings& settings) {
                    .text_fields = settings.text_fields,
                    .include = settings.include,
                    .exclude = settings.exclude,
+                   .encoding = settings.encoding,
                    .columns = settings.columns,
                    .objective = settings.objective,
                    .normalize = settings.normalize},

@@ -4,6 +4,7 @@
 #include "app/training.h"
 #include "base/json.h"
 #include "base/machine.h"
+#include "experiment/compare/own_files.h"
 #include "experiment/report/report.h"
 #include "experiment/report/search_report.h"
 #include "experiment/search/workers.h"
@@ -115,6 +116,7 @@ ReportSummary report(const fs::path& folder, const fs::path& page) {
   const fs::path path = page.empty() ? folder / kReportFile : page;
   if (path.extension() != ".html" && path.extension() != ".htm")
     refuse("--out names the page to write, so it must end in .html");
+  check_own_page(path);
   if (fs::exists(folder / search::kJournalFile))
     return report_search(report_of(folder, search::load_search(folder)), path);
   if (fs::exists(folder / kRaceFile)) {

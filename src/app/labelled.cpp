@@ -178,6 +178,7 @@ LabelledScore evaluate_labelled(LoadedModel& loaded, const std::string& file,
     each->sheet.rows.resize(*settings.limit);
   }
   observer.note("columns", describe(data.columns, data.sheet));
+  note_unlabelled(data, observer);
   if (other) observer.note("baseline", describe(others.columns, others.sheet));
   const Answers answers = ask(loaded, data, settings, observer);
   const Answers baseline = other ? ask(*other, others, settings, observer) : Answers();

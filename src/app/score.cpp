@@ -164,7 +164,8 @@ OutputScore score(const ScoreSettings& settings, Logger& logger) {
   check_inputs(settings);
   std::vector<Lines> references(settings.references.size());
   const auto read = [&](const std::string& file, const std::string& field) {
-    return settings.metric == "brackets" ? read_lines(file) : read_column(file, field);
+    return settings.metric == "brackets" ? read_lines(file, settings.encoding)
+                                         : read_column(file, field, settings.encoding);
   };
   for (size_t i = 0; i < references.size(); ++i)
     references[i] = read(settings.references[i], settings.reference_field);

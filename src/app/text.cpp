@@ -82,6 +82,7 @@ TextScore evaluate_files(LoadedModel& loaded, const std::vector<std::string>& fi
                             .text_fields = settings.text_fields,
                             .include = settings.include,
                             .exclude = settings.exclude,
+                            .encoding = settings.encoding,
                             .cache_folder = loaded.device().cache_folder,
                             .while_reading = [&] { observer.progressed("reading the text", {}); }};
   const std::shared_ptr<const Dataset> text =

@@ -24,7 +24,7 @@ Trained train(const TrainRequest& request, const DeviceOptions& device, Observer
   return {result,
           {state.step, state.tokens, result.parameters, state.times.train, state.best.loss(),
            result.task->models_text ? state.best.bits_per_byte() : NAN,
-           run_json(result, request.out), state.best.quality}};
+           run_json(result, request.out), state.best.quality, state.best.share}};
 }
 
 PlanSummary plan(const TrainRequest& request, const DeviceOptions& device, Observer& observer) {

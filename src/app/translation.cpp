@@ -35,7 +35,7 @@ class FileTranslator {
         checks_form_(!loaded.model().composes) {
     if (request.prefix_file == "-" && request.file == "-")
       refuse("standard input can be read only once");
-    if (!request.prefix_file.empty()) prefixes_ = read_lines(request.prefix_file);
+    if (!request.prefix_file.empty()) prefixes_ = read_lines(request.prefix_file, request.encoding);
   }
 
   void translate(std::span<std::string> lines) {
@@ -122,12 +122,13 @@ void translate_file(LoadedModel& loaded, Use use, const TranslateFileRequest& re
                     const OnTranslations& on_translations, Observer& observer) {
   require_use(loaded.stored(), use);
   FileTranslator translator(loaded, request, on_translations, observer);
-  if (request.file == "-") {
-    LineStream input(File::standard_input());
+  if (request.file == "-" && request.text_field.empty()) {
+    LineStream input(File::standard_input(), request.encoding);
     for (auto lines = input.next(kLinesAtOnce); !lines.empty(); lines = input.next(kLinesAtOnce))
       translator.translate(lines);
   } else {
-    std::vector<std::string> lines = read_raw_lines(request.file).lines;
+    std::vector<std::string> lines =
+        read_column(request.file, request.text_field, request.encoding, Reading::raw).lines;
     for (size_t at = 0; at < lines.size(); at += kLinesAtOnce)
       translator.translate(std::span(lines).subspan(at, std::min(kLinesAtOnce, lines.size() - at)));
   }

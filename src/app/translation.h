@@ -15,6 +15,8 @@ struct TranslateFileRequest {
   TranslateSettings settings{};
   std::optional<int> n_best{};
   std::string prefix_file{};  // the start of each output, line by line
+  std::string text_field{};   // if the file is a table or JSON
+  std::string encoding{};
 };
 
 // Given the translations of some more lines, and the number of the first, from 1.

@@ -1,11 +1,14 @@
 #include "base/unicode.h"
 
+#include <iconv.h>
 #include <utf8proc.h>
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <cstdlib>
 #include <memory>
+#include <utility>
 
 #include "base/fail.h"
 
@@ -16,10 +19,11 @@ constexpr char kInvalidByte = '\xFF';
 
 bool is_continuation(char byte) { return (static_cast<uint8_t>(byte) & 0xC0U) == 0x80U; }
 
-void append_character(uint32_t code, std::string& text) {
-  std::array<utf8proc_uint8_t, 4> bytes{};
-  const auto length = utf8proc_encode_char(static_cast<int32_t>(code), bytes.data());
-  text.append(bytes.begin(), bytes.begin() + length);
+std::shared_ptr<void> converter_from(const std::string& encoding) {
+  void* const converter = ::iconv_open("UTF-8", encoding.c_str());
+  if (reinterpret_cast<intptr_t>(converter) == -1)
+    refuse("the encoding '{}' is unknown; 'iconv --list' names those that are known", encoding);
+  return {converter, ::iconv_close};
 }
 
 // The length is 0 if `text` is empty, or does not start with a valid character.
@@ -176,41 +180,44 @@ std::string replace_invalid_utf8(std::string_view text) {
   return clean;
 }
 
-void TextDecoder::decode(std::string_view bytes, std::string& text) {
-  if (encoding_ == Encoding::unknown) {
-    encoding_ = bytes.starts_with("\xFF\xFE")   ? Encoding::utf16_little
-                : bytes.starts_with("\xFE\xFF") ? Encoding::utf16_big
-                                                : Encoding::utf8;
-    bytes.remove_prefix(encoding_ != Encoding::utf8 ? 2 : bytes.starts_with("\uFEFF") ? 3 : 0);
-  }
-  if (encoding_ == Encoding::utf8) {
-    text += bytes;
-    return;
-  }
-  pending_ += bytes;
-  const size_t high = encoding_ == Encoding::utf16_little ? 1 : 0;
-  const auto unit = [&](size_t at) {
-    return uint32_t{static_cast<uint8_t>(pending_[at + high])} << 8U |
-           static_cast<uint8_t>(pending_[at + 1 - high]);
-  };
-  size_t at = 0;
-  for (; at + 2 <= pending_.size(); at += 2) {
-    const uint32_t first = unit(at);
-    if ((first & 0xF800U) != 0xD800U) {
-      append_character(first, text);
-    } else if (at + 4 > pending_.size()) {
-      break;
-    } else if (first < 0xDC00U && (unit(at + 2) & 0xFC00U) == 0xDC00U) {
-      at += 2;
-      append_character(0x10000U + ((first & 0x3FFU) << 10U) + (unit(at) & 0x3FFU), text);
-    } else {
-      text += kInvalidByte;
-    }
-  }
-  pending_.erase(0, at);
+TextDecoder::TextDecoder(const std::string& encoding) {
+  if (!encoding.empty()) converter_ = converter_from(encoding);
 }
 
-void TextDecoder::finish(std::string& text) const {
+void TextDecoder::decode(std::string_view bytes, std::string& text) {
+  const bool is_first = !std::exchange(started_, true);
+  if (is_first && !converter_ && (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")))
+    converter_ = converter_from(bytes[0] == '\xFF' ? "UTF-16LE" : "UTF-16BE");
+  const size_t start = text.size();
+  (converter_ ? pending_ : text) += bytes;
+  char* in = pending_.data();
+  size_t in_left = pending_.size();
+  for (bool is_cut = false; in_left > 0 && !is_cut;) {
+    std::array<char, 4096> block{};
+    char* out = block.data();
+    size_t out_left = block.size();
+    const bool stopped = ::iconv(converter_.get(), &in, &in_left, &out, &out_left) == SIZE_MAX;
+    const bool is_broken = stopped && errno == EILSEQ;
+    is_cut = stopped && errno == EINVAL;
+    text.append(block.data(), out);
+    if (!is_broken) continue;
+    text += kInvalidByte;
+    // Two bytes, so that UTF-16 stays in step.
+    const size_t skipped = std::min<size_t>(in_left, in_left > 1 && in[1] == '\n' ? 1 : 2);
+    in += skipped;
+    in_left -= skipped;
+  }
+  pending_.erase(0, pending_.size() - in_left);
+  if (is_first && std::string_view(text).substr(start).starts_with("\uFEFF")) text.erase(start, 3);
+}
+
+void TextDecoder::finish(std::string& text) {
+  // Some converters hold a letter back, in case an accent follows.
+  std::array<char, 16> block{};
+  char* out = block.data();
+  size_t out_left = block.size();
+  if (converter_) ::iconv(converter_.get(), nullptr, nullptr, &out, &out_left);
+  text.append(block.data(), out);
   if (!pending_.empty()) text += kInvalidByte;
 }
 
@@ -220,16 +227,11 @@ std::string to_utf8(std::string_view bytes, const std::string& file) {
   decoder.decode(bytes, text);
   decoder.finish(text);
   const std::string_view valid = std::string_view(text).substr(0, valid_utf8_length(text));
-  if (valid.size() < text.size())
-    refuse_invalid_utf8(file, 1 + std::ranges::count(valid, '\n'), text[valid.size()]);
+  if (valid.size() < text.size()) {
+    refuse("{0}:{1}: line {1} is not valid UTF-8 (byte 0x{2:02X}); save the file as UTF-8", file,
+           1 + std::ranges::count(valid, '\n'), static_cast<uint8_t>(text[valid.size()]));
+  }
   return text;
-}
-
-void refuse_invalid_utf8(const std::string& file, int64_t line, char byte) {
-  refuse(
-      "{}:{}: line {} is not valid UTF-8 (byte 0x{:02X}); save the file as UTF-8, or convert it "
-      "with iconv",
-      file, line, line, static_cast<uint8_t>(byte));
 }
 
 }  // namespace headway

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -50,24 +51,24 @@ size_t word_length(std::string_view text);
 // Each invalid byte becomes U+FFFD.
 std::string replace_invalid_utf8(std::string_view text);
 
-// Reads a byte-order mark, then converts what follows to UTF-8, in pieces of any size but the
-// first, which must hold the mark. Without a mark the bytes pass unchanged. A broken UTF-16
-// character becomes the byte 0xFF, which whoever validates the UTF-8 reports in its place.
+// Converts bytes to UTF-8, in pieces of any size but the first, which must hold any byte-order
+// mark. A broken character becomes the byte 0xFF, which whoever validates the UTF-8 reports in its
+// place.
 class TextDecoder {
  public:
+  // As iconv names it. None means UTF-8, or UTF-16 after its mark. Throws if it is unknown.
+  explicit TextDecoder(const std::string& encoding = "");
+
   void decode(std::string_view bytes, std::string& text);
-  void finish(std::string& text) const;
+  void finish(std::string& text);
 
  private:
-  enum class Encoding : uint8_t { unknown, utf8, utf16_little, utf16_big };
-
-  Encoding encoding_ = Encoding::unknown;
+  std::shared_ptr<void> converter_;  // none for UTF-8
+  bool started_ = false;
   std::string pending_;
 };
 
 // A whole file's bytes as valid UTF-8. Errors name `file`.
 std::string to_utf8(std::string_view bytes, const std::string& file);
-
-[[noreturn]] void refuse_invalid_utf8(const std::string& file, int64_t line, char byte);
 
 }  // namespace headway

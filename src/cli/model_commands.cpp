@@ -15,7 +15,7 @@ namespace headway::cli {
 namespace {
 
 bool asks_for_labels(const LabelledEvalSettings& flags) {
-  const auto& [task, texts, choices, label, answer] = flags.columns;
+  const auto& [task, texts, choices, label, answer, encoding] = flags.columns;
   return app::has_prompt(flags) || flags.limit || !flags.baseline.empty() ||
          !(task + label + answer).empty() || !texts.empty() || !choices.empty();
 }
@@ -53,7 +53,9 @@ int run_eval(const EvalFlags& flags, const GeneralFlags& general) {
       refuse("a task is scored on one file, and {} are given", flags.files.size());
     if (flags.text.stride || flags.text.batch || !flags.text.text_fields.empty())
       refuse("--stride, --batch and --text-field are for plain text, and not for a task");
-    const LabelledScore score = evaluate_labelled(model, flags.files[0], flags.labelled, observer);
+    LabelledEvalSettings settings = flags.labelled;
+    settings.columns.encoding = flags.text.encoding;
+    const LabelledScore score = evaluate_labelled(model, flags.files[0], settings, observer);
     print_result(general.json ? score.json : score.text);
     return 0;
   }

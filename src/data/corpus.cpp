@@ -15,15 +15,17 @@ constexpr double kSubwordSampleBytes = 2e6;
 constexpr double kCharacterSampleBytes = 16e6;
 
 std::string cache_key_of(const ScannedText& text, const Holdout& holdout) {
-  return fmt::format("{} {} {} {} {}", kTokenFileVersion, text.fingerprint, holdout.share,
-                     holdout.passage_bytes, holdout.whole_records);
+  return fmt::format("{} {} {} {} {} {} {}", kTokenFileVersion, text.fingerprint, holdout.share,
+                     holdout.passage_bytes, holdout.whole_records, holdout.whole_lines,
+                     holdout.by_content);
 }
 
 std::vector<std::string> sample_of(const SplitText& text, double share) {
   std::vector<std::string> sample;
   uint64_t count = 0;
   read_split(text.train, text.holdout, [&](const Piece& piece, bool held) {
-    if (!held && unit_interval(fold_in(0, count++)) < share) sample.emplace_back(piece.text);
+    if (!held && !piece.text.empty() && unit_interval(fold_in(0, count++)) < share)
+      sample.emplace_back(piece.text);
   });
   return sample;
 }
@@ -79,7 +81,7 @@ Tokenizer fit_tokenizer(const SplitText& text, const std::string& kind, int64_t 
                                          : kCharacterSampleBytes;
   const double share = std::min(bytes / static_cast<double>(text.train.bytes), 1.0);
   const std::vector<std::string> sample = sample_of(text, share);
-  const int64_t records = std::llround(share * static_cast<double>(text.train.records));
+  const int64_t records = std::llround(share * static_cast<double>(text.train.records.count));
   Tokenizer tokenizer = train_tokenizer(sample, kind, vocab, records);
   cache.write(key, "tokenizer", tokenizer.stored());
   return tokenizer;

@@ -41,6 +41,11 @@ class PassageCopier {
   PassageCopier& operator=(const PassageCopier&) = delete;
 
   [[nodiscard]] bool within_line() const { return copying_; }
+  [[nodiscard]] int64_t lines() const { return lines_; }
+
+  void end_file() {
+    if (out_.size() > 0 && bytes_at(out_, out_.size() - 1, 1) != "\n") write("\n");
+  }
 
   void add(std::string_view block, bool chosen, bool starts_file) {
     const size_t newline = block.find('\n');
@@ -50,14 +55,20 @@ class PassageCopier {
       for (boundary = 0; boundary < block.size() && (block[boundary] & 0xC0) == 0x80;) ++boundary;
     }
     if (starts_file) boundary = 0;
-    if (copying_) out_.write(block.substr(0, boundary));
+    if (copying_) write(block.substr(0, boundary));
     if (unbroken && records_ && !starts_file) return;
-    if (chosen) out_.write(block.substr(boundary));
+    if (chosen) write(block.substr(boundary));
     copying_ = chosen;
   }
 
  private:
+  void write(std::string_view bytes) {
+    out_.write(bytes);
+    lines_ += std::ranges::count(bytes, '\n');
+  }
+
   File& out_;
+  int64_t lines_ = 0;
   bool records_;
   bool copying_ = false;
 };
@@ -88,7 +99,7 @@ void copy_in_order(const Text& text, const Source& source, double share, double&
   const bool spread = text.format.detect;
   if (!spread) owed += share * estimate_of(*file);
   if (!spread && owed <= 0) return;
-  TextDecoder decoder;
+  TextDecoder decoder(source.encoding);
   std::string block;
   double lag = 0;  // how far the blocks that were chosen are behind their share of the part
   bool starts_file = true;
@@ -132,8 +143,9 @@ Text take_excerpt(const Text& text, double share, const fs::path& scratch_folder
   FileFormat& lines = copies[1].format;
   const auto is_seekable = [](const Source& source) {
     const std::string start = bytes_at(*file_of(source), 0, 4);
-    return source.format.kind <= Kind::json_lines && !is_compressed(start) &&
-           !start.starts_with("\xFF\xFE") && !start.starts_with("\xFE\xFF");
+    return source.format.kind <= Kind::json_lines && source.encoding.empty() &&
+           !is_compressed(start) && !start.starts_with("\xFF\xFE") &&
+           !start.starts_with("\xFE\xFF");
   };
   // Of the files that have to be read through, one stands for this many.
   const auto unseekable = static_cast<double>(std::ssize(text.sources) -
@@ -155,16 +167,18 @@ Text take_excerpt(const Text& text, double share, const fs::path& scratch_folder
       copy_records(text, source, own_share, owed, *copies[2].copy);
       continue;
     }
-    File& out = *copies[records ? 1 : 0].copy;
-    PassageCopier copier(out, records);
+    PassageCopier copier(*copies[records ? 1 : 0].copy, records);
     if (seekable) {
       copy_by_seeking(*file_of(source), share, owed, copier);
     } else {
       copy_in_order(text, source, own_share, owed, copier);
     }
-    if (out.size() > 0 && bytes_at(out, out.size() - 1, 1) != "\n") out.write("\n");
+    copier.end_file();
+    std::vector<int64_t>& ends = copies[0].document_ends;
+    if (text.has_documents && !records && copier.lines() > 0)
+      ends.push_back((ends.empty() ? 0 : ends.back()) + copier.lines());
   }
-  Text excerpt{{}, text.format};
+  Text excerpt{{}, text.format, text.has_documents};
   for (const Source& copy : copies) {
     if (copy.copy->size() > 0) excerpt.sources.push_back(copy);
   }

@@ -75,12 +75,13 @@ void read_ignored(const fs::path& file, size_t depth, std::vector<Pattern>& patt
 }
 
 // Null if it is text.
-const char* fault_of(const fs::directory_entry& file) {
+const char* fault_of(const fs::directory_entry& file, const std::string& encoding) {
   if (file.file_size() == 0) return "empty";
   if (!std::ifstream(file.path())) return "unreadable";
   try {
     read_pieces(
-        {file.path().string()}, [](std::string_view /*piece*/, int64_t /*line*/) {},
+        {.name = file.path(), .encoding = encoding},
+        [](std::string_view /*piece*/, int64_t /*line*/) {},
         file.file_size() > kMostBytesTried ? Reading::sample : Reading::all);
     return nullptr;
   } catch (const InputError&) {
@@ -110,7 +111,8 @@ struct Walk {
     if (is_ignored(is_folder)) return "named by .gitignore";
     if (!is_folder && !included) return "not named by --include";
     if (!entry.exists(absent)) return "linked to nothing";
-    if (!is_folder) return entry.is_regular_file() ? fault_of(entry) : "not a regular file";
+    if (!is_folder)
+      return entry.is_regular_file() ? fault_of(entry, text.format.encoding) : "not a regular file";
     if (::access(entry.path().c_str(), R_OK | X_OK) != 0) return "unreadable";
     const bool is_model = std::ranges::any_of(
         std::array{"model.safetensors", "race.json", "search.sqlite"},
@@ -137,7 +139,7 @@ struct Walk {
       } else if (is_folder) {
         add(entry, named);
       } else {
-        text.sources.push_back({entry.path().string()});
+        text.sources.push_back({.name = entry.path(), .encoding = text.format.encoding});
       }
       path.pop_back();
     }

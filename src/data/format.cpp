@@ -134,7 +134,7 @@ std::optional<Kind> json_kind(std::string_view start) {
 bool holds_texts(const Source& source, Named named, bool is_list) {
   const std::vector<Record> records = first_records(source);
   if (records.empty()) return is_list && named == Named::json;  // and is refused
-  Names names = names_of(records[0]);
+  const Names names = names_of(records[0]);
   if (records.size() == 1)
     return (is_list || source.format.kind == Kind::json_lines) &&
            std::ranges::count(names, "text") > 0;

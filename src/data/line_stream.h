@@ -11,7 +11,8 @@ namespace headway {
 
 class LineStream {
  public:
-  explicit LineStream(File file) : file_(std::move(file)) {}
+  explicit LineStream(File file, const std::string& encoding = "")
+      : file_(std::move(file)), decoder_(encoding) {}
 
   // Waits for one line, and adds those that are there already, until it has about `enough`. None
   // means the end. Only LF and CRLF end a line, and its bytes need not be valid UTF-8.

@@ -33,6 +33,46 @@ void roll_over(const TokenFile& tokens, const Tokenizer& tokenizer, size_t lengt
   }
 }
 
+// Calls visit(hash, bytes) for each line and each record of one line. Short lines are passed over,
+// as they recur in any text.
+template <typename Visit>
+void for_each_line(const TokenFile& tokens, const Tokenizer& tokenizer, const Visit& visit) {
+  constexpr int64_t kShortestLine = 16;
+  uint64_t hash = 0;
+  int64_t bytes = 0;
+  const auto end_line = [&](int64_t shortest) {
+    if (bytes >= shortest) visit(hash, bytes);
+    hash = bytes = 0;
+  };
+  for (int64_t i = 0; i < tokens.size(); ++i) {
+    if (i % (1 << 22) == 0) tokens.release();
+    if (tokens[i] == tokenizer.end_of_document()) end_line(1);
+    for (const char byte : tokenizer.piece(tokens[i])) {
+      hash = (hash + static_cast<uint8_t>(byte) + 1U) * kBase;
+      ++bytes;
+      if (byte == '\n') end_line(kShortestLine);
+    }
+  }
+}
+
+// The weights of things in the validation text, until they are found in the training text.
+class Unseen {
+ public:
+  void add(uint64_t hash, int64_t weight) {
+    weights_[hash] += weight;
+    filter_[hash >> (64 - kFilterBits)] = true;
+  }
+  int64_t take(uint64_t hash) {
+    if (!filter_[hash >> (64 - kFilterBits)]) return 0;
+    const auto found = weights_.find(hash);
+    return found == weights_.end() ? 0 : std::exchange(found->second, 0);
+  }
+
+ private:
+  std::unordered_map<uint64_t, int64_t> weights_;
+  std::vector<bool> filter_ = std::vector<bool>(size_t{1} << kFilterBits);  // spares look-ups
+};
+
 }  // namespace
 
 double measure_overlap(const TokenFile& train, const TokenFile& valid, const Tokenizer& tokenizer) {
@@ -42,22 +82,27 @@ double measure_overlap(const TokenFile& train, const TokenFile& valid, const Tok
   const size_t length = std::min(bytes, kOverlapRunBytes);
   const size_t spacing = std::max(length, bytes / kMostRuns);
 
-  std::unordered_map<uint64_t, int64_t> unseen;        // how often each run occurs in `valid`
-  std::vector<bool> filter(size_t{1} << kFilterBits);  // spares most look-ups in the map
+  Unseen unseen_runs;
   int64_t runs = 0;
+  int64_t found_runs = 0;
   roll_over(valid, tokenizer, length, [&](uint64_t hash, size_t count) {
     if (count % spacing != 0) return;
-    ++unseen[hash];
+    unseen_runs.add(hash, 1);
     ++runs;
-    filter[hash >> (64 - kFilterBits)] = true;
   });
-  int64_t found = 0;
-  roll_over(train, tokenizer, length, [&](uint64_t hash, size_t /*count*/) {
-    if (!filter[hash >> (64 - kFilterBits)]) return;
-    if (const auto run = unseen.find(hash); run != unseen.end())
-      found += std::exchange(run->second, 0);
+  roll_over(train, tokenizer, length,
+            [&](uint64_t hash, size_t /*count*/) { found_runs += unseen_runs.take(hash); });
+
+  Unseen unseen_lines;
+  int64_t found_bytes = 0;
+  const uint64_t one_in = spacing / length;  // of a very long text, only some lines are looked for
+  for_each_line(valid, tokenizer, [&](uint64_t hash, int64_t own) {
+    if ((hash >> 32U) % one_in == 0) unseen_lines.add(hash, own * static_cast<int64_t>(one_in));
   });
-  return static_cast<double>(found) / static_cast<double>(runs);
+  for_each_line(train, tokenizer,
+                [&](uint64_t hash, int64_t /*own*/) { found_bytes += unseen_lines.take(hash); });
+  return std::max(static_cast<double>(found_runs) / static_cast<double>(runs),
+                  std::min(static_cast<double>(found_bytes) / static_cast<double>(bytes), 1.0));
 }
 
 }  // namespace headway

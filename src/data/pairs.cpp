@@ -12,9 +12,10 @@ void add_pair(std::string_view source, std::string_view target, int64_t line, Pa
   text.pairs.push_back({std::string(trim(source)), std::string(trim(target)), line});
 }
 
-ParallelText pair_files(const std::string& source_file, const std::string& target_file) {
-  const Lines source = read_lines(source_file);
-  const Lines target = read_lines(target_file);
+ParallelText pair_files(const std::string& source_file, const std::string& target_file,
+                        const std::string& encoding) {
+  const Lines source = read_lines(source_file, encoding);
+  const Lines target = read_lines(target_file, encoding);
   if (source.lines.size() != target.lines.size()) {
     refuse("{} has {} lines and {} has {}; line N of one must translate line N of the other",
            source.file, source.lines.size(), target.file, target.lines.size());
@@ -42,11 +43,11 @@ ParallelText pair_fields(Source source, const TextFormat& wanted) {
 
 }  // namespace
 
-ParallelText read_pairs(const std::vector<std::string>& files,
-                        const std::vector<std::string>& fields, bool detect) {
+ParallelText read_pairs(const std::vector<std::string>& files, TextFormat format) {
+  format.expect_records = !format.fields.empty();
   ParallelText text = files.size() > 1
-                          ? pair_files(files[0], files[1])
-                          : pair_fields(open_file(files.at(0)), {fields, !fields.empty(), detect});
+                          ? pair_files(files[0], files[1], format.encoding)
+                          : pair_fields(open_file(files.at(0), format.encoding), format);
   if (text.pairs.empty()) refuse("{} has no pair with text on both sides", text.name);
   return text;
 }

@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "data/reader.h"
+
 namespace headway {
 
 struct TextPair {
@@ -31,10 +33,9 @@ struct ParallelText {
   std::vector<std::string> fields{};  // of one file: the two that were read
 };
 
-// `files` is the source's and the target's, or one that holds both. `fields` are the two sides, by
-// name or by number from 1; a name may be within a record's "translation". None means "source" and
-// "target", or else a table's first two columns of text. For `detect`, see TextFormat.
-ParallelText read_pairs(const std::vector<std::string>& files,
-                        const std::vector<std::string>& fields, bool detect = true);
+// `files` is the source's and the target's, or one that holds both. The format's fields are the two
+// sides; a name may be within a record's "translation". None means "source" and "target", or else
+// a table's first two columns of text.
+ParallelText read_pairs(const std::vector<std::string>& files, TextFormat format);
 
 }  // namespace headway

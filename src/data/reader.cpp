@@ -15,14 +15,25 @@ namespace {
 constexpr int64_t kSampleLines = 1000;
 constexpr size_t kSampleBytes = size_t{1} << 22U;
 
-Source open_source(const std::string& path, const fs::path& scratch_folder) {
-  if (std::error_code unknown; path != "-" && fs::is_regular_file(path, unknown)) return {path};
+Source open_source(const std::string& path, const std::string& encoding,
+                   const fs::path& scratch_folder) {
+  if (std::error_code unknown; path != "-" && fs::is_regular_file(path, unknown))
+    return {.name = path, .encoding = encoding};
   File stream = path == "-" ? File::standard_input() : File::open(path);
   const auto copy = std::make_shared<File>(File::unnamed(scratch_folder));
   std::string block(size_t{1} << 16U, '\0');
   while (const size_t count = stream.read(block.data(), block.size()))
     copy->write({block.data(), count});
-  return {stream.path().string(), copy};
+  return {.name = stream.path().string(), .copy = copy, .encoding = encoding};
+}
+
+[[noreturn]] void refuse_invalid(const Source& source, int64_t line, char byte) {
+  if (!source.encoding.empty())
+    refuse("{0}:{1}: line {1} is not valid {2}", source.name, line, source.encoding);
+  refuse(
+      "{0}:{1}: line {1} is not valid UTF-8 (byte 0x{2:02X}); name the file's encoding, as in "
+      "--encoding windows-1252",
+      source.name, line, static_cast<uint8_t>(byte));
 }
 
 Lines lines_of(const Source& source, Reading reading) {
@@ -40,6 +51,7 @@ Lines lines_of(const Source& source, Reading reading) {
 Text open_text(const std::vector<std::string>& paths, const TextFormat& format,
                const fs::path& scratch_folder, const fs::path& out) {
   Text text{{}, format};
+  const TextDecoder known(format.encoding);  // or a folder's files would all be skipped for it
   for (const std::string& path : paths) {
     std::error_code unknown;  // File::open gives the reason
     const bool is_folder = path != "-" && fs::is_directory(path, unknown);
@@ -47,24 +59,25 @@ Text open_text(const std::vector<std::string>& paths, const TextFormat& format,
     own.detect = format.detect && (!is_folder || format.expect_records);
     const size_t before = text.sources.size();
     is_folder ? add_folder(path, out, text)
-              : text.sources.push_back(open_source(path, scratch_folder));
+              : text.sources.push_back(open_source(path, format.encoding, scratch_folder));
     for (Source& source : std::span(text.sources).subspan(before))
       source.format = detect_format(source, Purpose::text, own);
   }
+  text.has_documents = format.detect && text.sources.size() > 1;
   return text;
 }
 
-Source open_file(const std::string& path) {
+Source open_file(const std::string& path, const std::string& encoding) {
   std::error_code unknown;  // File::open gives the reason
   if (fs::is_directory(path, unknown)) refuse("{} is a folder; name a file", path);
   const fs::path scratch = fs::temp_directory_path(unknown);
-  return open_source(path, unknown ? "." : scratch);
+  return open_source(path, encoding, unknown ? "." : scratch);
 }
 
 bool read_pieces(const Source& source, const std::function<void(std::string_view, int64_t)>& take,
                  Reading reading) {
   const bool strict = reading != Reading::raw;
-  TextDecoder decoder;
+  TextDecoder decoder(source.encoding);
   std::string pending;
   int64_t line = 1;
   size_t taken = 0;
@@ -75,9 +88,8 @@ bool read_pieces(const Source& source, const std::function<void(std::string_view
     std::string_view rest = pending;
     while (rest.size() > keep && wants_more()) {
       const std::string_view piece = rest.substr(0, first_piece_length(rest, kLongestPiece));
-      if (const size_t valid = valid_utf8_length(piece); strict && valid < piece.size()) {
-        refuse_invalid_utf8(source.name, line, piece[valid]);
-      }
+      if (const size_t valid = valid_utf8_length(piece); strict && valid < piece.size())
+        refuse_invalid(source, line, piece[valid]);
       take(piece, line);
       taken += piece.size();
       line += piece.ends_with('\n') ? 1 : 0;
@@ -92,8 +104,8 @@ bool read_pieces(const Source& source, const std::function<void(std::string_view
     decoder.decode(bytes, block);
     if (block.find('\0') != std::string::npos) {
       refuse(
-          "{} is a binary file, not text: it holds zero bytes (if it is UTF-16, it needs a "
-          "byte-order mark)",
+          "{} is a binary file, not text: it holds zero bytes (UTF-16 without a byte-order mark "
+          "needs --encoding)",
           source.name);
     }
     for (std::string_view rest = block; !rest.empty();) {
@@ -130,7 +142,12 @@ void read_text(const Text& text, const std::function<void(const Piece&)>& take) 
   };
   for (const Source& source : text.sources) {
     if (source.format.kind == FileFormat::Kind::text) {
-      read_pieces(source, [&](std::string_view piece, int64_t /*line*/) { pass_on({piece}); });
+      read_pieces(source, [&](std::string_view piece, int64_t line) {
+        pass_on({piece});
+        if (piece.ends_with('\n') && std::ranges::binary_search(source.document_ends, line))
+          pass_on({"", true});
+      });
+      if (text.has_documents && source.document_ends.empty()) pass_on({"", true});
       continue;
     }
     const int64_t before = pieces;
@@ -146,14 +163,22 @@ void read_text(const Text& text, const std::function<void(const Piece&)>& take) 
   }
 }
 
-Lines read_lines(const std::string& path) { return lines_of(open_file(path), Reading::all); }
-Lines read_raw_lines(const std::string& path) { return lines_of(open_file(path), Reading::raw); }
+Lines read_lines(const std::string& path, const std::string& encoding) {
+  return lines_of(open_file(path, encoding), Reading::all);
+}
 
-Lines read_column(const std::string& path, const std::string& field) {
-  Source source = open_file(path);
+Lines read_column(const std::string& path, const std::string& field, const std::string& encoding,
+                  Reading reading) {
+  Source source = open_file(path, encoding);
+  Lines plain = lines_of(source, reading);
+  const auto is_valid = [](const std::string& line) {
+    return valid_utf8_length(line) == line.size();
+  };
+  if (field.empty() && (plain.lines.empty() || !std::ranges::all_of(plain.lines, is_valid)))
+    return plain;
   source.format = detect_format(source, Purpose::text,
                                 field.empty() ? TextFormat{} : TextFormat{{field}, true});
-  if (source.format.kind == FileFormat::Kind::text) return lines_of(source, Reading::all);
+  if (source.format.kind == FileFormat::Kind::text) return plain;
   Lines read{source.name};
   read_records(source, [&](const Record& record) {
     read.lines.push_back(line_of(record, source.format.fields[0], source.name));

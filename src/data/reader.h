@@ -26,6 +26,7 @@ struct TextFormat {
   // Patterns, as .gitignore has them, for what to read of a folder.
   std::vector<std::string> include{};
   std::vector<std::string> exclude{};
+  std::string encoding{};  // see TextDecoder
 };
 
 // How one file is read.
@@ -47,6 +48,8 @@ struct Source {
   std::string name;
   std::shared_ptr<File> copy{};  // of a pipe, which could be read only once
   FileFormat format{};
+  std::string encoding{};
+  std::vector<int64_t> document_ends{};  // of an excerpt: the last line of each file's part
 };
 
 struct SkippedFiles {
@@ -57,20 +60,23 @@ struct SkippedFiles {
 struct Text {
   std::vector<Source> sources;
   TextFormat format;
+  bool has_documents = false;             // whether each file of plain text is a record
   std::function<void()> while_reading{};  // called often during each pass, and may throw to end it
   std::map<std::string, SkippedFiles> skipped{};  // of its folders, by reason
 };
 
 // Expands folders as folder.h says, without anything under `out`. A pipe,
 // or "-" for standard input, is copied to an unnamed file in `scratch_folder`. A folder's tables
-// and JSON files are plain text, as in a source tree, unless the format expects records.
+// and JSON files are plain text, as in a source tree, unless the format expects records. Each of
+// several files is a document.
 Text open_text(const std::vector<std::string>& paths, const TextFormat& format,
                const fs::path& scratch_folder, const fs::path& out = {});
 
 // One file or pipe, with its format still to be detected.
-Source open_file(const std::string& path);
+Source open_file(const std::string& path, const std::string& encoding);
 
-// A line with its newline, or a part of a long one. The last piece of a record may lack one.
+// A line with its newline, or a part of a long one. The last piece of a record may lack one, and
+// that of a document is empty.
 struct Piece {
   std::string_view text;
   bool ends_record = false;
@@ -89,13 +95,12 @@ bool read_pieces(const Source& source, const std::function<void(std::string_view
                  Reading reading = Reading::all);
 
 // Of one file or pipe. Only LF and CRLF end a line.
-Lines read_lines(const std::string& path);
-// The same, but a line may be invalid UTF-8, and there may be none.
-Lines read_raw_lines(const std::string& path);
+Lines read_lines(const std::string& path, const std::string& encoding = "");
 
 // A line for each record of a table or JSON, from the field that is named or else the likely one.
 // Any other file gives its lines.
-Lines read_column(const std::string& path, const std::string& field);
+Lines read_column(const std::string& path, const std::string& field, const std::string& encoding,
+                  Reading reading = Reading::all);
 
 // The length of the first piece of `text`, at most `most`: up to a line end, or else to the start
 // of a word, or else to the start of a character.

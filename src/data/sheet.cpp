@@ -203,8 +203,9 @@ void Sheet::refuse_row(const Row& row, std::string_view why) const {
   refuse("{}, {}: {}", file, row.place, why);
 }
 
-Sheet read_sheet(const std::string& path, const std::vector<std::string>& likely) {
-  Source source = open_file(path);
+Sheet read_sheet(const std::string& path, const std::vector<std::string>& likely,
+                 const std::string& encoding) {
+  Source source = open_file(path, encoding);
   const FileFormat& format = source.format = detect_format(source, Purpose::rows, {likely});
   SheetBuilder builder{{source.name}};
   read_records(source, [&](Record& record) { add_record(record, builder); });

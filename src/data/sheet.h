@@ -37,6 +37,7 @@ std::string key_of(std::string_view name);
 std::optional<size_t> numbered_column(std::string_view name, size_t columns);
 
 // CSV, TSV, JSON Lines, JSON, or a text to a line. A header is known by the `likely` names in it.
-Sheet read_sheet(const std::string& path, const std::vector<std::string>& likely);
+Sheet read_sheet(const std::string& path, const std::vector<std::string>& likely,
+                 const std::string& encoding = "");
 
 }  // namespace headway

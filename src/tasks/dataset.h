@@ -15,7 +15,7 @@
 namespace headway {
 
 constexpr double kDefaultSeconds = 300;
-// Validation during a run scores a fixed sample of this size. The final figure covers all the text.
+// Validation during a run scores a fixed sample of this size.
 constexpr int64_t kValidationSampleTokens = 32768;
 
 struct Score {
@@ -23,6 +23,7 @@ struct Score {
   int64_t bytes = 0;
   double nats = 0;
   double quality = NAN;  // see TaskTraits
+  double share = 1;      // of the data that it covers, or that its quality does
 
   [[nodiscard]] double loss() const { return nats / static_cast<double>(tokens); }
   [[nodiscard]] double perplexity() const { return std::exp(loss()); }
@@ -37,6 +38,8 @@ struct ScoreOptions {
   int64_t stride = 0;
   // A longer text is sampled, in evenly spaced runs of windows.
   int64_t most_tokens = std::numeric_limits<int64_t>::max();
+  // Only this share of what would otherwise be scored, evenly spread, and at least one example.
+  double share = 1;
   // Told the share that is done. If it returns false, there is no score.
   std::function<bool(double)> keep_going{};
   bool decodes = true;  // pairs, to find their quality
@@ -45,6 +48,12 @@ struct ScoreOptions {
 
   // Whether this rank does the piece of the work that has this number.
   [[nodiscard]] bool takes(int64_t piece) const { return piece % ranks->size() == ranks->rank(); }
+  // How many of a text's tokens to score.
+  [[nodiscard]] int64_t tokens_of(int64_t all) const {
+    return std::llround(std::ceil(share * static_cast<double>(std::min(most_tokens, all))));
+  }
+  // For examples: one in so many is scored.
+  [[nodiscard]] int64_t spacing() const { return std::llround(std::ceil(1 / share)); }
   [[nodiscard]] bool stops_at(size_t piece, size_t pieces) const {
     return keep_going && !keep_going(static_cast<double>(piece) / static_cast<double>(pieces));
   }
@@ -59,7 +68,9 @@ class Scorer {
   [[nodiscard]] virtual std::vector<const Plan*> plans() const { return {}; }
   virtual std::optional<Score> score(const ScoreOptions& options) = 0;
   // Whether a score without a limit on tokens would say no more than this one.
-  [[nodiscard]] virtual bool is_whole(const Score& score) const = 0;
+  [[nodiscard]] virtual bool is_whole(const Score& score) const { return score.share == 1; }
+  // About how many checks of kValidationSampleTokens cost as much as a score without a limit.
+  [[nodiscard]] virtual double whole_checks() const { return 1; }
   // How many targets to train on between validations, so that those take about a tenth of the time.
   [[nodiscard]] virtual double targets_between(double training_flops_per_target) const = 0;
 };

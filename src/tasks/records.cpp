@@ -51,6 +51,9 @@ std::unique_ptr<Records> read_records(const Task& task, const DataRequest& reque
   named.valid_files = files_again(request.validation_files(), named.valid_files);
   if (!request.include.empty()) named.include = request.include;
   if (!request.exclude.empty()) named.exclude = request.exclude;
+  for (const std::string& encoding : {request.columns.encoding, request.encoding}) {
+    if (!encoding.empty()) named.encoding = encoding;
+  }
   if (std::ranges::count(named.files, "-") + std::ranges::count(named.valid_files, "-") > 1)
     refuse("standard input can be read only once");
   std::unique_ptr<Records> records = task.read(named, request, context, logger);
@@ -59,6 +62,7 @@ std::unique_ptr<Records> read_records(const Task& task, const DataRequest& reque
   records->provenance.detects_format = named.detects_format;
   records->provenance.include = named.include;
   records->provenance.exclude = named.exclude;
+  records->provenance.encoding = named.encoding;
   return records;
 }
 

@@ -27,6 +27,7 @@ struct DataRequest {
   std::vector<std::string> text_fields{};
   std::vector<std::string> include{};  // of folders; see TextFormat
   std::vector<std::string> exclude{};
+  std::string encoding{};  // for a labelled file, that of `columns` serves too
   ColumnOptions columns{};
   std::string objective{};  // for `files`: "next", "spans" or "masked"
   std::string normalize{};  // for pairs: "nfc" or "none"
@@ -43,8 +44,9 @@ struct DataRequest {
 struct Provenance {
   std::vector<std::string> files{};
   std::vector<std::string> valid_files{};
-  std::vector<std::string> include{};  // these four as in TextFormat
+  std::vector<std::string> include{};  // these five as in TextFormat
   std::vector<std::string> exclude{};
+  std::string encoding{};
   bool expect_records = false;
   bool detects_format = false;
   std::string fingerprint{};

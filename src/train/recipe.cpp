@@ -19,12 +19,15 @@ void for_each_provenance_field(AnyProvenance& provenance, const Visit& visit) {
   visit("valid_files", provenance.valid_files);
   visit("include", provenance.include);
   visit("exclude", provenance.exclude);
+  visit("encoding", provenance.encoding);
   visit("expect_records", provenance.expect_records);
   visit("detects_format", provenance.detects_format);
   visit("data_fingerprint", provenance.fingerprint);
   visit("holdout_share", provenance.holdout.share);
   visit("holdout_passage_bytes", provenance.holdout.passage_bytes);
   visit("holdout_whole_records", provenance.holdout.whole_records);
+  visit("holdout_whole_lines", provenance.holdout.whole_lines);
+  visit("holdout_by_content", provenance.holdout.by_content);
   visit("excerpt", provenance.excerpt);
   visit("from", provenance.from);
   visit("from_competes", provenance.from_competes);

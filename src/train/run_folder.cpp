@@ -146,7 +146,10 @@ void RunFolder::save_checkpoint(Workspace& workspace, const std::vector<Input>& 
   }
   json stored;
   for_each_state_field(state, [&](const char* key, const auto& field) { stored[key] = field; });
-  stored.update({{"tokens", state.tokens}, {"validations", state.validations}});
+  stored.update({{"tokens", state.tokens},
+                 {"validations", state.validations},
+                 {"check_share", state.check_share},
+                 {"best_share", state.best.share}});
   if (std::isfinite(state.best.quality)) stored["best_quality"] = state.best.quality;
   save_pooled(ranks_, path_ / kCheckpointFile, workspace, tensors, {{"run", stored.dump()}});
 }
@@ -207,6 +210,8 @@ RunState read_run_state(const fs::path& folder, const Cluster& ranks) {
     // A stored run may lack these.
     state.tokens = stored.value("tokens", state.tokens);
     state.validations = stored.value("validations", state.validations);
+    state.check_share = stored.value("check_share", state.check_share);
+    state.best.share = stored.value("best_share", state.best.share);
     state.best.quality = stored.value("best_quality", state.best.quality);
   } catch (const json::exception& error) {
     refuse("{} is not a checkpoint: {}", path.string(), error.what());

@@ -27,6 +27,7 @@ struct RunState {
   double smoothed_loss = 0;
   Gauges gauges;
   int64_t validations = 0;
+  double check_share = 1;       // of the usual sample, that each of them scores
   int64_t validated_step = -1;  // the latest validation, and the share of the budget by then
   double validated_progress = 0;
   int64_t best_step = -1;  // the weights in the model file; -1 until some are validated
@@ -34,7 +35,7 @@ struct RunState {
   int64_t worse_validations = 0;  // in a row
   uint64_t metrics_bytes = 0;
   std::string stop_reason;  // empty while there is training left to do
-  bool finished = false;    // the best weights are scored on all the validation text, in `best`
+  bool finished = false;    // the best weights have their final score, in `best`
 };
 
 // Every rank makes the same calls. Rank 0 alone touches the files, and tells the others.

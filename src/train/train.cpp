@@ -49,6 +49,17 @@ std::string describe_model(const Model& model, std::vector<Input> parameters) {
       parameters.empty() ? "" : fmt::format(", {} of them in sparse tables", count()));
 }
 
+void warn_if_too_short(const Recipe& recipe, const Trainer& trainer, Logger& logger) {
+  constexpr double kFewestSteps = 30;
+  if (recipe.steps > 0 || recipe.time >= kFewestSteps * trainer.step_seconds()) return;
+  logger.note(
+      "warning",
+      fmt::format("this budget is too short to learn much: it has time for about {}. Give at least "
+                  "--time {:.0f}s, or a smaller --context or --batch",
+                  plural(std::llround(std::ceil(recipe.time / trainer.step_seconds())), "step"),
+                  10 * std::ceil(kFewestSteps * trainer.step_seconds() / 10)));
+}
+
 void describe_run(const RunPlan& plan, const Trainer& trainer, const Backend& backend,
                   Logger& logger, const Cluster& ranks) {
   logger.note("model", describe_model(plan.model, trainer.parameters()));
@@ -59,6 +70,7 @@ void describe_run(const RunPlan& plan, const Trainer& trainer, const Backend& ba
                                                                            : "float32",
                           format_bytes(static_cast<double>(trainer.bytes()))));
   for (const std::string& warning : backend.warnings()) logger.note("warning", warning);
+  warn_if_too_short(plan.recipe, trainer, logger);
   if (ranks.size() > 1) {
     logger.note(
         "ranks",

@@ -6,6 +6,7 @@
 #include "cluster/agreement.h"
 #include "train/averaging.h"
 #include "train/schedule.h"
+#include "train/sizing.h"
 
 namespace headway {
 namespace {
@@ -38,6 +39,10 @@ Trainer::Trainer(const RunPlan& plan, Workspace& workspace, TrainerOptions optio
   workspace.check_memory(all);
   bytes_ = workspace.bytes_needed(all);
   bytes_ += averaging_bytes(parameters(), recipe_.average, bytes_, workspace.backend());
+  if (recipe_.steps > 0 || recipe_.validations > 0 || options_.pace) return;
+  const RunFacts machine =
+      measure_machine(workspace.backend(), precision_of(recipe_), {}, *options_.ranks);
+  estimated_step_seconds_ = first_[0].flops() / machine.flops;
 }
 
 StepPlans Trainer::plan_for(const Sizes& sizes, size_t update) const {

@@ -66,7 +66,10 @@ class Trainer {
   [[nodiscard]] bool has_read_its_epochs() const;
   [[nodiscard]] double progress() const;
   [[nodiscard]] double seconds_left() const;
-  [[nodiscard]] double step_seconds() const { return step_seconds_; }
+  // Until it has taken a step, an estimate from the device's speed, or in an experiment, 0.
+  [[nodiscard]] double step_seconds() const {
+    return step_seconds_ > 0 ? step_seconds_ : estimated_step_seconds_;
+  }
   // Nothing until it has taken a step.
   [[nodiscard]] std::optional<Gauges> gauges() const;
   // Books the time since the last such call to one part of the clock.
@@ -100,6 +103,7 @@ class Trainer {
   const Stepper* latest_ = nullptr;
   int64_t bytes_ = 0;
   double step_seconds_ = 0;  // smoothed
+  double estimated_step_seconds_ = 0;
 };
 
 }  // namespace headway

@@ -23,6 +23,7 @@ void TrainingRun::start() {
   trainer_.charge(state_.times.train);
   observer_.started();
   folder_.start(plan_.model, to_json({recipe_, plan_.provenance}), workspace_, parameters_, state_);
+  is_new_ = true;
   trainer_.charge(state_.times.save);
 }
 
@@ -78,6 +79,7 @@ void TrainingRun::log_metrics(const std::string& figures) {
 }
 
 std::vector<Input> TrainingRun::checkpoint_tensors() const {
+  if (!state_.stop_reason.empty()) return {};  // only the final score is left, of the best weights
   std::vector<Input> tensors = state_.step == 0 ? std::vector<Input>() : trainer_.optimizer_state();
   std::ranges::copy(averaged_copies(parameters_, recipe_.average, state_.validations),
                     std::back_inserter(tensors));
@@ -100,8 +102,14 @@ bool TrainingRun::validation_due() const {
   }
   const auto steps = static_cast<double>(state_.step - std::max<int64_t>(state_.validated_step, 0));
   if (steps < 20 || steps < validation_gap_) return false;
-  return steps >= 1000 || steps >= trainer_.batches().epoch_steps ||
-         progress >= state_.validated_progress + 0.1 - 1e-9;
+  return (steps >= 1000 || steps >= trainer_.batches().epoch_steps ||
+          progress >= state_.validated_progress + 0.1 - 1e-9) &&
+         budget_.allows_check(progress, usual_check_seconds());
+}
+
+// The gap is as many steps as nine checks take.
+double TrainingRun::usual_check_seconds() const {
+  return validation_gap_ / 9 * trainer_.step_seconds();
 }
 
 // A run that validates once would only score the same weights twice.
@@ -109,7 +117,8 @@ Score TrainingRun::score_sample() {
   const int64_t most = recipe_.validations == 1
                            ? plan_.dataset->scored_tokens(plan_.model, Split::valid)
                            : kValidationSampleTokens;
-  return trainer_.score({.most_tokens = most}).value_or(Score());
+  budget_.size_checks(usual_check_seconds());
+  return trainer_.score({.most_tokens = most, .share = state_.check_share}).value_or(Score());
 }
 
 void TrainingRun::validate() {
@@ -134,8 +143,9 @@ void TrainingRun::validate() {
       std::isnan(score.quality)
           ? ""
           : fmt::format(R"(,"{}":{:.2f})", task_.quality_key, score.quality)));
+  const bool is_saved = is_new_ && state_.step == 0;
   if (is_best) {
-    folder_.save_weights(workspace_, parameters_);
+    if (!is_saved) folder_.save_weights(workspace_, parameters_);
     state_.best = score;
     state_.best_step = state_.step;
   }
@@ -147,7 +157,7 @@ void TrainingRun::validate() {
   }
   trainer_.charge(state_.times.save);
   observer_.validated(task_, state_.step, score, is_best);
-  save_checkpoint();
+  if (!is_saved) save_checkpoint();
 }
 
 void TrainingRun::save_checkpoint() {
@@ -177,12 +187,13 @@ void TrainingRun::keep_last_good_weights(const Diverged& error) {
       error.what(), folder_.path().string(), recipe_.lr));
 }
 
-// Scores the best weights on all of the validation text.
+// Scores the best weights on all of the validation text, or on what there is time for.
 void TrainingRun::finish() {
-  if (!trainer_.scorer().is_whole(state_.best)) {
+  const double share = budget_.final_share();
+  if (!trainer_.scorer().is_whole(state_.best) && share > 0) {
     folder_.load_weights(workspace_, parameters_);
-    const std::optional<Score> score =
-        trainer_.score({.keep_going = [&](double) { return !observer_.interrupted(); }});
+    const std::optional<Score> score = trainer_.score(
+        {.share = share, .keep_going = [&](double) { return !observer_.interrupted(); }});
     if (!score) return;
     check_finite(*score, state_.best_step);
     state_.best = *score;

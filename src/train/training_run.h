@@ -3,6 +3,7 @@
 
 #include "train/train.h"
 #include "train/trainer.h"
+#include "train/validation_budget.h"
 
 namespace headway {
 
@@ -30,6 +31,7 @@ class TrainingRun {
  private:
   [[nodiscard]] bool validation_due() const;
   [[nodiscard]] std::vector<Input> checkpoint_tensors() const;
+  [[nodiscard]] double usual_check_seconds() const;
   std::optional<NextStep> before_step();
   void after_step(const StepRecord& step);
   Score score_sample();
@@ -50,6 +52,8 @@ class TrainingRun {
   RunState& state_ = trainer_.state;
   const std::vector<Input>& parameters_ = trainer_.parameters();
   const double validation_gap_ = trainer_.validation_gap();
+  ValidationBudget budget_{recipe_, state_, trainer_.scorer().whole_checks()};
+  bool is_new_ = false;         // if so, the folder was given the weights of step 0 by this process
   double checkpoint_time_ = 0;  // the run's total time at the latest
   double latest_loss_ = 0;
   double lowest_saved_loss_ = HUGE_VAL;  // in training, of the weights saved before any validation

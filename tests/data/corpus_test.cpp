@@ -59,12 +59,74 @@ TEST_F(CorpusTest, HoldsOutWholeLinesFromAllOverTheText) {
 
 TEST_F(CorpusTest, HoldsOutWholeRecordsEachWithItsEndToken) {
   std::string records;
-  for (int i = 0; i < 50; ++i)
-    records += R"({"text": "one\ntwo\nthree"})"
-               "\n";
+  for (int i = 10; i < 60; ++i) records += fmt::format("{{\"text\": \"one\\ntwo\\n{}\"}}\n", i);
   const Corpus corpus = corpus_of("a.jsonl", records);
-  EXPECT_EQ(replace_all(text_of(corpus.valid), "one\ntwo\nthree$", "x"), std::string(5, 'x'));
-  EXPECT_EQ(replace_all(text_of(corpus.train), "one\ntwo\nthree$", "x"), std::string(45, 'x'));
+  EXPECT_THAT(text_of(corpus.valid), ::testing::MatchesRegex("(one\ntwo\n[0-9]{2}[$]){5}"));
+  EXPECT_THAT(text_of(corpus.train), ::testing::MatchesRegex("(one\ntwo\n[0-9]{2}[$]){45}"));
+}
+
+TEST_F(CorpusTest, EqualRecordsAndTheEqualLinesOfAListStayOnOneSide) {
+  for (const bool records : {true, false}) {
+    std::string text;
+    for (int i = 0; i < 4500; ++i) {
+      const uint64_t value = fold_in(0, i * (1 + i / 1500 * 6) % 1500);
+      text += records ? fmt::format("{{\"text\": \"<{:x}>\"}}\n", value)
+                      : fmt::format("<{:x}>\n", value);
+    }
+    const Corpus corpus = corpus_of(records ? "a.jsonl" : "a.txt", text);
+    const std::string train = text_of(corpus.train);
+    const std::string valid = text_of(corpus.valid);
+    int held = 0;
+    for (int i = 0; i < 1500; ++i) {
+      const std::string record = fmt::format("<{:x}>", fold_in(0, i));
+      const bool is_held = valid.find(record) != std::string::npos;
+      ASSERT_NE(is_held, train.find(record) != std::string::npos) << i;
+      held += is_held ? 1 : 0;
+    }
+    EXPECT_NEAR(held, 150, 5);
+    EXPECT_EQ(corpus.overlap, 0);
+  }
+}
+
+TEST_F(CorpusTest, EachOfSeveralFilesIsADocumentAndWholeOnesAreHeldOut) {
+  std::set<std::string> documents;
+  for (int i = 0; i < 60; ++i) {
+    // One is far too long to hold out, and each of the last ten is a copy.
+    const std::string text = numbered_lines(i % 50 * 10'000, i == 20 ? 4000 : 100 + i % 50);
+    write(fmt::format("texts/{}.txt", i), text);
+    documents.insert(text);
+  }
+  const Corpus corpus = encode_corpus(
+      split_text(scan_text(open_text({path("texts")}, {}, path(""))), {}), bytes_, cache_);
+  const std::string train = text_of(corpus.train);
+  const std::string valid = text_of(corpus.valid);
+  EXPECT_EQ(std::ranges::count(train + valid, '$'), 60);
+  EXPECT_GT(std::ranges::count(valid, '$'), 3);
+  for (const std::string& text : documents) {
+    EXPECT_NE(train.find(text + "$") == std::string::npos,
+              valid.find(text + "$") == std::string::npos);
+  }
+}
+
+TEST_F(CorpusTest, NoPassageIsHeldOutOfADocumentThatHasACopy) {
+  std::vector<std::string> files;
+  for (const int first : {0, 1000, 2000, 0, 3000})
+    files.push_back(write(fmt::format("{}.txt", files.size()), numbered_lines(first, 1000)));
+  const Corpus corpus =
+      encode_corpus(split_text(scan_text(open_text(files, {}, path(""))), {}), bytes_, cache_);
+  EXPECT_GT(corpus.valid.size(), 5000);
+  EXPECT_EQ(corpus.overlap, 0);
+}
+
+TEST_F(CorpusTest, TheOverlapOfShortRecordsIsSeen) {
+  const auto records = [](int first, int step) {
+    std::string text;
+    for (int i = 0; i < 200; ++i) text += fmt::format("{{\"text\": \"n{}\"}}\n", first + i * step);
+    return text;
+  };
+  const SplitText text =
+      split_text(scan("a.jsonl", records(1000, 1)), scan("b.jsonl", records(1299, -1)));
+  EXPECT_EQ(encode_corpus(text, bytes_, cache_).overlap, 0.5);
 }
 
 TEST_F(CorpusTest, RecordsFarLongerThanTheShareAreHeldOutInPassages) {

@@ -49,7 +49,7 @@ TEST_F(Pairs, JsonLinesMayNestTheirSides) {
   EXPECT_THAT(sides_of(read_pairs({write("a.jsonl", R"({"source":"a\nb","target":"c"})")}, {})),
               ElementsAre("a b|c"));
   const std::string nested = write("b.jsonl", R"({"translation":{"de":"ja","en":"yes"}})");
-  EXPECT_THAT(sides_of(read_pairs({nested}, {"en", "de"})), ElementsAre("yes|ja"));
+  EXPECT_THAT(sides_of(read_pairs({nested}, {{"en", "de"}})), ElementsAre("yes|ja"));
   EXPECT_THAT(refusal_of([&] { read_pairs({nested}, {}); }),
               AllOf(HasSubstr("b.jsonl, line 1"), HasSubstr("translation.de, translation.en")));
 }

@@ -36,7 +36,8 @@ class Records : public FolderTest {
   Strings pairs_in(const std::string& name, const std::string& contents, const Strings& fields = {},
                    bool detect = true) {
     Strings all;
-    for (const TextPair& pair : read_pairs({write(name, contents)}, fields, detect).pairs)
+    for (const TextPair& pair :
+         read_pairs({write(name, contents)}, {.fields = fields, .detect = detect}).pairs)
       all.push_back(pair.source + "|" + pair.target);
     return all;
   }
@@ -87,7 +88,7 @@ TEST_F(Records, EveryUseReadsEveryFormatUnderAnyName) {
         EXPECT_EQ(pairs_in(name, contents, fields),
                   (Strings{"yes, sir|ja", "no|nein", "a \"b\"|c"}));
       EXPECT_EQ(rows_in(name, contents), (Strings{"1|yes, sir|ja", "2|no|nein", "3|a \"b\"|c"}));
-      EXPECT_EQ(read_column(path(name), "de").lines, (Strings{"ja", "nein", "c"}));
+      EXPECT_EQ(read_column(path(name), "de", "").lines, (Strings{"ja", "nein", "c"}));
     }
   }
 }
@@ -192,6 +193,39 @@ TEST_F(Records, ReadingIsLinearInColumns) {
   const std::string record = "{" + numbered("\"c{0}\": {0}, ", 20'000) + "\"text\": \"a\"}\n";
   EXPECT_EQ(rows_in("a.jsonl", record + record).size(), 2);
   EXPECT_LT(std::chrono::steady_clock::now() - start, std::chrono::seconds(10));
+}
+
+TEST_F(Records, AnExcerptKeepsTheEndsOfItsDocuments) {
+  Strings files;
+  for (int i = 0; i < 40; ++i)
+    files.push_back(write(fmt::format("{}.txt", i), fmt::format("a {:02}\r\nb", i)));
+  EXPECT_THAT(all_of(take_excerpt(open_text(files, {}, path("")), 0.25, path(""))),
+              ::testing::MatchesRegex("(a [0-9]{2}\nb\n[$]){10}"));
+}
+
+TEST_F(Records, EveryReaderTakesAnEncoding) {
+  const std::string table = write("a.csv", "text;de\ncaf\xE9;\x80 f\xFCr\nno;nein\n");
+  const TextFormat windows{.encoding = "windows-1252"};
+  EXPECT_EQ(all_of(open_text({table}, windows, path(""))), "caf\u00E9$no$");
+  EXPECT_EQ(all_of(take_excerpt(open_text({table}, windows, path("")), 1, path(""))),
+            "caf\u00E9$no$");
+  EXPECT_EQ(read_pairs({table}, windows).pairs[0].target, "\u20AC f\u00FCr");
+  EXPECT_EQ(read_sheet(table, {"text"}, "cp1252").rows[0].cells[0], Strings{"caf\u00E9"});
+  EXPECT_EQ(read_column(table, "de", "cp1252").lines[0], "\u20AC f\u00FCr");
+
+  // Characters of two bytes straddle the blocks that a long file is read in.
+  write("folder/a", "x" + replace_all(std::string(100'000, 'x'), "x", "\x93\xFA"));
+  EXPECT_TRUE(all_of(open_text({path("folder")}, {.encoding = "shift_jis"}, path(""))) ==
+              "x" + replace_all(std::string(100'000, 'x'), "x", "\u65E5") + "\n");
+  EXPECT_EQ(read_lines(write("wide", std::string("a\0\n\0b\0", 6)), "utf-16le").lines,
+            (Strings{"a", "b"}));
+
+  EXPECT_THAT(refusal_of([&] { read_lines(table); }),
+              AllOf(HasSubstr("line 2"), HasSubstr("--encoding")));
+  EXPECT_THAT(refusal_of([&] { read_lines(table, "ascii"); }),
+              HasSubstr("line 2 is not valid ascii"));
+  EXPECT_THAT(refusal_of([&] { open_text({path("folder")}, {.encoding = "klingon"}, path("")); }),
+              HasSubstr("'klingon' is unknown"));
 }
 
 TEST_F(Records, AnExcerptIsSpreadOverAllOfAFileThatCannotBeSeeked) {

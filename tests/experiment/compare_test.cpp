@@ -177,6 +177,24 @@ TEST_F(Compare, BadEntrantsAreRefusedBeforeAnythingIsWritten) {
   EXPECT_THAT(refusal_of([&] { race(options); }), HasSubstr("not from a race"));
 }
 
+TEST_F(Compare, NeitherANewRaceNorAReportReplacesAUsersFile) {
+  CompareOptions options = between({"vanilla", "gpt2"});
+  race(options);
+  const std::vector<std::string> mine = {write("race/runs/2-seed2/report.txt", "mine"),
+                                         write("race/runs/tuned/config.json", "mine"),
+                                         write("race/report.html", "mine")};
+  options.train.overwrite = true;
+  options.seeds = 1;
+  EXPECT_THAT(refusal_of([&] { race(options); }), HasSubstr("report.html"));
+  EXPECT_THAT(Process("headway report race", path("")).wait().err, HasSubstr("did not write"));
+  EXPECT_EQ(read_file(mine[2]), "mine");
+  fs::remove(mine[2]);
+  race(options);
+  EXPECT_EQ(read_file(mine[0]) + read_file(mine[1]), "minemine");
+  EXPECT_FALSE(fs::exists(path("race/runs/1-seed2")) ||
+               fs::exists(path("race/runs/2-seed2/config.json")));
+}
+
 TEST_F(Compare, TheCommandsKeepUsersTextAsText) {
   write("=1+1<b>,\".arch", "# </pre><script>\nextends vanilla");
   const Outcome outcome =

@@ -63,6 +63,25 @@ TEST_F(Labelled, EveryWayOfSavingASheetGivesTheSameItems) {
   for (const auto& [name, text] : files) EXPECT_EQ(items(name, text), clean) << name;
 }
 
+TEST_F(Labelled, RowsWithoutALabelAreCountedAndLeftOut) {
+  for (const auto& [name, text] : {std::pair("a.csv", "text,label\na,x\nb,\nc,y\nd, \n"),
+                                   std::pair("a.jsonl", R"({"text": "a", "label": "x"}
+{"text": "b", "label": null}
+{"text": "c", "label": "y"}
+{"text": "d"})")}) {
+    EXPECT_EQ(items(name, text), (Strings{"a=x", "c=y"}));
+    EXPECT_EQ(read(name, text).unlabelled.size(), 2);
+  }
+}
+
+TEST_F(Labelled, ASampleHasEveryLabel) {
+  std::string text = "text,label\n";
+  for (int i = 0; i < 41; ++i) text += fmt::format("row {},{}\n", i, i == 7 ? "rare" : "usual");
+  const LabelledData sample = sample_of(read("a.csv", text), 10);
+  EXPECT_EQ(sample.items.size(), 5);
+  EXPECT_EQ(sample.items[1].truths, Strings{"rare"});
+}
+
 TEST_F(Labelled, AValueThatIsAlsoAUsualNameIsNoHeader) {
   const auto rows = [&](const std::string& name, const std::string& text) {
     return labelled::read_labelled(write(name, text), {}, model_, false).items.size();
@@ -154,7 +173,7 @@ TEST_F(Labelled, AFaultIsReportedWithItsLine) {
   };
   EXPECT_THAT(refusal("a.csv", "text,label\n\"a\nb\",x\nc,y,z\nd,x\n"), says("line 4", "3 cells"));
   EXPECT_THAT(refusal("a.csv", "text,label\na,x\n\"b,y\nc,x\n"), says("line 3", "never ends"));
-  EXPECT_THAT(refusal("a.csv", "text,label\na,x\nb,\n"), says("line 3", "'label' is empty"));
+  EXPECT_THAT(refusal("a.csv", "text,label\na,\nb,\n"), says("line 2", "'label' is empty"));
   EXPECT_THAT(refusal("a.csv", "id,label\n1,x\n2,y\n"), says("--text", "id, label"));
   EXPECT_THAT(refusal("a.csv", "text,label\n,x\n ,y\n"), says("'text'", "empty in every row"));
   EXPECT_THAT(refusal("a.csv", "text,label\na,x\n", {.label = "stars"}),

@@ -85,8 +85,13 @@ inline void add_cache_dir(CLI::App& app, GeneralFlags& general) {
            "Where token ids and kernels are cached [~/.cache/headway]");
 }
 
+inline void add_encoding(CLI::App& app, std::string& encoding) {
+  add_text(app, "--encoding", encoding, "NAME", "Of the files, such as windows-1252 [UTF-8]");
+}
+
 template <typename Options>
 void add_text_flags(CLI::App& app, Options& o) {
+  add_encoding(app, o.encoding);
   add_list(app, "--include", o.include, "GLOB",
            "Of a folder, read only what matches, such as '*.py'; repeatable");
   add_list(app, "--exclude", o.exclude, "GLOB", "Of a folder, skip what matches; repeatable");

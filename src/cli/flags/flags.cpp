@@ -26,7 +26,11 @@ void add_translate_flags(CLI::App& app, TranslateFlags& flags) {
   app::TranslateFileRequest& request = flags.request;
   TranslateSettings& o = request.settings;
   add_text(app, "MODEL", flags.model, "", "A model's folder")->required();
-  add_text(app, "FILE", request.file, "", "One sentence to a line [standard input]");
+  add_text(app, "FILE", request.file, "",
+           "One sentence to a line, or a table or JSON [standard input]");
+  add_text(app, "--text-field", request.text_field, "NAME",
+           "The column with the sentences, by name or number [detected]");
+  add_encoding(app, request.encoding);
   add_integer(app, "--beam", o.beam, "Hypotheses to keep; 1 is greedy [4]");
   add_real(app, "--length-penalty", o.length_penalty, "More favours longer outputs [0.6]");
   add_integer(app, "--n-best", request.n_best,
@@ -45,6 +49,7 @@ void add_predict_flags(CLI::App& app, PredictFlags& flags) {
   add_text(app, "MODEL", flags.model, "", "A fine-tuned model's folder")->required();
   add_text(app, "FILE", flags.input, "",
            "CSV, TSV, JSON Lines, SQuAD's JSON, or a text to a line [standard input]");
+  add_encoding(app, flags.columns.encoding);
   add_column_flags(app, flags.columns, false);
 }
 
@@ -120,6 +125,7 @@ void add_score_flags(CLI::App& app, ScoreSettings& o) {
   add_integer(app, "--resamples", o.resamples,
               "Give a bootstrap interval [none; with --baseline, 1000]");
   add_seed(app, o.seed, "For the bootstrap [1]");
+  add_encoding(app, o.encoding);
   if (metric == "brackets") {
     add_text(app, "--rules", o.rules, "FILE", "One of EVALB's parameter files [Collins's]");
     app.add_flag("--reference-tags", o.reference_tags,

@@ -118,6 +118,7 @@ void add_finetune_flags(CLI::App& app, TrainRequest& request) {
            "Leave alone: so many layers from the bottom, 'all' but the head, or names such as "
            "'encoder.0.*'; repeatable");
   add_set(app, request.set);
+  add_encoding(app, data.encoding);
   add_column_flags(app, data.columns, true);
   add_setting_flags(app, request.settings, kLabelled);
   add_tensorboard(app, request);

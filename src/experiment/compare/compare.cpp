@@ -5,6 +5,7 @@
 #include "base/fail.h"
 #include "base/machine.h"
 #include "base/words.h"
+#include "experiment/compare/own_files.h"
 #include "experiment/compare/planning.h"
 #include "experiment/compare/schedule.h"
 #include "train/metrics.h"
@@ -14,7 +15,6 @@
 namespace headway {
 namespace {
 
-constexpr const char* kRunsFolder = "runs";
 constexpr const char* kSideBySide =
     "runs were made side by side on several ranks; those on one machine share its memory and "
     "caches";
@@ -115,8 +115,8 @@ class RaceRunner {
       if (text.empty()) continue;
       const Run& run = race_.runs.emplace_back(unpack_run(text));
       save();
-      std::error_code ignored;  // only the models of the full budget are worth their space
-      if (run.job.rung > 0 && ranks_.rank() == 0) fs::remove_all(folder_of(run.job), ignored);
+      // Only the models of the full budget are worth their space.
+      if (run.job.rung > 0 && ranks_.rank() == 0) remove_own_files(folder_of(run.job));
       report(run);
     }
     return !on_any(ranks_, job && !own);
@@ -260,6 +260,7 @@ void check_unused(const TrainRequest& options) {
 PlannedRace open_race(const CompareOptions& options, const std::shared_ptr<Backend>& backend,
                       TrainObserver& observer) {
   const fs::path& out = options.train.out;
+  if (fs::exists(out / kRaceFile)) check_own_page(out / kReportFile);
   if (!options.train.resume || !fs::exists(out / kRaceFile)) {
     check_unused(options.train);
     return plan_race(options, backend, observer);
@@ -314,7 +315,7 @@ Race compare(const CompareOptions& options, const std::shared_ptr<Backend>& back
   if (ranks.size() > 1) share_race(planned, options, observer, ranks);
   if (planned.race.finished) return planned.race;
   const bool is_new = !options.train.resume || !fs::exists(options.train.out / kRaceFile);
-  if (is_new && ranks.rank() == 0) fs::remove_all(options.train.out / kRunsFolder);
+  if (is_new && ranks.rank() == 0) remove_own_files(options.train.out / kRunsFolder);
   return RaceRunner(std::move(planned), options, backend, observer, ranks).run();
 }
 

@@ -13,6 +13,7 @@ namespace headway {
 
 constexpr const char* kRaceFile = "race.json";
 // These are drawn from it, and can be drawn again.
+constexpr const char* kRunsFolder = "runs";
 constexpr const char* kReportFile = "report.html";
 constexpr const char* kResultsFile = "results.json";
 constexpr const char* kResultsTable = "results.csv";

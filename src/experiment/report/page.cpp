@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "base/unicode.h"
+#include "experiment/compare/own_files.h"
 
 namespace headway::html {
 namespace {
@@ -40,17 +41,8 @@ std::string escape(std::string_view text) {
 }
 
 std::string page(const std::string& title, const std::string& body) {
-  return fmt::format(R"(<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>{0}</title>
-<style>{1}</style>
-<h1>{0}</h1>
-{2}</html>
-)",
-                     escape(title), kStyle, body);
+  return fmt::format("{0}<title>{1}</title>\n<style>{2}</style>\n<h1>{1}</h1>\n{3}</html>\n",
+                     kPageStart, escape(title), kStyle, body);
 }
 
 std::string paragraph(const std::string& text, const char* kind) {

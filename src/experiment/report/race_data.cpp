@@ -128,6 +128,7 @@ std::string run_json(const TrainResult& result, const fs::path& out) {
                   {"total_seconds", state.times.total()},
                   {"valid_loss", state.best.loss()},
                   {"valid_bits_per_byte", state.best.bits_per_byte()},
+                  {"valid_share", state.best.share},
                   {"best_step", std::max<int64_t>(state.best_step, 0)},
                   {"stop_reason", state.finished ? state.stop_reason : "interrupted"},
                   {"peak_memory_bytes", peak_memory()},

@@ -16,8 +16,12 @@ std::string describe_validation(const Score& score, const Task& task, bool is_be
 }
 
 std::string describe_quality(const Score& score, const Task& task) {
-  if (task.quality.empty()) return fmt::format("{:.4f} bits per byte", score.bits_per_byte());
-  return fmt::format("{} {:.2f}", task.quality, score.quality);
+  const std::string sample =
+      score.share < 1 ? fmt::format(" on a sample of {:.2g}%", std::min(100 * score.share, 99.0))
+                      : "";
+  if (task.quality.empty())
+    return fmt::format("{:.4f} bits per byte{}", score.bits_per_byte(), sample);
+  return fmt::format("{} {:.2f}{}", task.quality, score.quality, sample);
 }
 
 }  // namespace headway

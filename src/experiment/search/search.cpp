@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "base/words.h"
+#include "experiment/compare/own_files.h"
 #include "experiment/compare/schedule.h"
 #include "experiment/search/confirmation.h"
 #include "experiment/search/evolution.h"
@@ -31,6 +32,7 @@ std::optional<Search> earlier_search(const TrainRequest& options) {
       refuse("{} already holds {}, which is not from a search; choose another --out", out.string(),
              name);
   }
+  check_own_page(out / kReportFile);
   if (!has_journal || options.overwrite) return std::nullopt;
   std::optional<Search> search = Journal(out / kJournalFile, true).load();
   if (search && search->settings.yardstick == 0) return std::nullopt;
@@ -81,7 +83,13 @@ Search begin(const SearchOptions& options, const Backend& backend, int workers,
   }
 
   const fs::path& out = options.train.out;
-  for (const char* name : kOwnFiles) fs::remove_all(out / name);
+  for (const char* name : kOwnFiles) {
+    if (fs::is_directory(out / name)) {
+      remove_own_files(out / name);
+    } else {
+      fs::remove(out / name);
+    }
+  }
   Journal journal(out / kJournalFile, true);
   save_seed(out, seed, write_tokens);
   if (space) {

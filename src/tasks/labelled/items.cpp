@@ -73,6 +73,19 @@ Item item_of(const Row& row, const Sheet& sheet, const Columns& columns, bool ne
   return item;
 }
 
+// Not for answers, where an empty one may mean that the passage has none.
+void leave_out_unlabelled(LabelledData& data) {
+  const size_t truth = data.columns.truth.value_or(0);
+  std::erase_if(data.sheet.rows, [&](const Row& row) {
+    if (!filled_texts(row.cells[truth]).empty()) return false;
+    data.unlabelled.push_back(row.place);
+    return true;
+  });
+  if (data.sheet.rows.empty())
+    refuse("{}, {}: '{}' is empty, as it is in every row", data.sheet.file, data.unlabelled[0],
+           data.sheet.columns[truth]);
+}
+
 // The right choice may be given as its text, as a letter, or as a number from 0 or from 1.
 void settle_choices(LabelledData& data) {
   const auto by_text = [](const Item& item, const std::string& truth) {
@@ -148,8 +161,8 @@ void settle_labels(LabelledData& data) {
 LabelledData read_labelled(const std::string& path, const ColumnOptions& options,
                            const Model& model, bool needs_truth) {
   find_benchmark(options.task);
-  return labelled_data_of(read_sheet(path, likely_names(options, model)), options, model,
-                          needs_truth);
+  return labelled_data_of(read_sheet(path, likely_names(options, model), options.encoding), options,
+                          model, needs_truth);
 }
 
 LabelledData labelled_data_of(Sheet sheet, const ColumnOptions& options, const Model& model,
@@ -157,6 +170,7 @@ LabelledData labelled_data_of(Sheet sheet, const ColumnOptions& options, const M
   LabelledData data{std::move(sheet), {}};
   data.columns = find_columns(data.sheet, options, model, needs_truth);
   data.benchmark = find_benchmark(options.task.empty() ? data.sheet.benchmark : options.task);
+  if (needs_truth && data.columns.output != Output::span) leave_out_unlabelled(data);
   for (const Row& row : data.sheet.rows)
     data.items.push_back(item_of(row, data.sheet, data.columns, needs_truth));
   for (const size_t column : data.columns.texts) {
@@ -169,6 +183,27 @@ LabelledData labelled_data_of(Sheet sheet, const ColumnOptions& options, const M
   if (needs_truth && data.columns.output == Output::choice) settle_choices(data);
   if (needs_truth && data.columns.output == Output::label) settle_labels(data);
   return data;
+}
+
+void note_unlabelled(const LabelledData& data, Logger& logger) {
+  if (data.unlabelled.empty()) return;
+  logger.note("left out", fmt::format("{} of {} without a label; the first is at {}",
+                                      plural(std::ssize(data.unlabelled), "row"), data.sheet.file,
+                                      data.unlabelled[0]));
+}
+
+LabelledData sample_of(const LabelledData& data, int64_t spacing) {
+  LabelledData sample = data;
+  sample.items.clear();
+  sample.sheet.rows.clear();
+  std::map<std::string, int64_t> met;
+  for (size_t i = 0; i < data.items.size(); ++i) {
+    const Item& item = data.items[i];
+    if (met[data.columns.output == Output::label ? item.truths[0] : ""]++ % spacing != 0) continue;
+    sample.items.push_back(item);
+    sample.sheet.rows.push_back(data.sheet.rows[i]);
+  }
+  return sample;
 }
 
 std::vector<int32_t> match_labels(const LabelledData& data, const Texts& known,

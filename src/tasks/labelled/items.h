@@ -1,6 +1,7 @@
 // The examples of a task, from a file or a program, and checked.
 #pragma once
 
+#include "base/logger.h"
 #include "tasks/labelled/benchmarks.h"
 #include "tasks/labelled/columns.h"
 
@@ -18,8 +19,9 @@ struct LabelledData {
   Sheet sheet;
   Columns columns;
   const Benchmark* benchmark = nullptr;
-  std::vector<Item> items{};          // one for each row
-  std::vector<std::string> labels{};  // that a classifier's file has, each spelt in one way
+  std::vector<Item> items{};              // one for each row
+  std::vector<std::string> labels{};      // that a classifier's file has, each spelt in one way
+  std::vector<std::string> unlabelled{};  // the places of the rows that were left out for that
 };
 
 // Without `needs_truth`, the truths are not read.
@@ -27,6 +29,11 @@ LabelledData read_labelled(const std::string& path, const ColumnOptions& options
                            const Model& model, bool needs_truth);
 LabelledData labelled_data_of(Sheet sheet, const ColumnOptions& options, const Model& model,
                               bool needs_truth);
+
+void note_unlabelled(const LabelledData& data, Logger& logger);
+
+// One item in `spacing`, and for a classifier, that share of each label and at least one.
+LabelledData sample_of(const LabelledData& data, int64_t spacing);
 
 // For each of the data's labels, the number of the one in `known` that means the same. Throws, with
 // its line, if a label that is in use has none.

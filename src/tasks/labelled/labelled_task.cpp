@@ -20,7 +20,6 @@ constexpr int64_t kUsualRows = 16;
 constexpr int64_t kMostTokensInAStep = 4096;
 constexpr double kRateTimesWidth = 0.04;
 
-// It predicts every item, and the quality is the task's first metric.
 class LabelledScorer final : public Scorer {
  public:
   LabelledScorer(const Model& model, Workspace& workspace, const LabelledData& data,
@@ -32,18 +31,26 @@ class LabelledScorer final : public Scorer {
         metric_(std::move(metric)) {}
 
   std::optional<Score> score(const ScoreOptions& options) override {
-    std::optional<Predicted> predicted =
-        predict(model_, workspace_, data_, sequences_, options.keep_going);
-    if (!predicted) return std::nullopt;
-    predicted->score.quality = score_of(data_, predicted->predictions, metric_);
-    return predicted->score;
+    if (options.share == 1) return score_items(data_, sequences_, options);
+    const LabelledData sample = sample_of(data_, options.spacing());
+    return score_items(sample, encode_task(model_, sample), options);
   }
-  [[nodiscard]] bool is_whole(const Score& /*score*/) const override { return true; }
   [[nodiscard]] double targets_between(double /*training_flops_per_target*/) const override {
     return 3 * static_cast<double>(count_targets(sequences_.pairs));
   }
 
  private:
+  std::optional<Score> score_items(const LabelledData& data, const Sequences& sequences,
+                                   const ScoreOptions& options) {
+    std::optional<Predicted> predicted =
+        predict(model_, workspace_, data, sequences, options.keep_going);
+    if (!predicted) return std::nullopt;
+    predicted->score.quality = score_of(data, predicted->predictions, metric_);
+    predicted->score.share =
+        static_cast<double>(data.items.size()) / static_cast<double>(data_.items.size());
+    return predicted->score;
+  }
+
   const Model& model_;
   Workspace& workspace_;
   const LabelledData& data_;
@@ -140,6 +147,8 @@ bool suits(const Model& model, const LabelledData& data) {
 void describe_task(const LabelledData& train, const LabelledData& valid, bool held_out,
                    Logger& logger) {
   logger.note("columns", describe(train.columns, train.sheet));
+  note_unlabelled(train, logger);
+  if (!held_out) note_unlabelled(valid, logger);
   logger.note("examples",
               fmt::format("{} to learn from, and {} {}", train.items.size(), valid.items.size(),
                           held_out ? "held out for validation" : "from --valid"));
@@ -167,12 +176,13 @@ void describe_task(const LabelledData& train, const LabelledData& valid, bool he
 // The examples are encoded as they are read, since the fingerprint is that of their tokens.
 class LabelledRecords final : public Records {
  public:
-  LabelledRecords(const Provenance& named, const ColumnOptions& columns, const Model& parent,
+  LabelledRecords(const Provenance& named, ColumnOptions columns, const Model& parent,
                   Logger& logger)
       : model_(parent) {
     // What an earlier head was for has no say in how this file is read.
     model_.kind.clear();
     model_.fields.clear();
+    columns.encoding = named.encoding;
     LabelledData train = read_labelled(named.files.at(0), columns, model_, true);
     check_learnable(train);
     if (named.detects_format) check_one_class_each(train, columns);

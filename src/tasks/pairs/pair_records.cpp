@@ -76,7 +76,8 @@ class PairRecords final : public Records {
       refuse("give one --valid that holds both sides, or else --valid-source and --valid-target");
     if (request.test_files.size() > (task.target_is_text() ? 2 : 1))
       refuse("give --test once, or for two parallel files twice: the source, then the target");
-    const TextFormat format{.fields = fields_, .detect = named.detects_format};
+    const TextFormat format{
+        .fields = fields_, .detect = named.detects_format, .encoding = named.encoding};
     train_ = task.read_list(named.files, format, logger);
     valid_ = held_out_ ? hold_out(train_) : task.read_list(named.valid_files, format, logger);
     const std::array both = {fingerprint_of(train_), fingerprint_of(valid_)};

@@ -19,20 +19,17 @@ class PairScorer final : public Scorer {
  public:
   PairScorer(const PairTask& task, const Model& model, const ScoredPairs& pairs,
              Workspace& workspace)
-      : task_(task),
-        model_(model),
-        pairs_(pairs),
-        workspace_(workspace),
-        batches_(pairs.tokens, {.tokens = kScoredTokensInABatch}) {}
+      : task_(task), model_(model), pairs_(pairs), workspace_(workspace) {}
 
   std::optional<Score> score(const ScoreOptions& options) override {
     Score score = pool_scores(*options.ranks, own_losses(options));
+    score.share = 1 / static_cast<double>(options.spacing());
     if (!std::isfinite(score.nats) || !options.decodes) return score;
 
     const bool whole = options.most_tokens == ScoreOptions().most_tokens;
-    const int64_t gap = whole ? 1
-                              : ceil_div(count_targets(pairs_.tokens) * kScoredTokensForADecodedOne,
-                                         options.most_tokens);
+    const int64_t gap = (whole ? 1 : decoded_gap(options.most_tokens)) * options.spacing();
+    score.share = static_cast<double>(ceil_div(std::ssize(pairs_.text), gap)) /
+                  static_cast<double>(pairs_.text.size());
     std::vector<TextPair> sample;
     for (int64_t i = 0; i < std::ssize(pairs_.text); i += gap) {
       if (options.takes(i / gap)) sample.push_back(pairs_.text[i]);
@@ -48,7 +45,12 @@ class PairScorer final : public Scorer {
 
   // Without a quality, nothing was sampled.
   [[nodiscard]] bool is_whole(const Score& score) const override {
-    return score.tokens > 0 && std::isnan(score.quality);
+    return score.tokens > 0 && std::isnan(score.quality) && score.share == 1;
+  }
+
+  // A beam of four costs about three times what greedy decoding does.
+  [[nodiscard]] double whole_checks() const override {
+    return 3 * static_cast<double>(decoded_gap(kValidationSampleTokens));
   }
 
   // Scoring costs a third of training, and the sample that is decoded about as much again.
@@ -57,21 +59,29 @@ class PairScorer final : public Scorer {
   }
 
  private:
+  [[nodiscard]] int64_t decoded_gap(int64_t most_tokens) const {
+    return ceil_div(count_targets(pairs_.tokens) * kScoredTokensForADecodedOne, most_tokens);
+  }
+
   Score own_losses(const ScoreOptions& options) {
+    std::vector<TokenPair> sample;
+    for (size_t i = 0; i < pairs_.tokens.size(); i += options.spacing())
+      sample.push_back(pairs_.tokens[i]);
+    const PairBatches batches(sample, {.tokens = kScoredTokensInABatch});
     Score score;
-    for (int64_t number = 0; number < batches_.size(); ++number) {
+    for (int64_t number = 0; number < batches.size(); ++number) {
       if (!options.takes(number)) continue;
-      const auto [shape, members] = batches_.in_order(number);
+      const auto [shape, members] = batches.in_order(number);
       if (!programs_.contains(shape)) {
         programs_[shape] =
             load_output(lower(model_.architecture, model_.sizes(shape), Mode::inference),
                         kLossOutput, workspace_);
       }
       Batch batch(shape.rows, shape.target, shape.source);
-      fill_pairs(pairs_.tokens, members, task_.layout(model_), batch);
+      fill_pairs(sample, members, task_.layout(model_), batch);
       add_losses(programs_[shape], batch, score);
       for (const int64_t member : members) {
-        const TextPair& text = pairs_.text[member];
+        const TextPair& text = pairs_.text[member * options.spacing()];
         score.bytes += std::ssize(task_.target_is_text() ? text.target : text.source) + 1;
       }
     }
@@ -103,7 +113,6 @@ class PairScorer final : public Scorer {
   const Model& model_;
   const ScoredPairs& pairs_;
   Workspace& workspace_;
-  PairBatches batches_;
   std::map<PairShape, Program> programs_;
 };
 

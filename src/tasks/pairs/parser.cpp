@@ -23,10 +23,9 @@ class ParserTask final : public PairTask {
                   .quality = "F1",
                   .quality_key = "valid_f1"}) {}
 
-  [[nodiscard]] PairList read_list(const std::vector<std::string>& files,
-                                   const TextFormat& /*format*/,
+  [[nodiscard]] PairList read_list(const std::vector<std::string>& files, const TextFormat& format,
                                    Logger& /*logger*/) const override {
-    PairList list{files.at(0), {}, read_training_trees(files.at(0))};
+    PairList list{files.at(0), {}, read_training_trees(read_lines(files.at(0), format.encoding))};
     for (const Tree& tree : list.trees)
       list.pairs.push_back({sentence_of(tree), to_string(tree), tree.line});
     return list;

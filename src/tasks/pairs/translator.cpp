@@ -39,7 +39,7 @@ class TranslatorTask final : public PairTask {
 
   [[nodiscard]] PairList read_list(const std::vector<std::string>& files, const TextFormat& format,
                                    Logger& logger) const override {
-    ParallelText text = read_pairs(files, format.fields, format.detect);
+    ParallelText text = read_pairs(files, format);
     if (!text.fields.empty() && !text.pairs.empty()) {
       logger.note("example", fmt::format("{}: {} to {}", join(text.fields, " to "),
                                          quote_start(text.pairs[0].source),

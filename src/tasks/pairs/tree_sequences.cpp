@@ -61,9 +61,8 @@ bool may_follow(const Walk& walk, std::string_view symbol, size_t words) {
 
 }  // namespace
 
-std::vector<Tree> read_training_trees(const std::string& file) {
+std::vector<Tree> read_training_trees(const Lines& text) {
   std::vector<Tree> trees;
-  const Lines text = read_lines(file);
   for (const Tree& whole : parse_trees(text)) {
     Tree tree = without_labels(whole, {"-NONE-", ""});
     if (tree.leaves.empty()) continue;

@@ -13,7 +13,7 @@
 namespace headway {
 
 // Those of a file that have words: without traces and functions, and each under one root.
-std::vector<Tree> read_training_trees(const std::string& file);
+std::vector<Tree> read_training_trees(const Lines& text);
 
 // Adds those that `symbols` lacks.
 void add_symbols(const std::vector<Tree>& trees, std::vector<std::string>& symbols);

@@ -9,7 +9,6 @@
 #include "data/corpus.h"
 #include "data/excerpt.h"
 #include "data/folder.h"
-#include "data/overlap.h"
 #include "tokenize/tokenizer_training.h"
 
 namespace headway {
@@ -18,7 +17,11 @@ namespace {
 TextFormat format_of(const DataRequest& request, const Model* model, bool expected_records) {
   return {
       request.text_fields.empty() && model != nullptr ? model->text_fields : request.text_fields,
-      expected_records || !request.text_fields.empty(), true, request.include, request.exclude};
+      expected_records || !request.text_fields.empty(),
+      true,
+      request.include,
+      request.exclude,
+      request.encoding};
 }
 
 Text open_and_note(const std::vector<std::string>& paths, const TextFormat& format,
@@ -40,13 +43,20 @@ ScannedText scan_excerpt(const Text& text, double share, const fs::path& scratch
   return scan_text(text);
 }
 
-void note_mismatch(const Model& model, const ScannedText& text, Logger& logger) {
-  if (model.ends_documents == (text.records > 0) || model.tokenizer.imported() != nullptr) return;
-  logger.note("note", model.ends_documents
-                          ? "the model learned from records, and this is read as plain text; if it "
-                            "holds records, give --text-field"
-                          : "the model learned from plain text, so the token that ends each record "
-                            "is new to it");
+bool knows_documents(const Model& model) {
+  return model.ends_documents || model.tokenizer.imported() != nullptr;
+}
+
+bool has_tables(const Text& text) {
+  return std::ranges::any_of(text.sources, [](const Source& source) {
+    return source.format.kind != FileFormat::Kind::text;
+  });
+}
+
+void note_mismatch(const Model& model, const Text& text, Logger& logger) {
+  if (knows_documents(model) || !has_tables(text)) return;
+  logger.note("note",
+              "the model learned from plain text, so the token that ends each record is new to it");
 }
 
 std::string count_of(int64_t count) { return format_count(static_cast<double>(count)); }
@@ -62,13 +72,17 @@ class TextRecords final : public Records {
     format.detect = named.detects_format;
     format.include = named.include;
     format.exclude = named.exclude;
+    format.encoding = named.encoding;
     const auto open = [&](const std::vector<std::string>& paths) {
       return open_and_note(paths, format, request, cache_, context.out, logger);
     };
-    const auto scan_any = [&](const std::vector<std::string>& paths) {
-      return paths.empty() ? std::nullopt : std::optional(scan_text(open(paths)));
-    };
     const Text whole = open(named.files);
+    const auto scan_any = [&](const std::vector<std::string>& paths) -> std::optional<ScannedText> {
+      if (paths.empty()) return std::nullopt;
+      Text text = open(paths);
+      text.has_documents = text.has_documents && (whole.has_documents || has_tables(whole));
+      return scan_text(text);
+    };
     const double readable = context.readable_bytes / estimate_bytes(whole);
     const double share = context.stored != nullptr ? named.excerpt : readable < 0.5 ? readable : 1;
     ScannedText train = share < 1 ? scan_excerpt(whole, share, cache_.folder()) : scan_text(whole);
@@ -125,8 +139,8 @@ class TextRecords final : public Records {
           "give a smaller --context",
           tokens, model.context);
     }
-    if (inherits) note_mismatch(model, text_.train, logger);
-    model.ends_documents = text_.train.records > 0;
+    if (inherits) note_mismatch(model, text_.train.text, logger);
+    model.ends_documents = text_.train.records.count > 0;
     model.text_fields = text_.train.text.format.fields;
     if (!inherits) task_.adopt(model);
   }
@@ -159,10 +173,11 @@ class TextRecords final : public Records {
 
   void describe(const Corpus& corpus, const Tokenizer& tokenizer, Logger& logger) const {
     const ScannedText& train = text_.train;
-    logger.note("text",
-                fmt::format("{} in {}{}", format_bytes(static_cast<double>(train.bytes)),
-                            plural(std::ssize(train.text.sources), "file"),
-                            train.records > 0 ? fmt::format(", {} records", train.records) : ""));
+    logger.note(
+        "text",
+        fmt::format("{} in {}{}", format_bytes(static_cast<double>(train.bytes)),
+                    plural(std::ssize(train.text.sources), "file"),
+                    has_tables(train.text) ? ", " + plural(train.records.count, "record") : ""));
     if (const std::vector<std::string>& fields = train.text.sources[0].format.fields;
         !fields.empty())
       logger.note("example", fmt::format("{}: {}", join(fields), quote_start(train.example)));
@@ -172,15 +187,17 @@ class TextRecords final : public Records {
         text_.valid
             ? "from --valid"
             : fmt::format("held out as whole {} ({:.2g}% of the text, the same for every seed)",
-                          text_.holdout.whole_records ? "records" : "passages",
+                          text_.holdout.whole_lines      ? "lines"
+                          : !text_.holdout.whole_records ? "passages"
+                          : has_tables(train.text)       ? "records"
+                                                         : "files",
                           100 * static_cast<double>(corpus.valid.size()) /
                               static_cast<double>(corpus.valid.size() + corpus.train.size()));
     logger.note("validation", fmt::format("{} tokens {}", count_of(corpus.valid.size()), source));
-    logger.note(
-        "overlap",
-        fmt::format("{:.1f}% of the validation text also occurs in training, in runs of {} bytes{}",
-                    100 * corpus.overlap, kOverlapRunBytes,
-                    corpus.overlap > 0.1 ? "; validation will flatter the model" : ""));
+    logger.note("overlap",
+                fmt::format("{:.1f}% of the validation text also occurs in training{}",
+                            100 * corpus.overlap,
+                            corpus.overlap > 0.1 ? "; validation will flatter the model" : ""));
   }
 
   const TextTask& task_;
@@ -201,9 +218,11 @@ std::unique_ptr<Records> TextTask::read(const Provenance& named, const DataReque
 std::shared_ptr<const Dataset> read_text_to_score(const Model& model, const DataRequest& request,
                                                   int threads, Logger& logger) {
   const Cache cache(request.cache_folder);
-  const ScannedText scanned = scan_text(
-      open_and_note(request.files, format_of(request, &model, false), request, cache, {}, logger));
-  note_mismatch(model, scanned, logger);
+  Text text =
+      open_and_note(request.files, format_of(request, &model, false), request, cache, {}, logger);
+  text.has_documents = text.has_documents && knows_documents(model);
+  note_mismatch(model, text, logger);
+  const ScannedText scanned = scan_text(text);
   return task_of(model).over_tokens({}, encode_text(scanned, model.tokenizer, cache, threads));
 }
 

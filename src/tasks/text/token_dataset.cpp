@@ -52,7 +52,9 @@ class ExampleScorer final : public TokenScorer {
     Score score;
     const int64_t rows = sizes_.batch;
     Batch batch(rows, sizes_.context, sizes_.source_steps());
-    const int64_t most_tokens = std::max<int64_t>(options.most_tokens / options.ranks->size(), 1);
+    const int64_t wanted =
+        options.share == 1 ? options.most_tokens : options.tokens_of(examples_.tokens);
+    const int64_t most_tokens = std::max<int64_t>(wanted / options.ranks->size(), 1);
     bool stopped = false;
     for (int64_t first = 0; first < count && score.tokens < most_tokens; first += rows) {
       if (!options.takes(first / rows)) continue;
@@ -68,7 +70,7 @@ class ExampleScorer final : public TokenScorer {
       fill_pairs(pairs, examples_.layout, batch);
       add_losses(program, batch, score);
     }
-    return pooled(score, stopped, options);
+    return pooled(score, examples_.tokens, stopped, options);
   }
 
  private:
@@ -105,9 +107,10 @@ Program& TokenScorer::start() {
   return programs_->second;
 }
 
-std::optional<Score> TokenScorer::pooled(const Score& own, bool stopped,
+std::optional<Score> TokenScorer::pooled(const Score& own, int64_t all_tokens, bool stopped,
                                          const ScoreOptions& options) {
-  const Score all = pool_scores(*options.ranks, own);
+  Score all = pool_scores(*options.ranks, own);
+  all.share = std::min(static_cast<double>(all.tokens) / static_cast<double>(all_tokens), 1.0);
   return on_any(*options.ranks, stopped) ? std::nullopt : std::optional(all);
 }
 

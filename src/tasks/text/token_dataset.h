@@ -11,6 +11,9 @@ class TokenScorer : public Scorer {
  public:
   [[nodiscard]] std::vector<const Plan*> plans() const override { return {&prepare_, &score_}; }
   [[nodiscard]] bool is_whole(const Score& score) const override { return score.tokens >= tokens_; }
+  [[nodiscard]] double whole_checks() const override {
+    return std::max(static_cast<double>(tokens_) / kValidationSampleTokens, 1.0);
+  }
   [[nodiscard]] double targets_between(double training_flops_per_target) const override;
 
  protected:
@@ -20,7 +23,8 @@ class TokenScorer : public Scorer {
   // Does what depends on the weights alone, and gives the program for the loss of each token.
   Program& start();
   // Nothing if any rank was `stopped`.
-  static std::optional<Score> pooled(const Score& own, bool stopped, const ScoreOptions& options);
+  static std::optional<Score> pooled(const Score& own, int64_t all_tokens, bool stopped,
+                                     const ScoreOptions& options);
 
   const Model& model_;
   Sizes sizes_;

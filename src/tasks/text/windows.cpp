@@ -32,9 +32,9 @@ std::optional<Score> WindowScorer::score_windows(const Tokens& text, const Score
         "this model has a memory, which does the work of --stride; leave that out, or lower "
         "--context");
   const int64_t windows = 1 + ceil_div(std::max<int64_t>(std::ssize(text) - context, 0), stride);
-  const int64_t chosen = std::ssize(text) <= options.most_tokens
-                             ? windows
-                             : std::clamp<int64_t>(options.most_tokens / stride, 1, windows);
+  const int64_t wanted = options.tokens_of(std::ssize(text));
+  const int64_t chosen =
+      wanted == std::ssize(text) ? windows : std::clamp<int64_t>(wanted / stride, 1, windows);
   // A sample is runs of windows, so that a memory is of use in it.
   const int64_t run = chosen == windows ? windows : std::min<int64_t>(chosen, 8);
   const int64_t gap = (windows - chosen) / ceil_div(chosen, run);
@@ -45,7 +45,7 @@ std::optional<Score> WindowScorer::score_windows(const Tokens& text, const Score
   Batch batch(rows, context);
   for (int64_t first = 0; first < chosen; first += rows) {
     if (!options.takes(first / (remembers_ ? run : rows))) continue;
-    if (options.stops_at(first, chosen)) return pooled(score, true, options);
+    if (options.stops_at(first, chosen)) return pooled(score, std::ssize(text), true, options);
     std::ranges::fill(batch.targets, -1);
     for (int64_t row = 0; row < std::min(rows, chosen - first); ++row) {
       const int64_t window = first + row + (first + row) / run * gap;
@@ -57,7 +57,7 @@ std::optional<Score> WindowScorer::score_windows(const Tokens& text, const Score
     add_losses(program, batch, score);
     score.bytes += bytes_of(model_.tokenizer, batch.targets);
   }
-  return pooled(score, false, options);
+  return pooled(score, std::ssize(text), false, options);
 }
 
 std::optional<Score> WindowScorer::score(const ScoreOptions& options) {
