@@ -177,7 +177,6 @@ void vote_on_header(std::span<const RawRow> rows, const std::set<std::string>& l
     if (key.empty()) continue;
     const bool numbers = !below.empty() && std::ranges::all_of(below, is_number);
     const bool long_enough = !below.empty() && 2 * own.size() >= below[below.size() / 2].size();
-    guess.has_phrase |= is_phrase(key) && is_phrase(own);
     if (values.contains(own)) {  // NOLINT(bugprone-branch-clone): the order matters
       guess.header_votes -= 1;
     } else if (has_only_known_words(key, likely) && names.insert(key).second) {

@@ -6,9 +6,11 @@
 #include <algorithm>
 #include <array>
 #include <fstream>
+#include <span>
 
 #include "base/fail.h"
 #include "base/words.h"
+#include "data/records.h"
 
 namespace headway {
 namespace {
@@ -89,6 +91,39 @@ const char* fault_of(const fs::directory_entry& file, const std::string& encodin
   }
 }
 
+void count_skipped(Text& text, const char* reason, const std::string& path) {
+  if (SkippedFiles& alike = text.skipped[reason]; alike.count++ == 0) alike.first = path;
+}
+
+// A source tree has JSON Lines that are logs and test data, and not records of text. But if most of
+// a folder is such, it is a dataset, and its fault is thrown.
+void skip_faulty_records(Text& text, ptrdiff_t first) {
+  std::set<std::string> faulty;
+  std::exception_ptr fault;
+  int64_t lead = 0;  // of the faulty files' bytes over the others'
+  for (Source source : std::span(text.sources).subspan(first)) {
+    const uintmax_t bytes = fs::file_size(source.name);
+    try {
+      source.format = detect_format(source, Purpose::text, {.detect = false});
+      const auto try_text = [&](const Record& record) {
+        text_of(record, source.format.fields, source.name);
+      };
+      if (source.format.kind != FileFormat::Kind::text)
+        read_records(source, try_text, bytes > kMostBytesTried ? Reading::sample : Reading::all);
+      lead -= static_cast<int64_t>(bytes);
+    } catch (const InputError&) {
+      if (faulty.empty()) fault = std::current_exception();
+      faulty.insert(source.name);
+      count_skipped(text, "JSON Lines but not records of text", source.name);
+      lead += static_cast<int64_t>(bytes);
+    }
+  }
+  if (lead > 0) std::rethrow_exception(fault);
+  const auto is_faulty = [&](const Source& source) { return faulty.contains(source.name); };
+  text.sources.erase(std::remove_if(text.sources.begin() + first, text.sources.end(), is_faulty),
+                     text.sources.end());
+}
+
 struct Walk {
   const fs::path& out;
   Text& text;
@@ -134,8 +169,7 @@ struct Walk {
       const bool is_folder = entry.is_directory(absent);
       const bool named = included || any_matches(text.format.include, path, is_folder);
       if (const char* const reason = reason_to_skip(entry, named)) {
-        if (SkippedFiles& alike = text.skipped[reason]; alike.count++ == 0)
-          alike.first = entry.path();
+        count_skipped(text, reason, entry.path());
       } else if (is_folder) {
         add(entry, named);
       } else {
@@ -164,6 +198,7 @@ void add_folder(const fs::path& folder, const fs::path& out, Text& text) {
            text.skipped.empty() ? "" : " to read. Skipped: " + describe_skipped(text));
   }
   std::ranges::sort(text.sources.begin() + before, text.sources.end(), {}, &Source::name);
+  if (text.format.detect && text.format.fields.empty()) skip_faulty_records(text, before);
 }
 
 std::string describe_skipped(const Text& text) {

@@ -210,8 +210,8 @@ std::optional<FileFormat> detect_table(const Source& source, Purpose purpose,
   if (purpose == Purpose::rows && guess.regularity > 0.5)
     is_table |= guess.known_names > (table.has_title ? 1 : 0) || table.delimiter == '\t';
   if (!is_table) return std::nullopt;
-  if (purpose == Purpose::rows && table.width == 1 && guess.has_phrase && !guess.has_name &&
-      guess.header_votes == 0) {
+  if (table.width == 1 && !guess.has_name && guess.header_votes == 0) {
+    if (numbered) return table_format(source, guess, false);
     refuse("{}, line {}: this may be a header or the first text; make the first line 'text'",
            source.name, table.header_line);
   }

@@ -60,36 +60,63 @@ void read_json(const Source& source, const TakeRecord& take, Reading reading) {
   if (in_list) refuse("{} ends before its JSON list does; was it copied whole?", source.name);
 }
 
+// Takes fields as they are parsed, since an ordered object would be quadratic in its keys. A number
+// keeps its digits, and null is an empty value.
+class FieldCollector final : public nlohmann::json::json_sax_t {
+ public:
+  FieldCollector(Record& record, const std::string& file) : record_(record), file_(file) {}
+
+  bool null() override { return add(""); }
+  bool boolean(bool value) override { return add(value ? "true" : "false"); }
+  bool number_integer(int64_t value) override { return add(std::to_string(value)); }
+  bool number_unsigned(uint64_t value) override { return add(std::to_string(value)); }
+  bool number_float(double /*value*/, const std::string& text) override { return add(text); }
+  bool string(std::string& value) override { return add(std::move(value)); }
+  bool binary(nlohmann::json::binary_t& /*value*/) override { return false; }
+  bool start_object(size_t /*size*/) override { return open(); }
+  bool start_array(size_t /*size*/) override { return open(); }
+  bool end_object() override { return close(); }
+  bool end_array() override { return close(); }
+  bool key(std::string& key) override {
+    names_.back() = names_.size() > 2 ? names_[names_.size() - 2] + "." + key : key;
+    return true;
+  }
+  bool parse_error(size_t byte, const std::string& /*token*/,
+                   const nlohmann::json::exception& error) override {
+    if (dynamic_cast<const nlohmann::json::out_of_range*>(&error) != nullptr)
+      refuse("{}, line {}: a number is too large", file_, record_.line);
+    const std::string_view read = record_.json.substr(0, std::max<size_t>(byte, 1) - 1);
+    refuse("{}, line {}: this is not valid JSON, from column {}", file_,
+           record_.line + std::ranges::count(read, '\n'), read.size() - read.rfind('\n'));
+  }
+
+ private:
+  bool add(std::string value) {
+    if (record_.fields.empty() || record_.fields.back().name != names_.back())
+      record_.fields.push_back({names_.back()});
+    record_.fields.back().values.push_back(std::move(value));
+    return true;
+  }
+  bool open() {
+    names_.push_back(names_.back());
+    return true;
+  }
+  bool close() {
+    names_.pop_back();
+    return true;
+  }
+
+  Record& record_;
+  const std::string& file_;
+  std::vector<std::string> names_{""};  // of the value at each depth
+};
+
 }  // namespace
 
 Record parse_record(std::string_view json, int64_t line, const std::string& file) {
-  using Json = nlohmann::json;
-  using Event = Json::parse_event_t;
   Record record{line, "", {}, json};
-  std::vector<std::string> names;  // of the value at each depth
-  // Fields are taken as they are parsed, since an ordered object would be quadratic in its keys.
-  const auto flatten = [&](int depth, Event event, Json& value) {
-    names.resize(depth + 2);
-    if (event == Event::key)
-      names[depth] = names[depth - 1] + (depth > 1 ? "." : "") + value.get<std::string>();
-    if (event == Event::array_start) names[depth + 1] = names[depth];
-    if (event != Event::value) return event != Event::object_end;
-    if (record.fields.empty() || record.fields.back().name != names[depth])
-      record.fields.push_back({names[depth]});
-    if (!value.is_null())
-      record.fields.back().values.push_back(
-          value.is_string() ? std::move(value.get_ref<std::string&>()) : value.dump());
-    return false;
-  };
-  try {
-    std::ignore = Json::parse(json, flatten);
-  } catch (const Json::parse_error& error) {
-    const std::string_view read = json.substr(0, std::max<size_t>(error.byte, 1) - 1);
-    refuse("{}, line {}: this is not valid JSON, from column {}", file,
-           line + std::ranges::count(read, '\n'), read.size() - read.rfind('\n'));
-  } catch (const Json::out_of_range&) {
-    refuse("{}, line {}: a number is too large", file, line);
-  }
+  FieldCollector collector(record, file);
+  nlohmann::json::sax_parse(json, &collector);
   return record;
 }
 

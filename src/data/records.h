@@ -47,7 +47,6 @@ struct TableGuess {
   double regularity = 0;  // the share of rows with the usual number of cells, if that is 2 or more
   int64_t header_votes = 0;  // by each column, for or against
   bool has_name = false;     // a known one, that is no value of its column
-  bool has_phrase = false;   // of several words, where the header would be
   bool is_tidy = false;      // several rows of one width, below nothing that is like source code
   bool is_prose = true;      // a space follows each delimiter
 };

@@ -40,6 +40,16 @@ TEST_F(SourceTree, WhatIsNoTextIsSkippedAndCountedButRefusedByName) {
               HasSubstr("no files to read. Skipped: 2 binary"));
 }
 
+TEST_F(SourceTree, JsonLinesWithoutTextAreSkippedUnlessTheyAreTheData) {
+  add({"a.py"});
+  write("d/log.jsonl", "{\"step\": 1}\n");
+  write("d/broken.jsonl", "{\"text\": \"a\"}\n{\"text\n");
+  write("d/good.jsonl", "{\"text\": \"a\"}\n");
+  EXPECT_EQ(listed(), "a.py good.jsonl ");
+  write("d/a.py", "pass\n");
+  EXPECT_THAT(refusal_of([&] { return listed(); }), HasSubstr("broken.jsonl, line 2"));
+}
+
 TEST_F(SourceTree, GitsRulesForIgnoringHold) {
   add({"a.log", "keep.log", "build/a", "src/build/a", "src/out", "out/a", "doc/x/y/a.tmp",
        "doc/a.tmp", "a.tmp", "src/own.c", "own.c", "src/b.log", "all/a", "#a"});

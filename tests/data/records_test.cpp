@@ -195,6 +195,21 @@ TEST_F(Records, ReadingIsLinearInColumns) {
   EXPECT_LT(std::chrono::steady_clock::now() - start, std::chrono::seconds(10));
 }
 
+TEST_F(Records, OneColumnNeverLosesAFirstRowThatMayBeNoHeader) {
+  const std::string words = "hello\nworld\nagain\n";
+  EXPECT_THAT(refusal_of([&] { rows_in("a.csv", words); }), HasSubstr("line 1: this may be"));
+  EXPECT_THAT(refusal_of([&] { text_in("a.csv", words); }), HasSubstr("line 1: this may be"));
+  EXPECT_EQ(text_in("a.csv", words, {"1"}), "hello$world$again$");
+  EXPECT_EQ(text_in("a.csv", words, {"hello"}), "world$again$");
+}
+
+TEST_F(Records, JsonNumbersKeepTheirDigitsAndNullIsAnEmptyCell) {
+  EXPECT_EQ(rows_in("a.jsonl", R"({"text": "a", "n": 1.50}
+{"text": null, "n": 12345678901234567890123}
+{"text": "c", "n": -1e3})"),
+            (Strings{"a|1.50", "|12345678901234567890123", "c|-1e3"}));
+}
+
 TEST_F(Records, AnExcerptKeepsTheEndsOfItsDocuments) {
   Strings files;
   for (int i = 0; i < 40; ++i)
