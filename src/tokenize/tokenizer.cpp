@@ -8,6 +8,7 @@
 #include "base/fail.h"
 #include "base/json.h"
 #include "base/unicode.h"
+#include "base/words.h"
 
 namespace headway {
 namespace {
@@ -28,6 +29,14 @@ std::string with_spaces(std::string piece) {
     piece.replace(at, kSpaceMark.size(), " ");
   }
   return piece;
+}
+
+// What transformers calls clean_up_tokenization_spaces.
+std::string with_tidy_spaces(std::string text) {
+  for (const std::string_view spaced :
+       {" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're"})
+    text = replace_all(std::move(text), spaced, trim(spaced));
+  return text;
 }
 
 // A newline, or spaces and the run of other characters after them. No subword crosses these.
@@ -253,6 +262,7 @@ std::vector<TokenId> Tokenizer::encode(std::string_view text, std::vector<Extent
 std::string Tokenizer::decode(std::span<const TokenId> ids) const {
   std::string text;
   for (const TokenId id : ids) text += piece(id);
+  if (imported_ && imported_->vocabulary().tidies_spaces) return with_tidy_spaces(std::move(text));
   return text;
 }
 

@@ -47,7 +47,7 @@ class Tokenizer {
 
   [[nodiscard]] int64_t size() const { return std::ssize(pieces_); }
   [[nodiscard]] TokenId end_of_document() const { return end_of_document_; }
-  // The token's bytes. Special tokens have none.
+  // The token's bytes. One that stands for no text, such as the end of a document, has none.
   [[nodiscard]] const std::string& piece(TokenId id) const { return pieces_.at(id); }
 
   // Appends to `ids`. A `memory`, which must serve this tokenizer alone, speeds up a long text.

@@ -80,10 +80,15 @@ class BytePairs final : public Segmenter {
   [[nodiscard]] std::string spell(const std::string& token) const override {
     std::string piece;
     for (const char32_t code : code_points(token)) {
-      if (const auto byte = bytes_.find(code); byte != bytes_.end()) piece += byte->second;
+      const auto byte = bytes_.find(code);
+      if (byte == bytes_.end()) return token;  // a special token, among the others
+      piece += byte->second;
     }
     return piece;
   }
+
+  // It is stored as it is typed.
+  [[nodiscard]] std::string spell_added(const std::string& token) const override { return token; }
 
  private:
   struct Merged {

@@ -91,7 +91,7 @@ class Unigrams final : public Segmenter {
  public:
   explicit Unigrams(const Vocabulary& vocabulary)
       : vocabulary_(vocabulary),
-        index_(vocabulary.tokens),
+        index_(vocabulary.own_tokens()),
         map_(from_base64(vocabulary.character_map)) {
     if (vocabulary.scores.size() != vocabulary.tokens.size())
       refuse("it does not have a score for each token");
@@ -121,6 +121,15 @@ class Unigrams final : public Segmenter {
 
   [[nodiscard]] std::string spell(const std::string& token) const override {
     return replace_all(token, kWordMark, " ");
+  }
+
+  [[nodiscard]] std::optional<NormalText> normal_form(std::string_view text) const override {
+    NormalText normal;
+    for (size_t at = 0, length = 0; at < text.size(); at += length) {
+      length = grapheme_length(text.substr(at));
+      normal.append(normalise(text.substr(at, length)), {at, at + length});
+    }
+    return normal;
   }
 
  private:

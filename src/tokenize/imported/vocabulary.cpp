@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/fail.h"
-#include "base/unicode.h"
+#include "tokenize/imported/added_tokens.h"
 
 namespace headway {
 namespace {
@@ -26,6 +26,25 @@ void for_each_vocabulary_field(Stored& vocabulary, const Visit& visit) {
   visit("character_map", vocabulary.character_map);
 }
 
+// Most vocabularies need none of these, and each is stored only if it is set.
+template <typename Stored, typename Visit>
+void for_each_optional_field(Stored& vocabulary, const Visit& visit) {
+  visit("tidies_spaces", vocabulary.tidies_spaces);
+  visit("first_added", vocabulary.first_added);
+  visit("written", vocabulary.written);
+  visit("normalized", vocabulary.normalized);
+  visit("strips_left", vocabulary.strips_left);
+  visit("strips_right", vocabulary.strips_right);
+  visit("whole_word", vocabulary.whole_word);
+}
+
+// For the tokens of a part of a text that starts at `start`.
+TakeToken shifted(const TakeToken& take, size_t start) {
+  return [&take, start](TokenId id, Extent extent) {
+    take(id, {start + extent.begin, start + extent.end});
+  };
+}
+
 void check_ids(const Vocabulary& vocabulary) {
   const auto check = [&](TokenId id) {
     if (id < 0 || id >= std::ssize(vocabulary.tokens) || vocabulary.tokens[id].empty())
@@ -36,6 +55,8 @@ void check_ids(const Vocabulary& vocabulary) {
     if (id != -1) check(id);
   }
   std::ranges::for_each(vocabulary.special, check);
+  std::ranges::for_each(vocabulary.written, check);
+  if (vocabulary.first_added != 0) check(vocabulary.first_added);
   for (const auto& [left, right] : vocabulary.merges) {
     check(left);
     check(right);
@@ -54,38 +75,32 @@ ImportedTokenizer::ImportedTokenizer(Vocabulary vocabulary) : vocabulary_(std::m
                : method == "unigram"     ? make_unigrams(vocabulary_)
                                          : nullptr;
   if (!segmenter_) refuse("its method, '{}', is not one that Headway knows", method);
+  as_typed_ = std::make_unique<AddedTokens>(vocabulary_, *segmenter_, false);
+  normalized_ = std::make_unique<AddedTokens>(vocabulary_, *segmenter_, true);
 }
 
+ImportedTokenizer::~ImportedTokenizer() = default;
+
 void ImportedTokenizer::encode(std::string_view text, const TakeToken& take) const {
-  std::array<bool, 256> starts_special{};
-  for (const TokenId id : vocabulary_.special)
-    starts_special[static_cast<uint8_t>(vocabulary_.tokens[id][0])] = true;
-  size_t done = 0;
-  const auto split_until = [&](size_t end) {
-    segmenter_->split(text.substr(done, end - done), [&](TokenId id, Extent extent) {
-      take(id, {done + extent.begin, done + extent.end});
-    });
+  as_typed_->split(text, take, [&](Extent part) {
+    encode_stretch(text.substr(part.begin, part.end - part.begin), shifted(take, part.begin));
+  });
+}
+
+void ImportedTokenizer::encode_stretch(std::string_view text, const TakeToken& take) const {
+  if (normalized_->empty()) return segmenter_->split(text, take);
+  // The segmenter normalises what is left once more, which changes nothing.
+  const std::optional<NormalText> normal = segmenter_->normal_form(text);
+  const std::string_view searched = normal ? normal->text : text;
+  const TakeToken take_from_source = [&](TokenId id, Extent extent) {
+    take(id, normal
+                 ? Extent{normal->sources[extent.begin].begin, normal->sources[extent.end - 1].end}
+                 : extent);
   };
-  for (size_t at = 0; at < text.size();) {
-    const size_t character = character_length(text.substr(at));
-    if (character == 0) refuse("the text is not valid UTF-8");
-    TokenId found = -1;
-    size_t length = 0;
-    for (size_t i = 0;
-         starts_special[static_cast<uint8_t>(text[at])] && i < vocabulary_.special.size(); ++i) {
-      const std::string& token = vocabulary_.tokens[vocabulary_.special[i]];
-      if (token.size() <= length || !text.substr(at).starts_with(token)) continue;
-      found = vocabulary_.special[i];
-      length = token.size();
-    }
-    if (found >= 0) {
-      split_until(at);
-      done = at + length;
-      take(found, {at, done});
-    }
-    at += std::max(length, character);
-  }
-  split_until(text.size());
+  normalized_->split(searched, take_from_source, [&](Extent part) {
+    segmenter_->split(searched.substr(part.begin, part.end - part.begin),
+                      shifted(take_from_source, part.begin));
+  });
 }
 
 std::vector<std::string> ImportedTokenizer::pieces() const {
@@ -93,6 +108,11 @@ std::vector<std::string> ImportedTokenizer::pieces() const {
   std::ranges::transform(vocabulary_.tokens, all.begin(),
                          [&](const std::string& token) { return segmenter_->spell(token); });
   for (const TokenId id : vocabulary_.special) all[id].clear();
+  for (const TokenId id : vocabulary_.written) {
+    const std::string& token = vocabulary_.tokens[id];
+    all[id] = id < std::ssize(vocabulary_.own_tokens()) ? segmenter_->spell(token)
+                                                        : segmenter_->spell_added(token);
+  }
   return all;
 }
 
@@ -100,6 +120,9 @@ std::string to_json(const Vocabulary& vocabulary) {
   nlohmann::ordered_json stored = {{"format", kImportedFormat}, {"version", 1}};
   for_each_vocabulary_field(vocabulary,
                             [&](const char* key, const auto& field) { stored[key] = field; });
+  for_each_optional_field(vocabulary, [&]<typename Field>(const char* key, const Field& field) {
+    if (field != Field{}) stored[key] = field;
+  });
   return stored.dump() + "\n";
 }
 
@@ -109,6 +132,9 @@ Vocabulary parse_vocabulary(const std::string& json_text, const std::string& nam
     const auto stored = nlohmann::json::parse(json_text);
     for_each_vocabulary_field(vocabulary,
                               [&](const char* key, auto& field) { stored.at(key).get_to(field); });
+    for_each_optional_field(vocabulary, [&](const char* key, auto& field) {
+      if (stored.contains(key)) stored.at(key).get_to(field);
+    });
   } catch (const nlohmann::json::exception& error) {
     refuse("{} is damaged: {}", name, error.what());
   }

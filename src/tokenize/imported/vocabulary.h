@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -38,6 +40,20 @@ struct Vocabulary {
 
   std::vector<double> scores{};  // of unigrams: log-probabilities
   std::string character_map{};   // SentencePiece's table of replacements, in base 64
+  bool tidies_spaces = false;    // decoding drops the space before punctuation
+
+  // The tokens from this one on were added, and the method never gives them. 0 if there are none.
+  TokenId first_added = 0;
+  // Each of these is a part of `special`.
+  std::vector<TokenId> written{};      // have a text, and so can be generated
+  std::vector<TokenId> normalized{};   // are found after the others, in the text's normal form
+  std::vector<TokenId> strips_left{};  // swallow the white space on that side
+  std::vector<TokenId> strips_right{};
+  std::vector<TokenId> whole_word{};  // are not found within a word
+
+  [[nodiscard]] std::span<const std::string> own_tokens() const {
+    return std::span(tokens).first(first_added > 0 ? first_added : tokens.size());
+  }
 };
 
 // Is told of each token in turn.
@@ -46,7 +62,7 @@ using TakeToken = std::function<void(TokenId, Extent)>;
 class TokenIndex {
  public:
   // Keeps views of the tokens.
-  explicit TokenIndex(const std::vector<std::string>& tokens) {
+  explicit TokenIndex(std::span<const std::string> tokens) {
     for (const std::string& token : tokens) {
       ids_.emplace(token, static_cast<TokenId>(&token - tokens.data()));
       longest_ = std::max(longest_, token.size());
@@ -65,6 +81,16 @@ class TokenIndex {
   size_t longest_ = 0;
 };
 
+struct NormalText {
+  std::string text{};
+  std::vector<Extent> sources{};  // for each byte
+
+  void append(std::string_view part, Extent source) {
+    text += part;
+    sources.resize(text.size(), source);
+  }
+};
+
 class Segmenter {
  public:
   virtual ~Segmenter() = default;
@@ -73,6 +99,13 @@ class Segmenter {
   virtual void split(std::string_view text, const TakeToken& take) const = 0;
   // The bytes that a token adds to a text.
   [[nodiscard]] virtual std::string spell(const std::string& token) const = 0;
+  [[nodiscard]] virtual std::string spell_added(const std::string& token) const {
+    return spell(token);
+  }
+  // What `split` makes of a text before it cuts it. None if it changes no text.
+  [[nodiscard]] virtual std::optional<NormalText> normal_form(std::string_view /*text*/) const {
+    return std::nullopt;
+  }
 };
 
 // Each keeps a reference to `vocabulary`, and throws if that cannot work.
@@ -82,21 +115,27 @@ std::unique_ptr<Segmenter> make_unigrams(const Vocabulary& vocabulary);
 
 constexpr const char* kImportedFormat = "headway-imported";
 
+class AddedTokens;
+
 class ImportedTokenizer {
  public:
   explicit ImportedTokenizer(Vocabulary vocabulary);
   ImportedTokenizer(const ImportedTokenizer&) = delete;
   ImportedTokenizer& operator=(const ImportedTokenizer&) = delete;
-  ~ImportedTokenizer() = default;
+  ~ImportedTokenizer();
 
   [[nodiscard]] const Vocabulary& vocabulary() const { return vocabulary_; }
   void encode(std::string_view text, const TakeToken& take) const;
-  // By id. Special tokens have none.
+  // By id. Special tokens have none, unless they are written.
   [[nodiscard]] std::vector<std::string> pieces() const;
 
  private:
+  void encode_stretch(std::string_view text, const TakeToken& take) const;
+
   Vocabulary vocabulary_;
   std::unique_ptr<Segmenter> segmenter_;
+  std::unique_ptr<AddedTokens> as_typed_;
+  std::unique_ptr<AddedTokens> normalized_;
 };
 
 std::string to_json(const Vocabulary& vocabulary);

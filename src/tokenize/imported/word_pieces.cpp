@@ -52,7 +52,7 @@ std::u32string without_accents(char32_t code) {
 class WordPieces final : public Segmenter {
  public:
   explicit WordPieces(const Vocabulary& vocabulary)
-      : vocabulary_(vocabulary), index_(vocabulary.tokens) {}
+      : vocabulary_(vocabulary), index_(vocabulary.own_tokens()) {}
 
   void split(std::string_view text, const TakeToken& take) const override {
     std::vector<Letter> word;
@@ -64,11 +64,7 @@ class WordPieces final : public Segmenter {
       const auto [code, length] = first_character(text.substr(at));
       const Extent extent{at, at + length};
       at += length;
-      if (is_cleaned_away(code)) continue;
-      std::u32string normal =
-          vocabulary_.strips_accents ? without_accents(code) : std::u32string(1, code);
-      if (vocabulary_.lowers_case) normal = lower_case(normal);
-      for (const char32_t letter : normal) {
+      for (const char32_t letter : letters_of(code)) {
         const bool alone = is_bert_punctuation(letter) ||
                            (vocabulary_.splits_ideographs && is_bert_ideograph(code));
         if (alone || is_strict_space(letter)) end_word();
@@ -83,11 +79,34 @@ class WordPieces final : public Segmenter {
     return token.starts_with(kContinuation) ? token.substr(kContinuation.size()) : " " + token;
   }
 
+  [[nodiscard]] std::optional<NormalText> normal_form(std::string_view text) const override {
+    NormalText normal;
+    for (size_t at = 0; at < text.size();) {
+      const auto [code, length] = first_character(text.substr(at));
+      const bool apart = vocabulary_.splits_ideographs && is_bert_ideograph(code);
+      std::string letters = apart ? " " : "";
+      for (const char32_t letter : letters_of(code))
+        append_character(is_strict_space(letter) ? U' ' : letter, letters);
+      if (apart) letters += ' ';
+      normal.append(letters, {at, at + length});
+      at += length;
+    }
+    return normal;
+  }
+
  private:
   struct Letter {
     char32_t code;
     Extent source;
   };
+
+  [[nodiscard]] std::u32string letters_of(char32_t code) const {
+    if (is_cleaned_away(code)) return {};
+    std::u32string normal =
+        vocabulary_.strips_accents ? without_accents(code) : std::u32string(1, code);
+    if (vocabulary_.lowers_case) normal = lower_case(normal);
+    return normal;
+  }
 
   // If any part of it has no piece, the whole word is unknown.
   void split_word(const std::vector<Letter>& word, const TakeToken& take) const {
