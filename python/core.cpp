@@ -197,10 +197,10 @@ TrainedModel load(const path& folder, const nb::dict& given, nb::handle callback
   return TrainedModel(folder, settings, released.listener(callback));
 }
 
-std::string generate(TrainedModel& model, const std::string& prompt, int64_t tokens,
-                     double temperature, int64_t top_k, double top_p,
-                     const std::vector<std::string>& stop, std::optional<uint64_t> seed,
-                     nb::handle on_text) {
+std::string generate(TrainedModel& model, const std::string& prompt, std::optional<int64_t> tokens,
+                     std::optional<double> temperature, std::optional<int64_t> top_k,
+                     std::optional<double> top_p, const std::vector<std::string>& stop,
+                     std::optional<uint64_t> seed, nb::handle on_text) {
   const nb::handle nobody = Py_None;
   Released released;
   const auto pass_on = [&](std::string_view text) {
@@ -213,7 +213,7 @@ std::string generate(TrainedModel& model, const std::string& prompt, int64_t tok
 }
 
 std::vector<std::string> translate(TrainedModel& model, const std::vector<std::string>& texts,
-                                   int beam, double length_penalty,
+                                   std::optional<int> beam, double length_penalty,
                                    const std::string& source_prefix, const std::string& prefix,
                                    int64_t batch, nb::handle callback) {
   Released released;
@@ -314,8 +314,8 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   nb::class_<TrainedModel>(module, "Model")
       .def("kind", &TrainedModel::kind)
       .def("context", &TrainedModel::context)
-      .def("generate", generate, any, any, any, any, any, any, or_none, or_none)
-      .def("translate", translate)
+      .def("generate", generate, any, or_none, or_none, or_none, or_none, any, or_none, or_none)
+      .def("translate", translate, any, or_none, any, any, any, any, any)
       .def("score", score)
       .def("evaluate", evaluate)
       .def("evaluate_labelled", evaluate_labelled)

@@ -198,11 +198,12 @@ struct LoadSettings {
   std::filesystem::path cache_dir{};
 };
 
+// What is left out is as an imported model's folder gave it, or else as in brackets.
 struct GenerateSettings {
-  int64_t tokens = 200;
-  double temperature = 0.8;  // 0 always takes the likeliest token
-  int64_t top_k = 0;         // 0 keeps all
-  double top_p = 1;
+  std::optional<int64_t> tokens{};      // [200]
+  std::optional<double> temperature{};  // 0 always takes the likeliest token [0.8]
+  std::optional<int64_t> top_k{};       // 0 keeps all [0]
+  std::optional<double> top_p{};        // [1]
   std::vector<std::string> stop{};
   std::optional<uint64_t> seed{};  // random if absent
 };
@@ -216,7 +217,7 @@ struct GeneratedText {
 };
 
 struct TranslateSettings {
-  int beam = 4;
+  std::optional<int> beam{};  // by default an imported model's own, or else 4
   double length_penalty = 0.6;
   std::string source_prefix{};  // put before every sentence, as T5 needs
   std::string prefix{};         // the start of every output

@@ -11,10 +11,10 @@ class Model:
     def generate(
         self,
         prompt: str,
-        tokens: int,
-        temperature: float,
-        top_k: int,
-        top_p: float,
+        tokens: int | None,
+        temperature: float | None,
+        top_k: int | None,
+        top_p: float | None,
         stop: Sequence[str],
         seed: int | None,
         on_text: Callable[[str], object] | None,
@@ -23,7 +23,7 @@ class Model:
     def translate(
         self,
         texts: Sequence[str],
-        beam: int,
+        beam: int | None,
         length_penalty: float,
         source_prefix: str,
         prefix: str,

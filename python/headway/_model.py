@@ -64,15 +64,19 @@ class Model:
         self,
         prompt: str = "",
         *,
-        tokens: int = 200,
-        temperature: float = 0.8,
-        top_k: int = 0,
-        top_p: float = 1.0,
+        tokens: int | None = None,
+        temperature: float | None = None,
+        top_k: int | None = None,
+        top_p: float | None = None,
         stop: str | Iterable[str] = (),
         seed: int | None = None,
         on_text: Callable[[str], object] | None = None,
     ) -> Generation:
-        """Continues `prompt`. `on_text` gets each piece of text as it appears."""
+        """Continues `prompt`. `on_text` gets each piece of text as it appears.
+
+        What is left out is as an imported model's folder gave it, or else 200 tokens at a
+        temperature of 0.8, drawn from the whole vocabulary.
+        """
         if seed is not None and not 0 <= seed < 2**63:
             raise InputError(f"the seed must be from 0 to 2**63 - 1, not {seed}")
         prompt, stops = _checked(prompt, "the prompt"), _each(stop, "a stop string")
@@ -85,7 +89,7 @@ class Model:
         self,
         texts: str,
         *,
-        beam: int = ...,
+        beam: int | None = ...,
         length_penalty: float = ...,
         source_prefix: str = ...,
         prefix: str = ...,
@@ -98,7 +102,7 @@ class Model:
         self,
         texts: Iterable[str],
         *,
-        beam: int = ...,
+        beam: int | None = ...,
         length_penalty: float = ...,
         source_prefix: str = ...,
         prefix: str = ...,
@@ -110,7 +114,7 @@ class Model:
         self,
         texts: str | Iterable[str],
         *,
-        beam: int = 4,
+        beam: int | None = None,
         length_penalty: float = 0.6,
         source_prefix: str = "",
         prefix: str = "",

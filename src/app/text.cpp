@@ -44,17 +44,25 @@ std::vector<TokenId> encode_as_file(const Tokenizer& tokenizer, std::string_view
 GeneratedText generate(LoadedModel& loaded, std::string_view prompt,
                        const GenerateSettings& settings,
                        const std::function<void(std::string_view)>& on_text, Observer& observer) {
-  if (settings.tokens < 0 || settings.top_k < 0) refuse("--tokens and --top-k cannot be negative");
-  const GenerateOptions options{std::string(prompt),
-                                settings.tokens,
-                                {settings.temperature, settings.top_k, settings.top_p},
-                                settings.seed ? *settings.seed : std::random_device()(),
-                                settings.stop};
+  if (settings.tokens.value_or(0) < 0 || settings.top_k.value_or(0) < 0)
+    refuse("--tokens and --top-k cannot be negative");
+  const Model& model = loaded.model();
+  const GenerationDefaults& own = model.generation;
+  const Sampling usual;
+  GenerateOptions options{
+      .prompt = std::string(prompt),
+      .sampling = {settings.temperature.value_or(own.temperature.value_or(usual.temperature)),
+                   settings.top_k.value_or(own.top_k.value_or(usual.top_k)),
+                   settings.top_p.value_or(own.top_p.value_or(usual.top_p))},
+      .seed = settings.seed ? *settings.seed : std::random_device()(),
+      .stops = settings.stop.empty() ? own.stops : settings.stop};
   check_options(options);
   require_use(loaded.stored(), Use::generate);
-  const Model& model = loaded.model();
+  const int64_t length = std::ssize(model.tokenizer.encode(prompt));
+  options.tokens =
+      settings.tokens ? *settings.tokens : own.tokens_after(length).value_or(options.tokens);
   Decoder& decoder = loaded.decoder(observer);
-  if (!has_memory(decoder.graph()) && std::ssize(model.tokenizer.encode(prompt)) > model.context) {
+  if (!has_memory(decoder.graph()) && length > model.context) {
     observer.note("note", fmt::format("the model sees only the last {} tokens of this prompt",
                                       model.context));
   }

@@ -13,15 +13,16 @@ constexpr size_t kLinesAtOnce = 2048;
 
 Translator& translator_for(LoadedModel& loaded, const TranslateSettings& settings, int n_best,
                            Logger& logger) {
-  check_range("--beam", settings.beam, 1, 1024);
+  const int width =
+      settings.beam.value_or(loaded.model().generation.beam.value_or(BeamOptions().width));
+  check_range("--beam", width, 1, 1024);
   check_range("--n-best", n_best, 1, 1024);
   check_range("--batch", settings.batch, 1, 4096);
   check_utf8("--source-prefix", settings.source_prefix);
   if (settings.prefix.find_first_of("\r\n") != std::string::npos)
     refuse("--prefix must be one line");
   check_utf8("--prefix", settings.prefix);
-  return loaded.translator({settings.beam, settings.length_penalty, n_best}, settings.batch,
-                           logger);
+  return loaded.translator({width, settings.length_penalty, n_best}, settings.batch, logger);
 }
 
 class FileTranslator {

@@ -43,7 +43,12 @@ void check_options(const GenerateOptions& options) {
 
 OpenPrompt open_prompt(const Tokenizer& tokenizer, std::string_view prompt) {
   const std::vector<TokenId> ids = tokenizer.encode(prompt);
-  for (int64_t count = std::min(kMostOpenTokens, std::ssize(ids)); count > 0; --count) {
+  // Nothing could stand in for a token that has no text.
+  int64_t most = 0;
+  while (most < std::min(kMostOpenTokens, std::ssize(ids)) &&
+         !tokenizer.piece(ids[ids.size() - 1 - most]).empty())
+    ++most;
+  for (int64_t count = most; count > 0; --count) {
     if (!tokens_extending(tokenizer, tokenizer.decode(std::span(ids).last(count))).empty()) {
       return {{ids.begin(), ids.end() - count}, {ids.end() - count, ids.end()}};
     }
@@ -52,18 +57,22 @@ OpenPrompt open_prompt(const Tokenizer& tokenizer, std::string_view prompt) {
 }
 
 Continuation::Continuation(const Model& model, GenerateOptions options)
-    : tokenizer_(model.tokenizer),
+    : model_(model),
+      tokenizer_(model.tokenizer),
       options_(std::move(options)),
       stream_(options_.stops),
       any_(tokens_extending(tokenizer_, "")) {
   check_options(options_);
   if (model.ends_documents || tokenizer_.imported() != nullptr)
     any_.push_back(tokenizer_.end_of_document());
-  read_prompt(model);
+  for (const TokenId end : model.generation.ends) {
+    if (std::ranges::count(any_, end) == 0) any_.push_back(end);
+  }
+  read_prompt();
   if (options_.tokens == 0 && unscored_.empty()) finish("length");
 }
 
-void Continuation::read_prompt(const Model& model) {
+void Continuation::read_prompt() {
   const bool as_given = !options_.prompt_ids.empty();
   if (as_given) {
     next_ = options_.prompt_ids;
@@ -75,7 +84,7 @@ void Continuation::read_prompt(const Model& model) {
     open_ = std::move(prompt.open);
   }
   if (next_.empty() || (!as_given && tokenizer_.imported() == nullptr)) {
-    next_.insert(next_.begin(), model.start_token());
+    next_.insert(next_.begin(), model_.prompt_start());
   } else if (options_.scores_prompt) {
     fresh_.scored.push_back({{tokenizer_.piece(next_[0]), NAN}});
   }
@@ -135,7 +144,7 @@ void Continuation::advance(std::span<const float> logits) {
     return;
   }
   open_.clear();
-  if (token == tokenizer_.end_of_document()) return finish("end_of_document");
+  if (model_.ends_text(token)) return finish("end_of_document");
   score(token, logits);
   ++counts_[token];
   ++fresh_.tokens;

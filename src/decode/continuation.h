@@ -78,12 +78,13 @@ class Continuation {
   Increment take_increment();
 
  private:
-  void read_prompt(const Model& model);
+  void read_prompt();
   void follow_prompt(std::span<const float> logits);
   [[nodiscard]] TokenId choose(std::span<const float> logits, std::span<const TokenId> allowed);
   void score(TokenId token, std::span<const float> logits);
   void finish(const char* reason);
 
+  const Model& model_;
   const Tokenizer& tokenizer_;
   GenerateOptions options_;
   TextStream stream_;

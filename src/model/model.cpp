@@ -20,12 +20,51 @@ constexpr SealedFormat kFormat{"headway-model", 1};
 constexpr std::array kOwnKeys = {"format",      "format_version", "kind",    "architecture",
                                  "tokenizer",   "vocab",          "context", "ends_documents",
                                  "text_fields", "normalize",      "symbols", "bidirectional",
-                                 "training"};
+                                 "training",    "generation"};
 
 Model::Field field_of(const json& value) {
   if (value.is_number()) return value.get<int64_t>();
   if (value.is_string()) return value.get<std::string>();
   return value.get<std::vector<std::string>>();
+}
+
+// Each is stored only if it is set.
+template <typename Stored, typename Visit>
+void for_each_default(Stored& defaults, const Visit& visit) {
+  visit("ends", defaults.ends);
+  visit("start", defaults.start);
+  visit("tokens", defaults.tokens);
+  visit("total_tokens", defaults.total_tokens);
+  visit("temperature", defaults.temperature);
+  visit("top_k", defaults.top_k);
+  visit("top_p", defaults.top_p);
+  visit("stops", defaults.stops);
+  visit("beam", defaults.beam);
+}
+
+void store_defaults(const GenerationDefaults& defaults, json& config) {
+  for_each_default(defaults, [&](const char* key, const auto& field) {
+    if constexpr (requires { field.has_value(); }) {
+      if (field) config["generation"][key] = *field;
+    } else {
+      if (!field.empty()) config["generation"][key] = field;
+    }
+  });
+}
+
+void read_defaults(const json& stored, const fs::path& path, Model& model) {
+  for_each_default(model.generation, [&](const char* key, auto& field) {
+    if (!stored.contains(key)) return;
+    if constexpr (requires { field.has_value(); }) {
+      stored.at(key).get_to(field.emplace());
+    } else {
+      stored.at(key).get_to(field);
+    }
+  });
+  const auto is_token = [&](TokenId id) { return id >= 0 && id < model.tokenizer.size(); };
+  if (!std::ranges::all_of(model.generation.ends, is_token) ||
+      !is_token(model.generation.start.value_or(0)))
+    refuse("{} is damaged: its generation names a token that the model lacks", path.string());
 }
 
 json read_config(const fs::path& folder) {
@@ -61,6 +100,17 @@ json write_checked(const fs::path& folder, const std::string& name, const std::s
 
 }  // namespace
 
+std::optional<int64_t> GenerationDefaults::tokens_after(int64_t prompt) const {
+  if (tokens || !total_tokens) return tokens;
+  if (prompt >= *total_tokens) {
+    refuse(
+        "the prompt has {}, which leaves no room in this model's max_length of {}; say how many "
+        "tokens to generate",
+        plural(prompt, "token"), *total_tokens);
+  }
+  return *total_tokens - std::max<int64_t>(prompt, 1);
+}
+
 Sizes Model::sizes(int64_t batch) const {
   return {vocab(), context, batch,
           ends_documents || bidirectional ? tokenizer.end_of_document() : -1};
@@ -81,6 +131,10 @@ TokenId Model::start_token() const {
                                                   : static_cast<TokenId>(tokenizer.size());
   return ends_documents || imported != nullptr ? tokenizer.end_of_document()
                                                : tokenizer.encode("\n").back();
+}
+
+bool Model::ends_text(TokenId token) const {
+  return token == tokenizer.end_of_document() || std::ranges::count(generation.ends, token) > 0;
 }
 
 void StoredModel::load_weights(Workspace& workspace, const std::vector<Input>& parameters) const {
@@ -109,6 +163,7 @@ void save_description(const fs::path& folder, const Model& model, const std::str
       {"training", json::parse(training)}};
   for (const auto& field : model.fields)
     std::visit([&](const auto& value) { config[field.first] = value; }, field.second);
+  store_defaults(model.generation, config);
   config["architecture"]["name"] = model.architecture.name;
   const Settings settings = settings_of(model.architecture, model.sizes(1));
   config["architecture"]["settings"] = settings.numbers;
@@ -129,6 +184,7 @@ StoredModel open_model(const fs::path& named) {
     model.composes = config.value("normalize", "none") == "nfc";
     model.symbols = config.value("symbols", model.symbols);
     model.bidirectional = config.value("bidirectional", false);
+    read_defaults(config.value("generation", json::object()), folder / kConfigFile, model);
     for (const auto& [key, value] : config.items()) {
       if (std::ranges::count(kOwnKeys, key) == 0) model.fields[key] = field_of(value);
     }

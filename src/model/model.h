@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -13,6 +14,23 @@
 #include "tokenize/tokenizer.h"
 
 namespace headway {
+
+// How an imported model's folder says that it is to be run.
+struct GenerationDefaults {
+  std::vector<TokenId> ends{};     // that end a text, besides the tokenizer's own
+  std::optional<TokenId> start{};  // stands in for an empty prompt
+  // Each of the rest gives way to what the user asks for.
+  std::optional<int64_t> tokens{};
+  std::optional<int64_t> total_tokens{};  // with the prompt's
+  std::optional<double> temperature{};
+  std::optional<int64_t> top_k{};
+  std::optional<double> top_p{};
+  std::vector<std::string> stops{};
+  std::optional<int> beam{};
+
+  // The most to generate after so many. Throws if those leave no room.
+  [[nodiscard]] std::optional<int64_t> tokens_after(int64_t prompt) const;
+};
 
 struct Model {
   using Field = std::variant<int64_t, std::string, std::vector<std::string>>;
@@ -29,6 +47,7 @@ struct Model {
   std::vector<std::string> symbols{};
   bool bidirectional = false;             // each token sees the whole text
   std::map<std::string, Field> fields{};  // what its task adds to config.json
+  GenerationDefaults generation{};
 
   // Zero or empty if it has no such field.
   template <typename Type>
@@ -48,6 +67,10 @@ struct Model {
   // What stands before the first token of a text: an encoder's own token for that, or the end of a
   // document, or else of a line.
   [[nodiscard]] TokenId start_token() const;
+  // What stands before a prompt, if anything must.
+  [[nodiscard]] TokenId prompt_start() const { return generation.start.value_or(start_token()); }
+  // Whether generating it ends the text.
+  [[nodiscard]] bool ends_text(TokenId token) const;
 };
 
 struct StoredModel {

@@ -31,18 +31,16 @@ std::map<TokenId, float> read_biases(const Json* biases, int64_t vocab) {
   return read;
 }
 
-// All but the prompt.
+// All but the prompt, and the number of tokens, which may depend on that.
 GenerateOptions read_generate_options(const Fields& fields, const Served& served) {
   using Whole = std::numeric_limits<int64_t>;
-  const int64_t most_tokens = served.options.generated_tokens;
+  const GenerationDefaults& own = served.model.generation;
   const std::optional<int64_t> seed = fields.integer("seed", Whole::min(), Whole::max());
   GenerateOptions options{
-      .tokens = fields.integer("max_tokens", 0, most_tokens)
-                    .value_or(std::min(kUsualTokens, most_tokens)),
-      .sampling = {fields.real("temperature", 0, 100).value_or(1),
-                   fields.integer("top_k", -1, Whole::max()).value_or(0),
+      .sampling = {fields.real("temperature", 0, 100).value_or(own.temperature.value_or(1)),
+                   fields.integer("top_k", -1, Whole::max()).value_or(own.top_k.value_or(0)),
                    // Clients use 0 for "only the likeliest".
-                   std::max(fields.real("top_p", 0, 1).value_or(1), 1e-9)},
+                   std::max(fields.real("top_p", 0, 1).value_or(own.top_p.value_or(1)), 1e-9)},
       .seed = seed ? static_cast<uint64_t>(*seed) : std::random_device()(),
       .stops = fields.texts("stop", kMostStops),
       .opens_prompt = fields.flag("token_healing"),
@@ -57,6 +55,7 @@ GenerateOptions read_generate_options(const Fields& fields, const Served& served
     if (stop.empty() || stop.size() > kLongestStop)
       refuse_field("stop", fmt::format("must have strings of 1 to {} bytes", kLongestStop));
   }
+  if (options.stops.empty()) options.stops = own.stops;
   return options;
 }
 
@@ -132,15 +131,23 @@ CompletionRequest read_completion_request(const Json& body, const Served& served
     refuse_field("n", fmt::format("times the number of prompts may be {} at most", kMostChoices));
 
   GenerateOptions options = read_generate_options(fields, served);
+  const int64_t most_tokens = served.options.generated_tokens;
+  const std::optional<int64_t> asked = fields.integer("max_tokens", 0, most_tokens);
+  int64_t generated = 0;
   for (const Json* const prompt : prompts) {
-    request.prompt_tokens += read_one_prompt(*prompt, served, options);
+    const int64_t length = read_one_prompt(*prompt, served, options);
+    request.prompt_tokens += length;
+    options.tokens =
+        asked ? *asked
+              : std::min(served.model.generation.tokens_after(length).value_or(kUsualTokens),
+                         most_tokens);
+    generated += copies * options.tokens;
     for (int64_t copy = 0; copy < copies; ++copy) {
       request.choices.push_back({options, request.streams});
       request.choices.back().options.seed += copy;
     }
   }
-  const int64_t scored = std::ssize(request.choices) * options.tokens +
-                         (options.scores_prompt ? copies * request.prompt_tokens : 0);
+  const int64_t scored = generated + (options.scores_prompt ? copies * request.prompt_tokens : 0);
   if (options.alternatives && scored * (*options.alternatives + 1) > kMostLogProbabilities) {
     refuse_field("logprobs", fmt::format("would give more than {} log-probabilities; ask for fewer",
                                          kMostLogProbabilities));

@@ -53,6 +53,8 @@ class Routes {
     if (task_of(model).can(Use::predict)) card_["fields"] = input_fields(model);
     if (const auto& labels = labelled::names_in(model, labelled::kLabels); !labels.empty())
       card_["labels"] = labels;
+    if (model.generation.temperature) card_["temperature"] = *model.generation.temperature;
+    if (model.generation.beam) card_["beam"] = *model.generation.beam;
   }
 
   Reply operator()(const Request& request) const {

@@ -28,6 +28,7 @@ class TranslationService final : public BatchService<SourceLine, Translation> {
   [[nodiscard]] std::vector<SourceLine> read_inputs(const Json& body) const override {
     const Fields fields(body, {"model", "input", "beam", "length_penalty", "source_prefix"});
     BeamOptions beam;
+    beam.width = served_.model.generation.beam.value_or(beam.width);
     beam.width = static_cast<int>(fields.integer("beam", 1, kWidestBeam).value_or(beam.width));
     beam.alpha = fields.real("length_penalty", 0, 10).value_or(beam.alpha);
     const std::string prefix = fields.text("source_prefix").value_or("");

@@ -27,7 +27,7 @@ void add_translate_flags(CLI::App& app, TranslateFlags& flags) {
   TranslateSettings& o = request.settings;
   add_text(app, "MODEL", flags.model, "", "A model's folder")->required();
   add_text(app, "FILE", request.file, "", "One sentence to a line [standard input]");
-  add_integer(app, "--beam", o.beam, "Hypotheses to keep; 1 is greedy [4]");
+  add_integer(app, "--beam", o.beam, "Hypotheses to keep; 1 is greedy [an imported model's, or 4]");
   add_real(app, "--length-penalty", o.length_penalty, "More favours longer outputs [0.6]");
   add_integer(app, "--n-best", request.n_best,
               "Print so many for each line: its number, a score and the text, between tabs");
@@ -97,11 +97,14 @@ void add_generate_flags(CLI::App& app, GenerateFlags& flags) {
   add_text(app, "MODEL", flags.model, "", "A model's folder")->required();
   add_set(app, flags.set);
   add_text(app, "--prompt", flags.prompt, "TEXT", "The text to continue");
-  add_integer(app, "--tokens", o.tokens, 0, kLargestCount, "The most tokens to generate [200]");
-  add_real(app, "--temperature", o.temperature, "0 always takes the likeliest token [0.8]");
+  add_integer(app, "--tokens", o.tokens, 0, kLargestCount,
+              "The most tokens to generate [an imported model's, or 200]");
+  add_real(app, "--temperature", o.temperature,
+           "0 always takes the likeliest token [an imported model's, or 0.8]");
   add_integer(app, "--top-k", o.top_k, 0, kLargestCount,
-              "Sample from the N likeliest tokens [all]");
-  add_real(app, "--top-p", o.top_p, "Sample from the likeliest that hold this share [1]");
+              "Sample from the N likeliest tokens [an imported model's, or all]");
+  add_real(app, "--top-p", o.top_p,
+           "Sample from the likeliest that hold this share [an imported model's, or 1]");
   add_list(app, "--stop", o.stop, "TEXT", "End before this text; repeatable");
   add_seed(app, o.seed, "The same seed gives the same text [random]");
 }

@@ -45,7 +45,7 @@ const forms = {
   "/v1/completions"(model) {
     const prompt = addText("Prompt", 5);
     const tokens = addNumber("Tokens", {value: 100, min: 1});
-    const temperature = addNumber("Temperature", {value: 0.8, min: 0, step: "any"});
+    const temperature = addNumber("Temperature", {value: model.temperature ?? 0.8, min: 0, step: "any"});
     const seed = addNumber("Seed", {placeholder: "random"});
     show("go", "Continue");
     return async () => {
@@ -68,7 +68,7 @@ const forms = {
   "/v1/translate"(model) {
     const parses = model.kind === "parser";
     const text = addText("Sentences, one to a line", 5);
-    const beam = addNumber("Beam", {value: 4, min: 1, max: 16});
+    const beam = addNumber("Beam", {value: model.beam ?? 4, min: 1, max: 16});
     const prefix = parses ? null : addField("settings", "Instruction, if the model needs one", "input", {});
     show("go", parses ? "Parse" : "Translate");
     return async () => {

@@ -23,7 +23,7 @@ std::string generate_answer(const Model& model, Decoder& decoder, std::vector<To
   for (int64_t count = 0; count < most; ++count) {
     const std::span<const float> logits = decoder.feed(next);
     next = {static_cast<TokenId>(std::ranges::max_element(logits) - logits.begin())};
-    if (next[0] == model.tokenizer.end_of_document()) break;
+    if (model.ends_text(next[0])) break;
     text += model.tokenizer.piece(next[0]);
     if (text.find('\n', text.find_first_not_of(" \n")) != std::string::npos) break;
   }
@@ -97,7 +97,7 @@ Prompted answer_prompts(const Model& model, Decoder& decoder, const Prompting& p
 
     std::vector<TokenId> prompt = model.tokenizer.encode(text);
     if (model.tokenizer.imported() == nullptr || prompt.empty())
-      prompt.insert(prompt.begin(), model.start_token());
+      prompt.insert(prompt.begin(), model.prompt_start());
     // An answer's last token is never read.
     if (const int64_t excess = std::ssize(prompt) + room - 1 - model.context; excess > 0) {
       prompt.erase(prompt.begin(), prompt.begin() + excess);
