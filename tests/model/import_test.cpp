@@ -8,8 +8,10 @@
 #include "backend/cpu/cpu.h"
 #include "base/hash.h"
 #include "base/numbers.h"
+#include "decode/continuation.h"
 #include "helpers/process.h"
 #include "helpers/training.h"
+#include "model/formats/generation.h"
 #include "model/formats/tokenizer_files.h"
 #include "model/safetensors.h"
 
@@ -57,11 +59,11 @@ class Import : public FolderTest {
           std::string(bytes_of(length)) + header + std::string(bytes_of(values_)));
   }
 
-  void write_gpt2() {
+  void write_gpt2(int64_t vocab = 260) {
     write_byte_pairs();
     write("hub/config.json",
           R"({"model_type": "gpt2", "n_embd": 8, "n_head": 2, "n_layer": 1, "n_positions": 16})");
-    add("transformer.wte.weight", {260, 8});
+    add("transformer.wte.weight", {vocab, 8});
     add("wpe.weight", {16, 8});
     for (const char* norm : {"h.0.ln_1", "h.0.ln_2", "ln_f"}) add_layer(norm, {8}, 8);
     add_layer("h.0.attn.c_attn", {8, 24}, 24);
@@ -71,8 +73,37 @@ class Import : public FolderTest {
     save();
   }
 
+  // Makes that GPT-2 choose `token` after any text, by a wide margin.
+  void favour(TokenId token) {
+    const auto start = [&](const char* name) {
+      return header_[name]["data_offsets"][0].get<int64_t>() / 4;
+    };
+    std::fill_n(values_.begin() + start("ln_f.weight"), 8, 0.0F);
+    values_[start("ln_f.bias")] = 1;
+    values_[start("transformer.wte.weight") + int64_t{8} * token] = 50;
+    save();
+  }
+
+  // Adds to one of the folder's JSON files.
+  void patch(const std::string& name, const std::string& keys) {
+    const std::string file = path("hub/" + name);
+    auto all = nlohmann::json::parse(fs::exists(file) ? read_file(file) : "{}");
+    all.update(nlohmann::json::parse(keys));
+    write("hub/" + name, all.dump());
+  }
+
+  std::string generated(const std::string& flags) {
+    return nlohmann::json::parse(output_of("headway generate model --json " + flags)).at("text");
+  }
+
+  GenerationDefaults imported_defaults() {
+    import();
+    return open_model(path("model")).model.generation;
+  }
+
   void import() {
     Recorder recorder;
+    fs::remove_all(path("model"));
     app::import_folder({path("hub"), path("model")}, {"cpu", 1}, recorder);
   }
 
@@ -181,6 +212,140 @@ TEST_F(Import, WhatIsNotSupportedIsRefusedByName) {
   write_gpt2();
   write("hub/tokenizer_config.json", R"({"tokenizer_class": "BertJapaneseTokenizer"})");
   EXPECT_THAT(refusal_of([&] { import(); }), HasSubstr("BertJapaneseTokenizer"));
+}
+
+TEST_F(Import, AnAddedTokenCanBeGeneratedAndBeAStop) {
+  write_gpt2(261);
+  patch("tokenizer_config.json",
+        R"({"added_tokens_decoder": {"260": {"content": "<né w>", "special": true}}})");
+  favour(260);
+  import();
+  EXPECT_EQ(generated("--prompt x --tokens 2"), "<né w><né w>");
+  EXPECT_EQ(generated("--prompt x --tokens 2 --stop '<né w>'"), "");
+}
+
+TEST_F(Import, ASpecialTokenOfTheVocabularyKeepsItsText) {
+  write_byte_pairs();
+  patch("vocab.json", R"({"<a▁turn>": 260})");
+  patch("special_tokens_map.json", R"({"sep_token": "<a▁turn>"})");
+  const Tokenizer tokenizer = importer::read_tokenizer(path("hub"), "byte-pairs");
+  EXPECT_EQ(tokenizer.encode("he<a▁turn>"), (Ids{256, 260}));
+  EXPECT_EQ(tokenizer.piece(260), "<a▁turn>");
+}
+
+TEST_F(Import, EveryEndTokenEndsTheText) {
+  write_gpt2();
+  favour('?');
+  patch("config.json", R"({"eos_token_id": 63})");
+  import();
+  EXPECT_EQ(generated("--prompt x --tokens 2"), "");
+  patch("generation_config.json", R"({"eos_token_id": [259, 46, 63]})");
+  import();
+  EXPECT_THAT(output_of("headway generate model --prompt x --json"), HasSubstr("end_of_document"));
+  // It prevails over config.json, and an id beyond the vocabulary ends nothing.
+  patch("generation_config.json", R"({"eos_token_id": [46, 50256]})");
+  import();
+  EXPECT_EQ(generated("--prompt x --tokens 2"), "??");
+}
+
+TEST_F(Import, APromptKeepsItsStartAndItsSpecialTokens) {
+  write_gpt2();
+  patch("generation_config.json", R"({"bos_token_id": 35})");
+  import();
+  const Model model = open_model(path("model")).model;
+  EXPECT_EQ(Continuation(model, {}).next()[0], '#');
+  const OpenPrompt prompt = open_prompt(model.tokenizer, "h<|endoftext|>");
+  EXPECT_EQ(prompt.settled, (Ids{'h', 259}));
+}
+
+TEST_F(Import, TheFoldersSettingsAreDefaultsThatFlagsOverride) {
+  write_gpt2();
+  favour('z');
+  patch("generation_config.json", R"({"max_length": 5})");
+  import();
+  EXPECT_EQ(generated("--prompt xy"), "zzz");
+  EXPECT_THAT(Process("headway generate model --prompt xyxyx", path("")).wait().err,
+              HasSubstr("max_length"));
+  patch("generation_config.json",
+        R"({"max_new_tokens": 30, "do_sample": true, "temperature": 100})");
+  import();
+  const std::string greedy(30, 'z');
+  EXPECT_NE(generated("--prompt x --seed 1"), greedy);
+  EXPECT_EQ(generated("--prompt x --seed 1"),
+            generated("--prompt x --seed 1 --top-k 50 --temperature 100"));
+  EXPECT_EQ(generated("--prompt x --temperature 0"), greedy);
+  EXPECT_EQ(generated("--prompt x --top-k 1 --tokens 2"), "zz");
+  patch("generation_config.json", R"({"top_p": 0.001, "stop_strings": "zzz"})");
+  import();
+  EXPECT_EQ(generated("--prompt x"), "");
+  EXPECT_EQ(generated("--prompt x --stop q"), greedy);
+}
+
+TEST_F(Import, OnlyChosenSettingsBecomeDefaults) {
+  write_gpt2();
+  patch("config.json", R"({"max_length": 20, "do_sample": false, "top_k": 50, "temperature": 1.0,
+    "repetition_penalty": 1.0, "bad_words_ids": null, "pruned_heads": {}, "a_later_switch": false})");
+  EXPECT_FALSE(imported_defaults().temperature);
+  EXPECT_THAT(read_file(path("model/config.json")), Not(HasSubstr("\"generation\"")));
+  patch("config.json", R"({"do_sample": true, "temperature": 0.5})");
+  EXPECT_EQ(imported_defaults().temperature, 0.5);
+  patch("generation_config.json", R"({"do_sample": false})");
+  EXPECT_EQ(imported_defaults().temperature, 0);
+}
+
+TEST_F(Import, ATranslatorTakesItsBeamAndRefusesTheRest) {
+  write("hub/tokenizer.json", R"({"model": {"vocab": [["<pad>", 0], ["</s>", 0], ["<unk>", 0]]}})");
+  const auto read = [&](const char* keys) {
+    write("hub/generation_config.json", keys);
+    return importer::read_generation(path("hub"), importer::Config(path("hub/config.json")),
+                                     "translator",
+                                     importer::read_tokenizer(path("hub"), "unigram"));
+  };
+  EXPECT_EQ(read(R"({"num_beams": 2, "eos_token_id": 1, "decoder_start_token_id": 0})").beam, 2);
+  for (const char* keys :
+       {R"({"eos_token_id": [1, 2]})", R"({"do_sample": true})", R"({"max_length": 64})",
+        R"({"decoder_start_token_id": 1})", R"({"length_penalty": 2})", R"({"num_beams": 99})"}) {
+    const std::string key = nlohmann::json::parse(keys).begin().key();
+    EXPECT_THAT(refusal_of([&] { read(keys); }), HasSubstr("whose " + key + " is"));
+  }
+}
+
+TEST_F(Import, AKeyThatIsNotHonouredIsRefusedWithItsFile) {
+  write_gpt2();
+  const std::string config = read_file(path("hub/config.json"));
+  for (const auto& [file, keys] : std::vector<std::pair<std::string, std::string>>{
+           {"config.json", R"({"quantization_config": {"bits": 4}})"},
+           {"config.json", R"({"pruned_heads": {"0": [1]}})"},
+           {"config.json", R"({"scale_attn_weights": false})"},
+           {"config.json", R"({"scale_attn_by_inverse_layer_idx": true})"},
+           {"config.json", R"({"hidden_size": 16})"},
+           {"config.json", R"({"vocab_size": 300})"},
+           {"config.json", R"({"no_repeat_ngram_size": 3})"},
+           {"config.json", R"({"tokenizer_class": "T5Tokenizer"})"},
+           {"generation_config.json", R"({"repetition_penalty": 1.3})"},
+           {"generation_config.json", R"({"num_beams": 4})"},
+           {"generation_config.json", R"({"suppress_tokens": [5]})"},
+           {"generation_config.json", R"({"eos_token_id": "end"})"},
+           {"generation_config.json", R"({"top_p": 2})"},
+           {"generation_config.json", R"({"never_heard_of": 0})"},
+           {"tokenizer_config.json", R"({"add_bos_token": true})"},
+           {"tokenizer_config.json", R"({"add_prefix_space": true})"},
+           {"tokenizer_config.json", R"({"do_lower_case": true})"},
+           {"tokenizer_config.json", R"({"split_special_tokens": true})"},
+           {"tokenizer_config.json", R"({"pad_token": "<absent>"})"},
+           {"special_tokens_map.json", R"({"eos_token": "<absent>"})"},
+           {"special_tokens_map.json", R"({"image_token": "he"})"},
+           {"added_tokens.json", R"({"<taken>": 5})"},
+           {"added_tokens.json", R"({"he": 260})"}}) {
+    patch(file, keys);
+    const std::string key = nlohmann::json::parse(keys).begin().key();
+    EXPECT_THAT(refusal_of([&] { import(); }),
+                AllOf(HasSubstr("/" + file + ":"), HasSubstr("whose " + key + " is")));
+    fs::remove(path("hub/" + file));
+    write("hub/config.json", config);
+  }
+  write("hub/config.json", R"({"model_type": "t5", "dense_act_fn": "gelu"})");
+  EXPECT_THAT(refusal_of([&] { import(); }), HasSubstr("dense_act_fn"));
 }
 
 }  // namespace

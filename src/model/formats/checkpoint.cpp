@@ -5,17 +5,13 @@
 #include <set>
 
 #include "base/fail.h"
-#include "base/json.h"
-#include "base/unicode.h"
 #include "base/words.h"
+#include "model/formats/config.h"
 
 namespace headway::importer {
 namespace {
 
 using nlohmann::json;
-
-constexpr uint64_t kLargestJson = 256U << 20U;
-constexpr int64_t kLargestCount = 1 << 24;
 
 std::set<std::string> weight_files(const fs::path& folder) {
   if (fs::exists(folder / "model.safetensors")) return {"model.safetensors"};
@@ -53,66 +49,6 @@ std::vector<Element> read_elements(const File& file, const TensorEntry& entry) {
 }
 
 }  // namespace
-
-json read_object(const fs::path& path) {
-  constexpr int kDeepest = 64;
-  const std::string text = to_utf8(read_file(path, kLargestJson), path.string());
-  if (measure_json(text).depth > kDeepest)
-    refuse("{} is nested more than {} deep", path.string(), kDeepest);
-  try {
-    json parsed = json::parse(text);
-    if (!parsed.is_object()) refuse("{} does not hold a JSON object", path.string());
-    return parsed;
-  } catch (const json::exception& error) {
-    refuse("{} is not valid JSON: {}", path.string(), error.what());
-  }
-}
-
-Config::Config(const fs::path& folder) : path_(folder / "config.json") {
-  if (!fs::is_directory(folder))
-    refuse("{} is not a folder; download the model, and name its folder", folder.string());
-  if (!fs::exists(path_))
-    refuse("{} is not a Hugging Face model: it has no config.json", folder.string());
-  values_ = read_object(path_);
-}
-
-json Config::value(const std::string& key, const json& usual) const {
-  const auto found = values_.find(key);
-  return found == values_.end() || found->is_null() ? usual : *found;
-}
-
-void Config::refuse_setting(const std::string& key) const {
-  refuse("{}: Headway cannot import a model whose {} is {}", path_.string(), key,
-         value(key, {}).dump());
-}
-
-int64_t Config::count(const std::string& key, int64_t usual) const {
-  const json found = value(key, usual);
-  if (!found.is_number_integer() || found < 1 || found > kLargestCount) refuse_setting(key);
-  return found;
-}
-
-double Config::share(const std::string& key, double usual) const {
-  const json found = value(key, usual);
-  if (!found.is_number() || found < 0 || found >= 1) refuse_setting(key);
-  return found;
-}
-
-std::string Config::text(const std::string& key, const std::string& usual) const {
-  const json found = value(key, usual);
-  if (!found.is_string()) refuse_setting(key);
-  return found;
-}
-
-bool Config::flag(const std::string& key, bool usual) const {
-  const json found = value(key, usual);
-  if (!found.is_boolean()) refuse_setting(key);
-  return found;
-}
-
-void Config::require(const std::string& key, const json& value) const {
-  if (this->value(key, value) != value) refuse_setting(key);
-}
 
 Checkpoint::Checkpoint(const fs::path& folder, const std::string& prefix) : folder_(folder) {
   for (const std::string& file : weight_files(folder)) {

@@ -1,6 +1,7 @@
 #include "model/formats/families.h"
 
 #include "base/fail.h"
+#include "model/formats/generation.h"
 
 namespace headway::importer {
 namespace {
@@ -41,10 +42,6 @@ void add_norm(const std::string& ours, const std::string& theirs, Origins& origi
 }
 
 Conversion convert_gpt2(const Config& config) {
-  config.require("scale_attn_weights", true);
-  config.require("scale_attn_by_inverse_layer_idx", false);
-  config.require("add_cross_attention", false);
-  config.require("tie_word_embeddings", true);
   const int64_t width = config.count("n_embd", 768);
   const int64_t depth = layers_of(config, "n_layer", 12);
   const int64_t context = config.count("n_positions", 1024);
@@ -106,7 +103,6 @@ struct EncoderNames {
 
 Conversion convert_encoder(const Config& config, const EncoderNames& names, int64_t usual_depth,
                            const std::string& own) {
-  config.require("tie_word_embeddings", true);
   const int64_t depth = layers_of(config, names.depth, usual_depth);
   const int64_t context = config.count("max_position_embeddings", 512);
   Conversion made{"bert",
@@ -148,8 +144,6 @@ Conversion convert_encoder(const Config& config, const EncoderNames& names, int6
 }
 
 Conversion convert_bert(const Config& config) {
-  config.require("position_embedding_type", "absolute");
-  config.require("is_decoder", false);
   return convert_encoder(
       config,
       {"hidden_size",
@@ -221,12 +215,14 @@ void add_t5_stack(const std::string& stack, int64_t depth, const std::vector<std
 
 Conversion convert_t5(const Config& config) {
   constexpr int64_t kUsualLength = 512;
-  config.require("relative_attention_num_buckets", 32);
-  config.require("relative_attention_max_distance", 128);
-  config.require("decoder_start_token_id", 0);
   if (kind_of(config, kTranslator) != kTranslator) config.refuse_setting("architectures");
   const std::string projection = config.text("feed_forward_proj", "relu");
   const bool gated = projection.starts_with("gated-");
+  const std::string function =
+      projection == "gated-gelu" ? "gelu_new" : projection.substr(projection.find('-') + 1);
+  // transformers writes these out as it derives them, but would obey others.
+  config.require("is_gated_act", gated);
+  config.require("dense_act_fn", function);
   const bool tied = config.flag("scale_decoder_outputs", config.flag("tie_word_embeddings", true));
   const int64_t depth = layers_of(config, "num_layers", 6);
   const int64_t decoder_depth = layers_of(config, "num_decoder_layers", depth);
@@ -238,9 +234,7 @@ Conversion convert_t5(const Config& config) {
           config.count("d_model", 512), config.count("num_heads", 8), depth, decoder_depth,
           config.count("d_ff", 2048), config.count("d_kv", 64), config.share("dropout_rate", 0.1),
           config.share("layer_norm_epsilon", 1e-6), gated, tied) +
-          activation(config, "feed_forward_proj",
-                     projection == "gated-gelu" ? "gelu_new"
-                                                : projection.substr(projection.find('-') + 1)),
+          activation(config, "feed_forward_proj", function),
       kTranslator, kUsualLength};
   made.origins["embedding"] = {.tensor = "shared.weight", .by_token = true};
   made.origins["output_embedding"] = {.tensor = "lm_head.weight", .by_token = true};
@@ -250,11 +244,63 @@ Conversion convert_t5(const Config& config) {
   return made;
 }
 
+constexpr Keys kEveryFamily = {
+    .honoured =
+        "model_type architectures vocab_size id2label num_labels problem_type tokenizer_class",
+    // Records; how PyTorch is to run it; how weights start and a new head trains; padding, which
+    // Headway finds by position; and the settings of pipelines, which the model does not read.
+    .inert =
+        "_name_or_path name_or_path _commit_hash transformers_version finetuning_task label2id "
+        "_num_labels dtype torch_dtype use_bfloat16 use_cache return_dict output_past "
+        "output_attentions output_hidden_states torchscript tf_legacy_loss gradient_checkpointing "
+        "chunk_size_feed_forward attn_implementation _attn_implementation "
+        "_attn_implementation_autoset initializer_range classifier_dropout pad_token_id "
+        "sep_token_id task_specific_params transformers.js_config"};
+
+constexpr Keys kGpt2Keys = {
+    .honoured =
+        "n_embd n_head n_layer n_inner n_positions activation_function layer_norm_epsilon "
+        "resid_pdrop",
+    // Training takes resid_pdrop for every dropout. The summary is a head that is not imported.
+    .inert =
+        "attn_pdrop embd_pdrop n_ctx n_special predict_special_tokens reorder_and_upcast_attn "
+        "summary_type summary_use_proj summary_activation summary_proj_to_labels "
+        "summary_first_dropout",
+    .fixed = R"({"scale_attn_weights": true, "tie_word_embeddings": true})"};
+
+constexpr Keys kBertKeys = {
+    .honoured =
+        "hidden_size num_attention_heads num_hidden_layers intermediate_size hidden_act "
+        "max_position_embeddings type_vocab_size layer_norm_eps hidden_dropout_prob "
+        "attention_probs_dropout_prob",
+    // Left from Google's own files, and never read.
+    .inert =
+        "directionality pooler_fc_size pooler_num_attention_heads pooler_num_fc_layers "
+        "pooler_size_per_head pooler_type",
+    .fixed = R"({"position_embedding_type": "absolute", "tie_word_embeddings": true})"};
+
+constexpr Keys kDistilBertKeys = {
+    .honoured =
+        "dim n_heads n_layers hidden_dim activation max_position_embeddings dropout "
+        "attention_dropout",
+    // Sinusoids are among the weights, as learned positions would be.
+    .inert = "sinusoidal_pos_embds tie_weights_ qa_dropout seq_classif_dropout",
+    .fixed = R"({"tie_word_embeddings": true})"};
+
+constexpr Keys kT5Keys = {
+    .honoured =
+        "d_model d_kv d_ff num_heads num_layers num_decoder_layers feed_forward_proj "
+        "dense_act_fn is_gated_act layer_norm_epsilon dropout_rate tie_word_embeddings "
+        "scale_decoder_outputs",
+    .inert = "n_positions initializer_factor",
+    .fixed = R"({"relative_attention_num_buckets": 32, "relative_attention_max_distance": 128,
+        "is_encoder_decoder": true, "decoder_start_token_id": 0})"};
+
 constexpr std::array<Family, 4> kFamilies = {
-    {{"gpt2", "transformer.", "byte-pairs", convert_gpt2},
-     {"bert", "bert.", "word-pieces", convert_bert},
-     {"distilbert", "distilbert.", "word-pieces", convert_distilbert},
-     {"t5", "", "unigram", convert_t5}}};
+    {{"gpt2", "transformer.", "byte-pairs", convert_gpt2, kGpt2Keys},
+     {"bert", "bert.", "word-pieces", convert_bert, kBertKeys},
+     {"distilbert", "distilbert.", "word-pieces", convert_distilbert, kDistilBertKeys},
+     {"t5", "", "unigram", convert_t5, kT5Keys}}};
 
 }  // namespace
 
@@ -265,6 +311,7 @@ const Family& family_of(const Config& config) {
     refuse("this is a Headway model already, and needs no import");
   if (found == kFamilies.end())
     refuse("Headway imports GPT-2, T5, BERT and DistilBERT, and this model's type is '{}'", type);
+  config.check({found->keys, kEveryFamily, generation_keys()});
   return *found;
 }
 

@@ -1,7 +1,7 @@
 // For each family of public models: the preset that it is, and where each parameter comes from.
 #pragma once
 
-#include "model/formats/checkpoint.h"
+#include "model/formats/config.h"
 #include "model/model.h"
 
 namespace headway::importer {
@@ -36,9 +36,10 @@ struct Family {
   std::string_view prefix;
   std::string_view tokenizer;
   Conversion (*convert)(const Config&);
+  Keys keys;  // of config.json, besides those that every family has
 };
 
-// Throws, with the model's type, if it is of none.
+// Throws, with the model's type, if it is of none, or with a key that the family cannot have.
 const Family& family_of(const Config& config);
 
 // The kind of model that config.json's class makes of `base`. Throws if its head is not one of

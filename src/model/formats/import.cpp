@@ -6,8 +6,11 @@
 
 #include "base/fail.h"
 #include "base/words.h"
+#include "model/formats/checkpoint.h"
 #include "model/formats/families.h"
+#include "model/formats/generation.h"
 #include "model/formats/tokenizer_files.h"
+#include "model/formats/tokenizer_steps.h"
 #include "model/weights.h"
 
 namespace headway::importer {
@@ -16,10 +19,22 @@ namespace {
 // What suits a model that has already learned.
 constexpr const char* kGentleTraining = "train.optimizer = \"adamw\"\ntrain.lr = 0.04 / width\n";
 
+Config read_model_config(const fs::path& folder) {
+  if (!fs::is_directory(folder))
+    refuse("{} is not a folder; download the model, and name its folder", folder.string());
+  if (!fs::exists(folder / "config.json"))
+    refuse("{} is not a Hugging Face model: it has no config.json", folder.string());
+  return Config(folder / "config.json");
+}
+
 std::vector<std::string> labels_of(const Config& config) {
   const nlohmann::json named = config.all().value("id2label", nlohmann::json());
-  if (named.is_null()) return {"0", "1"};
+  constexpr int64_t kMostLabels = 10000;
+  const int64_t count = config.count("num_labels", named.empty() ? 2 : std::ssize(named));
+  if (named.empty() ? count > kMostLabels : count != std::ssize(named))
+    config.refuse_setting("num_labels");
   std::vector<std::string> labels;
+  for (int64_t i = 0; named.empty() && i < count; ++i) labels.push_back(std::to_string(i));
   for (size_t i = 0; i < named.size(); ++i) {
     const std::string number = std::to_string(i);
     if (!named.contains(number) || !named[number].is_string()) config.refuse_setting("id2label");
@@ -98,15 +113,19 @@ void note_names(std::vector<std::string> names, std::string_view fate, Logger& l
 
 Imported read_model(const fs::path& folder, const Adopt& adopt, Workspace& workspace,
                     Logger& logger) {
-  const Config config(folder);
+  const Config config = read_model_config(folder);
   const Family& family = family_of(config);
   const Conversion conversion = family.convert(config);
+  const std::string_view kind = kind_of(config, conversion.kind);
+  const std::string method(family.tokenizer);
+  check_tokenizer_class(config, method);
+  const bool generates = kind == kLanguageModel || kind == kTranslator;
   Model model{with_definitions(load_architecture(conversion.preset),
                                conversion.definitions + kGentleTraining),
-              read_tokenizer(folder, std::string(family.tokenizer)), conversion.context, true};
+              read_tokenizer(folder, method, !generates), conversion.context, true};
   model.architecture.name = family.type;
+  if (generates) model.generation = read_generation(folder, config, kind, model.tokenizer);
   adopt(model, conversion.kind, {});
-  const std::string_view kind = kind_of(config, conversion.kind);
   if (kind != conversion.kind)
     adopt(model, kind, kind == kClassifier ? labels_of(config) : std::vector<std::string>());
 
@@ -120,6 +139,7 @@ Imported read_model(const fs::path& folder, const Adopt& adopt, Workspace& works
     const Origin& origin = conversion.origins.at(parameter.name);
     if (origin.optional && !checkpoint.contains(origin.tensor)) continue;
     check_shape(checkpoint, parameter, origin);
+    if (origin.by_token) config.require("vocab_size", checkpoint.dims(origin.tensor)[0]);
     used.insert(origin.tensor);
   }
   for (const Input& parameter : parameters) {

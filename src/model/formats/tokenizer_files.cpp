@@ -1,11 +1,11 @@
 #include "model/formats/tokenizer_files.h"
 
-#include <set>
+#include <charconv>
+#include <map>
 
 #include "base/fail.h"
-#include "base/words.h"
 #include "data/reader.h"
-#include "model/formats/checkpoint.h"
+#include "model/formats/tokenizer_steps.h"
 
 namespace headway::importer {
 namespace {
@@ -14,11 +14,11 @@ using nlohmann::json;
 
 constexpr size_t kMostTokens = 1U << 22U;
 
-json field_of(const json& object, const char* key) {
-  return object.is_object() ? object.value(key, json()) : json();
-}
+// One that is special is not normalized, unless it says so.
+constexpr Keys kAddedToken = {.honoured = "id content lstrip rstrip single_word normalized special",
+                              .inert = "__type"};
 
-// The older files, in the form of a tokenizer.json.
+// The older files, in the form of a tokenizer.json's model.
 json from_plain_files(const fs::path& folder, const std::string& method) {
   json model;
   if (method == "word-pieces" && fs::exists(folder / "vocab.txt")) {
@@ -34,39 +34,25 @@ json from_plain_files(const fs::path& folder, const std::string& method) {
     refuse("{} has no tokenizer.json; save the model's tokenizer into the same folder",
            folder.string());
   }
-  json whole = {{"model", model}};
-  if (fs::exists(folder / "added_tokens.json")) {
-    const json added = read_object(folder / "added_tokens.json");
-    for (const auto& [token, id] : added.items())
-      whole["added_tokens"].push_back({{"id", id}, {"content", token}});
-  }
-  return whole;
+  return model;
 }
 
-void place_token(const json& id, const std::string& token, std::vector<std::string>& tokens) {
-  if (!id.is_number_unsigned() || id >= kMostTokens)
-    refuse("the id of '{}' is {}", token, id.dump());
-  tokens.resize(std::max(tokens.size(), id.get<size_t>() + 1));
-  tokens[id.get<size_t>()] = token;
-}
-
-void read_tokens(const json& whole, Vocabulary& vocabulary) {
-  const json& listed = whole.at("model").at("vocab");
+void read_tokens(const json& model, Vocabulary& vocabulary) {
+  const json& listed = model.at("vocab");
   if (listed.is_array() != (vocabulary.method == "unigram"))
     refuse("it is not a tokenizer of {}", vocabulary.method);
+  std::vector<std::string>& tokens = vocabulary.tokens;
   for (const auto& [token, entry] : listed.items()) {
-    if (listed.is_object()) {
-      place_token(entry, token, vocabulary.tokens);
-    } else {
-      vocabulary.tokens.push_back(entry.at(0));
+    if (!listed.is_object()) {
+      tokens.push_back(entry.at(0));
       vocabulary.scores.push_back(entry.at(1));
+      continue;
     }
+    if (!entry.is_number_unsigned() || entry >= kMostTokens)
+      refuse("the id of '{}' is {}", token, entry.dump());
+    tokens.resize(std::max(tokens.size(), entry.get<size_t>() + 1));
+    tokens[entry.get<size_t>()] = token;
   }
-  for (const json& added : field_of(whole, "added_tokens")) {
-    place_token(added.at("id"), added.at("content"), vocabulary.tokens);
-    vocabulary.special.push_back(added.at("id"));
-  }
-  if (listed.is_array()) vocabulary.scores.resize(vocabulary.tokens.size());
 }
 
 void read_merges(const json& model, Vocabulary& vocabulary) {
@@ -84,108 +70,203 @@ void read_merges(const json& model, Vocabulary& vocabulary) {
   }
 }
 
-// The steps before a text is cut into tokens, whether there is one or a sequence.
-void add_steps(const json& step, std::vector<json>& steps) {
-  if (field_of(step, "type") != "Sequence") {
-    if (!step.is_null()) steps.push_back(step);
-    return;
+// The tokens that are cut out of a text whole. Four files may list them, and the first to say how
+// one is found decides.
+class AddedTokenReader {
+ public:
+  explicit AddedTokenReader(Vocabulary& vocabulary)
+      : vocabulary_(vocabulary), own_(vocabulary.tokens.size()) {
+    for (size_t id = 0; id < own_; ++id) ids_.emplace(vocabulary.tokens[id], id);
   }
-  for (const char* key : {"normalizers", "pretokenizers"}) {
-    for (const json& part : field_of(step, key)) add_steps(part, steps);
-  }
-}
 
-// `settings` are those of tokenizer_config.json, which prevail.
-void read_steps(const json& whole, const json& settings, Vocabulary& vocabulary) {
-  static const std::map<std::string, std::string> methods = {{"ByteLevel", "byte-pairs"},
-                                                             {"BertNormalizer", "word-pieces"},
-                                                             {"BertPreTokenizer", "word-pieces"},
-                                                             {"Precompiled", "unigram"},
-                                                             {"WhitespaceSplit", "unigram"},
-                                                             {"Metaspace", "unigram"},
-                                                             {"Replace", "unigram"},
-                                                             {"Strip", "unigram"}};
-  std::vector<json> steps;
-  for (const char* key : {"normalizer", "pre_tokenizer"}) add_steps(field_of(whole, key), steps);
-  json bert;
-  for (const json& step : steps) {
-    const std::string type = step.at("type");
-    const bool only_joins_spaces =
-        type != "Replace" || field_of(step.at("pattern"), "Regex") == " {2,}";
-    const bool adds_space = type == "ByteLevel" && field_of(step, "add_prefix_space") == true;
-    if (!methods.contains(type) || methods.at(type) != vocabulary.method || !only_joins_spaces ||
-        adds_space)
-      refuse("it has a step '{}' that is not as its family of models has it", type);
-    if (type == "BertNormalizer") bert = step;
-    if (type == "Precompiled" && step.at("precompiled_charsmap").is_string())
-      vocabulary.character_map = step.at("precompiled_charsmap");
+  // `file` has `id` under `key`, or as it.
+  void place(const Config& file, const std::string& key, const json& id, const std::string& token) {
+    std::vector<std::string>& tokens = vocabulary_.tokens;
+    if (!id.is_number_unsigned() || id >= kMostTokens || token.empty()) file.refuse_setting(key);
+    const auto at = id.get<size_t>();
+    tokens.resize(std::max(tokens.size(), at + 1));
+    if (!tokens[at].empty() && tokens[at] != token)
+      file.refuse_setting(key, fmt::format("the id {} belongs to '{}'", at, tokens[at]));
+    if (const size_t known = ids_.emplace(token, at).first->second; known != at)
+      file.refuse_setting(key, fmt::format("'{}' has the id {}", token, known));
+    tokens[at] = token;
   }
-  if (vocabulary.method != "word-pieces") return;
-  const auto setting = [&](const char* key, const char* in_step, bool usual) {
-    const json found = settings.contains(key) ? settings.at(key) : field_of(bert, in_step);
-    return found.is_null() ? usual : found.get<bool>();
+
+  void describe(const Config& entry, bool special) {
+    entry.check({kAddedToken});
+    const TokenId id = find(entry.text("content", ""));
+    ways_.try_emplace(id, Way{entry.flag("normalized", !entry.flag("special", special)),
+                              entry.flag("lstrip", false), entry.flag("rstrip", false),
+                              entry.flag("single_word", false)});
+  }
+
+  // Gives -1, and does nothing, if there is no such token.
+  TokenId mark(const std::string& token, bool normalized = false) {
+    const TokenId id = find(token);
+    if (id >= 0) ways_.try_emplace(id, Way{.normalized = normalized});
+    return id;
+  }
+
+  // A token that `file` names under `key`, as a string or an object.
+  TokenId mark_named(const Config& file, const std::string& key) {
+    const bool described = file.at(key).is_object();
+    const std::string token = described ? file.part(key).text("content", "") : file.text(key, "");
+    if (find(token) < 0) file.refuse_setting(key, "the tokenizer has no such token");
+    if (described) describe(file.part(key), true);
+    return mark(token);
+  }
+
+  // Every token is written but the `silent`.
+  void finish(const std::vector<TokenId>& silent, const std::string& name) {
+    const std::vector<std::string>& tokens = vocabulary_.tokens;
+    for (size_t id = own_; id < tokens.size(); ++id) {
+      // transformers would close the gap, and so give other ids than the files do.
+      if (tokens[id].empty())
+        refuse("{} has no token with the id {}, but adds one with a higher", name, id);
+    }
+    if (tokens.size() > own_) vocabulary_.first_added = static_cast<TokenId>(own_);
+    if (vocabulary_.method == "unigram") vocabulary_.scores.resize(tokens.size());
+    for (const auto& [id, way] : ways_) {
+      vocabulary_.special.push_back(id);
+      if (std::ranges::count(silent, id) == 0) vocabulary_.written.push_back(id);
+      if (way.normalized) vocabulary_.normalized.push_back(id);
+      if (way.strips_left) vocabulary_.strips_left.push_back(id);
+      if (way.strips_right) vocabulary_.strips_right.push_back(id);
+      if (way.whole_word) vocabulary_.whole_word.push_back(id);
+    }
+  }
+
+ private:
+  struct Way {
+    bool normalized = false;
+    bool strips_left = false;
+    bool strips_right = false;
+    bool whole_word = false;
   };
-  vocabulary.lowers_case = setting("do_lower_case", "lowercase", true);
-  vocabulary.strips_accents = setting("strip_accents", "strip_accents", vocabulary.lowers_case);
-  vocabulary.splits_ideographs = setting("tokenize_chinese_chars", "handle_chinese_chars", true);
+
+  [[nodiscard]] TokenId find(const std::string& token) const {
+    const auto found = ids_.find(token);
+    return found == ids_.end() || token.empty() ? -1 : static_cast<TokenId>(found->second);
+  }
+
+  Vocabulary& vocabulary_;
+  size_t own_;
+  std::unordered_map<std::string, size_t> ids_;
+  std::map<TokenId, Way> ways_;
+};
+
+struct TokenizerFiles {
+  Config whole;     // tokenizer.json
+  Config settings;  // tokenizer_config.json
+  Config roles;     // special_tokens_map.json
+  Config added;     // added_tokens.json
+};
+
+TokenizerFiles read_tokenizer_files(const fs::path& folder) {
+  TokenizerFiles files{Config(folder / "tokenizer.json"), Config(folder / "tokenizer_config.json"),
+                       Config(folder / "special_tokens_map.json"),
+                       Config(folder / "added_tokens.json")};
+  // transformers then reads neither of the older files.
+  if (files.settings.has("added_tokens_decoder")) {
+    for (Config* older : {&files.roles, &files.added})
+      older->keep([](const std::string& /*key*/, const json& /*value*/) { return false; });
+  }
+  return files;
 }
 
-// Another class may run code of its own, which no file describes.
-void check_class(const json& settings) {
-  static const std::set<std::string> known = {"BertTokenizer",       "DistilBertTokenizer",
-                                              "GPT2Tokenizer",       "T5Tokenizer",
-                                              "PreTrainedTokenizer", "TokenizersBackend"};
-  const json named = field_of(settings, "tokenizer_class");
-  if (!named.is_null() && !known.contains(replace_all(named, "Fast", "")))
-    refuse("its class is {}", named.dump());
-  if (field_of(settings, "do_basic_tokenize") == false) refuse("its do_basic_tokenize is false");
+void place_added_tokens(const TokenizerFiles& files, AddedTokenReader& reader) {
+  const Config by_id = files.settings.part("added_tokens_decoder");
+  for (const auto& [key, entry] : by_id.all().items()) {
+    size_t id = 0;
+    const auto [end, error] = std::from_chars(key.data(), key.data() + key.size(), id);
+    if (error != std::errc() || end != key.data() + key.size()) by_id.refuse_setting(key);
+    reader.place(by_id, key, id, by_id.part(key).text("content", ""));
+    reader.describe(by_id.part(key), false);
+  }
+  for (const Config& entry : files.whole.parts("added_tokens")) {
+    reader.place(entry, "id", entry.at("id"), entry.text("content", ""));
+    reader.describe(entry, true);
+  }
+  for (const auto& [token, id] : files.added.all().items())
+    reader.place(files.added, token, id, token);
 }
 
-void find_roles(const json& settings, Vocabulary& vocabulary) {
-  const TokenIndex index(vocabulary.tokens);
-  const auto role = [&](const char* key, const char* usual) {
-    const json named = field_of(settings, key);
-    const json token = named.is_object() ? named.at("content") : named;
-    const TokenId id = index.find(token.is_null() ? usual : token.get<std::string>());
-    if (id < 0) refuse("its {} is not one of its tokens", key);
-    if (std::ranges::count(vocabulary.special, id) == 0) vocabulary.special.push_back(id);
+// Gives the tokens that stand for no text.
+std::vector<TokenId> find_roles(const TokenizerFiles& files, AddedTokenReader& reader,
+                                Vocabulary& vocabulary) {
+  const auto role = [&](const char* key, const char* usual = "") {
+    const Config& file = files.roles.has(key) ? files.roles : files.settings;
+    return file.has(key) ? reader.mark_named(file, key) : reader.mark(usual);
+  };
+  const auto needed = [&](const char* key, const char* usual) {
+    const TokenId id = role(key, usual);
+    if (id < 0) files.settings.refuse_setting(key, fmt::format("the tokenizer has no {}", usual));
     return id;
   };
+  for (const char* key :
+       {"bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token"})
+    role(key);
   if (vocabulary.method == "byte-pairs") {
-    vocabulary.end = role("eos_token", "<|endoftext|>");
-  } else if (vocabulary.method == "unigram") {
-    vocabulary.end = role("eos_token", "</s>");
-    vocabulary.unknown = role("unk_token", "<unk>");
-    role("pad_token", "<pad>");
-  } else {
-    vocabulary.end = role("sep_token", "[SEP]");
-    vocabulary.start = role("cls_token", "[CLS]");
-    vocabulary.mask = role("mask_token", "[MASK]");
-    vocabulary.unknown = role("unk_token", "[UNK]");
-    role("pad_token", "[PAD]");
+    for (const char* key : {"bos_token", "unk_token"}) role(key, "<|endoftext|>");
+    vocabulary.end = needed("eos_token", "<|endoftext|>");
+    return {vocabulary.end};
   }
+  if (vocabulary.method == "unigram") {
+    vocabulary.end = needed("eos_token", "</s>");
+    vocabulary.unknown = needed("unk_token", "<unk>");
+    return {vocabulary.end, vocabulary.unknown, needed("pad_token", "<pad>")};
+  }
+  vocabulary.end = needed("sep_token", "[SEP]");
+  vocabulary.start = needed("cls_token", "[CLS]");
+  vocabulary.mask = needed("mask_token", "[MASK]");
+  vocabulary.unknown = needed("unk_token", "[UNK]");
+  return {vocabulary.end, vocabulary.start, vocabulary.mask, vocabulary.unknown,
+          needed("pad_token", "[PAD]")};
+}
+
+void mark_other_tokens(const TokenizerFiles& files, AddedTokenReader& reader) {
+  for (const Config* file : {&files.roles, &files.settings}) {
+    for (const char* key : {"additional_special_tokens", "extra_special_tokens"}) {
+      const Config listed = file->at(key).is_object() ? file->part(key) : file->list(key);
+      for (const auto& item : listed.all().items()) reader.mark_named(listed, item.key());
+    }
+  }
+  const Config& settings = files.settings;
+  const int64_t sentinels = settings.has("extra_ids") && settings.at("extra_ids") != 0
+                                ? settings.count("extra_ids", 1)
+                                : 0;
+  for (int64_t i = 0; i < sentinels; ++i) {
+    if (const std::string token = fmt::format("<extra_id_{}>", i); reader.mark(token) < 0)
+      settings.refuse_setting("extra_ids", "the tokenizer has no " + token);
+  }
+  for (const auto& item : files.added.all().items()) reader.mark(item.key(), true);
 }
 
 }  // namespace
 
-Tokenizer read_tokenizer(const fs::path& folder, const std::string& method) {
-  const json whole = fs::exists(folder / "tokenizer.json") ? read_object(folder / "tokenizer.json")
+Tokenizer read_tokenizer(const fs::path& folder, const std::string& method, bool cuts_texts) {
+  const TokenizerFiles files = read_tokenizer_files(folder);
+  check_tokenizer_class(files.settings, method);
+  files.roles.check({kNamedTokens});
+  if (cuts_texts) files.settings.require("truncation_side", "right");
+  const json model = fs::exists(folder / "tokenizer.json") ? files.whole.at("model")
                                                            : from_plain_files(folder, method);
-  const fs::path settings_file = folder / "tokenizer_config.json";
-  const json settings = fs::exists(settings_file) ? read_object(settings_file) : json::object();
   const std::string name = "the tokenizer of " + folder.string();
   Vocabulary vocabulary{method};
   try {
-    check_class(settings);
-    read_tokens(whole, vocabulary);
-    if (method == "byte-pairs") read_merges(whole.at("model"), vocabulary);
-    read_steps(whole, settings, vocabulary);
-    find_roles(settings, vocabulary);
+    read_tokens(model, vocabulary);
+    if (method == "byte-pairs") read_merges(model, vocabulary);
   } catch (const json::exception& error) {
     refuse("{} is damaged: {}", name, error.what());
   } catch (const InputError& error) {
     refuse("{} cannot be imported: {}", name, error.what());
   }
+  AddedTokenReader reader(vocabulary);
+  place_added_tokens(files, reader);
+  const std::vector<TokenId> silent = find_roles(files, reader, vocabulary);
+  mark_other_tokens(files, reader);
+  reader.finish(silent, name);
+  read_steps(files.whole, files.settings, vocabulary);
   return Tokenizer::of_imported(std::move(vocabulary), name);
 }
 

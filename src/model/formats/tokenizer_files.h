@@ -6,7 +6,9 @@
 namespace headway::importer {
 
 // From tokenizer.json, or else from vocab.txt, or vocab.json and merges.txt. Throws unless it is of
-// that method (see Vocabulary), and does to a text only what Headway can do too.
-Tokenizer read_tokenizer(const fs::path& folder, const std::string& method);
+// that method (see Vocabulary), and does to a text only what Headway can do too. `cuts_texts` if
+// the model drops the end of a text that is too long for it.
+Tokenizer read_tokenizer(const fs::path& folder, const std::string& method,
+                         bool cuts_texts = false);
 
 }  // namespace headway::importer
