@@ -210,7 +210,7 @@ std::optional<FileFormat> detect_table(const Source& source, Purpose purpose,
   if (purpose == Purpose::rows && guess.regularity > 0.5)
     is_table |= guess.known_names > (table.has_title ? 1 : 0) || table.delimiter == '\t';
   if (!is_table) return std::nullopt;
-  if (table.width == 1 && !guess.has_name && guess.header_votes == 0) {
+  if (table.width == 1 && guess.may_be_a_row && !guess.has_name && guess.header_votes == 0) {
     if (numbered) return table_format(source, guess, false);
     refuse("{}, line {}: this may be a header or the first text; make the first line 'text'",
            source.name, table.header_line);

@@ -45,10 +45,11 @@ struct TableGuess {
   FileFormat format;  // as if it had a header
   int64_t known_names = 0;
   double regularity = 0;  // the share of rows with the usual number of cells, if that is 2 or more
-  int64_t header_votes = 0;  // by each column, for or against
-  bool has_name = false;     // a known one, that is no value of its column
-  bool is_tidy = false;      // several rows of one width, below nothing that is like source code
-  bool is_prose = true;      // a space follows each delimiter
+  int64_t header_votes = 0;   // by each column, for or against
+  bool has_name = false;      // a known one, that is no value of its column
+  bool may_be_a_row = false;  // the first, unless it is one word above phrases
+  bool is_tidy = false;       // several rows of one width, below nothing that is like source code
+  bool is_prose = true;       // a space follows each delimiter
 };
 TableGuess guess_table(const Source& source, const std::vector<std::string>& likely,
                        Purpose purpose, std::string_view delimiters);

@@ -114,7 +114,7 @@ TEST_F(Reader, FoldersAreReadInOrderOfNameWithoutHiddenFiles) {
   write("d/c.txt.zst", zstd_of("three"));
   write("d/a.txt", "one");
   write("d/.git/index", std::string(9, '\0'));
-  EXPECT_EQ(pieces_of({path("d"), write("e.txt", "four")}), "one\n|two\n|three\n|four\n|");
+  EXPECT_EQ(pieces_of({path("d"), write("e.txt", "four")}), "one\n|$two\n|$three\n|$four\n|$");
   fs::create_directory(path("none"));
   EXPECT_THAT(refusal_of([&] { pieces_of({path("none")}); }), HasSubstr("holds no files"));
 }
@@ -124,7 +124,7 @@ TEST_F(Reader, LinksInAFolderAreFollowed) {
   write("elsewhere/b.txt", "two");
   fs::create_directory_symlink(path("elsewhere"), path("d/link"));
   fs::create_directory_symlink(path("d"), path("elsewhere/back"));
-  EXPECT_EQ(pieces_of({path("d")}), "one\n|two\n|");
+  EXPECT_EQ(pieces_of({path("d")}), "one\n|$two\n|$");
 }
 
 TEST_F(Reader, JsonLinesGiveOneRecordEach) {
@@ -135,7 +135,7 @@ TEST_F(Reader, JsonLinesGiveOneRecordEach) {
   EXPECT_EQ(pieces_in(gzip_of(records), "A.JSONL.GZ"), "a\n|b é$c$");
   EXPECT_EQ(
       pieces_of({write("a.data", records), write("b.txt", "plain")}, {{"title", "text"}, true}),
-      "T\n|a\n|b é$U\n|c$plain\n|");
+      "T\n|a\n|b é$U\n|c$plain\n|$");
 }
 
 TEST_F(Reader, ABadRecordIsReportedWithItsLine) {
