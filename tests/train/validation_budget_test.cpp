@@ -70,6 +70,10 @@ TEST_F(Samples, AScoreFromASampleSaysSo) {
   const Score part = score("model", text_, {.share = 0.25});
   EXPECT_NEAR(part.share, 0.25, 0.01);
   EXPECT_NEAR(static_cast<double>(part.tokens), 0.25 * static_cast<double>(whole.tokens), 100);
+  const Score small = score("model", text_, {.share = 1e-6}, 64);
+  EXPECT_GT(small.tokens, 0);
+  EXPECT_LE(small.tokens, 128);
+  EXPECT_NEAR(small.loss(), whole.loss(), 1);
   EXPECT_THAT(describe_quality(part, task), HasSubstr("on a sample of 25%"));
   EXPECT_THAT(describe_quality(whole, task), Not(HasSubstr("sample")));
 }

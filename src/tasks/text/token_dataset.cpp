@@ -79,10 +79,12 @@ class ExampleScorer final : public TokenScorer {
 
 }  // namespace
 
-TokenScorer::TokenScorer(const Model& model, Workspace& workspace, int64_t rows, int64_t tokens)
+TokenScorer::TokenScorer(const Model& model, Workspace& workspace, int64_t rows, int64_t tokens,
+                         int64_t window)
     : model_(model), workspace_(workspace), tokens_(tokens) {
   const auto lower_for = [&](int64_t count) {
     sizes_ = task_of(model).sizes(model, count);
+    if (window > 0) sizes_.longest = std::exchange(sizes_.context, window);
     return keep_output(lower(model.architecture, sizes_, Mode::inference), kLossOutput, true);
   };
   Graph graph = lower_for(rows);

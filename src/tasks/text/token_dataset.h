@@ -17,8 +17,9 @@ class TokenScorer : public Scorer {
   [[nodiscard]] double targets_between(double training_flops_per_target) const override;
 
  protected:
-  // A whole score covers so many `tokens`.
-  TokenScorer(const Model& model, Workspace& workspace, int64_t rows, int64_t tokens);
+  // A whole score covers so many `tokens`. A `window` other than 0 is shorter than the context.
+  TokenScorer(const Model& model, Workspace& workspace, int64_t rows, int64_t tokens,
+              int64_t window = 0);
 
   // Does what depends on the weights alone, and gives the program for the loss of each token.
   Program& start();
@@ -27,11 +28,11 @@ class TokenScorer : public Scorer {
                                      const ScoreOptions& options);
 
   const Model& model_;
+  Workspace& workspace_;
   Sizes sizes_;
   bool remembers_ = false;
 
  private:
-  Workspace& workspace_;
   int64_t tokens_;
   Plan prepare_;
   Plan score_;

@@ -22,7 +22,7 @@ void fill_window(const Tokens& text, TokenId start_token, int64_t start, int64_t
 
 template <typename Tokens>
 std::optional<Score> WindowScorer::score_windows(const Tokens& text, const ScoreOptions& options) {
-  const int64_t context = model_.context;
+  const int64_t context = sizes_.context;
   const int64_t rows = sizes_.batch;
   const int64_t stride = options.stride == 0 ? context : options.stride;
   if (stride > context)
@@ -61,7 +61,14 @@ std::optional<Score> WindowScorer::score_windows(const Tokens& text, const Score
 }
 
 std::optional<Score> WindowScorer::score(const ScoreOptions& options) {
-  return score_windows(text_, options);
+  constexpr int64_t kShortestWindow = 128;
+  const int64_t wanted = std::max(options.tokens_of(text_.size()), kShortestWindow);
+  if (options.share == 1 || remembers_ || 2 * wanted > sizes_.batch * sizes_.context)
+    return score_windows(text_, options);
+  if (!small_)
+    small_ = std::make_unique<WindowScorer>(model_, workspace_, 1, text_,
+                                            std::min(wanted, sizes_.context));
+  return small_->score_windows(text_, options);
 }
 
 std::optional<Score> WindowScorer::score(std::span<const TokenId> text,

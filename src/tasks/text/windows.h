@@ -8,8 +8,9 @@ namespace headway {
 class WindowScorer final : public TokenScorer {
  public:
   // A model with a memory reads one window at a time, in order.
-  WindowScorer(const Model& model, Workspace& workspace, int64_t rows, const TokenFile& text = {})
-      : TokenScorer(model, workspace, rows, text.size()), text_(text) {}
+  WindowScorer(const Model& model, Workspace& workspace, int64_t rows, const TokenFile& text = {},
+               int64_t window = 0)
+      : TokenScorer(model, workspace, rows, text.size(), window), text_(text) {}
 
   // Every token is scored once; the first follows the model's start token.
   std::optional<Score> score(const ScoreOptions& options) override;
@@ -20,6 +21,7 @@ class WindowScorer final : public TokenScorer {
   std::optional<Score> score_windows(const Tokens& text, const ScoreOptions& options);
 
   TokenFile text_;
+  std::unique_ptr<WindowScorer> small_;  // for a sample that would not fill half a batch
 };
 
 }  // namespace headway
