@@ -9,6 +9,7 @@
 
 #include "base/fail.h"
 #include "graph/ops.h"
+#include "graph/primitive.h"
 #include "train/muon.h"
 
 namespace headway {

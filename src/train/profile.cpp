@@ -5,6 +5,7 @@
 #include "base/fail.h"
 #include "base/machine.h"
 #include "graph/primitive.h"
+#include "train/recipe.h"
 
 namespace headway {
 namespace {

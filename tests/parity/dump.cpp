@@ -101,6 +101,7 @@ void dump(const fs::path& folder, const Architecture& architecture) {
   Workspace workspace(make_cpu_backend());
   Recipe recipe = recipe_of(architecture, kSizes);
   recipe.clip = 0.25;
+  recipe.seed = 0;  // as in draws_of
   const StepPlans plans = plan_step(architecture, {kSizes, recipe}, workspace);
   initialise_with_noise(workspace, plans.parameters, 1);
   save_tensors(folder / "before.safetensors", workspace, plans.parameters);
