@@ -44,9 +44,10 @@ class Race:
             return dict(json_of(*command, "--cache-dir", cache, "--overwrite", "--json", *flags))
 
     def default(self, seconds: float, seed: int, peer_tokens: float) -> dict[str, float]:
-        """Its windows are cut to hold no more text than the baseline's do."""
+        """The network alone. Its windows are cut to hold no more text than the baseline's do."""
         model = self.folder / "model"
-        run = self.headway("--out", model, "--time", seconds, "--seed", seed)
+        alone = ("--set", "counts.order=0", "--set", "counts.cache=0")
+        run = self.headway("--out", model, "--time", seconds, "--seed", seed, *alone)
         scoring = (self.options.headway, "eval", model, self.test, "--json")
         context = int(BASELINE["context"] * min(json_of(*scoring)["tokens"] / peer_tokens, 1))
         return run | dict(json_of(*scoring, "--context", context))

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import counting
 import grid
 import public_models
 import quality
@@ -26,6 +27,7 @@ ON_BOOKS: dict[str, Part] = {
     "default": steps.race_default,
     "first-token": steps.time_first_token,
     "quality": quality.race_quality,
+    "counting": counting.race_counting,
     "grid-20s": partial(grid.check_sizing, 20),
     "grid-3m": partial(grid.check_sizing, 180),
 }
@@ -44,6 +46,11 @@ def main() -> None:
         "--books", type=Path, default=books, help="a folder of train.txt.gz, valid.txt and test.txt"
     )
     parser.add_argument("--lines", type=Path, default=lines, help="English, for T5 to translate")
+    parser.add_argument(
+        "--code", type=Path, default=Path("/usr/lib/python3.11"), help="Python files"
+    )
+    parser.add_argument("--seeds", type=int, default=3, help="for the part counting")
+    parser.add_argument("--earlier", help="an earlier release's program, for the part counting")
     options = parser.parse_args()
 
     for name in options.only or parts:

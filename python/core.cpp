@@ -202,15 +202,16 @@ TrainedModel load(const path& folder, const nb::dict& given, nb::handle callback
 std::string generate(TrainedModel& model, const std::string& prompt, std::optional<int64_t> tokens,
                      std::optional<double> temperature, std::optional<int64_t> top_k,
                      std::optional<double> top_p, const std::vector<std::string>& stop,
-                     std::optional<uint64_t> seed, nb::handle on_text) {
+                     std::optional<uint64_t> seed, double min_p, double repetition_penalty,
+                     nb::handle on_text) {
   const nb::handle nobody = Py_None;
   Released released;
   const auto pass_on = [&](std::string_view text) {
     if (!on_text.is_none()) released.call(on_text, text);
   };
   return model
-      .generate(prompt, {tokens, temperature, top_k, top_p, stop, seed}, pass_on,
-                released.listener(nobody))
+      .generate(prompt, {tokens, temperature, top_k, top_p, stop, seed, min_p, repetition_penalty},
+                pass_on, released.listener(nobody))
       .json;
 }
 
@@ -246,6 +247,21 @@ std::string evaluate(TrainedModel& model, const nb::dict& given, nb::handle call
       .finish("evaluate");
   Released released;
   return model.evaluate(files, settings, released.listener(callback)).json;
+}
+
+auto evaluate_lines(TrainedModel& model, const path& file, const nb::dict& given,
+                    nb::handle callback) {
+  headway::EvalSettings settings;
+  Keywords(given)
+      .take("text_field", settings.text_fields)
+      .take("encoding", settings.encoding)
+      .finish("evaluate_lines");
+  Released released;
+  std::vector<std::tuple<int64_t, int64_t, double, std::string>> rows;
+  for (const auto& [line, bytes, bits, text] :
+       model.evaluate_lines(file, settings, released.listener(callback)).lines)
+    rows.emplace_back(line, bytes, bits, text);
+  return rows;
 }
 
 std::string evaluate_labelled(TrainedModel& model, const path& file, const nb::dict& given,
@@ -317,10 +333,12 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   nb::class_<TrainedModel>(module, "Model")
       .def("kind", &TrainedModel::kind)
       .def("context", &TrainedModel::context)
-      .def("generate", generate, any, or_none, or_none, or_none, or_none, any, or_none, or_none)
+      .def("generate", generate, any, or_none, or_none, or_none, or_none, any, or_none, any, any,
+           or_none)
       .def("translate", translate, any, or_none, any, any, any, any, any)
       .def("score", score)
       .def("evaluate", evaluate)
+      .def("evaluate_lines", evaluate_lines)
       .def("evaluate_labelled", evaluate_labelled)
       .def("predict", predict)
       .def("predict_file", predict_file);

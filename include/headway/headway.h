@@ -209,6 +209,8 @@ struct GenerateSettings {
   std::optional<double> top_p{};        // [1]
   std::vector<std::string> stop{};
   std::optional<uint64_t> seed{};  // random if absent
+  double min_p = 0;               // keeps the tokens with this share of the likeliest's probability
+  double repetition_penalty = 1;  // above 1, tokens of the prompt and the output become rarer
 };
 
 struct GeneratedText {
@@ -241,6 +243,18 @@ struct EvalSettings {
   std::string encoding{};
   std::optional<int64_t> stride{};  // tokens that each window scores; by default, all
   std::optional<int64_t> batch{};   // windows at once; does not change the result
+};
+
+struct LineScore {
+  int64_t line = 0;  // from 1; for a record, where it starts
+  int64_t bytes = 0;
+  double bits_per_byte = 0;  // NaN for an empty record
+  std::string text{};
+};
+
+struct LineScores {
+  std::vector<LineScore> lines{};
+  std::string json{};
 };
 
 struct TextScore {
@@ -319,6 +333,9 @@ class TrainedModel {
   // The same for files and folders, and also for an encoder or a denoiser.
   TextScore evaluate(const std::vector<std::filesystem::path>& files,
                      const EvalSettings& settings = {}, const Listener& listener = {});
+  // Each line or record of one file, from a fresh start.
+  LineScores evaluate_lines(const std::filesystem::path& file, const EvalSettings& settings = {},
+                            const Listener& listener = {});
   // A fine-tuned model, or a prompted language model, on a labelled file.
   LabelledScore evaluate_labelled(const std::filesystem::path& file,
                                   const LabelledEvalSettings& settings = {},

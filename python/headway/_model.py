@@ -14,6 +14,7 @@ from ._results import (
     Generation,
     InputError,
     LabelledScore,
+    LineScore,
     Prediction,
     Progress,
     Score,
@@ -68,6 +69,8 @@ class Model:
         temperature: float | None = None,
         top_k: int | None = None,
         top_p: float | None = None,
+        min_p: float = 0,
+        repetition_penalty: float = 1,
         stop: str | Iterable[str] = (),
         seed: int | None = None,
         on_text: Callable[[str], object] | None = None,
@@ -80,7 +83,18 @@ class Model:
         if seed is not None and not 0 <= seed < 2**63:
             raise InputError(f"the seed must be from 0 to 2**63 - 1, not {seed}")
         prompt, stops = _checked(prompt, "the prompt"), _each(stop, "a stop string")
-        text = self._core.generate(prompt, tokens, temperature, top_k, top_p, stops, seed, on_text)
+        text = self._core.generate(
+            prompt,
+            tokens,
+            temperature,
+            top_k,
+            top_p,
+            stops,
+            seed,
+            min_p,
+            repetition_penalty,
+            on_text,
+        )
         return result_of(Generation, json.loads(text))
 
     # A str is also an Iterable[str], and the first form takes it.
@@ -154,6 +168,19 @@ class Model:
         given = plain({"files": files, "text_field": text_field, "stride": stride, "batch": batch})
         given |= plain({"include": include, "exclude": exclude, "encoding": encoding})
         return result_of(Score, json.loads(self._core.evaluate(given, listener_of(progress))))
+
+    def evaluate_lines(
+        self,
+        file: AnyPath,
+        *,
+        text_field: str | Iterable[str] = (),
+        encoding: str | None = None,
+        progress: Progress | None = None,
+    ) -> list[LineScore]:
+        """Scores each line or record of a file from a fresh start."""
+        given = plain({"text_field": text_field, "encoding": encoding})
+        rows = self._core.evaluate_lines(Path(file), given, listener_of(progress))
+        return [LineScore(*row) for row in rows]
 
     def evaluate_labelled(
         self,

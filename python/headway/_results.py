@@ -56,6 +56,15 @@ def result_of(result: type[Result], details: Mapping[str, Any], **others: object
 
 
 @dataclass(frozen=True)
+class LineScore:
+    line: int
+    """From 1. For a record, where it starts."""
+    bytes: int
+    bits_per_byte: float
+    text: str
+
+
+@dataclass(frozen=True)
 class TrainResult:
     out: Path
     steps: int

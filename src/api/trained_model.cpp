@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "app/labelled.h"
+#include "app/lines.h"
 #include "app/text.h"
 #include "app/translation.h"
 #include "base/fail.h"
@@ -86,6 +87,12 @@ TextScore v1::TrainedModel::evaluate(const std::vector<fs::path>& files,
                                      const EvalSettings& settings, const Listener& listener) {
   State::Lock lock(*state_, listener);
   return app::evaluate_files(state_->loaded, {files.begin(), files.end()}, settings, lock.observer);
+}
+
+LineScores v1::TrainedModel::evaluate_lines(const fs::path& file, const EvalSettings& settings,
+                                            const Listener& listener) {
+  State::Lock lock(*state_, listener);
+  return app::score_lines(state_->loaded, file, settings, lock.observer);
 }
 
 LabelledScore v1::TrainedModel::evaluate_labelled(const fs::path& file,

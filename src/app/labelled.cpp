@@ -66,6 +66,7 @@ Answers ask(LoadedModel& loaded, const LabelledData& data, const LabelledEvalSet
   Workspace workspace = loaded.weights(observer);
   Decoder decoder(labelled::without_memory(model.architecture), model.sizes(1), workspace,
                   kPromptTokensAtOnce);
+  decoder.use_counts(model);
   labelled::Prompted prompted =
       answer_prompts(model, decoder, prompting, data, observer.progress_of("answering"));
   prompted.cut.note(data, "lose the start of their prompt", observer);

@@ -35,6 +35,7 @@ const Workspace& LoadedModel::weights(Logger& logger) {
 Decoder& LoadedModel::decoder(Logger& logger) {
   if (!decoder_) {
     decoder_.emplace(model().architecture, model().sizes(1), decoding_.emplace(weights(logger)));
+    decoder_->use_counts(model());
     decoder_->warm_up();
   }
   return *decoder_;

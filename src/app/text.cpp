@@ -26,7 +26,8 @@ TextScore summary_of(const Score& score) {
           score.perplexity(), score.bits_per_byte(), json_line(json)};
 }
 
-// In the pieces that a file would be read in. An imported token may span two lines.
+}  // namespace
+
 std::vector<TokenId> encode_as_file(const Tokenizer& tokenizer, std::string_view text,
                                     Observer& observer) {
   if (tokenizer.imported() != nullptr) return tokenizer.encode(text);
@@ -38,8 +39,6 @@ std::vector<TokenId> encode_as_file(const Tokenizer& tokenizer, std::string_view
   }
   return tokens;
 }
-
-}  // namespace
 
 GeneratedText generate(LoadedModel& loaded, std::string_view prompt,
                        const GenerateSettings& settings,
@@ -53,9 +52,10 @@ GeneratedText generate(LoadedModel& loaded, std::string_view prompt,
       .prompt = std::string(prompt),
       .sampling = {settings.temperature.value_or(own.temperature.value_or(usual.temperature)),
                    settings.top_k.value_or(own.top_k.value_or(usual.top_k)),
-                   settings.top_p.value_or(own.top_p.value_or(usual.top_p))},
+                   settings.top_p.value_or(own.top_p.value_or(usual.top_p)), settings.min_p},
       .seed = settings.seed ? *settings.seed : std::random_device()(),
-      .stops = settings.stop.empty() ? own.stops : settings.stop};
+      .stops = settings.stop.empty() ? own.stops : settings.stop,
+      .repetition_penalty = settings.repetition_penalty};
   check_options(options);
   require_use(loaded.stored(), Use::generate);
   const int64_t length = std::ssize(model.tokenizer.encode(prompt));
@@ -63,7 +63,8 @@ GeneratedText generate(LoadedModel& loaded, std::string_view prompt,
       settings.tokens ? *settings.tokens : own.tokens_after(length).value_or(options.tokens);
   Decoder& decoder = loaded.decoder(observer);
   if (!has_memory(decoder.graph()) && length > model.context) {
-    observer.note("note", fmt::format("the model sees only the last {} tokens of this prompt",
+    observer.note("note", fmt::format("the {} sees only the last {} tokens of this prompt",
+                                      counts_wanted(model).cache_tokens > 0 ? "network" : "model",
                                       model.context));
   }
 

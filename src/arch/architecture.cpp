@@ -5,6 +5,7 @@
 #include <set>
 
 #include "arch/builtins.h"
+#include "arch/lower.h"
 #include "arch/names.h"
 #include "base/fail.h"
 #include "base/files.h"
@@ -211,7 +212,8 @@ void apply_setting(Architecture& architecture, std::string_view assignment) {
   const size_t equals = assignment.find('=');
   if (equals == std::string_view::npos) refuse("{}: expected name=value, as in width=256", label);
   const std::string name = setting_name(assignment);
-  if (architecture.find(name) == nullptr && !is_training_setting(name)) {
+  if (architecture.find(name) == nullptr && !is_training_setting(name) &&
+      !is_counts_setting(name)) {
     std::vector<std::string> names;
     for (const Definition& definition : architecture.definitions) names.push_back(definition.name);
     const std::string close = closest_name(name, names);

@@ -65,6 +65,10 @@ Graph lower(const Architecture& architecture, const Sizes& sizes, Mode mode) {
               "the logits depend on 'targets', which are the future; use them in 'loss' only");
   }
   check_causal(graph, logits.id);
+  for (const char* name : {kCountsOrder, kCountsCache}) {
+    if (reads_source(graph) && number_of(architecture, name, sizes).value_or(0) != 0)
+      refuse_at(architecture.find(name)->place, "counts are for language models, with no encoder");
+  }
 
   // An encoder's targets lie along its source, and whoever asks for them later gets these.
   if (encodes) graph.input({kTargetsInput, InputKind::data, per_token, DType::int32});

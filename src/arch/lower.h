@@ -48,6 +48,14 @@ constexpr const char* kLossOutput = "@loss";
 constexpr std::string_view kGaugePrefix = "@gauge/";
 constexpr std::string_view kMemoryPrefix = "memory/";
 
+// The definitions that mix counts into a language model (model/counts.h).
+constexpr const char* kCountsOrder = "counts.order";
+constexpr const char* kCountsLeast = "counts.least";
+constexpr const char* kCountsCache = "counts.cache";
+inline bool is_counts_setting(std::string_view name) {
+  return name == kCountsOrder || name == kCountsLeast || name == kCountsCache;
+}
+
 inline bool has_memory(const Graph& graph) { return has_input(graph, kPastInput); }
 inline bool reads_source(const Graph& graph) { return has_input(graph, kSourceInput); }
 // Its logits run along the source, so each of them sees the whole text.

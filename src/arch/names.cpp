@@ -4,6 +4,7 @@
 
 #include "arch/builtins.h"
 #include "arch/lexer.h"
+#include "arch/lower.h"
 #include "arch/sizing.h"
 #include "base/fail.h"
 #include "base/settings.h"
@@ -123,7 +124,7 @@ bool is_training_text(std::string_view name) {
 bool is_entry_point(std::string_view name) {
   return name == "logits" || name == "loss" || name == "pooled" || name == kTaskLogits ||
          name == kSizingRungs || name == kSizingFits || name == kSizingTokens ||
-         is_training_setting(name);
+         is_training_setting(name) || is_counts_setting(name);
 }
 
 std::vector<std::string> blocks_named(const Architecture& architecture, const std::string& name) {

@@ -4,12 +4,14 @@
 #include <algorithm>
 
 #include "app/labelled.h"
+#include "app/lines.h"
 #include "app/score.h"
 #include "app/text.h"
 #include "base/fail.h"
 #include "base/words.h"
 #include "cli/commands.h"
 #include "cli/observer.h"
+#include "data/reader.h"
 
 namespace headway::cli {
 namespace {
@@ -20,9 +22,29 @@ bool asks_for_labels(const LabelledEvalSettings& flags) {
          !(task + label + answer).empty() || !texts.empty() || !choices.empty();
 }
 
-void print_csv_row(std::vector<std::string> cells) {
+std::string csv_row(std::vector<std::string> cells) {
   std::ranges::transform(cells, cells.begin(), csv_cell);
-  print_result(join(cells, ",") + "\n");
+  return join(cells, ",") + "\n";
+}
+
+int run_eval_lines(app::LoadedModel& model, const EvalFlags& flags, bool json,
+                   app::Observer& observer) {
+  if (flags.files.size() != 1 || asks_for_labels(flags.labelled))
+    refuse("--lines scores the text of one file, and takes no flags for labelled files");
+  if (json) {
+    print_result(score_lines(model, flags.files[0], flags.text, observer).json);
+    return 0;
+  }
+  std::string rows = "line,bytes,bits_per_byte,text\n";
+  const auto print = [&](std::span<const LineScore> lines) {
+    for (const auto& [line, bytes, bits, text] : lines) {
+      rows += csv_row({std::to_string(line), std::to_string(bytes),
+                       bytes > 0 ? fmt::format("{:.4f}", bits) : "", text});
+    }
+    print_result(std::exchange(rows, {}));
+  };
+  score_lines(model, flags.files[0], flags.text, print, observer);
+  return 0;
 }
 
 // The input's own columns, and then ours under names that it does not have.
@@ -32,14 +54,14 @@ void print_csv(const Sheet& sheet, const PredictSummary& summary) {
     while (sheet.find(name)) name += "_new";
     names.push_back(name);
   }
-  print_csv_row(names);
+  print_result(csv_row(names));
   for (size_t i = 0; i < summary.predictions.size(); ++i) {
     std::vector<std::string> cells;
     for (const Cell& cell : sheet.rows[i].cells) cells.push_back(join(cell, " | "));
     cells.resize(sheet.columns.size());
     cells.push_back(summary.predictions[i].text);
     cells.push_back(fmt::format("{:.4f}", summary.predictions[i].probability));
-    print_csv_row(std::move(cells));
+    print_result(csv_row(std::move(cells)));
   }
 }
 
@@ -48,6 +70,7 @@ void print_csv(const Sheet& sheet, const PredictSummary& summary) {
 int run_eval(const EvalFlags& flags, const GeneralFlags& general) {
   ConsoleObserver observer;
   app::LoadedModel model(flags.model, general.device, observer, flags.set, flags.context);
+  if (flags.lines) return run_eval_lines(model, flags, general.json, observer);
   if (model.task().can(Use::predict) || asks_for_labels(flags.labelled)) {
     if (flags.files.size() != 1)
       refuse("a task is scored on one file, and {} are given", flags.files.size());
@@ -70,14 +93,16 @@ int run_eval(const EvalFlags& flags, const GeneralFlags& general) {
 int run_generate(const GenerateFlags& flags, const GeneralFlags& general) {
   ConsoleObserver observer;
   app::LoadedModel model(flags.model, general.device, observer, flags.set);
-  std::string unshown = flags.prompt;
+  const std::string prompt =
+      flags.prompt_file.empty() ? flags.prompt : read_prompt(flags.prompt_file);
+  std::string unshown = prompt;
   const auto show = [&](std::string_view text) {
     if (!general.json) print_result(std::exchange(unshown, "").append(text));
   };
-  const GeneratedText made = app::generate(model, flags.prompt, flags.settings, show, observer);
+  const GeneratedText made = app::generate(model, prompt, flags.settings, show, observer);
   if (general.json) {
     print_result(made.json);
-  } else if (!(flags.prompt + made.text).ends_with('\n')) {
+  } else if (!(prompt + made.text).ends_with('\n')) {
     print_result("\n");
   }
   return 0;

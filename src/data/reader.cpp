@@ -5,6 +5,7 @@
 
 #include "base/fail.h"
 #include "base/unicode.h"
+#include "base/words.h"
 #include "data/decompress.h"
 #include "data/folder.h"
 #include "data/records.h"
@@ -166,6 +167,8 @@ void read_text(const Text& text, const std::function<void(const Piece&)>& take) 
 Lines read_lines(const std::string& path, const std::string& encoding) {
   return lines_of(open_file(path, encoding), Reading::all);
 }
+
+std::string read_prompt(const std::string& path) { return join(read_lines(path).lines, "\n"); }
 
 Lines read_column(const std::string& path, const std::string& field, const std::string& encoding,
                   Reading reading) {

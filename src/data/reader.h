@@ -97,6 +97,9 @@ bool read_pieces(const Source& source, const std::function<void(std::string_view
 // Of one file or pipe. Only LF and CRLF end a line.
 Lines read_lines(const std::string& path, const std::string& encoding = "");
 
+// All of it, without the line end that editors and `echo` put last.
+std::string read_prompt(const std::string& path);
+
 // A line for each record of a table or JSON, from the field that is named or else the likely one.
 // Any other file gives its lines.
 Lines read_column(const std::string& path, const std::string& field, const std::string& encoding,

@@ -39,6 +39,11 @@ void check_options(const GenerateOptions& options) {
   }
   if (!(sampling.top_p > 0 && sampling.top_p <= 1))
     refuse("top-p must be above 0 and at most 1, not {}", sampling.top_p);
+  if (!(sampling.min_p >= 0 && sampling.min_p <= 1))
+    refuse("min-p must be from 0 to 1, not {}", sampling.min_p);
+  if (!(options.repetition_penalty > 0 && options.repetition_penalty <= 100))
+    refuse("the repetition penalty must be above 0 and at most 100, not {}",
+           options.repetition_penalty);
 }
 
 OpenPrompt open_prompt(const Tokenizer& tokenizer, std::string_view prompt) {
@@ -83,6 +88,7 @@ void Continuation::read_prompt() {
     next_ = std::move(prompt.settled);
     open_ = std::move(prompt.open);
   }
+  for (const TokenId token : next_) counts_[token] = 0;
   if (next_.empty() || (!as_given && tokenizer_.imported() == nullptr)) {
     next_.insert(next_.begin(), model_.prompt_start());
   } else if (options_.scores_prompt) {
@@ -104,10 +110,13 @@ void Continuation::follow_prompt(std::span<const float> logits) {
 TokenId Continuation::choose(std::span<const float> logits, std::span<const TokenId> allowed) {
   std::vector<float> changed;
   if (!options_.biases.empty() || options_.presence_penalty != 0 ||
-      options_.frequency_penalty != 0) {
+      options_.frequency_penalty != 0 || options_.repetition_penalty != 1) {
     changed.assign(logits.begin(), logits.end());
     for (const auto& [id, bias] : options_.biases) changed.at(id) += bias;
     for (const auto& [id, count] : counts_) {
+      const auto penalty = static_cast<float>(options_.repetition_penalty);
+      changed[id] *= changed[id] > 0 ? 1 / penalty : penalty;
+      if (count == 0) continue;
       changed[id] -= static_cast<float>(options_.presence_penalty +
                                         options_.frequency_penalty * static_cast<double>(count));
     }
@@ -128,8 +137,12 @@ void Continuation::score(TokenId token, std::span<const float> logits) {
     scored.likeliest.push_back(probability(id));
 }
 
-void Continuation::advance(std::span<const float> logits) {
-  if (!unscored_.empty()) return follow_prompt(logits);
+void Continuation::advance(const std::function<std::span<const float>(int64_t)>& logits_ignoring) {
+  if (!unscored_.empty()) return follow_prompt(logits_ignoring(0));
+  // A sampler that favours the likeliest tokens would feed on its own repeats, and loop.
+  const auto& [temperature, top_k, top_p, min_p] = options_.sampling;
+  const bool sharpens = temperature > 0 && (temperature < 1 || top_k > 0 || top_p < 1 || min_p > 0);
+  const std::span<const float> logits = logits_ignoring(sharpens ? generated_ : 0);
   // While the prompt is open, the model either keeps its next token or replaces all the rest.
   const std::string rest = tokenizer_.decode(open_);
   std::vector<TokenId> fitting;
@@ -145,7 +158,7 @@ void Continuation::advance(std::span<const float> logits) {
   }
   open_.clear();
   if (model_.ends_text(token)) return finish("end_of_document");
-  score(token, logits);
+  score(token, sharpens && options_.alternatives ? logits_ignoring(0) : logits);
   ++counts_[token];
   ++fresh_.tokens;
   fresh_.text += stream_.add(tokenizer_.piece(token).substr(rest.size()));

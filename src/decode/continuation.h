@@ -1,6 +1,7 @@
 // One prompt's continuation, apart from whatever runs the model.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -26,6 +27,9 @@ struct GenerateOptions {
   // Taken from a generated token's logit: once, and for each time that it has been generated.
   double presence_penalty = 0;
   double frequency_penalty = 0;
+  // As transformers has it: the logit of a token in the prompt or the output is divided by this if
+  // it is positive, and otherwise multiplied.
+  double repetition_penalty = 1;
   std::map<TokenId, float> biases{};  // added to the logits
   // Asks for each token's log-probability, with those of this many of the likeliest.
   std::optional<int64_t> alternatives{};
@@ -73,7 +77,8 @@ class Continuation {
   [[nodiscard]] bool done() const { return next_.empty(); }
   // Until then, the model must be fed these, and `advance` given its logits.
   [[nodiscard]] std::span<const TokenId> next() const { return next_; }
-  void advance(std::span<const float> logits);
+  // They are asked for as Decoder::logits takes it.
+  void advance(const std::function<std::span<const float>(int64_t ignored)>& logits_ignoring);
 
   Increment take_increment();
 
@@ -91,8 +96,8 @@ class Continuation {
   std::vector<TokenId> any_;  // that may be generated
   std::vector<TokenId> next_;
   std::vector<TokenId> open_;
-  std::vector<TokenId> unscored_;  // of the prompt, the last first
-  std::map<TokenId, int64_t> counts_;
+  std::vector<TokenId> unscored_;      // of the prompt, the last first
+  std::map<TokenId, int64_t> counts_;  // in the output; 0 if it is only in the prompt
   int64_t generated_ = 0;
   uint64_t draws_ = 0;
   Increment fresh_;

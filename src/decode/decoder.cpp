@@ -52,7 +52,13 @@ Decoder::Decoder(const Architecture& architecture, const Sizes& sizes, Workspace
   logits_.resize(sizes.vocab);
 }
 
+void Decoder::use_counts(const Model& model) {
+  mixture_ = mixture_of(model);
+  if (mixture_) gate_ = read_gate(workspace_);
+}
+
 void Decoder::reset() {
+  if (mixture_) mixture_->reset();
   window_.clear();
   cached_ = past_ = 0;
   prepared_ = false;
@@ -87,6 +93,7 @@ void Decoder::drop(int64_t tokens) {
 }
 
 void Decoder::take(std::span<const TokenId> tokens) {
+  if (mixture_) mixture_->add(tokens);
   window_.insert(window_.end(), tokens.begin(), tokens.end());
   if (std::ssize(window_) > context_ && !has_memory(graph_))
     drop(std::ssize(window_) - std::clamp(std::ssize(tokens), (context_ + 1) / 2, context_));
@@ -126,14 +133,18 @@ void Decoder::advance(std::span<Decoder* const> all) {
   for (Decoder* const one : stepping) one->step_.read(kLogitsOutput, one->logits_);
 }
 
-std::span<const float> Decoder::logits() const {
-  return unread() > 0 ? std::span<const float>() : logits_;
+std::span<const float> Decoder::logits(int64_t ignored) {
+  if (!has_logits()) return {};
+  if (!mixture_) return logits_;
+  mixed_ = logits_;
+  mixture_->mix(gate_, mixed_, ignored);
+  return mixed_;
 }
 
 std::span<const float> Decoder::feed(std::span<const TokenId> tokens) {
   take(tokens);
   while (unread() > 0) advance(std::array{this});
-  return logits_;
+  return logits();
 }
 
 std::vector<float> Decoder::likelihoods(std::span<const TokenId> prompt,
@@ -146,6 +157,10 @@ std::vector<float> Decoder::likelihoods(std::span<const TokenId> prompt,
   std::vector<float> results;
   for (const std::span<const TokenId> tokens : continuations) {
     double sum = tokens.empty() ? 0 : first[tokens[0]] - first_total;
+    if (mixture_) {
+      mixture_->reset();
+      mixture_->add(prompt);
+    }
     for (size_t done = 0; done + 1 < tokens.size(); done += chunk) {
       if (!scoring_)
         scoring_ = workspace_.load(inference_plan(
@@ -156,6 +171,10 @@ std::vector<float> Decoder::likelihoods(std::span<const TokenId> prompt,
       scoring_->read(kLogitsOutput, logits);
       for (size_t i = 0; i < count; ++i) {
         const std::span row = std::span(logits).subspan(i * first.size(), first.size());
+        if (mixture_) {
+          mixture_->add(tokens[done + i]);
+          mixture_->mix(gate_, row);
+        }
         sum += row[tokens[done + i + 1]] - log_sum_exp(row);
       }
     }

@@ -8,7 +8,7 @@
 
 #include "arch/lower.h"
 #include "backend/workspace.h"
-#include "tokenize/tokenizer.h"
+#include "model/counts.h"
 
 namespace headway {
 
@@ -23,6 +23,10 @@ class Decoder {
   Decoder(const Architecture& architecture, const Sizes& sizes, Workspace& workspace,
           int64_t chunk = 24);
 
+  // From now on its logits are log-probabilities, with the model's counts mixed in if it has any.
+  // The weights have to be there.
+  void use_counts(const Model& model);
+
   [[nodiscard]] const Graph& graph() const { return graph_; }
 
   // Takes one or more tokens, and gives the logits for the token after them. When the context is
@@ -31,13 +35,15 @@ class Decoder {
   std::span<const float> feed(std::span<const TokenId> tokens);
 
   // `feed` in parts, so that several decoders can share each reading of the weights: `take` the
-  // tokens, and `advance` until there are `logits`.
+  // tokens, and `advance` until it `has_logits`.
   void take(std::span<const TokenId> tokens);
   // Each reads a chunk of what it has taken, and its last token if only that is then left. They
   // must be of one model and back end, with the same chunk and with caches of their own.
   static void advance(std::span<Decoder* const> all);
-  // Empty while some tokens are unread.
-  [[nodiscard]] std::span<const float> logits() const;
+  [[nodiscard]] bool has_logits() const { return unread() == 0; }
+  // They last until the next call. A model with a cache copies nothing from the last `ignored`
+  // tokens.
+  std::span<const float> logits(int64_t ignored = 0);
 
   void reset();
 
@@ -74,6 +80,9 @@ class Decoder {
   std::vector<TokenId> window_;  // the tokens in the context
   int64_t cached_ = 0;           // how many of them the caches hold
   std::vector<float> logits_;
+  std::optional<Mixture> mixture_;
+  std::vector<float> gate_;
+  std::vector<float> mixed_;
 };
 
 }  // namespace headway

@@ -12,11 +12,11 @@ Generation generate(const Model& model, Decoder& decoder, const GenerateOptions&
   Generation result;
   decoder.reset();
   while (!continuation.done()) {
-    for (decoder.take(continuation.next()); decoder.logits().empty();) {
+    for (decoder.take(continuation.next()); !decoder.has_logits();) {
       if (between_steps) between_steps();
       Decoder::advance(std::array{&decoder});
     }
-    continuation.advance(decoder.logits());
+    continuation.advance([&](int64_t ignored) { return decoder.logits(ignored); });
     const Increment added = continuation.take_increment();
     result.text += added.text;
     result.tokens += added.tokens;

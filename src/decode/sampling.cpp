@@ -58,7 +58,13 @@ TokenId sample(std::span<const float> logits, std::span<const TokenId> allowed,
     running.resize(ids.size());
     sum_weights();
   }
-  const auto last = std::lower_bound(running.begin(), running.end() - 1, sampling.top_p * total);
+  auto last = std::lower_bound(running.begin(), running.end() - 1, sampling.top_p * total);
+  if (sampling.min_p > 0) {
+    ids.resize(last - running.begin() + 1);
+    std::erase_if(ids, [&](TokenId id) { return weight(id) < sampling.min_p; });
+    sum_weights();
+    last = running.begin() + std::ssize(ids) - 1;
+  }
   return ids[std::upper_bound(running.begin(), last, draw * *last) - running.begin()];
 }
 

@@ -13,6 +13,7 @@ struct Sampling {
   double temperature = 0.8;  // 0 always takes the likeliest token
   int64_t top_k = 0;         // keep this many of the likeliest; 0 keeps all
   double top_p = 1;          // then keep the fewest that hold this share of what is left
+  double min_p = 0;  // and of those, the ones with this share of the likeliest's probability
 };
 
 // Throws if one is NaN or +inf.

@@ -6,6 +6,7 @@
 #include "base/fail.h"
 #include "base/hash.h"
 #include "base/words.h"
+#include "model/counts.h"
 #include "model/sealed_json.h"
 #include "model/tensor_file.h"
 
@@ -14,13 +15,13 @@ namespace {
 
 using nlohmann::json;
 
-constexpr SealedFormat kFormat{"headway-model", 1};
+constexpr SealedFormat kFormat{"headway-model", 2};
 
 // Every other key of config.json is a field of the model's task.
 constexpr std::array kOwnKeys = {"format",      "format_version", "kind",    "architecture",
                                  "tokenizer",   "vocab",          "context", "ends_documents",
                                  "text_fields", "normalize",      "symbols", "bidirectional",
-                                 "training",    "generation"};
+                                 "training",    "generation",     "counts"};
 
 Model::Field field_of(const json& value) {
   if (value.is_number()) return value.get<int64_t>();
@@ -121,7 +122,9 @@ Sizes Model::sizes(const PairShape& shape) const {
 }
 
 std::vector<Input> Model::parameters(Mode mode) const {
-  return parameters_of(lower(architecture, sizes(1), mode));
+  std::vector<Input> all = parameters_of(lower(architecture, sizes(1), mode));
+  if (mixes_counts(*this)) all.push_back(gate_parameter());
+  return all;
 }
 
 TokenId Model::start_token() const {
@@ -164,12 +167,17 @@ void save_description(const fs::path& folder, const Model& model, const std::str
   for (const auto& field : model.fields)
     std::visit([&](const auto& value) { config[field.first] = value; }, field.second);
   store_defaults(model.generation, config);
+  for (size_t i = 0; i < model.tables.size(); ++i)
+    config["counts"].push_back(
+        write_checked(folder, kCountsFiles.at(i), model.tables[i]->stored()));
   config["architecture"]["name"] = model.architecture.name;
   const Settings settings = settings_of(model.architecture, model.sizes(1));
   config["architecture"]["settings"] = settings.numbers;
   config["architecture"]["settings"].update(json(settings.texts));
   config["tokenizer"]["kind"] = model.tokenizer.kind();
-  write_sealed(folder / kConfigFile, kFormat, std::move(config));
+  // A model that uses nothing of version 2 can be read by an older Headway too.
+  const int version = mixes_counts(model) || config.contains("generation") ? kFormat.version : 1;
+  write_sealed(folder / kConfigFile, {kFormat.name, version}, std::move(config));
 }
 
 StoredModel open_model(const fs::path& named) {
@@ -185,6 +193,12 @@ StoredModel open_model(const fs::path& named) {
     model.symbols = config.value("symbols", model.symbols);
     model.bidirectional = config.value("bidirectional", false);
     read_defaults(config.value("generation", json::object()), folder / kConfigFile, model);
+    for (const json& entry : config.value("counts", json::array())) {
+      if (model.tables.size() == kMostTables) refuse("{} has too many counts", folder.string());
+      model.tables.push_back(
+          std::make_shared<const NgramTable>(read_checked(folder, entry), model.vocab(),
+                                             folder / kCountsFiles.at(model.tables.size())));
+    }
     for (const auto& [key, value] : config.items()) {
       if (std::ranges::count(kOwnKeys, key) == 0) model.fields[key] = field_of(value);
     }

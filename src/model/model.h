@@ -9,6 +9,7 @@
 
 #include "arch/lower.h"
 #include "backend/workspace.h"
+#include "data/counts/ngram_table.h"
 #include "data/pair_batches.h"
 #include "model/replacement.h"
 #include "tokenize/tokenizer.h"
@@ -48,6 +49,7 @@ struct Model {
   bool bidirectional = false;             // each token sees the whole text
   std::map<std::string, Field> fields{};  // what its task adds to config.json
   GenerationDefaults generation{};
+  std::vector<std::shared_ptr<const NgramTable>> tables{};  // see counts.h
 
   // Zero or empty if it has no such field.
   template <typename Type>

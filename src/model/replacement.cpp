@@ -42,6 +42,7 @@ bool holds_own_model(const fs::path& folder) {
 bool is_foreign_file(const fs::path& folder, const std::string& name) {
   if (!fs::exists(folder / name)) return false;
   if (!holds_own_model(folder)) return true;
+  if (name.ends_with(".ngrams")) return !config_mentions(folder, name);
   // A model has one of the two.
   return (name == "tokenizer.json" && config_mentions(folder, "tokenizer.model")) ||
          (name == "tokenizer.model" && config_mentions(folder, "tokenizer.json"));

@@ -15,10 +15,12 @@ constexpr const char* kArchitectureFile = "model.arch";
 constexpr const char* kWeightsFile = "model.safetensors";
 constexpr const char* kMetricsFile = "metrics.jsonl";
 constexpr const char* kCheckpointFile = "checkpoint/state.safetensors";
+// Of the model's own text, and of its parent's.
+inline constexpr std::array kCountsFiles = {"counts.ngrams", "inherited.ngrams"};
 // All that a model may have. A folder with the last is a model.
 inline constexpr std::array kModelFiles = {kWeightsFile,     kArchitectureFile, "tokenizer.model",
                                            "tokenizer.json", kMetricsFile,      kCheckpointFile,
-                                           kConfigFile};
+                                           kCountsFiles[0],  kCountsFiles[1],   kConfigFile};
 
 inline fs::path replacement_in(const fs::path& folder) { return folder / ".headway-next"; }
 

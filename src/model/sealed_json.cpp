@@ -39,8 +39,9 @@ json read_sealed(const fs::path& path, const SealedFormat& format) {
     refuse("{} is damaged: it is truncated, or is not JSON", path.string());
   if (contents["format"] != format.name)
     refuse("{} is not in the format {}", path.string(), format.name);
-  if (contents["format_version"] != format.version) {
-    refuse("{} has format version {}, and this Headway reads version {}; upgrade Headway",
+  if (const json& version = contents["format_version"];
+      !version.is_number_integer() || version < 1 || version > format.version) {
+    refuse("{} has format version {}, and this Headway reads up to version {}; upgrade Headway",
            path.string(), json_text(contents["format_version"]), format.version);
   }
   const json checksum = contents["checksum"];

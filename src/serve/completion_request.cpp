@@ -14,6 +14,7 @@ constexpr size_t kLongestStop = 256;
 constexpr int64_t kMostAlternatives = 20;
 constexpr int64_t kMostLogProbabilities = 250'000;  // in one reply
 constexpr int64_t kUsualTokens = 16;                // OpenAI's
+constexpr int64_t kAnyLength = std::numeric_limits<int64_t>::max();
 
 std::map<TokenId, float> read_biases(const Json* biases, int64_t vocab) {
   std::map<TokenId, float> read;
@@ -49,6 +50,9 @@ GenerateOptions read_generate_options(const Fields& fields, const Served& served
       .biases = read_biases(fields.find("logit_bias"), served.model.tokenizer.size()),
       .alternatives = fields.integer("logprobs", 0, kMostAlternatives)};
   options.scores_prompt = fields.flag("echo") && options.alternatives;
+  // By default, unless the request speaks of the prompt's own tokens.
+  if (fields.find("token_healing") == nullptr)
+    options.opens_prompt = !options.alternatives && options.biases.empty();
   if (options.opens_prompt && (options.alternatives || !options.biases.empty()))
     refuse_field("token_healing", "does not go with 'logprobs' or 'logit_bias'");
   for (const std::string& stop : options.stops) {
@@ -73,7 +77,7 @@ int64_t read_one_prompt(const Json& prompt, const Served& served, GenerateOption
   options.prompt_ids.clear();
   if (prompt.is_string()) {
     options.prompt = prompt.get<std::string>();
-    return served.count_tokens("prompt", options.prompt, model.context);
+    return served.count_tokens("prompt", options.prompt, kAnyLength);
   }
   const auto is_token = [&](const Json& id) {
     return id.is_number_unsigned() && id.get<uint64_t>() < uint64_t(model.tokenizer.size());
@@ -83,8 +87,7 @@ int64_t read_one_prompt(const Json& prompt, const Served& served, GenerateOption
                  fmt::format("must be a string, a list of token ids below {}, or a list of either",
                              model.tokenizer.size()));
   }
-  if (options.opens_prompt) refuse_field("token_healing", "is for a prompt that is a string");
-  served.check_length("prompt", std::ssize(prompt), model.context);
+  served.check_length("prompt", std::ssize(prompt), kAnyLength);
   options.prompt_ids = prompt.get<std::vector<TokenId>>();
   options.prompt = replace_invalid_utf8(model.tokenizer.decode(options.prompt_ids));
   return std::ssize(prompt);
@@ -135,6 +138,8 @@ CompletionRequest read_completion_request(const Json& body, const Served& served
   const std::optional<int64_t> asked = fields.integer("max_tokens", 0, most_tokens);
   int64_t generated = 0;
   for (const Json* const prompt : prompts) {
+    if (fields.flag("token_healing") && prompt->is_array())
+      refuse_field("token_healing", "is for a prompt that is a string");
     const int64_t length = read_one_prompt(*prompt, served, options);
     request.prompt_tokens += length;
     options.tokens =

@@ -15,7 +15,7 @@ void Generator::move_on(Slot& slot, bool starts) {
       slot.continuation.emplace(model_, slot.part->input().options);
       slot.decoder.reset();
     } else {
-      slot.continuation->advance(slot.decoder.logits());
+      slot.continuation->advance([&](int64_t ignored) { return slot.decoder.logits(ignored); });
     }
     const bool done = slot.continuation->done();
     Increment added = slot.continuation->take_increment();
@@ -43,7 +43,7 @@ void Generator::step() {
   }
   for (Slot& slot : slots_) {
     if (slot.part && slot.part->is_abandoned()) slot.part.reset();
-    if (slot.part && !slot.decoder.logits().empty()) move_on(slot, false);
+    if (slot.part && slot.decoder.has_logits()) move_on(slot, false);
   }
 }
 

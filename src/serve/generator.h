@@ -27,7 +27,9 @@ class Generator {
  private:
   struct Slot {
     Slot(const Model& model, Workspace weights)
-        : workspace(std::move(weights)), decoder(model.architecture, model.sizes(1), workspace) {}
+        : workspace(std::move(weights)), decoder(model.architecture, model.sizes(1), workspace) {
+      decoder.use_counts(model);
+    }
 
     Workspace workspace;  // the common weights, and caches of its own
     Decoder decoder;

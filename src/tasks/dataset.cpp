@@ -20,11 +20,16 @@ Score pool_scores(const Cluster& ranks, const Score& own) {
   return {total(own.tokens), total(own.bytes), sum_of(ranks, own.nats)};
 }
 
-void add_losses(Program& program, const Batch& batch, Score& score) {
+std::vector<float> losses_of(Program& program, const Batch& batch) {
   write_batch(program, batch);
   program.run();
   std::vector<float> losses(batch.targets.size());
   program.read(kLossOutput, losses);
+  return losses;
+}
+
+void add_losses(Program& program, const Batch& batch, Score& score) {
+  const std::vector<float> losses = losses_of(program, batch);
   for (size_t i = 0; i < losses.size(); ++i) {
     score.nats += batch.targets[i] < 0 ? 0 : losses[i];
     score.tokens += batch.targets[i] < 0 ? 0 : 1;

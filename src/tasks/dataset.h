@@ -67,6 +67,10 @@ class Scorer {
   // Those that it has compiled already, for a check of memory.
   [[nodiscard]] virtual std::vector<const Plan*> plans() const { return {}; }
   virtual std::optional<Score> score(const ScoreOptions& options) = 0;
+  // Sets whatever a model learns from held-out data, for the weights as they are now.
+  virtual void fit(const ScoreOptions& /*options*/) {}
+  // What that costs, in checks of kValidationSampleTokens.
+  [[nodiscard]] virtual double fit_checks() const { return 0; }
   // Whether a score without a limit on tokens would say no more than this one.
   [[nodiscard]] virtual bool is_whole(const Score& score) const { return score.share == 1; }
   // About how many checks of kValidationSampleTokens cost as much as a score without a limit.
@@ -105,6 +109,10 @@ class Dataset {
   // Settles the batch, the budget, and whatever else depends on the data and was not `chosen`.
   virtual void complete(Recipe& recipe, const TrainSettings& chosen, const Model& model, int ranks,
                         Logger& logger) const = 0;
+  // Gives the model whatever it learns by counting, from at most so many tokens.
+  virtual void count(Model& model, int64_t /*most_tokens*/, int /*threads*/) const {
+    model.tables.clear();
+  }
   [[nodiscard]] virtual std::unique_ptr<Batches> batches(const Model& model, const Recipe& recipe,
                                                          int ranks) const = 0;
   // `rows` windows are scored at once, where that is left to choose.
@@ -123,7 +131,9 @@ int64_t default_batch(int64_t context, int64_t parts);
 
 // Of what all the ranks have scored, without its quality.
 Score pool_scores(const Cluster& ranks, const Score& own);
-// Runs a program that gives each token's loss, and adds those that are scored to `score`.
+// Runs a program that gives each token's loss.
+std::vector<float> losses_of(Program& program, const Batch& batch);
+// Adds those that are scored to `score`.
 void add_losses(Program& program, const Batch& batch, Score& score);
 
 }  // namespace headway

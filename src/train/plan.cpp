@@ -194,6 +194,14 @@ RunPlan plan_run(const TrainRequest& request, const Backend& backend, Logger& lo
   return {std::move(model), recipe, provenance, dataset, sizing.tokens, records->fresh_prefix};
 }
 
+void add_counts(RunPlan& plan, int threads, const Cluster& ranks) {
+  constexpr double kTokensInATenthOfASecond = 1.25e6;  // for each thread
+  const double most = plan.recipe.steps > 0
+                          ? HUGE_VAL
+                          : plan.recipe.time * least_of(ranks, threads) * kTokensInATenthOfASecond;
+  plan.dataset->count(plan.model, std::llround(std::min(most, 1e18)), threads);
+}
+
 std::unique_ptr<Records> read_same_records(const TrainRequest& request, const StoredModel& stored,
                                            int threads, const Cluster& ranks) {
   const Provenance provenance = parse_training(stored.training).provenance;

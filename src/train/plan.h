@@ -36,6 +36,9 @@ struct RunPlan {
 RunPlan plan_run(const TrainRequest& request, const Backend& backend, Logger& logger,
                  const Cluster& ranks = Cluster::alone());
 
+// Before the first step. Under a budget of time, it counts what takes about a tenth of that.
+void add_counts(RunPlan& plan, int threads, const Cluster& ranks = Cluster::alone());
+
 // The rest are its parts, which races and searches use too.
 
 // Throws if a setting is out of range, or is one that the task has no use for.

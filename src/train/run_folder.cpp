@@ -100,7 +100,10 @@ void RunFolder::start(const Model& model, const std::string& training, Workspace
                       const std::vector<Input>& parameters, const RunState& state) {
   copy_from_first_rank(ranks_, workspace, parameters);
   if (!writes()) return;
-  if (path_ != folder_) check_not_foreign(folder_, model.tokenizer.file_name());
+  if (path_ != folder_) {
+    check_not_foreign(folder_, model.tokenizer.file_name());
+    for (size_t i = 0; i < model.tables.size(); ++i) check_not_foreign(folder_, kCountsFiles.at(i));
+  }
   if (!curves_folder_.empty()) curves_.emplace(curves_folder_, 0);
   if (path_ == folder_) fs::remove_all(replacement_in(folder_));
   create_folder(path_ / kCheckpointFolder);
@@ -149,6 +152,8 @@ void RunFolder::save_checkpoint(Workspace& workspace, const std::vector<Input>& 
   stored.update({{"tokens", state.tokens},
                  {"validations", state.validations},
                  {"check_share", state.check_share},
+                 {"count_seconds", state.count_seconds},
+                 {"fit_seconds", state.fit_seconds},
                  {"best_share", state.best.share}});
   if (std::isfinite(state.best.quality)) stored["best_quality"] = state.best.quality;
   save_pooled(ranks_, path_ / kCheckpointFile, workspace, tensors, {{"run", stored.dump()}});
@@ -210,6 +215,8 @@ RunState read_run_state(const fs::path& folder, const Cluster& ranks) {
     // A stored run may lack these.
     state.tokens = stored.value("tokens", state.tokens);
     state.validations = stored.value("validations", state.validations);
+    state.count_seconds = stored.value("count_seconds", state.count_seconds);
+    state.fit_seconds = stored.value("fit_seconds", state.fit_seconds);
     state.check_share = stored.value("check_share", state.check_share);
     state.best.share = stored.value("best_share", state.best.share);
     state.best.quality = stored.value("best_quality", state.best.quality);

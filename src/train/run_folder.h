@@ -24,6 +24,8 @@ struct RunState {
   int64_t step = 0;
   int64_t tokens = 0;
   Times times;
+  double count_seconds = 0;  // the part of `times.train` before the first step
+  double fit_seconds = 0;    // of the budget, that are kept for the last Scorer::fit
   double smoothed_loss = 0;
   Gauges gauges;
   int64_t validations = 0;

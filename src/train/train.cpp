@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "base/words.h"
+#include "model/counts.h"
 #include "model/weights.h"
 #include "train/replicas.h"
 #include "train/training_run.h"
@@ -49,9 +50,23 @@ std::string describe_model(const Model& model, std::vector<Input> parameters) {
       parameters.empty() ? "" : fmt::format(", {} of them in sparse tables", count()));
 }
 
+void describe_counts(const Model& model, Logger& logger) {
+  const auto [table, cache_tokens] = counts_wanted(model);
+  std::vector<std::string> parts;
+  if (table.order > 0) {
+    parts.push_back(fmt::format("n-grams of up to {} that occur at least {}{}",
+                                plural(table.order, "token"), plural(table.least, "time"),
+                                table.least == 1 ? ", so the model will hold its text" : ""));
+  }
+  if (cache_tokens > 0) parts.push_back(fmt::format("a document's last {} tokens", cache_tokens));
+  if (!parts.empty()) logger.note("counts", join(parts, "; "));
+}
+
 void warn_if_too_short(const Recipe& recipe, const Trainer& trainer, Logger& logger) {
   constexpr double kFewestSteps = 30;
-  if (recipe.steps > 0 || recipe.time >= kFewestSteps * trainer.step_seconds()) return;
+  if (recipe.steps > 0 || recipe.validations > 0 ||
+      recipe.time >= kFewestSteps * trainer.step_seconds())
+    return;
   logger.note(
       "warning",
       fmt::format("this budget is too short to learn much: it has time for about {}. Give at least "
@@ -63,6 +78,7 @@ void warn_if_too_short(const Recipe& recipe, const Trainer& trainer, Logger& log
 void describe_run(const RunPlan& plan, const Trainer& trainer, const Backend& backend,
                   Logger& logger, const Cluster& ranks) {
   logger.note("model", describe_model(plan.model, trainer.parameters()));
+  describe_counts(plan.model, logger);
   describe_recipe(plan.recipe, plan.model.context, logger);
   logger.note("device",
               fmt::format("{}, {}; {} of memory", backend.description(),
@@ -156,14 +172,17 @@ TrainResult leave_finished(const TrainRequest& request, const RunState& state, L
 }
 
 // Continues from the `saved` state, or else starts. `clock` has run since the call began.
-TrainResult run(const RunPlan& plan, const std::optional<RunState>& saved, Stopwatch clock,
+TrainResult run(RunPlan plan, const std::optional<RunState>& saved, Stopwatch clock,
                 RunFolder& folder, const std::shared_ptr<Backend>& backend, TrainObserver& observer,
                 const Cluster& ranks) {
   check_same_run(ranks, plan);
   const double preparing = first_of(ranks, clock.lap());
+  if (!saved) add_counts(plan, backend->host_threads(), ranks);
+  const double counting = plan.model.tables.empty() ? 0 : first_of(ranks, clock.lap());
   Workspace workspace(backend);
   Trainer trainer(plan, workspace, {.ranks = &ranks});
   trainer.state = saved.value_or(RunState());
+  if (!saved) trainer.state.times.train = trainer.state.count_seconds = counting;
   trainer.state.times.prepare += preparing;
   describe_run(plan, trainer, *backend, observer, ranks);
   TrainingRun training(plan, trainer, workspace, folder, observer, ranks);
@@ -222,9 +241,10 @@ TrainResult train(const RunPlan& plan, const fs::path& out, const std::shared_pt
   const std::optional<RunState> saved =
       folder.has_model() ? std::optional(folder.resume()) : std::nullopt;
   if (!saved) folder.claim(false);
-  return saved && saved->finished
-             ? result_of(plan.model, *saved)
-             : run(plan, saved, {}, folder, backend, observer, Cluster::alone());
+  if (saved && saved->finished) return result_of(plan.model, *saved);
+  RunPlan own = plan;
+  if (saved) own.model.tables = open_model(out).model.tables;
+  return run(own, saved, {}, folder, backend, observer, Cluster::alone());
 }
 
 DryRun dry_run(const TrainRequest& request, const std::shared_ptr<Backend>& backend, Logger& logger,

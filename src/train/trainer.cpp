@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "cluster/agreement.h"
+#include "model/counts.h"
 #include "train/averaging.h"
 #include "train/schedule.h"
 #include "train/sizing.h"
@@ -31,6 +32,8 @@ Trainer::Trainer(const RunPlan& plan, Workspace& workspace, TrainerOptions optio
       steppers_(options_.updates.size()) {
   for (size_t update = 0; update < steppers_.size(); ++update)
     first_.push_back(plan_for(batches_->largest, update));
+  parameters_ = first_[0].parameters;
+  if (mixes_counts(plan.model)) parameters_.push_back(gate_parameter());
   check_all_trained(plan.model.parameters(Mode::inference), parameters());
   scorer_ = plan.dataset->scorer(plan.model, workspace, recipe_.batch / first_[0].settings.parts(),
                                  options_.split);
@@ -39,7 +42,7 @@ Trainer::Trainer(const RunPlan& plan, Workspace& workspace, TrainerOptions optio
   workspace.check_memory(all);
   bytes_ = workspace.bytes_needed(all);
   bytes_ += averaging_bytes(parameters(), recipe_.average, bytes_, workspace.backend());
-  if (recipe_.steps > 0 || recipe_.validations > 0 || options_.pace) return;
+  if (recipe_.steps > 0 || options_.pace) return;
   const RunFacts machine =
       measure_machine(workspace.backend(), precision_of(recipe_), {}, *options_.ranks);
   estimated_step_seconds_ = first_[0].flops() / machine.flops;
@@ -68,7 +71,7 @@ StepRecord Trainer::take_step(const NextStep& next) {
   const double start = progress();
   const double length =
       std::max(most_steps() > 0 ? 1 / static_cast<double>(most_steps()) : 0,
-               recipe_.steps > 0 ? 0 : std::max(step_seconds_, 1e-6) / recipe_.time);
+               recipe_.steps > 0 ? 0 : std::max(step_seconds_, 1e-6) / stepping_seconds());
   StepRecord record{
       {},
       next.learning_rate.value_or(learning_rate_at(recipe_, state.step, start, start + length))};
@@ -112,6 +115,15 @@ bool Trainer::train_until(double share, const StepHooks& hooks) {
   return true;
 }
 
+void Trainer::fit(const ScoreOptions& options, bool is_last) {
+  scorer_->fit(options);
+  charge(is_last ? state.times.train : state.times.validate);
+}
+
+double Trainer::stepping_seconds() const {
+  return std::max(recipe_.time - state.count_seconds - state.fit_seconds, recipe_.time / 4);
+}
+
 std::optional<Score> Trainer::score(ScoreOptions options) {
   options.ranks = options_.ranks;
   options.decodes = plan_.decodes;
@@ -142,7 +154,7 @@ bool Trainer::has_spent(double share) const {
     return true;
   // The first step also touches new memory, so a pace is not known until the second.
   return recipe_.steps == 0 && state.step >= (options_.pace ? 2 : 1) &&
-         state.times.train + step_seconds_ / 2 >= share * recipe_.time;
+         stepped_seconds() + step_seconds_ / 2 >= share * stepping_seconds();
 }
 
 bool Trainer::has_read_its_epochs() const {
@@ -152,7 +164,7 @@ bool Trainer::has_read_its_epochs() const {
 double Trainer::progress() const {
   const auto steps = static_cast<double>(most_steps());
   return std::max(steps > 0 ? static_cast<double>(state.step) / steps : 0,
-                  recipe_.steps > 0 ? 0 : state.times.train / recipe_.time);
+                  recipe_.steps > 0 ? 0 : stepped_seconds() / stepping_seconds());
 }
 
 double Trainer::seconds_left() const {

@@ -48,7 +48,7 @@ class Trainer {
   // Compiles the model, and refuses one that will not fit. Allocates nothing, and keeps references.
   Trainer(const RunPlan& plan, Workspace& workspace, TrainerOptions options = {});
 
-  [[nodiscard]] const std::vector<Input>& parameters() const { return first_[0].parameters; }
+  [[nodiscard]] const std::vector<Input>& parameters() const { return parameters_; }
   // What a checkpoint has to hold beside them.
   [[nodiscard]] std::vector<Input> optimizer_state() const { return first_[0].state(); }
   [[nodiscard]] int64_t bytes() const { return bytes_; }
@@ -59,14 +59,15 @@ class Trainer {
 
   // Until that share of the budget is spent. False if a hook ended it sooner.
   bool train_until(double share, const StepHooks& hooks = {});
-  // On the data that is held out.
+  // On the data that is held out. The time of the last fit, which sets the model, is training's.
+  void fit(const ScoreOptions& options, bool is_last);
   std::optional<Score> score(ScoreOptions options);
 
   [[nodiscard]] bool has_spent(double share) const;
   [[nodiscard]] bool has_read_its_epochs() const;
   [[nodiscard]] double progress() const;
   [[nodiscard]] double seconds_left() const;
-  // Until it has taken a step, an estimate from the device's speed, or in an experiment, 0.
+  // Until it has taken a step, an estimate from the device's speed, or in a search, 0.
   [[nodiscard]] double step_seconds() const {
     return step_seconds_ > 0 ? step_seconds_ : estimated_step_seconds_;
   }
@@ -87,6 +88,9 @@ class Trainer {
   [[nodiscard]] StepPlans plan_for(const Sizes& sizes, size_t update) const;
   Stepper& stepper_for(size_t update);
   StepRecord take_step(const NextStep& next);
+  // The part of a budget of time that is left for steps.
+  [[nodiscard]] double stepping_seconds() const;
+  [[nodiscard]] double stepped_seconds() const { return state.times.train - state.count_seconds; }
   [[nodiscard]] int64_t steps_for_epochs() const;
   // The steps that the run may take, for its budget or its epochs; 0 if only time limits it.
   [[nodiscard]] int64_t most_steps() const;
@@ -98,6 +102,7 @@ class Trainer {
   TrainerOptions options_;
   std::unique_ptr<Batches> batches_;
   std::vector<StepPlans> first_;  // for the largest batch, by update
+  std::vector<Input> parameters_;
   std::unique_ptr<Scorer> scorer_;
   std::vector<Steppers> steppers_;
   const Stepper* latest_ = nullptr;

@@ -21,6 +21,8 @@ void check_finite(const Score& score, int64_t step) {
 
 void TrainingRun::start() {
   trainer_.charge(state_.times.train);
+  const double checks = trainer_.scorer().fit_checks();
+  state_.fit_seconds = std::min(usual_check_seconds() * checks / (1 + checks), recipe_.time / 10);
   observer_.started();
   folder_.start(plan_.model, to_json({recipe_, plan_.provenance}), workspace_, parameters_, state_);
   is_new_ = true;
@@ -118,7 +120,9 @@ Score TrainingRun::score_sample() {
                            ? plan_.dataset->scored_tokens(plan_.model, Split::valid)
                            : kValidationSampleTokens;
   budget_.size_checks(usual_check_seconds());
-  return trainer_.score({.most_tokens = most, .share = state_.check_share}).value_or(Score());
+  const ScoreOptions options{.most_tokens = most, .share = state_.check_share};
+  trainer_.fit(options, !state_.stop_reason.empty());
+  return trainer_.score(options).value_or(Score());
 }
 
 void TrainingRun::validate() {
@@ -143,7 +147,7 @@ void TrainingRun::validate() {
       std::isnan(score.quality)
           ? ""
           : fmt::format(R"(,"{}":{:.2f})", task_.quality_key, score.quality)));
-  const bool is_saved = is_new_ && state_.step == 0;
+  const bool is_saved = is_new_ && state_.step == 0 && trainer_.scorer().fit_checks() == 0;
   if (is_best) {
     if (!is_saved) folder_.save_weights(workspace_, parameters_);
     state_.best = score;

@@ -132,7 +132,8 @@ void fuzz_requests(std::string_view bytes) {
       serve::parse_body(std::string(bytes)), {"model", blank_model(), no_weights, options});
   Continuation continuation(blank_model(), request.choices.at(0).options);
   const std::vector<float> logits(blank_model().vocab());
-  for (int step = 0; step < 4 && !continuation.done(); ++step) continuation.advance(logits);
+  for (int step = 0; step < 4 && !continuation.done(); ++step)
+    continuation.advance([&](int64_t /*ignored*/) { return std::span(logits); });
 }
 
 }  // namespace

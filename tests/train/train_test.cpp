@@ -405,7 +405,8 @@ TEST_F(ModelFolder, ANewerFormatIsRefusedWithBothVersions) {
     write(name, replace_all(read_file(path(name)), from, to));
     return refusal_of([&] { std::ignore = score("model", text_); });
   };
-  const auto both_versions = HasSubstr("has format version 7, and this Headway reads version 1");
+  const auto both_versions =
+      ::testing::ContainsRegex("has format version 7, and this Headway reads .*version [12]");
   EXPECT_THAT(
       error_after("model/model.safetensors", R"("format_version":"1")", R"("format_version":"7")"),
       both_versions);

@@ -20,6 +20,7 @@ struct EvalFlags {
   std::vector<std::string> set;
   std::optional<int64_t> context;
   std::vector<std::string> files;
+  bool lines = false;
   EvalSettings text;
   LabelledEvalSettings labelled;
 };
@@ -28,6 +29,7 @@ struct GenerateFlags {
   std::string model;
   std::vector<std::string> set;
   std::string prompt;
+  std::string prompt_file;
   GenerateSettings settings;
 };
 

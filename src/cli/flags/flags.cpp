@@ -87,6 +87,7 @@ void add_eval_flags(CLI::App& app, EvalFlags& flags, GeneralFlags& general) {
   app.add_option("FILE", flags.files, "Text files or folders; - reads standard input")
       ->type_name("")
       ->required();
+  app.add_flag("--lines", flags.lines, "Score each line or record on its own, and write CSV");
   add_text_flags(app, flags.text);
   add_cache_dir(app, general);
   add_set(app, flags.set);
@@ -101,7 +102,11 @@ void add_generate_flags(CLI::App& app, GenerateFlags& flags) {
   GenerateSettings& o = flags.settings;
   add_text(app, "MODEL", flags.model, "", "A model's folder")->required();
   add_set(app, flags.set);
-  add_text(app, "--prompt", flags.prompt, "TEXT", "The text to continue");
+  CLI::Option* const prompt =
+      add_text(app, "--prompt", flags.prompt, "TEXT", "The text to continue");
+  add_text(app, "--prompt-file", flags.prompt_file, "FILE",
+           "The same from a file; - reads standard input")
+      ->excludes(prompt);
   add_integer(app, "--tokens", o.tokens, 0, kLargestCount,
               "The most tokens to generate [an imported model's, or 200]");
   add_real(app, "--temperature", o.temperature,
@@ -110,6 +115,10 @@ void add_generate_flags(CLI::App& app, GenerateFlags& flags) {
               "Sample from the N likeliest tokens [an imported model's, or all]");
   add_real(app, "--top-p", o.top_p,
            "Sample from the likeliest that hold this share [an imported model's, or 1]");
+  add_real(app, "--min-p", o.min_p,
+           "Leave out tokens below this share of the likeliest's probability [0]");
+  add_real(app, "--repetition-penalty", o.repetition_penalty,
+           "Above 1, tokens that have occurred become rarer [1]");
   add_list(app, "--stop", o.stop, "TEXT", "End before this text; repeatable");
   add_seed(app, o.seed, "The same seed gives the same text [random]");
 }
@@ -200,7 +209,7 @@ void add_serve_flags(CLI::App& app, serve::Options& o) {
   add_integer(app, "--queue", o.queue, 1, 4096, "Requests that may wait; the next gets 503 [64]");
   add_integer(app, "--max-body-bytes", o.body_bytes, 1, 1 << 30, "Of a request [1048576]");
   add_integer(app, "--max-prompt-tokens", o.prompt_tokens, 1, kLargestSize,
-              "Of one input [a language model's context, or else 2048]");
+              "Of one input [any for a language model, or else 2048]");
   add_integer(app, "--max-tokens", o.generated_tokens, 1, kLargestSize, "Of one completion [2048]");
 }
 

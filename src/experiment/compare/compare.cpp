@@ -203,10 +203,10 @@ class RaceRunner {
     };
     add_quality("validation", state.best);
     if (job.rung == 0 && !race_.test_files.empty()) {
-      Workspace workspace(backend_);
-      open_model(folder).load_weights(workspace, plan.model.parameters(Mode::inference));
+      const StoredModel stored = open_model(folder);
+      Workspace workspace = stored.load_for_inference(backend_);
       const int64_t rows = plan.recipe.batch / plan.recipe.accumulate;
-      const Score score = plan.dataset->scorer(plan.model, workspace, rows, Split::test)
+      const Score score = plan.dataset->scorer(stored.model, workspace, rows, Split::test)
                               ->score({})
                               .value_or(Score());
       add_quality("test", score);

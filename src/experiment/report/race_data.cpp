@@ -122,6 +122,7 @@ std::string run_json(const TrainResult& result, const fs::path& out) {
                   {"tokens", state.tokens},
                   {"parameters", result.parameters},
                   {"train_seconds", state.times.train},
+                  {"count_seconds", state.count_seconds},
                   {"prepare_seconds", state.times.prepare},
                   {"valid_seconds", state.times.validate},
                   {"save_seconds", state.times.save},

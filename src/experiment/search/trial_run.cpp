@@ -56,6 +56,7 @@ bool train_over_hurdles(Trainer& trainer, const Trial& trial, StepHooks& hooks, 
     trainer.train_until(hurdle.share, hooks);
     const double tokens = static_cast<double>(trial.scored_tokens) * std::max(hurdle.share, 0.25);
     const Stopwatch watch;
+    trainer.fit({.most_tokens = std::llround(tokens / 2)}, false);
     const Score score = trainer.score({.most_tokens = std::llround(tokens)}).value_or(Score());
     outcome.busy_seconds += watch.seconds();
     if (!std::isfinite(score.bits_per_byte())) throw Diverged("the validation loss is not finite");
@@ -126,8 +127,10 @@ RunPlan open_seed(const fs::path& folder) {
     return *file;
   };
   const auto [recipe, provenance] = parse_training(stored.training);
-  return {stored.model, recipe, provenance,
-          task.over_tokens(tokens(kTrainTokensFile), tokens(kValidTokensFile))};
+  RunPlan plan{stored.model, recipe, provenance,
+               task.over_tokens(tokens(kTrainTokensFile), tokens(kValidTokensFile))};
+  add_counts(plan, 1);  // once, as they are the same for every candidate
+  return plan;
 }
 
 Outcome run_trial(const RunPlan& seed, const Trial& trial, const std::shared_ptr<Backend>& backend,

@@ -1,5 +1,6 @@
 // A language model predicts each token of a text from those before it.
 #include "base/fail.h"
+#include "model/counts.h"
 #include "tasks/list.h"
 #include "tasks/text/text_task.h"
 #include "tasks/text/windows.h"
@@ -14,6 +15,9 @@ class LanguageDataset final : public TokenDataset {
   void fill(const Model& /*model*/, const DataOrder& order, int64_t first,
             Batch& batch) const override {
     fill_batch(files_.train, order, first, batch);
+  }
+  void count(Model& model, int64_t most_tokens, int threads) const override {
+    count_text(model, files_.train, most_tokens, threads);
   }
   std::unique_ptr<Scorer> scorer(const Model& model, Workspace& workspace, int64_t rows,
                                  Split split) const override {

@@ -99,7 +99,8 @@ TokenScorer::TokenScorer(const Model& model, Workspace& workspace, int64_t rows,
 double TokenScorer::targets_between(double training_flops_per_target) const {
   const double flops =
       count_flops(score_.graph) / static_cast<double>(sizes_.batch * sizes_.context);
-  return std::max(std::round(9 * flops / std::max(training_flops_per_target, 1.0)), 3.0) *
+  return (1 + fit_checks()) *
+         std::max(std::round(9 * flops / std::max(training_flops_per_target, 1.0)), 3.0) *
          static_cast<double>(std::min(kValidationSampleTokens, tokens_));
 }
 
