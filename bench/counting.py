@@ -34,7 +34,7 @@ def texts(options: argparse.Namespace) -> Iterator[tuple[str, Text]]:
         files[{0: "valid", 12: "test"}.get(number % 25, "train")].append(file.read_bytes())
     yield "Code", {split: b"".join(own) for split, own in files.items()}
     lines = (data / "tinyshakespeare" / "input.txt").read_bytes().splitlines(keepends=True)
-    # zpaq's model grows at 2 ** 20 bytes, which would show as a gain on a test text that crosses it.
+    # zpaq's model grows at 2 ** 20 bytes, which would flatter a test text that crosses that.
     parts = {"train": lines[:38000], "valid": lines[38000:39000], "test": lines[39000:]}
     yield "Tiny Shakespeare", {split: b"".join(own) for split, own in parts.items()}
     yield "German", read(data / "multi30k", "train.de.gz", "val.de", "test_2016_flickr.de")
