@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import sentencepiece
@@ -15,7 +16,7 @@ from entrants import json_of, print_table
 from numpy.typing import NDArray
 
 Text = dict[str, bytes]  # by split
-Ids = NDArray[np.uint64]
+Ids: TypeAlias = NDArray[np.uint64]
 
 BUDGETS = (2, 5, 60)
 EARLIER_SECONDS = 180

@@ -13,6 +13,7 @@ constexpr size_t kMostStops = 16;
 constexpr size_t kLongestStop = 256;
 constexpr int64_t kMostAlternatives = 20;
 constexpr int64_t kMostLogProbabilities = 250'000;  // in one reply
+constexpr int64_t kMostPromptTokens = 1 << 20;      // of all the choices, as each holds its own
 constexpr int64_t kUsualTokens = 16;                // OpenAI's
 constexpr int64_t kAnyLength = std::numeric_limits<int64_t>::max();
 
@@ -142,6 +143,9 @@ CompletionRequest read_completion_request(const Json& body, const Served& served
       refuse_field("token_healing", "is for a prompt that is a string");
     const int64_t length = read_one_prompt(*prompt, served, options);
     request.prompt_tokens += length;
+    if (copies > 1 && copies * request.prompt_tokens > kMostPromptTokens)
+      refuse_field("n",
+                   fmt::format("times the prompts' tokens may be {} at most", kMostPromptTokens));
     options.tokens =
         asked ? *asked
               : std::min(served.model.generation.tokens_after(length).value_or(kUsualTokens),

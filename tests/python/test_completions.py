@@ -24,10 +24,17 @@ def complete(client, **fields):
 def test_the_text_is_that_of_generate(client):
     flags = ["--prompt", "one tw", "--tokens=40", "--seed=3", "--temperature=0.7", "--top-p=0.9"]
     expected = result_of("generate", MODEL, *flags)
-    reply = complete(client, temperature=0.7, top_p=0.9, extra_body={"token_healing": True})
+    reply = complete(client, temperature=0.7, top_p=0.9)
     assert (reply.choices[0].text, reply.choices[0].finish_reason) == (expected["text"], "length")
     assert reply.usage.completion_tokens == 40
     assert reply.usage.total_tokens == 40 + reply.usage.prompt_tokens
+
+
+def test_a_prompt_may_be_far_longer_than_the_context(client):
+    prompt = "one two three.\n" * 2000 + "one tw"
+    expected = result_of("generate", MODEL, "--prompt", prompt, "--tokens=8", "--temperature=0")
+    reply = complete(client, prompt=prompt, max_tokens=8, temperature=0)
+    assert reply.choices[0].text == expected["text"]
 
 
 def test_the_model_is_listed(client):
@@ -154,6 +161,7 @@ def test_a_reply_does_not_depend_on_the_other_requests(client):
         {"logit_bias": {"a": 1}},
         {"logit_bias": [1]},
         {"n": 40, "prompt": ["a", "b"]},
+        {"n": 64, "prompt": "x " * 40_000},
         {"logprobs": 20, "max_tokens": 2000, "n": 10},
         {"token_healing": True, "logprobs": 1},
         {"best_of": 2},

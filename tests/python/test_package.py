@@ -207,6 +207,15 @@ def test_evaluate_is_eval(kind):
     assert asdict(found) == result_of("eval", STORED / kind, TEXT, "--context=8", "--batch=3")
 
 
+def test_evaluate_lines_is_eval():
+    found = headway.load(STORED / "language-model").evaluate_lines(TEXT)
+    expected = result_of("eval", STORED / "language-model", TEXT, "--lines")["lines"]
+    assert [line.text for line in found] == TEXT.read_text().splitlines()
+    assert [line.bits_per_byte for line in found] == [
+        pytest.approx(line["bits_per_byte"]) for line in expected
+    ]
+
+
 def test_score_is_the_command(tmp_path):
     lines, trees = STORED / "lines.txt", STORED / "trees.ptb"
     output = tmp_path / "output.txt"
