@@ -16,6 +16,9 @@ def client():
         yield openai.OpenAI(base_url=server.url + "/v1", api_key="unused", max_retries=0)
 
 
+UNHEALED = {"token_healing": False}  # as a request for log-probabilities is
+
+
 def complete(client, **fields):
     usual = {"model": "any", "prompt": "one tw", "max_tokens": 40.0, "seed": 3}
     return client.completions.create(**usual | fields)
@@ -35,6 +38,14 @@ def test_a_prompt_may_be_far_longer_than_the_context(client):
     expected = result_of("generate", MODEL, "--prompt", prompt, "--tokens=8", "--temperature=0")
     reply = complete(client, prompt=prompt, max_tokens=8, temperature=0)
     assert reply.choices[0].text == expected["text"]
+
+
+@pytest.mark.parametrize("prompt", ["word " * 100, "x" * 500_000, [1] * 100], ids=len)
+def test_a_prompt_over_the_servers_limit_is_refused(prompt):
+    with serving(MODEL, "--max-prompt-tokens=64") as server:
+        own = openai.OpenAI(base_url=server.url + "/v1", api_key="unused", max_retries=0)
+        with pytest.raises(openai.BadRequestError, match="max-prompt-tokens"):
+            complete(own, prompt=prompt)
 
 
 def test_the_model_is_listed(client):
@@ -104,7 +115,7 @@ def test_log_probabilities_describe_the_generated_tokens(client):
 def test_asking_for_log_probabilities_changes_neither_them_nor_the_text(client):
     choices = complete(client, prompt="The", n=10, logprobs=3, max_tokens=1).choices
     assert len({str(list(one.logprobs.top_logprobs[0].items())[:3]) for one in choices}) == 1
-    plain = complete(client, prompt="The", echo=True).choices[0].text
+    plain = complete(client, prompt="The", echo=True, extra_body=UNHEALED).choices[0].text
     assert complete(client, prompt="The", echo=True, logprobs=1).choices[0].text == plain
 
 
@@ -128,7 +139,7 @@ def test_bytes_that_are_not_utf8_leave_the_reply_valid(client):
     choice = complete(client, temperature=100, max_tokens=400, logprobs=20).choices[0]
     assert "\ufffd" in choice.text
     assert any(token.startswith("bytes:") for token in choice.logprobs.tokens)
-    chunks = complete(client, temperature=100, max_tokens=400, stream=True)
+    chunks = complete(client, temperature=100, max_tokens=400, stream=True, extra_body=UNHEALED)
     assert "".join(chunk.choices[0].text for chunk in chunks) == choice.text
 
 
@@ -145,9 +156,6 @@ def test_a_reply_does_not_depend_on_the_other_requests(client):
 @pytest.mark.parametrize(
     "fields",
     [
-        {"prompt": "word " * 100},
-        {"prompt": "x" * 500_000},
-        {"prompt": [1] * 100},
         {"prompt": [10**6]},
         {"prompt": []},
         {"prompt": {"a": 1}},

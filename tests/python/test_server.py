@@ -96,7 +96,7 @@ def peak_megabytes(server):
 @pytest.mark.parametrize("item", [b"1,", b"[],", b'"",'])
 def test_large_requests_that_are_refused_take_little_more_memory_than_their_bodies(item):
     request = request_bytes(ROUTE, b'{"prompt":[' + item * (10**6 // len(item)) + b'1],"n":1}')
-    with serving(MODEL) as server, ThreadPoolExecutor(64) as clients:
+    with serving(MODEL, "--max-prompt-tokens=64") as server, ThreadPoolExecutor(64) as clients:
         before = peak_megabytes(server)
         assert {status for status, _ in clients.map(server.ask_raw, [request] * 64)} == {400}
         assert peak_megabytes(server) - before < 200
