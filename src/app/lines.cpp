@@ -43,12 +43,14 @@ void score_lines(LoadedModel& loaded, const std::string& file, const EvalSetting
       tokens.push_back(model.tokenizer.end_of_document());
     if (!is_record) text.pop_back();
     lines.push_back({.line = line, .text = std::move(text)});
-    if ((waiting += tokens.size() + 1) >= kTokensAtOnce) flush();
+    waiting += tokens.size() + 1;
+    if (waiting >= kTokensAtOnce) flush();
   };
   if (source.format.kind == FileFormat::Kind::text) {
     std::string text;
     read_pieces(source, [&](std::string_view piece, int64_t line) {
-      if ((text += piece).ends_with('\n')) add(line, std::exchange(text, {}), false);
+      text += piece;
+      if (text.ends_with('\n')) add(line, std::exchange(text, {}), false);
     });
   } else {
     read_records(source, [&](const Record& record) {

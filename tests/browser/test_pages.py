@@ -52,7 +52,8 @@ def test_markup_in_a_prompt_an_output_and_a_name_stays_text(page, marked_text, t
 
 
 def test_the_page_works_under_its_content_policy_with_a_key(browser):
-    with serving(STORED / "language-model", "--api-key=secret", "--max-tokens=10000000") as server:
+    flags = ("--api-key=secret", "--max-tokens=10000000", "--max-prompt-tokens=100")
+    with serving(STORED / "language-model", *flags) as server:
         page = browser.new_page()
         page.goto(server.url)
         page.get_by_label("API key").fill("wrong")

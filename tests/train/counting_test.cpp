@@ -54,7 +54,10 @@ class ArithmeticCoder {
  private:
   static constexpr uint64_t kHalf = uint64_t{1} << 31U;
 
-  uint64_t next_bit() { return read_ < bits.size() && bits[read_++] ? 1 : 0; }
+  uint64_t next_bit() {
+    const size_t at = read_++;
+    return at < bits.size() && bits[at] ? 1 : 0;
+  }
   void put(bool bit) {
     if (decodes_) return;
     bits.push_back(bit);

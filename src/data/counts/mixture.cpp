@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 namespace headway {
 namespace {
@@ -95,7 +96,7 @@ void Mixture::consult_tables(GateInput& input) {
   }
   if (counts_.tables.empty()) return;
   const NgramTable::Context& own = contexts_[0];
-  for (int length = 1; length < own.size; ++length) {
+  for (size_t length = 1; std::cmp_less(length, own.size); ++length) {
     const NgramTable::Node& node = *own.nodes.at(length);
     features[2 * length] = -std::log(node.backoff) / 2;
     features[2 * length + 1] = log_of(counts_.tables[0]->children(node).size()) / 4;
