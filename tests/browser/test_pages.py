@@ -70,6 +70,7 @@ def test_the_page_works_under_its_content_policy_with_a_key(browser):
         page.get_by_label("Tokens").fill("10000000")
         page.get_by_role("button", name="Continue").click()
         expect(page.locator("#output")).not_to_be_empty()
+        page.wait_for_timeout(3000)  # for a flood of tokens, which must not keep a click waiting
         page.get_by_role("button", name="Stop").click()
         expect(page.get_by_role("status")).to_have_text("Stopped.")
         server.await_load(running=0, waiting=0)

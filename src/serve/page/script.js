@@ -17,15 +17,18 @@ async function call(path, body) {
   throw Object.assign(new Error((await reply.json()).error.message), {status: reply.status});
 }
 
+// Yields the events that have come since the last time, as a list.
 async function* events(reply) {
   const reader = reply.body.pipeThrough(new TextDecoderStream()).getReader();
   for (let rest = "", read; !(read = await reader.read()).done;) {
     const whole = (rest + read.value).split("\n\n");
     rest = whole.pop();
-    for (const event of whole) {
-      const data = event.slice("data: ".length);
-      if (data !== "[DONE]") yield JSON.parse(data);
-    }
+    const data = whole.map((event) => event.slice("data: ".length));
+    const start = performance.now();
+    yield data.filter((one) => one !== "[DONE]").map((one) => JSON.parse(one));
+    // A small model writes faster than a browser lays text out, which would leave no time for clicks.
+    document.body.getBoundingClientRect();
+    await new Promise((resume) => setTimeout(resume, 3 * (performance.now() - start)));
   }
 }
 
@@ -55,9 +58,11 @@ const forms = {
         seed: numberIn(seed), token_healing: true, stream: true, stream_options: {include_usage: true},
       });
       show("echo", prompt.value);
-      for await (const {error, choices, usage} of events(reply)) {
+      for await (const latest of events(reply)) {
+        const text = latest.map((event) => event.choices?.[0]?.text ?? "").join("");
+        if (text) element("output").append(text);
+        const {error, usage} = latest.at(-1) ?? {};
         if (error) throw new Error(error.message);
-        if (choices.length) element("output").append(choices[0].text);
         if (!usage) continue;
         const rate = 1000 * usage.completion_tokens / (performance.now() - start);
         show("status", `${usage.completion_tokens} tokens, ${rate.toFixed(0)} a second`);
