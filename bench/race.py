@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import baseline
 import counting
 import grid
 import public_models
@@ -26,6 +27,7 @@ PARTS |= {"serving": serving.measure}
 ON_BOOKS: dict[str, Part] = {
     "default": steps.race_default,
     "first-token": steps.time_first_token,
+    "baseline": baseline.tune,
     "quality": quality.race_quality,
     "counting": counting.race_counting,
     "grid-20s": partial(grid.check_sizing, 20),

@@ -35,7 +35,31 @@ Tensor add_effects(Tensor loss, const Effects& effects) {
   return loss;
 }
 
+// Only if the logits have asked for it, and it is a row for each token.
+void add_final(Graph& graph, const Evaluator& evaluator, const Shape& per_token) {
+  const auto known = evaluator.known_values().find("final");
+  if (known == evaluator.known_values().end()) return;
+  const auto* const state = std::get_if<Tensor>(&known->second);
+  if (state != nullptr && live_nodes(graph)[state->id] &&
+      state->shape().with(kChannel, 1).dims == per_token.dims)
+    graph.set_output(kFinalOutput, *state);
+}
+
 }  // namespace
+
+bool has_final(const Graph& graph) {
+  return std::ranges::count(graph.outputs(), kFinalOutput, &NamedNode::name) > 0;
+}
+
+Graph keep_with_final(Graph graph, const std::vector<std::string>& outputs) {
+  const std::vector<NamedNode> all = graph.outputs();
+  graph.clear_outputs();
+  for (const auto& [name, node] : all) {
+    if (name == kFinalOutput || std::ranges::count(outputs, name) > 0)
+      graph.set_output(name, graph.tensor(node));
+  }
+  return prune(graph);
+}
 
 Graph lower(const Architecture& architecture, const Sizes& sizes, Mode mode) {
   const Definition* const head = architecture.find(kTaskLogits);
@@ -69,6 +93,9 @@ Graph lower(const Architecture& architecture, const Sizes& sizes, Mode mode) {
     if (reads_source(graph) && number_of(architecture, name, sizes).value_or(0) != 0)
       refuse_at(architecture.find(name)->place, "counts are for language models, with no encoder");
   }
+  if (mode == Mode::inference && head == nullptr &&
+      number_of(architecture, kCountsCache, sizes).value_or(0) > 0)
+    add_final(graph, evaluator, per_token);
 
   // An encoder's targets lie along its source, and whoever asks for them later gets these.
   if (encodes) graph.input({kTargetsInput, InputKind::data, per_token, DType::int32});

@@ -44,6 +44,8 @@ constexpr const char* kMicroBatchInput = "@micro_batch";
 // Its outputs: [B, T, 1, vocab] and [B, T, 1, 1].
 constexpr const char* kLogitsOutput = "@logits";
 constexpr const char* kLossOutput = "@loss";
+// [B, T, 1, width]: in inference, the `final` of a model that has a cache of the document.
+constexpr const char* kFinalOutput = "@final";
 // Each `report` is a scalar output, and each `with_memory` a state, whose name starts so.
 constexpr std::string_view kGaugePrefix = "@gauge/";
 constexpr std::string_view kMemoryPrefix = "memory/";
@@ -62,6 +64,9 @@ inline bool reads_source(const Graph& graph) { return has_input(graph, kSourceIn
 inline bool is_encoder(const Graph& graph) {
   return graph[graph.output(kLogitsOutput)].shape.roles[kTime] == Role::padded_time;
 }
+bool has_final(const Graph& graph);
+// As keep_output, with the updates, and with kFinalOutput if the graph has it.
+Graph keep_with_final(Graph graph, const std::vector<std::string>& outputs);
 inline Tensor micro_batch(Graph& graph) {
   return graph.input({kMicroBatchInput, InputKind::data, {}, DType::int32});
 }

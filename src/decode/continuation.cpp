@@ -7,6 +7,7 @@
 #include "base/fail.h"
 #include "base/numbers.h"
 #include "base/unicode.h"
+#include "model/counts.h"
 
 namespace headway {
 namespace {
@@ -63,16 +64,18 @@ OpenPrompt open_prompt(const Tokenizer& tokenizer, std::string_view prompt) {
 
 Continuation::Continuation(const Model& model, GenerateOptions options)
     : model_(model),
-      tokenizer_(model.tokenizer),
       options_(std::move(options)),
       stream_(options_.stops),
-      any_(tokens_extending(tokenizer_, "")) {
+      any_(tokens_extending(model_.tokenizer, "")) {
   check_options(options_);
-  if (model.ends_documents || tokenizer_.imported() != nullptr)
-    any_.push_back(tokenizer_.end_of_document());
+  if (model.ends_documents || model_.tokenizer.imported() != nullptr)
+    any_.push_back(model_.tokenizer.end_of_document());
   for (const TokenId end : model.generation.ends) {
     if (std::ranges::count(any_, end) == 0) any_.push_back(end);
   }
+  // A mixture gives log-probabilities, and scaling those would spare the surest repeats.
+  if (options_.repetition_penalty != 1 && mixes_counts(model))
+    zero_logit_ = -std::log(static_cast<float>(model.vocab()));
   read_prompt();
   if (options_.tokens == 0 && unscored_.empty()) finish("length");
 }
@@ -82,17 +85,17 @@ void Continuation::read_prompt() {
   if (as_given) {
     next_ = options_.prompt_ids;
   } else if (!options_.opens_prompt) {
-    next_ = tokenizer_.encode(options_.prompt);
+    next_ = model_.tokenizer.encode(options_.prompt);
   } else {
-    OpenPrompt prompt = open_prompt(tokenizer_, options_.prompt);
+    OpenPrompt prompt = open_prompt(model_.tokenizer, options_.prompt);
     next_ = std::move(prompt.settled);
     open_ = std::move(prompt.open);
   }
   for (const TokenId token : next_) counts_[token] = 0;
-  if (next_.empty() || (!as_given && tokenizer_.imported() == nullptr)) {
+  if (next_.empty() || (!as_given && model_.tokenizer.imported() == nullptr)) {
     next_.insert(next_.begin(), model_.prompt_start());
   } else if (options_.scores_prompt) {
-    fresh_.scored.push_back({{tokenizer_.piece(next_[0]), NAN}});
+    fresh_.scored.push_back({{model_.tokenizer.piece(next_[0]), NAN}});
   }
   if (!options_.scores_prompt) return;
   unscored_.assign(next_.rbegin(), next_.rend() - 1);
@@ -113,9 +116,10 @@ TokenId Continuation::choose(std::span<const float> logits, std::span<const Toke
       options_.frequency_penalty != 0 || options_.repetition_penalty != 1) {
     changed.assign(logits.begin(), logits.end());
     for (const auto& [id, bias] : options_.biases) changed.at(id) += bias;
+    const auto penalty = static_cast<float>(options_.repetition_penalty);
     for (const auto& [id, count] : counts_) {
-      const auto penalty = static_cast<float>(options_.repetition_penalty);
-      changed[id] *= changed[id] > 0 ? 1 / penalty : penalty;
+      const float logit = changed[id] - zero_logit_;
+      changed[id] = zero_logit_ + (logit > 0 ? logit / penalty : logit * penalty);
       if (count == 0) continue;
       changed[id] -= static_cast<float>(options_.presence_penalty +
                                         options_.frequency_penalty * static_cast<double>(count));
@@ -130,7 +134,7 @@ void Continuation::score(TokenId token, std::span<const float> logits) {
   if (!options_.alternatives) return;
   const double total = log_sum_exp(logits);
   const auto probability = [&](TokenId id) {
-    return TokenProbability{tokenizer_.piece(id), logits[id] - total};
+    return TokenProbability{model_.tokenizer.piece(id), logits[id] - total};
   };
   ScoredToken& scored = fresh_.scored.emplace_back(ScoredToken{probability(token)});
   for (const TokenId id : likeliest(logits, any_, *options_.alternatives))
@@ -144,16 +148,17 @@ void Continuation::advance(const std::function<std::span<const float>(int64_t)>&
   const bool sharpens = temperature > 0 && (temperature < 1 || top_k > 0 || top_p < 1 || min_p > 0);
   const std::span<const float> logits = logits_ignoring(sharpens ? generated_ : 0);
   // While the prompt is open, the model either keeps its next token or replaces all the rest.
-  const std::string rest = tokenizer_.decode(open_);
+  const std::string rest = model_.tokenizer.decode(open_);
   std::vector<TokenId> fitting;
   if (!open_.empty()) {
-    fitting = tokens_extending(tokenizer_, rest);
+    fitting = tokens_extending(model_.tokenizer, rest);
     fitting.push_back(open_.front());
   }
   const TokenId token = choose(logits, open_.empty() ? any_ : fitting);
   next_ = {token};
   if (!open_.empty() && token == open_.front()) {
     open_.erase(open_.begin());
+    counts_.try_emplace(token, 0);
     return;
   }
   open_.clear();
@@ -161,7 +166,7 @@ void Continuation::advance(const std::function<std::span<const float>(int64_t)>&
   score(token, sharpens && options_.alternatives ? logits_ignoring(0) : logits);
   ++counts_[token];
   ++fresh_.tokens;
-  fresh_.text += stream_.add(tokenizer_.piece(token).substr(rest.size()));
+  fresh_.text += stream_.add(model_.tokenizer.piece(token).substr(rest.size()));
   if (stream_.stopped()) return finish("stop");
   if (++generated_ == options_.tokens) finish("length");
 }

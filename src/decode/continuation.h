@@ -90,7 +90,6 @@ class Continuation {
   void finish(const char* reason);
 
   const Model& model_;
-  const Tokenizer& tokenizer_;
   GenerateOptions options_;
   TextStream stream_;
   std::vector<TokenId> any_;  // that may be generated
@@ -98,6 +97,7 @@ class Continuation {
   std::vector<TokenId> open_;
   std::vector<TokenId> unscored_;      // of the prompt, the last first
   std::map<TokenId, int64_t> counts_;  // in the output; 0 if it is only in the prompt
+  float zero_logit_ = 0;               // to the repetition penalty
   int64_t generated_ = 0;
   uint64_t draws_ = 0;
   Increment fresh_;

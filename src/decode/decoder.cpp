@@ -33,15 +33,17 @@ Plan inference_plan(Graph graph, const Workspace& workspace) {
 Decoder::Decoder(const Architecture& architecture, const Sizes& sizes, Workspace& workspace,
                  int64_t chunk)
     : workspace_(workspace),
-      graph_(keep_output(lower(architecture, sizes, Mode::inference), kLogitsOutput, true)),
+      graph_(keep_with_final(lower(architecture, sizes, Mode::inference), {kLogitsOutput})),
       context_(sizes.context),
-      chunk_(std::min(context_, chunk)) {
-  const Hoisted hoisted =
-      hoist(keep_output(graph_, kLogitsOutput, false), "decoder/", {kMemoryPrefix, kPastInput});
+      chunk_(std::min(context_, chunk)),
+      states_(graph_) {
+  Graph reading = graph_;
+  reading.clear_updates();
+  const Hoisted hoisted = hoist(prune(reading), "decoder/", {kMemoryPrefix, kPastInput});
   per_token_ = hoisted.rest;
   const Plan prepare = inference_plan(hoisted.prepare, workspace);
   const Plan prefill =
-      inference_plan(without_outputs(derive_decoding_step(hoisted.rest, chunk_)), workspace);
+      inference_plan(keep_with_final(derive_decoding_step(hoisted.rest, chunk_), {}), workspace);
   const Plan step = inference_plan(derive_decoding_step(hoisted.rest, 1), workspace);
   const Plan remember = inference_plan(without_outputs(graph_), workspace);
   workspace.check_memory({&prepare, &prefill, &step, &remember});
@@ -54,7 +56,7 @@ Decoder::Decoder(const Architecture& architecture, const Sizes& sizes, Workspace
 
 void Decoder::use_counts(const Model& model) {
   mixture_ = mixture_of(model);
-  if (mixture_) gate_ = read_gate(workspace_);
+  if (mixture_) read_gate(workspace_, *mixture_);
 }
 
 void Decoder::reset() {
@@ -84,6 +86,12 @@ Executable* Decoder::queue(Program& program, int64_t tokens) {
   write(program, std::span(window_).subspan(cached_, tokens));
   cached_ += tokens;
   return program.executable.get();
+}
+
+void Decoder::observe(const Program& program, int64_t rows, int64_t tokens) {
+  if (!mixture_) return;
+  states_.read(program, rows);
+  for (int64_t i = 0; i < tokens; ++i) mixture_->observe(states_[i], unread() + tokens - 1 - i);
 }
 
 void Decoder::drop(int64_t tokens) {
@@ -116,11 +124,14 @@ void Decoder::advance(std::span<Decoder* const> all) {
   std::ranges::copy_if(all, std::back_inserter(decoders), &Decoder::get_ready);
   // A short last chunk leaves stale entries beyond it. They are masked until they are replaced.
   std::vector<Executable*> programs;
+  std::vector<std::pair<Decoder*, int64_t>> chunks;
   for (Decoder* const one : decoders) {
-    if (one->unread() > 1)
-      programs.push_back(one->queue(one->prefill_, std::min(one->chunk_, one->unread() - 1)));
+    if (one->unread() <= 1) continue;
+    chunks.emplace_back(one, std::min(one->chunk_, one->unread() - 1));
+    programs.push_back(one->queue(one->prefill_, chunks.back().second));
   }
   run_together(programs);
+  for (const auto& [one, tokens] : chunks) one->observe(one->prefill_, one->chunk_, tokens);
 
   programs.clear();
   std::vector<Decoder*> stepping;
@@ -130,14 +141,17 @@ void Decoder::advance(std::span<Decoder* const> all) {
     stepping.push_back(one);
   }
   run_together(programs);
-  for (Decoder* const one : stepping) one->step_.read(kLogitsOutput, one->logits_);
+  for (Decoder* const one : stepping) {
+    one->step_.read(kLogitsOutput, one->logits_);
+    one->observe(one->step_, 1, 1);
+  }
 }
 
 std::span<const float> Decoder::logits(int64_t ignored) {
   if (!has_logits()) return {};
   if (!mixture_) return logits_;
   mixed_ = logits_;
-  mixture_->mix(gate_, mixed_, ignored);
+  mixture_->mix(mixed_, ignored);
   return mixed_;
 }
 
@@ -157,10 +171,7 @@ std::vector<float> Decoder::likelihoods(std::span<const TokenId> prompt,
   std::vector<float> results;
   for (const std::span<const TokenId> tokens : continuations) {
     double sum = tokens.empty() ? 0 : first[tokens[0]] - first_total;
-    if (mixture_) {
-      mixture_->reset();
-      mixture_->add(prompt);
-    }
+    std::optional<Mixture> mixture = tokens.size() > 1 ? mixture_ : std::nullopt;
     for (size_t done = 0; done + 1 < tokens.size(); done += chunk) {
       if (!scoring_)
         scoring_ = workspace_.load(inference_plan(
@@ -169,11 +180,13 @@ std::vector<float> Decoder::likelihoods(std::span<const TokenId> prompt,
       cached_ = static_cast<int64_t>(window_.size() + done);
       run(*scoring_, tokens.subspan(done, count));
       scoring_->read(kLogitsOutput, logits);
+      states_.read(*scoring_, static_cast<int64_t>(chunk));
       for (size_t i = 0; i < count; ++i) {
         const std::span row = std::span(logits).subspan(i * first.size(), first.size());
-        if (mixture_) {
-          mixture_->add(tokens[done + i]);
-          mixture_->mix(gate_, row);
+        if (mixture) {
+          mixture->add(tokens[done + i]);
+          mixture->observe(states_[static_cast<int64_t>(i)]);
+          mixture->mix(row);
         }
         sum += row[tokens[done + i + 1]] - log_sum_exp(row);
       }

@@ -61,6 +61,8 @@ class Decoder {
   [[nodiscard]] int64_t unread() const { return std::ssize(window_) - cached_; }
   // Gives the program that will read them.
   Executable* queue(Program& program, int64_t tokens);
+  // Shows the mixture the states that `program` gave for the `tokens` that it last read.
+  void observe(const Program& program, int64_t rows, int64_t tokens);
   void drop(int64_t tokens);
   // Moves one segment into the memory if the window is too long. False if it still is.
   bool get_ready();
@@ -81,7 +83,7 @@ class Decoder {
   int64_t cached_ = 0;           // how many of them the caches hold
   std::vector<float> logits_;
   std::optional<Mixture> mixture_;
-  std::vector<float> gate_;
+  States states_;
   std::vector<float> mixed_;
 };
 

@@ -51,10 +51,16 @@ Input gate_parameter() {
           .rate = 0};
 }
 
-std::vector<float> read_gate(Workspace& workspace) {
-  std::vector<float> gate(kGateSize);
-  workspace.buffer(gate_parameter()).read(gate);
-  return gate;
+void read_gate(Workspace& workspace, Mixture& mixture) {
+  workspace.buffer(gate_parameter()).read(mixture.gate);
+}
+
+States::States(const Graph& graph)
+    : width_(has_final(graph) ? graph[graph.output(kFinalOutput)].shape.width() : 0) {}
+
+void States::read(const Program& program, int64_t tokens) {
+  values_.resize(tokens * width_);
+  if (width_ > 0) program.read(kFinalOutput, values_);
 }
 
 void count_text(Model& model, const TokenFile& text, int64_t most_tokens, int threads) {

@@ -17,6 +17,7 @@ namespace headway {
 constexpr double kDefaultSeconds = 300;
 // Validation during a run scores a fixed sample of this size.
 constexpr int64_t kValidationSampleTokens = 32768;
+constexpr int64_t kFittedTokens = 16384;  // as a rule, for Scorer::fit
 
 struct Score {
   int64_t tokens = 0;
@@ -69,7 +70,7 @@ class Scorer {
   virtual std::optional<Score> score(const ScoreOptions& options) = 0;
   // Sets whatever a model learns from held-out data, for the weights as they are now.
   virtual void fit(const ScoreOptions& /*options*/) {}
-  // What that costs, in checks of kValidationSampleTokens.
+  // What that costs on kFittedTokens, in checks of kValidationSampleTokens.
   [[nodiscard]] virtual double fit_checks() const { return 0; }
   // Whether a score without a limit on tokens would say no more than this one.
   [[nodiscard]] virtual bool is_whole(const Score& score) const { return score.share == 1; }

@@ -42,6 +42,8 @@ std::string describe_model(const Model& model, std::vector<Input> parameters) {
   for (const char* name : {"width", "heads", "depth", "hidden", "dropout"}) {
     if (settings.contains(name)) parts.push_back(fmt::format("{} {}", name, settings.at(name)));
   }
+  if (const auto size = settings.find("ensemble.size"); size != settings.end() && size->second > 1)
+    parts.push_back(fmt::format("an ensemble of {}", size->second));
   const auto count = [&] { return format_count(static_cast<double>(count_elements(parameters))); };
   const std::string all = count();
   std::erase_if(parameters, [](const Input& parameter) { return !parameter.sparse; });

@@ -22,7 +22,13 @@ void check_finite(const Score& score, int64_t step) {
 void TrainingRun::start() {
   trainer_.charge(state_.times.train);
   const double checks = trainer_.scorer().fit_checks();
-  state_.fit_seconds = std::min(usual_check_seconds() * checks / (1 + checks), recipe_.time / 10);
+  if (checks > 0 && recipe_.steps == 0) {
+    const double trained = recipe_.time / trainer_.step_seconds() * trainer_.batches().step_tokens;
+    const double fits = static_cast<double>(last_fitted_tokens(trained)) /
+                        static_cast<double>(last_fitted_tokens(0));
+    state_.fit_seconds =
+        std::min(fits * usual_check_seconds() * checks / (1 + checks), recipe_.time / 10);
+  }
   observer_.started();
   folder_.start(plan_.model, to_json({recipe_, plan_.provenance}), workspace_, parameters_, state_);
   is_new_ = true;
@@ -114,15 +120,27 @@ double TrainingRun::usual_check_seconds() const {
   return validation_gap_ / 9 * trainer_.step_seconds();
 }
 
+// A longer run can spare the time for a better fit.
+int64_t TrainingRun::last_fitted_tokens(double trained) const {
+  return std::min<int64_t>(
+      std::llround(std::clamp<double>(trained / 400, kFittedTokens, 8 * kFittedTokens)),
+      plan_.dataset->scored_tokens(plan_.model, Split::valid) / 2 + 1);
+}
+
 // A run that validates once would only score the same weights twice.
 Score TrainingRun::score_sample() {
   const int64_t most = recipe_.validations == 1
                            ? plan_.dataset->scored_tokens(plan_.model, Split::valid)
                            : kValidationSampleTokens;
   budget_.size_checks(usual_check_seconds());
-  const ScoreOptions options{.most_tokens = most, .share = state_.check_share};
-  trainer_.fit(options, !state_.stop_reason.empty());
-  return trainer_.score(options).value_or(Score());
+  if (trainer_.scorer().fit_checks() > 0) {
+    const bool is_last = !state_.stop_reason.empty();
+    trainer_.fit({.most_tokens = is_last ? last_fitted_tokens(static_cast<double>(state_.tokens))
+                                         : kFittedTokens,
+                  .share = state_.check_share},
+                 is_last);
+  }
+  return trainer_.score({.most_tokens = most, .share = state_.check_share}).value_or(Score());
 }
 
 void TrainingRun::validate() {

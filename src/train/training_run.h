@@ -32,6 +32,7 @@ class TrainingRun {
   [[nodiscard]] bool validation_due() const;
   [[nodiscard]] std::vector<Input> checkpoint_tensors() const;
   [[nodiscard]] double usual_check_seconds() const;
+  [[nodiscard]] int64_t last_fitted_tokens(double trained) const;
   std::optional<NextStep> before_step();
   void after_step(const StepRecord& step);
   Score score_sample();

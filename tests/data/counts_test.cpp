@@ -33,6 +33,11 @@ class Counting : public FolderTest {
     return text;
   }
 
+  static std::array<float, 3> state_after(TokenId token) {
+    const auto angle = static_cast<float>(token);
+    return {std::sin(angle), std::cos(angle), 0.1F};
+  }
+
   static std::vector<float> some_gate() {
     std::vector<float> gate(kGateSize);
     for (size_t i = 0; i < gate.size(); ++i)
@@ -96,9 +101,10 @@ TEST_F(Counting, EveryExpertAddsUpToOneAndScoringIsWhatSamplingSees) {
   for (const Counts& counts :
        {Counts{{own, tiny}, 1000}, Counts{{tiny}, 7}, Counts{{own}, 0}, Counts{{}, 1000}}) {
     Mixture mixture(counts, kVocab, 20);
+    mixture.gate = gate;
     for (const TokenId token : ids(400, kVocab, 2)) {
       std::vector<float> logits(kVocab, 3);
-      mixture.mix(gate, logits);
+      mixture.mix(logits);
       PerExpert sums{};
       double total = 0;
       for (TokenId next = 0; next < kVocab; ++next) {
@@ -113,6 +119,7 @@ TEST_F(Counting, EveryExpertAddsUpToOneAndScoringIsWhatSamplingSees) {
       for (size_t i = 0; i < kExperts; ++i)
         ASSERT_NEAR(sums[i], std::isinf(prior[i]) ? 0 : 1, 1e-4);
       mixture.add(token);
+      if (token % 5 != 0) mixture.observe(state_after(token));
     }
   }
 }
@@ -121,12 +128,16 @@ TEST_F(Counting, NothingOutlastsTheEndOfADocument) {
   const Counts counts{{table_of(ids(3000, 39, 1), 40, {5})}, 100};
   Mixture used(counts, 40, 39);
   Mixture fresh(counts, 40, 39);
-  used.add(ids(777, 39, 2));
+  const auto read = [](Mixture& mixture, TokenId token) {
+    mixture.add(token);
+    mixture.observe(state_after(token));
+  };
+  for (const TokenId token : ids(777, 39, 2)) read(used, token);
   for (Mixture* const mixture : {&used, &fresh}) mixture->add(39);
   for (const TokenId token : ids(300, 39, 2)) {
     ASSERT_EQ(mixed_loss(some_gate(), used.example(token, 0.1F)),
               mixed_loss(some_gate(), fresh.example(token, 0.1F)));
-    for (Mixture* const mixture : {&used, &fresh}) mixture->add(token);
+    for (Mixture* const mixture : {&used, &fresh}) read(*mixture, token);
   }
 }
 
@@ -153,6 +164,22 @@ TEST_F(Counting, AFittedGateGainsOnRepeatsAndNotOnNoise) {
   };
   EXPECT_NEAR(loss(noise), std::log(kVocab) + 0.005, 0.01);
   EXPECT_LT(loss([](uint64_t seed) { return ids(6000, kVocab, seed); }), 0.82 * std::log(kVocab));
+}
+
+TEST_F(Counting, AStateRecallsWhatFollowedItsLikeThoughNoTokenIsRepeated) {
+  const auto voted = [](TokenId next, int64_t reach, float scale) {
+    Mixture mixture({{}, reach}, 40, -1);
+    mixture.add(Ids{1, 2, 3, 4, 5});
+    for (TokenId token = 1; token <= 4; ++token) mixture.observe(state_after(token), 5 - token);
+    std::array<float, 3> like = state_after(2);
+    for (float& value : like) value *= scale;
+    mixture.observe(like);
+    return mixture.example(next, 0).probabilities.back();
+  };
+  EXPECT_GT(voted(3, 100, 7), 0.99);
+  EXPECT_GT(voted(3, 3, 7), 0.99);
+  EXPECT_EQ(voted(3, 2, 7), 0) << "out of reach";
+  EXPECT_EQ(voted(3, 100, NAN), 0);
 }
 
 TEST(DocumentCache, FindsEveryOccurrenceWithinItsReach) {

@@ -6,6 +6,7 @@
 #include "backend/cpu/cpu.h"
 #include "base/fail.h"
 #include "base/words.h"
+#include "decode/continuation.h"
 #include "decode/decoder.h"
 #include "helpers/process.h"
 #include "helpers/training.h"
@@ -153,6 +154,13 @@ TEST_F(CountingModel, AnArithmeticCoderRestoresATextFromTheBitsThatAreScored) {
   EXPECT_EQ(model.tokenizer.decode(pass(reader, std::vector<TokenId>(tokens.size()))), text);
   EXPECT_NEAR(decoder.likelihoods(std::array{model.start_token()}, {{1, 2}, tokens})[1],
               -scored.nats, 1e-2);
+  // The same, with the first tokens read in chunks, as a prompt.
+  std::vector<TokenId> prompt = {model.start_token()};
+  const std::vector<TokenId> first(tokens.begin(), tokens.begin() + 100);
+  const float before = decoder.likelihoods(prompt, {first})[0];
+  prompt.insert(prompt.end(), first.begin(), first.end());
+  EXPECT_NEAR(before + decoder.likelihoods(prompt, {{tokens.begin() + 100, tokens.end()}})[0],
+              -scored.nats, 1e-2);
 }
 
 TEST_F(CountingModel, ASecretThatOccursOnceIsNeitherStoredNorDrawnOut) {
@@ -207,6 +215,20 @@ TEST_F(CountingModel, APromptComesFromAFileOrAPipeAndPenaltiesChangeTheText) {
             greedy);
 }
 
+TEST_F(CountingModel, TheRepetitionPenaltyTurnsAwayFromASureRepeat) {
+  run(counting());
+  const Model model = open_model(path("model")).model;
+  std::vector<float> mixed(model.vocab(), -30);
+  mixed['a'] = std::log(0.9F);
+  mixed['b'] = std::log(0.1F);
+  for (const auto& [penalty, text] : {std::pair(1.0, "a"), {2.0, "b"}}) {
+    Continuation continuation(
+        model, {.prompt = "a", .sampling = {.temperature = 0}, .repetition_penalty = penalty});
+    continuation.advance([&](int64_t) { return std::span<const float>(mixed); });
+    EXPECT_EQ(continuation.take_increment().text, text);
+  }
+}
+
 TEST_F(CountingModel, ThePromptIsCopiedFromButIgnoredTokensAreNot) {
   run(counting());
   const StoredModel stored = open_model(path("model"));
@@ -215,7 +237,7 @@ TEST_F(CountingModel, ThePromptIsCopiedFromButIgnoredTokensAreNot) {
   decoder.use_counts(stored.model);
   const float copied =
       decoder.feed(stored.model.tokenizer.encode("QZX#J@ the cat sees QZX#J"))['@'];
-  EXPECT_EQ(decoder.logits(5)['@'], copied);
+  EXPECT_NEAR(decoder.logits(5)['@'], copied, 0.3);
   EXPECT_LT(decoder.logits(20)['@'], copied - 1);
 }
 

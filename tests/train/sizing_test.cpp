@@ -11,6 +11,7 @@
 #include "data/corpus.h"
 #include "data/excerpt.h"
 #include "helpers/training.h"
+#include "model/tensor_file.h"
 #include "tasks/text/text_task.h"
 #include "train/recipe.h"
 
@@ -90,6 +91,19 @@ TEST(Sizing, AFlagOverridesItsPartAndTheRestAdapts) {
   EXPECT_LT(wide.settings.at("dropout"), automatic.settings.at("dropout")) << "it reads less";
 }
 
+TEST(Sizing, TimeThatASmallTextCannotUseGoesToAnEnsemble) {
+  const auto networks = [](const TrainRequest& request, int64_t bytes) {
+    return choice_for(request, bytes).settings.at("ensemble.size");
+  };
+  EXPECT_EQ(networks(lasting(1), 50'000), 1);
+  EXPECT_EQ(networks(lasting(5), 50'000), 3);
+  EXPECT_EQ(networks(lasting(600), 50'000), 8);
+  EXPECT_EQ(networks(lasting(600), 50'000'000), 1);
+  TrainRequest limited = lasting(600);
+  limited.settings.epochs = 3;
+  EXPECT_EQ(networks(limited, 50'000), 1);
+}
+
 TEST(Sizing, OnlyAFarLongerTextIsCut) {
   EXPECT_EQ(readable_bytes({.time = 1}, 2), 64e6);
   EXPECT_GT(readable_bytes({.time = 86'400}, 2), 1e10);
@@ -166,6 +180,32 @@ TEST_F(Sized, TheDefaultLearnsAndResumesBitForBit) {
   EXPECT_EQ(run(options).state.best.loss(), loss);
   EXPECT_TRUE(weights_of("model") == weights_of("resumed"));
   EXPECT_THAT(last_.notes, Not(HasSubstr("ignores")));
+}
+
+TEST_F(Sized, EachNetworkOfAnEnsembleLearnsAsItWouldAlone) {
+  const auto trained = [&](const char* out, const std::string& size) {
+    TrainRequest request = tiny(out);
+    request.architecture = "";
+    request.set = {"width=16",       "depth=1",        "bigram_rows=64",       "repeats=1",
+                   "counts.order=0", "counts.cache=0", "ensemble.size=" + size};
+    request.settings.clip = 0;
+    return run(request).state.best.loss();
+  };
+  const double alone = trained("one", "1");
+  EXPECT_LT(trained("three", "3"), 1.05 * alone) << "idle networks would flatten the logits";
+  const TensorFile one(path("one/model.safetensors"));
+  const TensorFile three(path("three/model.safetensors"));
+  Workspace workspace(make_cpu_backend({1}));
+  for (const Input& parameter : open_model(path("one")).model.parameters(Mode::training)) {
+    const auto values_in = [&](const TensorFile& file) {
+      std::vector<float> values(parameter.shape.size());
+      file.load(workspace, parameter);
+      workspace.buffer(parameter).read(values);
+      return values;
+    };
+    EXPECT_THAT(values_in(three), ::testing::Pointwise(::testing::FloatNear(1e-3F), values_in(one)))
+        << parameter.name;
+  }
 }
 
 class Excerpt : public FolderTest {

@@ -7,9 +7,9 @@
 
 namespace headway {
 
-constexpr size_t kExperts = 12;  // the first is the model's own network
-constexpr size_t kGateInputs = 48;
-constexpr size_t kGateHidden = 20;
+constexpr size_t kExperts = 13;  // the first is the model's own network
+constexpr size_t kGateInputs = 52;
+constexpr size_t kGateHidden = 23;
 // A row for each input, to the hidden units and the experts, and one for each hidden unit.
 constexpr size_t kGateSize = kGateInputs * (kGateHidden + kExperts) + kGateHidden * kExperts;
 

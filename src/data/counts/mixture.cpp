@@ -11,7 +11,11 @@ namespace {
 constexpr size_t kTables = 1;
 constexpr size_t kLongestNgram = kTables + kMostTables;  // without its shorter contexts
 constexpr size_t kWindows = kLongestNgram + 1;
-constexpr size_t kVotes = kWindows + 2;  // for each of the cache's lengths, and its longest match
+constexpr size_t kVotes = kWindows + 2;
+// Among the votes, after one for each of the cache's lengths.
+constexpr size_t kMatchVote = DocumentCache::kLengths.size();
+constexpr size_t kStateVotes = kMatchVote + 1;  // a broad one and a sharp one
+static_assert(kVotes + kStateVotes + 2 == kExperts);
 
 constexpr std::array<int64_t, 2> kWindowLengths = {256, 4096};
 constexpr size_t kMostOccurrences = 24;  // of a context, that get a vote
@@ -32,6 +36,7 @@ Mixture::Mixture(Counts counts, int64_t vocab, TokenId end_of_document)
     : counts_(std::move(counts)),
       end_(end_of_document),
       cache_(counts_.cache_tokens),
+      states_(std::min(counts_.cache_tokens, kMostStates)),
       rarity_(vocab, 1),
       windows_{{{std::min(counts_.cache_tokens, kWindowLengths[0]), std::vector<int32_t>(vocab)},
                 {std::min(counts_.cache_tokens, kWindowLengths[1]), std::vector<int32_t>(vocab)}}} {
@@ -49,7 +54,9 @@ void Mixture::reset() {
       window.counts[token] = 0;
     window.total = 0;
   }
+  length_ = 0;
   cache_.clear();
+  states_.clear();
   record_ = {};
 }
 
@@ -74,6 +81,11 @@ void Mixture::add(TokenId token) {
     window.total += rarity_[token];
   }
   cache_.add(token);
+  ++length_;
+}
+
+void Mixture::observe(std::span<const float> state, int64_t behind) {
+  if (!state.empty() && behind < length_) states_.add(length_ - behind, state);
 }
 
 // To the first table, in units that suit the gate.
@@ -82,8 +94,8 @@ float Mixture::surprise(TokenId token) const {
   return -std::log(counts_.tables[0]->probability(contexts_[0], token)) / 4 - 1;
 }
 
-// The gate's inputs are 1, then 11 from the tables and 36 from the cache. They are part of the
-// stored format, and are scaled to lie around -1 to 1.
+// The gate's inputs are 1, then 11 from the tables, 36 from the cache and 4 from the states. They
+// are part of the stored format, and are scaled to lie around -1 to 1.
 void Mixture::consult_tables(GateInput& input) {
   for (size_t i = 0; i < counts_.tables.size(); ++i) {
     contexts_.at(i) = counts_.tables[i]->context_after(cache_.text());
@@ -146,11 +158,41 @@ void Mixture::consult_cache(GateInput& input, int64_t ignored) {
           windows_[0].counts[found_[0].next] > 0 ? 0.5F : -0.5F});
   }
   if (longest_length == 0) return;
-  votes_.back().push_back({longest.next, 1});
-  input.prior.at(kVotes + votes_.size() - 1) = -3;
-  features = std::span(input.features).last(4);
+  votes_[kMatchVote].push_back({longest.next, 1});
+  input.prior[kVotes + kMatchVote] = -3;
+  features = std::span(input.features).subspan(44);
   note({log_of(longest_length) - 1.5F, surprise(longest.next), log_of(longest.distance) / 3 - 2,
         static_cast<float>(rarity_[longest.next]) / 500 - 1});
+}
+
+void Mixture::consult_states(GateInput& input, int64_t ignored) {
+  const float cosine = states_.find(length_, ignored, alike_);
+  if (alike_.empty()) return;
+  float total = 0;
+  float squares = 0;
+  for (const auto& [distance, weight] : alike_) {
+    total += weight;
+    squares += weight * weight;
+  }
+  const auto next_of = [text = cache_.text()](const StateCache::Match& match) {
+    return text[text.size() - match.distance];
+  };
+  const TokenId likeliest = next_of(std::ranges::max(alike_, {}, &StateCache::Match::weight));
+  std::vector<Vote>& broad = votes_[kStateVotes];
+  std::vector<Vote>& sharp = votes_[kStateVotes + 1];
+  broad.resize(alike_.size());
+  sharp.resize(alike_.size());
+  float agreeing = 0;
+  for (size_t i = 0; i < alike_.size(); ++i) {
+    const float weight = alike_[i].weight;
+    broad[i] = {next_of(alike_[i]), weight * (1 / total)};
+    sharp[i] = {broad[i].token, weight * weight * (1 / squares)};
+    if (sharp[i].token == likeliest) agreeing += sharp[i].weight;
+  }
+  input.prior[kVotes + kStateVotes] = input.prior[kVotes + kStateVotes + 1] = -3;
+  std::ranges::copy(std::array{4 * std::max(cosine, 0.0F) - 3, 2 * agreeing - 1,
+                               std::log(total) / 2 - 1, surprise(likeliest)},
+                    input.features.end() - 4);
 }
 
 GateInput Mixture::consult(int64_t ignored) {
@@ -159,6 +201,7 @@ GateInput Mixture::consult(int64_t ignored) {
   for (std::vector<Vote>& votes : votes_) votes.clear();
   consult_tables(input);
   if (counts_.cache_tokens > 0) consult_cache(input, ignored);
+  consult_states(input, ignored);
   return input;
 }
 
@@ -178,13 +221,16 @@ GateExample Mixture::example(TokenId next, float probability) {
                            static_cast<float>(std::max<int64_t>(window.total, 1));
   }
   for (size_t i = 0; i < votes_.size(); ++i) {
-    for (const Vote& vote : votes_.at(i))
-      own.at(kVotes + i) += vote.token == next ? vote.weight : 0;
+    float sum = 0;
+    for (const Vote& vote : votes_.at(i)) {
+      if (vote.token == next) sum += vote.weight;
+    }
+    own.at(kVotes + i) = sum;
   }
   return example;
 }
 
-void Mixture::mix(std::span<const float> gate, std::span<float> logits, int64_t ignored) {
+void Mixture::mix(std::span<float> logits, int64_t ignored) {
   const PerExpert weights = weigh_experts(gate, consult(ignored));
   const float most = std::ranges::max(logits);
   double total = 0;

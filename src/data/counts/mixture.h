@@ -7,6 +7,7 @@
 #include "data/counts/document_cache.h"
 #include "data/counts/gate.h"
 #include "data/counts/ngram_table.h"
+#include "data/counts/state_cache.h"
 
 namespace headway {
 
@@ -17,6 +18,7 @@ struct Counts {
 };
 
 constexpr size_t kMostTables = 2;
+constexpr int64_t kMostStates = 2048;
 
 class Mixture {
  public:
@@ -29,11 +31,16 @@ class Mixture {
     for (const TokenId token : tokens) add(token);
   }
 
+  // The network's `final` state, if it has one, once it had read all but the last `behind` tokens.
+  void observe(std::span<const float> state, int64_t behind = 0);
+
   // If `next` comes, to which the network gave `probability`.
   GateExample example(TokenId next, float probability);
   // Turns the network's logits into the mixture's log-probabilities. Nothing is copied from the
   // last `ignored` tokens.
-  void mix(std::span<const float> gate, std::span<float> logits, int64_t ignored = 0);
+  void mix(std::span<float> logits, int64_t ignored = 0);
+
+  std::vector<float> gate = std::vector<float>(kGateSize);
 
  private:
   struct Vote {
@@ -51,19 +58,23 @@ class Mixture {
   GateInput consult(int64_t ignored);
   void consult_tables(GateInput& input);
   void consult_cache(GateInput& input, int64_t ignored);
+  void consult_states(GateInput& input, int64_t ignored);
   [[nodiscard]] float surprise(TokenId token) const;
 
   Counts counts_;
   TokenId end_;
+  int64_t length_ = 0;  // of the document so far
   DocumentCache cache_;
+  StateCache states_;
   std::vector<int32_t> rarity_;  // of each token in the first table, from 1 to 1,000
   std::array<Window, 2> windows_;
   std::array<float, 4> record_{};  // how often the cache has lately been right
 
   // Of the latest `consult`.
   std::array<NgramTable::Context, kMostTables> contexts_{};
-  std::array<std::vector<Vote>, DocumentCache::kLengths.size() + 1> votes_;
+  std::array<std::vector<Vote>, DocumentCache::kLengths.size() + 3> votes_;
   std::vector<DocumentCache::Occurrence> found_;
+  std::vector<StateCache::Match> alike_;
 };
 
 // In nats.

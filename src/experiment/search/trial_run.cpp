@@ -56,7 +56,7 @@ bool train_over_hurdles(Trainer& trainer, const Trial& trial, StepHooks& hooks, 
     trainer.train_until(hurdle.share, hooks);
     const double tokens = static_cast<double>(trial.scored_tokens) * std::max(hurdle.share, 0.25);
     const Stopwatch watch;
-    trainer.fit({.most_tokens = std::llround(tokens / 2)}, false);
+    trainer.fit({.most_tokens = std::min<int64_t>(std::llround(tokens / 2), kFittedTokens)}, false);
     const Score score = trainer.score({.most_tokens = std::llround(tokens)}).value_or(Score());
     outcome.busy_seconds += watch.seconds();
     if (!std::isfinite(score.bits_per_byte())) throw Diverged("the validation loss is not finite");

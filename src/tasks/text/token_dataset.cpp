@@ -85,7 +85,7 @@ TokenScorer::TokenScorer(const Model& model, Workspace& workspace, int64_t rows,
   const auto lower_for = [&](int64_t count) {
     sizes_ = task_of(model).sizes(model, count);
     if (window > 0) sizes_.longest = std::exchange(sizes_.context, window);
-    return keep_output(lower(model.architecture, sizes_, Mode::inference), kLossOutput, true);
+    return keep_with_final(lower(model.architecture, sizes_, Mode::inference), {kLossOutput});
   };
   Graph graph = lower_for(rows);
   remembers_ = has_memory(graph);
@@ -97,8 +97,10 @@ TokenScorer::TokenScorer(const Model& model, Workspace& workspace, int64_t rows,
 
 // Scoring a token costs a third of training on it, unless training samples its softmax.
 double TokenScorer::targets_between(double training_flops_per_target) const {
+  constexpr double kCacheFlops = 1.5e6;  // products that take as long as a token's mixture does
   const double flops =
-      count_flops(score_.graph) / static_cast<double>(sizes_.batch * sizes_.context);
+      count_flops(score_.graph) / static_cast<double>(sizes_.batch * sizes_.context) +
+      (has_final(score_.graph) ? kCacheFlops : 0);
   return (1 + fit_checks()) *
          std::max(std::round(9 * flops / std::max(training_flops_per_target, 1.0)), 3.0) *
          static_cast<double>(std::min(kValidationSampleTokens, tokens_));

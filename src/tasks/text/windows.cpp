@@ -5,13 +5,11 @@
 
 #include "base/fail.h"
 #include "base/numbers.h"
-#include "model/counts.h"
 
 namespace headway {
 namespace {
 
-constexpr int64_t kFittedTokens = 16384;
-// A sample is runs of windows, so that a memory is of use in it.
+// A sample is runs of windows, so that a memory or a cache is of use in it.
 constexpr int64_t kSampledRun = 8;
 
 // The window that predicts the tokens from `start` on, leaving the first `unscored` of them out.
@@ -36,13 +34,20 @@ class WindowScorer::Tally {
     scorer.mixture_->add(scorer.model_.start_token());
   }
 
-  GateExample example_at(int64_t place, float loss) {
+  // Comes first at each place, and alone at one that is not scored.
+  void reach(int64_t place, std::span<const float> state) {
+    if (!scorer_.mixture_) return;
     while (read_ < place) scorer_.mixture_->add(text_[read_++]);
+    scorer_.mixture_->observe(state);
+  }
+
+  GateExample example_at(int64_t place, float loss) {
     return scorer_.mixture_->example(text_[place], std::exp(-loss));
   }
 
   void add(int64_t place, float loss) {
-    score.nats += scorer_.mixture_ ? mixed_loss(scorer_.gate_, example_at(place, loss)) : loss;
+    score.nats +=
+        scorer_.mixture_ ? mixed_loss(scorer_.mixture_->gate, example_at(place, loss)) : loss;
     score.bytes += bytes_of(scorer_.model_.tokenizer, std::array{text_[place]});
     ++score.tokens;
   }
@@ -57,7 +62,7 @@ class WindowScorer::Tally {
 
 void WindowScorer::load_mixture() {
   if (!mixture_) mixture_ = mixture_of(model_);
-  if (mixture_) gate_ = read_gate(workspace_);
+  if (mixture_) read_gate(workspace_, *mixture_);
 }
 
 WindowScorer::WindowScorer(const Model& model, Workspace& workspace, int64_t rows,
@@ -66,7 +71,7 @@ WindowScorer::WindowScorer(const Model& model, Workspace& workspace, int64_t row
 
 template <typename Tokens, typename Take>
 bool WindowScorer::for_each_loss(const Tokens& text, const ScoreOptions& options,
-                                 int64_t longest_run, const Take& take) {
+                                 Tally<Tokens>& tally, const Take& take) {
   const int64_t context = sizes_.context;
   const int64_t rows = sizes_.batch;
   const int64_t stride = options.stride == 0 ? context : options.stride;
@@ -80,15 +85,23 @@ bool WindowScorer::for_each_loss(const Tokens& text, const ScoreOptions& options
   const int64_t wanted = options.tokens_of(std::ssize(text));
   const int64_t chosen =
       wanted == std::ssize(text) ? windows : std::clamp<int64_t>(wanted / stride, 1, windows);
-  const int64_t run = chosen == windows ? windows : std::min(chosen, longest_run);
+  const int64_t run = chosen == windows ? windows : std::min(chosen, kSampledRun);
   const int64_t gap = (windows - chosen) / ceil_div(chosen, run);
   const auto start_of = [&](int64_t number) { return (number + number / run * gap) * stride; };
   const TokenId start_token = model_.start_token();
+  // Each rank has a stretch of the windows, and first reads those whose states it would remember.
+  const int rank = options.ranks->rank();
+  const auto owner_of = [&](int64_t number) { return number * options.ranks->size() / chosen; };
+  const int64_t lead =
+      has_final(plans().back()->graph) && !remembers_ ? ceil_div(kMostStates, stride) : 0;
 
   Program& program = start();
   Batch batch(rows, context);
   for (int64_t first = 0; first < chosen; first += rows) {
-    if (!options.takes(first / (remembers_ ? run : rows))) continue;
+    const bool is_own = options.takes(remembers_ ? first / run : owner_of(first));
+    const bool leads_up =
+        lead > 0 && owner_of(first) < rank && owner_of(first + rows + lead) >= rank;
+    if (!is_own && !leads_up) continue;
     if (options.stops_at(first, chosen)) return false;
     std::ranges::fill(batch.targets, -1);
     for (int64_t row = 0; row < std::min(rows, chosen - first); ++row) {
@@ -97,8 +110,12 @@ bool WindowScorer::for_each_loss(const Tokens& text, const ScoreOptions& options
       fill_window(text, start_token, start, start == 0 ? 0 : context - stride, row, context, batch);
     }
     const std::vector<float> losses = losses_of(program, batch);
+    states_.read(program, std::ssize(losses));
     for (int64_t i = 0; i < std::ssize(losses); ++i) {
-      if (batch.targets[i] >= 0) take(start_of(first + i / context) + i % context, losses[i]);
+      if (batch.targets[i] < 0) continue;
+      const int64_t place = start_of(first + i / context) + i % context;
+      tally.reach(place, states_[i]);
+      if (is_own) take(place, losses[i]);
     }
   }
   return true;
@@ -108,7 +125,7 @@ template <typename Tokens>
 std::optional<Score> WindowScorer::score_windows(const Tokens& text, const ScoreOptions& options) {
   load_mixture();
   Tally<Tokens> tally(*this, text);
-  const bool ended = for_each_loss(text, options, kSampledRun,
+  const bool ended = for_each_loss(text, options, tally,
                                    [&](int64_t place, float loss) { tally.add(place, loss); });
   return pooled(tally.score, std::ssize(text), !ended, options);
 }
@@ -144,14 +161,13 @@ double WindowScorer::fit_checks() const {
 void WindowScorer::fit(const ScoreOptions& options) {
   load_mixture();
   if (!mixture_) return;
-  const ScoreOptions sample{
-      .most_tokens = std::min({options.most_tokens, kFittedTokens, ceil_div(text_.size(), 2)}),
-      .share = options.share};
+  const ScoreOptions sample{.most_tokens = std::min(options.most_tokens, ceil_div(text_.size(), 2)),
+                            .share = options.share};
   Tally<TokenFile> tally(*this, text_);
   std::vector<GateExample> examples;
-  sized_for(sample).for_each_loss(
-      text_, sample, remembers_ ? kSampledRun : 1,
-      [&](int64_t place, float loss) { examples.push_back(tally.example_at(place, loss)); });
+  sized_for(sample).for_each_loss(text_, sample, tally, [&](int64_t place, float loss) {
+    examples.push_back(tally.example_at(place, loss));
+  });
   workspace_.buffer(gate_parameter()).write(fit_gate(examples));
 }
 
@@ -168,10 +184,14 @@ void WindowScorer::score_rows(std::span<const std::vector<TokenId>> texts,
     for (int64_t row = 0; row < rows; ++row)
       fill_window(texts[chosen[row]], start_token, 0, 0, row, context, batch);
     const std::vector<float> losses = losses_of(program, batch);
+    states_.read(program, std::ssize(losses));
     for (int64_t row = 0; row < rows; ++row) {
       const std::vector<TokenId>& text = texts[chosen[row]];
       Tally<std::vector<TokenId>> tally(*this, text);
-      for (int64_t i = 0; i < std::ssize(text); ++i) tally.add(i, losses[row * context + i]);
+      for (int64_t i = 0; i < std::ssize(text); ++i) {
+        tally.reach(i, states_[row * context + i]);
+        tally.add(i, losses[row * context + i]);
+      }
       scores[chosen[row]] = tally.score;
     }
     chosen = chosen.subspan(rows);

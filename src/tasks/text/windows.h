@@ -1,7 +1,7 @@
 // Scoring a language model on a text, a window at a time.
 #pragma once
 
-#include "data/counts/mixture.h"
+#include "model/counts.h"
 #include "tasks/text/token_dataset.h"
 
 namespace headway {
@@ -29,7 +29,7 @@ class WindowScorer final : public TokenScorer {
   void load_mixture();
   // Calls take(place in the text, the network's loss) in order. False if it was told to stop.
   template <typename Tokens, typename Take>
-  bool for_each_loss(const Tokens& text, const ScoreOptions& options, int64_t longest_run,
+  bool for_each_loss(const Tokens& text, const ScoreOptions& options, Tally<Tokens>& tally,
                      const Take& take);
   template <typename Tokens>
   std::optional<Score> score_windows(const Tokens& text, const ScoreOptions& options);
@@ -41,7 +41,7 @@ class WindowScorer final : public TokenScorer {
 
   TokenFile text_;
   std::optional<Mixture> mixture_;
-  std::vector<float> gate_;
+  States states_{plans().back()->graph};
   std::map<std::pair<int64_t, int64_t>, std::unique_ptr<WindowScorer>> others_;  // by shape
 };
 
