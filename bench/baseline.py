@@ -28,9 +28,9 @@ class Setting(NamedTuple):
     lr: float
 
 
-SECONDS = 60
+SECONDS = 300
 CONTEXT = 128
-BEST = Setting(vocab=4096, width=64, depth=1, batch=8, lr=0.008)  # as `tune` found it
+BEST = Setting(vocab=8192, width=96, depth=2, batch=8, lr=0.004)  # and where `tune` starts
 GRID: dict[str, tuple[Any, ...]] = {
     "vocab": (512, 1024, 2048, 4096, 8192, 16384, 32768),
     "width": (16, 32, 64, 96, 128, 192, 256),
