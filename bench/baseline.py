@@ -30,7 +30,7 @@ class Setting(NamedTuple):
 
 SECONDS = 300
 CONTEXT = 128
-BEST = Setting(vocab=8192, width=96, depth=2, batch=8, lr=0.004)  # and where `tune` starts
+BEST = Setting(vocab=8192, width=64, depth=2, batch=8, lr=0.004)  # and where `tune` starts
 GRID: dict[str, tuple[Any, ...]] = {
     "vocab": (512, 1024, 2048, 4096, 8192, 16384, 32768),
     "width": (16, 32, 64, 96, 128, 192, 256),
@@ -82,7 +82,7 @@ def neighbours(setting: Setting, name: str) -> list[Setting]:
 
 
 def tune(options: argparse.Namespace) -> None:
-    """Changes one number at a time, until a setting is better than all its neighbours."""
+    """Moves each number in turn, until the next values above and below it are both worse."""
     form = fastest_form(options)
     scores: dict[Setting, float] = {}
     with tempfile.TemporaryDirectory() as folder:
@@ -94,10 +94,9 @@ def tune(options: argparse.Namespace) -> None:
                 print(setting, run, file=sys.stderr)
             return scores[setting]
 
-        best, last = BEST, None
-        while best != last:
-            last = best
-            for name in GRID:
-                best = min(neighbours(best, name), key=score)
+        best = BEST
+        for name in GRID:
+            while (better := min(neighbours(best, name), key=score)) != best:
+                best = better
     rows = [[*one, f"{scores[one]:.4f}"] for one in sorted(scores, key=score)]
     print_table([*Setting._fields, f"Validation bits per byte ({form.name})"], rows)

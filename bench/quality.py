@@ -9,7 +9,7 @@ from pathlib import Path
 import baseline
 from entrants import json_of, print_table
 
-BUDGETS = (3, 5, 8, 25)
+BUDGETS = (2, 3, 5, 8)
 SEEDS = (1, 2, 3)
 CLOCKS = ("train_seconds", "total_seconds")
 
