@@ -12,6 +12,7 @@ import grid
 import public_models
 import quality
 import ranks
+import searching
 import serving
 import steps
 from entrants import SHAPES
@@ -32,6 +33,11 @@ ON_BOOKS: dict[str, Part] = {
     "counting": counting.race_counting,
     "grid-20s": partial(grid.check_sizing, 20),
     "grid-3m": partial(grid.check_sizing, 180),
+    "search-nothing": searching.search_for_nothing,
+    "search-vanilla": searching.search_from_vanilla,
+    "search-primitives": searching.search_primitives,
+    "search-code": partial(searching.search_from_default, "Code"),
+    "search-german": partial(searching.search_from_default, "German"),
 }
 
 

@@ -100,13 +100,17 @@ void take_race(Keywords& keywords, headway::RaceSettings& race) {
 }
 
 headway::SearchMethod take_search(Keywords& keywords, bool par, headway::SearchSettings& search) {
-  keywords.take_duration("proxy", search.proxy_seconds).take("seeds", search.seeds);
+  keywords.take_duration("for", search.for_seconds)
+      .take_duration("proxy", search.proxy_seconds)
+      .take("seeds", search.seeds);
   if (par) {
     keywords.take("latency_penalty", search.penalties);
     return headway::SearchMethod::par;
   }
   std::string method = "evolution";
   keywords.take("method", method)
+      .take("space", search.spaces)
+      .take("parts", search.parts)
       .take("random_start", search.random_start)
       .take("population", search.population)
       .take("tournament", search.tournament)

@@ -21,7 +21,7 @@ struct ColumnOptions {
 
 struct RaceSettings {
   std::vector<std::string> entrants{};  // NAME or FILE, then optionally :KEY=VALUE,...
-  int seeds = 3;
+  std::optional<int> seeds{};           // 3. With `resume`, a higher number adds seeds
   int rungs = 3;
   std::string protocol = "ladder";  // or "first-crossing"
   bool own_settings = false;        // entrants keep their own size and recipe
@@ -35,10 +35,13 @@ struct RaceSettings {
 
 // Whatever is absent is chosen.
 struct SearchSettings {
-  std::optional<double> proxy_seconds{};  // of one run
-  int seeds = 3;
+  std::optional<double> for_seconds{};    // the budget that the winner will be trained with
+  std::optional<double> proxy_seconds{};  // in place of that: of one run, on one thread
+  int seeds = 3;                          // of a race, at least
 
   // For evolution.
+  std::vector<std::string> spaces{};  // "settings", "parts" and "primitives"; none means all
+  std::vector<std::string> parts{};   // architecture files to take parts from, beside the presets
   bool random_start = false;
   std::optional<int> population{};
   std::optional<int> tournament{};

@@ -82,7 +82,10 @@ class CompareOptions(DataOptions, total=False):
 
 class SearchOptions(DataOptions, total=False):
     arch: AnyPath | None
+    for_: Duration | None
     proxy: Duration | None
+    space: str | Iterable[str] | None
+    parts: Files | None
     seeds: int | None
     method: Literal["evolution", "random"] | None
     random_start: bool

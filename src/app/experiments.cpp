@@ -7,7 +7,7 @@
 #include "experiment/compare/own_files.h"
 #include "experiment/report/report.h"
 #include "experiment/report/search_report.h"
-#include "experiment/search/workers.h"
+#include "experiment/search/workers/workers.h"
 
 namespace headway::app {
 namespace {
@@ -32,8 +32,8 @@ ReportSummary report_search(const SearchReport& found, const fs::path& page) {
 }
 
 // A GPU would compile kernels for every mutant, so it is used only when it is asked for.
-DeviceOptions worker_device(const DeviceOptions& device) {
-  return {device.name == "auto" ? "cpu" : device.name, 1, device.cache_folder};
+DeviceOptions worker_device(const DeviceOptions& device, int threads) {
+  return {device.name == "auto" ? "cpu" : device.name, threads, device.cache_folder};
 }
 
 // They share four fifths of the memory with any other workers on this machine. A GPU has one.
@@ -88,7 +88,9 @@ std::optional<Searched> search_architecture(search::SearchOptions options,
   check_range("--hurdles", options.hurdles, 0, 10);
   check_range("--min-parameters", options.fewest_parameters, 1, kLargestCount);
   check_range("--max-parameters", options.most_parameters, 1, kLargestCount);
+  if (!(options.for_seconds.value_or(1) > 0)) refuse("--for must be more than 0 seconds");
   if (!(options.proxy_seconds.value_or(1) > 0)) refuse("--proxy must be more than 0 seconds");
+  if (options.for_seconds && options.proxy_seconds) refuse("give --for or --proxy, not both");
   options.train = prepare(options.train, device, observer);
 
   const fs::path& out = options.train.out;
@@ -101,15 +103,17 @@ std::optional<Searched> search_architecture(search::SearchOptions options,
     }
     workers = search::make_cluster_workers(*cluster, std::move(workers));
   }
-  const std::shared_ptr<Backend> backend = make_backend(worker_device(device), observer);
+  const std::shared_ptr<Backend> backend =
+      make_backend(worker_device(device, threads_of_budget(options, *workers)), observer);
   const SearchReport found = report_of(out, run_search(options, *backend, *workers, observer));
   return Searched{found.search, report_search(found, out / kReportFile)};
 }
 
 void work_for_search(const fs::path& folder, int64_t most_bytes, const DeviceOptions& device,
                      Logger& logger) {
-  search::serve_trials(folder, most_bytes,
-                       [&] { return make_backend(worker_device(device), logger); });
+  search::serve_trials(folder, most_bytes, [&](int threads) {
+    return make_backend(worker_device(device, threads), logger);
+  });
 }
 
 ReportSummary report(const fs::path& folder, const fs::path& page) {

@@ -81,7 +81,9 @@ void warn_of_unused(Architecture& architecture, const std::vector<Definition>& o
     }
   }
   for (const Definition& definition : own) {
-    if (used.contains(definition.name) || is_entry_point(definition.name)) continue;
+    if (used.contains(definition.name) || is_entry_point(definition.name) ||
+        definition.name.starts_with(kRangePrefix))
+      continue;
     const std::string close = closest_name(definition.name, inherited);
     architecture.warnings.push_back(
         fmt::format("{}: nothing uses '{}'{}", to_string(definition.place), definition.name,
@@ -176,6 +178,19 @@ Architecture parse_architecture(std::string_view text, const std::string& name) 
   add_file(architecture, text, name, files);
   check_names(architecture);
   return architecture;
+}
+
+Architecture with_file(Architecture architecture, std::string_view text, const std::string& name) {
+  for (Definition& definition : architecture.definitions) definition.place.line = 0;
+  int files = 0;
+  add_file(architecture, text, name, files);
+  check_names(architecture);
+  return architecture;
+}
+
+bool is_from_file(const Definition& definition) {
+  const std::string& file = *definition.place.file;
+  return definition.place.line > 0 && !preset_texts().contains(file);
 }
 
 std::string setting_name(std::string_view assignment) {

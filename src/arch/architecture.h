@@ -9,6 +9,8 @@
 namespace headway {
 
 constexpr const char* kOptimizerSetting = "train.optimizer";
+// Before the name of a setting, in the definition of the values that a search may give it.
+constexpr std::string_view kRangePrefix = "search.";
 constexpr const char* kTaskLogits = "task_logits";
 
 struct Architecture {
@@ -35,6 +37,13 @@ Architecture load_architecture(const std::string& name_or_path);
 
 // `name` stands for the file in errors, and paths after `extends` are relative to it.
 Architecture parse_architecture(std::string_view text, const std::string& name);
+
+// With a file that extends nothing laid over it, as `extends` would. What it had counts as a
+// preset's, and not as from a file.
+Architecture with_file(Architecture architecture, std::string_view text, const std::string& name);
+
+// Whether it was written in a user's file, and not in a preset or a setting.
+bool is_from_file(const Definition& definition);
 
 // The name in "name=value", and whether any of several has that name.
 std::string setting_name(std::string_view assignment);

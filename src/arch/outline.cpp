@@ -62,7 +62,7 @@ struct Folder {
   }
 };
 
-std::string code_of(const Definition& definition) {
+std::string line_of(const Definition& definition) {
   return definition.name + " = " + to_string(definition.body);
 }
 
@@ -79,7 +79,7 @@ Architecture folded_and_pruned(const Architecture& whole) {
     for (Definition& definition : shown.definitions) {
       // To lose its mention of what it replaces would rename a definition's parameters.
       if (!mentioned.contains(definition.name) ||
-          code_of(definition).find('@') != std::string::npos)
+          line_of(definition).find('@') != std::string::npos)
         continue;
       NameSet locals;
       for (const Expression& parameter : definition.parameters) locals.insert(parameter.text);
@@ -96,7 +96,7 @@ Architecture folded_and_pruned(const Architecture& whole) {
           "# Switches that are built in below. To change one, give 'arch show' a --set:");
     for (const Definition& definition : whole.definitions) {
       if (folder.switches.contains(definition.name))
-        shown.description.push_back("#   " + replace_all(code_of(definition), "\n", " "));
+        shown.description.push_back("#   " + replace_all(line_of(definition), "\n", " "));
     }
     std::erase_if(shown.definitions, [&](const Definition& d) { return !used.contains(d.name); });
     return shown;
@@ -109,11 +109,11 @@ Architecture outline(const Architecture& architecture) {
   // Known by their code, as a stored model's definitions all come from one file.
   NameSet library;
   for (const std::string& name : list_libraries()) {
-    for (const Definition& definition : definitions_of(name)) library.insert(code_of(definition));
+    for (const Definition& definition : definitions_of(name)) library.insert(line_of(definition));
   }
   Architecture sorted = architecture;
   std::ranges::stable_sort(sorted.definitions, {}, [&](const Definition& definition) {
-    return std::tuple(sizes_a_run(definition), library.contains(code_of(definition)),
+    return std::tuple(sizes_a_run(definition), library.contains(line_of(definition)),
                       definition.is_function);
   });
   return folded_and_pruned(sorted);

@@ -31,6 +31,14 @@ struct Trace {
   std::map<const Expression*, std::set<const Definition*>> callees;
   std::map<const Definition*, Use> functions;
   std::vector<std::string> layers;  // the blocks of the pattern that was asked for
+
+  // For an `if` that always went one way, the side that it took.
+  [[nodiscard]] const Expression& resolved(const Expression& e) const {
+    if (e.kind != Expression::Kind::choice) return e;
+    const bool yes = values.contains(&e.children[1]);
+    const bool no = values.contains(&e.children[2]);
+    return yes == no ? e : resolved(e.children[yes ? 1 : 2]);
+  }
 };
 
 // Over training and inference. It points into `architecture`.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <charconv>
-#include <sstream>
 
 #include "base/fail.h"
 #include "base/words.h"
@@ -25,13 +24,6 @@ struct Field {
     recipe.*kSettled = std::get<Type>(value);
   }
 };
-
-std::vector<std::string> words_of(std::string_view text) {
-  std::istringstream stream{std::string(text)};
-  std::vector<std::string> words;
-  for (std::string word; stream >> word;) words.push_back(word);
-  return words;
-}
 
 [[noreturn]] void refuse_value(const Setting& setting, std::string_view label,
                                const std::string& value) {

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <map>
 #include <numeric>
+#include <sstream>
 
 #include "base/fail.h"
 #include "base/unicode.h"
@@ -70,6 +71,13 @@ double parse_duration(std::string_view text) {
     refuse("'{}' is not a length of time; write one like 90s, 5m or 1h30m", text);
   }
   return seconds;
+}
+
+std::vector<std::string> words_of(std::string_view text) {
+  std::istringstream stream{std::string(text)};
+  std::vector<std::string> words;
+  for (std::string word; stream >> word;) words.push_back(word);
+  return words;
 }
 
 std::string join(const std::vector<std::string>& words, std::string_view separator) {

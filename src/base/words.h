@@ -18,6 +18,8 @@ std::string plural(int64_t count, std::string_view noun);
 // "90", "90s", "5m", "1.5h", "1h30m" or "2d", in seconds.
 double parse_duration(std::string_view text);
 
+// Those that spaces stand between.
+std::vector<std::string> words_of(std::string_view text);
 std::string join(const std::vector<std::string>& words, std::string_view separator = ", ");
 std::string replace_all(std::string text, std::string_view from, std::string_view to);
 

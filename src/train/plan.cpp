@@ -8,7 +8,6 @@
 #include "tasks/text/text_task.h"
 #include "tokenize/tokenizer_training.h"
 #include "train/freezing.h"
-#include "train/sizing.h"
 
 namespace headway {
 namespace {
@@ -125,8 +124,27 @@ Tokenizer choose_tokenizer(const TrainSettings& chosen, int64_t usual_vocab, con
   return tokenizer;
 }
 
+std::pair<Tokenizer, Sizing> size_for_text(const Architecture& architecture,
+                                           const TrainSettings& chosen, RunFacts machine,
+                                           Records& records, Logger& logger) {
+  machine.text_bytes = records.text_bytes;
+  const int64_t vocab =
+      size_vocabulary(architecture, chosen, machine).value_or(records.usual_vocab);
+  Tokenizer tokenizer = choose_tokenizer(chosen, vocab, records, logger);
+  machine.text_tokens = records.count_tokens(tokenizer, logger);
+  Sizing sizing = size_run(architecture, chosen, machine, tokenizer.size());
+  describe_sizing(sizing, machine, !chosen.steps, logger);
+  return {std::move(tokenizer), std::move(sizing)};
+}
+
 RunPlan plan_run(const TrainRequest& request, const Backend& backend, Logger& logger,
                  const Cluster& ranks) {
+  return read_and_plan(request, backend, logger, ranks).first;
+}
+
+std::pair<RunPlan, std::unique_ptr<Records>> read_and_plan(const TrainRequest& request,
+                                                           const Backend& backend, Logger& logger,
+                                                           const Cluster& ranks) {
   const Task& task = task_for(request);
   const std::optional<StoredModel> stored_parent = open_parent(request, task);
   const Model* const parent = stored_parent ? &stored_parent->model : nullptr;
@@ -147,7 +165,7 @@ RunPlan plan_run(const TrainRequest& request, const Backend& backend, Logger& lo
   for (const std::string& warning : architecture.warnings) logger.note("warning", warning);
 
   const int threads = ranks.size() * static_cast<int>(least_of(ranks, backend.parallelism()));
-  const std::unique_ptr<Records> records =
+  std::unique_ptr<Records> records =
       read_records(task, request.data,
                    {parent, nullptr, request.out, readable_bytes(chosen, threads),
                     backend.host_threads(), &ranks},
@@ -158,19 +176,17 @@ RunPlan plan_run(const TrainRequest& request, const Backend& backend, Logger& lo
       apply_setting(architecture, fact);
   }
 
-  RunFacts facts;
-  if (sized)
-    facts = measure_machine(backend, precision_of({.precision = precision}), chosen, ranks);
-  facts.text_bytes = records->text_bytes;
-  const int64_t vocab = size_vocabulary(architecture, chosen, facts).value_or(records->usual_vocab);
-  Model model =
-      parent != nullptr ? *parent : Model{{}, choose_tokenizer(chosen, vocab, *records, logger)};
   Sizing sizing{architecture, {}};
-  if (sized) {
-    facts.text_tokens = records->count_tokens(model.tokenizer, logger);
-    sizing = size_run(architecture, chosen, facts, model.vocab());
-    describe_sizing(sizing, facts, !chosen.steps, logger);
-  }
+  const auto new_tokenizer = [&] {
+    if (!sized) return choose_tokenizer(chosen, records->usual_vocab, *records, logger);
+    auto [tokenizer, found] = size_for_text(
+        architecture, chosen,
+        measure_machine(backend, precision_of({.precision = precision}), chosen, ranks), *records,
+        logger);
+    sizing = std::move(found);
+    return tokenizer;
+  };
+  Model model = parent != nullptr ? *parent : Model{{}, new_tokenizer()};
   model.architecture = std::move(sizing.architecture);
   const auto choose_at = [&](const Sizes& sizes) {
     return overlay(sizing.settings, chosen_settings(request, task, model.architecture, sizes));
@@ -191,15 +207,19 @@ RunPlan plan_run(const TrainRequest& request, const Backend& backend, Logger& lo
     provenance.from_competes =
         records->lets_compete(parse_training(stored_parent->training).provenance, logger);
   }
-  return {std::move(model), recipe, provenance, dataset, sizing.tokens, records->fresh_prefix};
+  RunPlan plan{std::move(model), recipe, provenance, dataset, sizing.tokens, records->fresh_prefix};
+  return {std::move(plan), std::move(records)};
+}
+
+int64_t counted_tokens(const Recipe& recipe, int threads) {
+  const double most =
+      recipe.steps > 0 ? HUGE_VAL : recipe.time / 10 * threads * kCountedTokensPerThreadSecond;
+  return std::llround(std::min(most, 1e18));
 }
 
 void add_counts(RunPlan& plan, int threads, const Cluster& ranks) {
-  constexpr double kTokensInATenthOfASecond = 1.25e6;  // for each thread
-  const double most = plan.recipe.steps > 0
-                          ? HUGE_VAL
-                          : plan.recipe.time * least_of(ranks, threads) * kTokensInATenthOfASecond;
-  plan.dataset->count(plan.model, std::llround(std::min(most, 1e18)), threads);
+  const int fewest = static_cast<int>(least_of(ranks, threads));
+  plan.dataset->count(plan.model, counted_tokens(plan.recipe, fewest), threads);
 }
 
 std::unique_ptr<Records> read_same_records(const TrainRequest& request, const StoredModel& stored,

@@ -3,6 +3,7 @@
 
 #include "tasks/task.h"
 #include "train/recipe.h"
+#include "train/sizing.h"
 
 namespace headway {
 
@@ -36,11 +37,22 @@ struct RunPlan {
 RunPlan plan_run(const TrainRequest& request, const Backend& backend, Logger& logger,
                  const Cluster& ranks = Cluster::alone());
 
-// Before the first step. Under a budget of time, it counts what takes about a tenth of that.
+// The most that a run counts. Under a budget of time, that takes about a tenth of it.
+constexpr double kCountedTokensPerThreadSecond = 12.5e6;
+int64_t counted_tokens(const Recipe& recipe, int threads);
+// Before the first step.
 void add_counts(RunPlan& plan, int threads, const Cluster& ranks = Cluster::alone());
 
 // The rest are its parts, which races and searches use too.
 
+// As `plan_run`, with the records, which can then be encoded for other models too.
+std::pair<RunPlan, std::unique_ptr<Records>> read_and_plan(const TrainRequest& request,
+                                                           const Backend& backend, Logger& logger,
+                                                           const Cluster& ranks = Cluster::alone());
+// For an architecture that sizes itself, and whose vocabulary may be one of those sizes.
+std::pair<Tokenizer, Sizing> size_for_text(const Architecture& architecture,
+                                           const TrainSettings& chosen, RunFacts machine,
+                                           Records& records, Logger& logger);
 // Throws if a setting is out of range, or is one that the task has no use for.
 const Task& task_for(const TrainRequest& request);
 // The architecture's `train.` definitions, under those of --set, under the request's own.

@@ -18,6 +18,11 @@ inline Recipe recipe_of(const Architecture& architecture, const Sizes& sizes) {
 Architecture with_optimizer(Architecture architecture, const std::optional<std::string>& name);
 // Such as train.schedule=cosine, for `apply_setting`.
 std::string assignment(const Setting& setting, const SettingValue& value);
+// Whether an architecture's file may set it for a race or a search. Beside those that travel, these
+// are the limits that suit a model to a small text.
+inline bool belongs_to_file(const Setting& setting) {
+  return setting.travels() || setting.name == "epochs" || setting.name == "patience";
+}
 
 Precision precision_of(const Recipe& recipe);
 // The one that was asked for, which the device must have, or else the fastest that all ranks have.

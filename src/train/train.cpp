@@ -176,13 +176,13 @@ TrainResult leave_finished(const TrainRequest& request, const RunState& state, L
 // Continues from the `saved` state, or else starts. `clock` has run since the call began.
 TrainResult run(RunPlan plan, const std::optional<RunState>& saved, Stopwatch clock,
                 RunFolder& folder, const std::shared_ptr<Backend>& backend, TrainObserver& observer,
-                const Cluster& ranks) {
+                const Cluster& ranks, const Pace& pace = {}) {
   check_same_run(ranks, plan);
   const double preparing = first_of(ranks, clock.lap());
   if (!saved) add_counts(plan, backend->host_threads(), ranks);
   const double counting = plan.model.tables.empty() ? 0 : first_of(ranks, clock.lap());
   Workspace workspace(backend);
-  Trainer trainer(plan, workspace, {.ranks = &ranks});
+  Trainer trainer(plan, workspace, {.ranks = &ranks, .pace = pace});
   trainer.state = saved.value_or(RunState());
   if (!saved) trainer.state.times.train = trainer.state.count_seconds = counting;
   trainer.state.times.prepare += preparing;
@@ -238,7 +238,7 @@ TrainResult train(const TrainRequest& request, const std::shared_ptr<Backend>& b
 }
 
 TrainResult train(const RunPlan& plan, const fs::path& out, const std::shared_ptr<Backend>& backend,
-                  TrainObserver& observer) {
+                  TrainObserver& observer, const Pace& pace) {
   RunFolder folder(out);
   const std::optional<RunState> saved =
       folder.has_model() ? std::optional(folder.resume()) : std::nullopt;
@@ -246,7 +246,7 @@ TrainResult train(const RunPlan& plan, const fs::path& out, const std::shared_pt
   if (saved && saved->finished) return result_of(plan.model, *saved);
   RunPlan own = plan;
   if (saved) own.model.tables = open_model(out).model.tables;
-  return run(own, saved, {}, folder, backend, observer, Cluster::alone());
+  return run(own, saved, {}, folder, backend, observer, Cluster::alone(), pace);
 }
 
 DryRun dry_run(const TrainRequest& request, const std::shared_ptr<Backend>& backend, Logger& logger,

@@ -6,6 +6,7 @@
 #include "headway/error.h"
 #include "train/plan.h"
 #include "train/run_folder.h"
+#include "train/trainer.h"
 
 namespace headway {
 
@@ -37,13 +38,13 @@ struct TrainResult {
 };
 
 // Every one of the `ranks` makes this call, with a back end that exchanges through them. Throws
-// Diverged (train/trainer.h) if the loss stops being finite.
+// Diverged if the loss stops being finite.
 TrainResult train(const TrainRequest& request, const std::shared_ptr<Backend>& backend,
                   TrainObserver& observer, const Cluster& ranks = Cluster::alone());
 
 // Starts, continues or just reports a run that is already planned, on this rank alone.
 TrainResult train(const RunPlan& plan, const fs::path& out, const std::shared_ptr<Backend>& backend,
-                  TrainObserver& observer);
+                  TrainObserver& observer, const Pace& pace = {});
 
 struct DryRun {
   RunPlan plan;

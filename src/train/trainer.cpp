@@ -42,7 +42,7 @@ Trainer::Trainer(const RunPlan& plan, Workspace& workspace, TrainerOptions optio
   workspace.check_memory(all);
   bytes_ = workspace.bytes_needed(all);
   bytes_ += averaging_bytes(parameters(), recipe_.average, bytes_, workspace.backend());
-  if (recipe_.steps > 0 || options_.pace) return;
+  if (recipe_.steps > 0) return;
   const RunFacts machine =
       measure_machine(workspace.backend(), precision_of(recipe_), {}, *options_.ranks);
   estimated_step_seconds_ = first_[0].flops() / machine.flops;
@@ -94,8 +94,9 @@ StepRecord Trainer::take_step(const NextStep& next) {
   charge(record.seconds);
   const auto steps = static_cast<double>(++state.step);
   if (options_.pace) {
+    if (paced_steps_ == 0) unpaced_seconds_ = state.times.train;
     step_seconds_ = options_.pace(record.seconds);
-    state.times.train = steps * step_seconds_;
+    state.times.train = unpaced_seconds_ + static_cast<double>(++paced_steps_) * step_seconds_;
     clock_.lap();
   } else {
     step_seconds_ += (record.seconds - step_seconds_) * (step_seconds_ == 0 ? 1 : 0.05);
@@ -153,7 +154,7 @@ bool Trainer::has_spent(double share) const {
       static_cast<double>(state.step) >= share * static_cast<double>(most_steps()))
     return true;
   // The first step also touches new memory, so a pace is not known until the second.
-  return recipe_.steps == 0 && state.step >= (options_.pace ? 2 : 1) &&
+  return recipe_.steps == 0 && (options_.pace ? paced_steps_ >= 2 : state.step >= 1) &&
          stepped_seconds() + step_seconds_ / 2 >= share * stepping_seconds();
 }
 

@@ -17,11 +17,13 @@ class Diverged : public Error {
   using Error::Error;
 };
 
+// In place of the wall's clock: is given the time of each step, and says what every step counts.
+using Pace = std::function<double(double)>;
+
 struct TrainerOptions {
   const Cluster* ranks = &Cluster::alone();
   Split split = Split::valid;
-  // In place of the wall's clock: is given the time of each step, and says what every step counts.
-  std::function<double(double)> pace{};
+  Pace pace{};
   // The kinds of update that a step may make. Each adds groups to those of the recipe.
   std::vector<std::vector<std::string>> updates = {{}};
 };
@@ -67,7 +69,7 @@ class Trainer {
   [[nodiscard]] bool has_read_its_epochs() const;
   [[nodiscard]] double progress() const;
   [[nodiscard]] double seconds_left() const;
-  // Until it has taken a step, an estimate from the device's speed, or in a search, 0.
+  // Until it has taken a step, an estimate from the device's speed.
   [[nodiscard]] double step_seconds() const {
     return step_seconds_ > 0 ? step_seconds_ : estimated_step_seconds_;
   }
@@ -109,6 +111,8 @@ class Trainer {
   int64_t bytes_ = 0;
   double step_seconds_ = 0;  // smoothed
   double estimated_step_seconds_ = 0;
+  int64_t paced_steps_ = 0;
+  double unpaced_seconds_ = 0;  // of training before those
 };
 
 }  // namespace headway

@@ -7,8 +7,9 @@
 #include "compile/recognise.h"
 #include "decode/decoder.h"
 #include "decode/probe.h"
-#include "experiment/search/mutation.h"
-#include "experiment/search/tidy.h"
+#include "experiment/search/best_file.h"
+#include "experiment/search/spaces/mutation.h"
+#include "experiment/search/spaces/tidy.h"
 #include "helpers/architectures.h"
 #include "helpers/graphs.h"
 #include "helpers/shim.h"
@@ -157,7 +158,10 @@ TEST_P(Mutants, MatchTheReferenceOnTheCudaBackEnd) {
       continue;
     const Graph graph = lower(mutant.architecture, kMutantSizes, Mode::training);
     const NamedValues inputs = inputs_for(graph, kMutantSizes.vocab);
-    if (magnifies_rounding(with_gradients(graph, kLossOutput), inputs)) continue;
+    // One that overflows float32 is wrong on the processor too.
+    if (magnifies_rounding(with_gradients(graph, kLossOutput), inputs) ||
+        !(selftest::graph_error(make_cpu_backend({1}), graph, inputs, kLossOutput) < 5e-4))
+      continue;
     EXPECT_LT(selftest::graph_error(gpu, graph, inputs, kLossOutput), 5e-4);
     if (++checked % 5 != 0) continue;
     const Probe probe =

@@ -1,6 +1,7 @@
 // Whole races, and the files that show them.
 #include "experiment/compare/compare.h"
 
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <nlohmann/json.hpp>
@@ -62,19 +63,70 @@ TEST_F(Compare, EntrantsShareSizeRecipeAndOrderUnlessTheyBringTheirOwn) {
   options.seeds = 1;
   const Race done = race(options);
   const auto differences = analyse(done).differences;
-  EXPECT_THAT(differences, ElementsAre(Key("batch"), Key("hidden"), Key("lr"), Key("memory")));
-  EXPECT_THAT(differences.at("lr"), ElementsAre("0.003", "0.01", "0.01"));
+  EXPECT_THAT(differences, ElementsAre(Key("batch"), Key("dropout"), Key("hidden"), Key("memory")));
+  EXPECT_THAT(differences.at("dropout"), ElementsAre("0", "0.3", "0"));
   EXPECT_EQ(done.entrants[0].recipe.passage, 8);
-  EXPECT_THAT(last_.notes, HasSubstr("takes the baseline's dropout=0"));
+  EXPECT_THAT(last_.notes, HasSubstr("takes the baseline's train.lr=0.003"));
 
   options.own_settings = options.train.overwrite = true;
-  EXPECT_THAT(analyse(race(options)).differences.at("dropout"), ElementsAre("0", "0.3", "0"));
+  EXPECT_THAT(analyse(race(options)).differences.at("lr"), ElementsAre("0.003", "0.002", "0.01"));
 }
 
-TEST_F(Compare, TheBaselinesOwnSizeDecidesTheSharedRate) {
-  CompareOptions options = between({"vanilla:width=64", "vanilla:width=64"});
+TEST_F(Compare, AFileKeepsWhatItSetsAndTakesTheRestFromTheBaselineAsItRuns) {
+  CompareOptions options =
+      between({"vanilla:width=32", write("same.arch", "extends vanilla\nwidth = 32"),
+               write("own.arch", "extends primer-ez\nwidth = 16\ntrain.lr = 0.002"),
+               write("open.arch", "extends primer-ez"), "gpt2", "vanilla"});
+  options.train.set = {"depth=1"};
   options.seeds = 1;
-  EXPECT_TRUE(analyse(race(options)).differences.empty());
+  const auto differences = analyse(race(options)).differences;
+  EXPECT_THAT(differences.at("width"), ElementsAre("32", "32", "16", "32", "32", "128"));
+  EXPECT_THAT(differences.at("lr"),
+              ElementsAre("0.01", "0.01", "0.002", "0.01", "0.01", "0.00391"));
+}
+
+TEST_F(Compare, ABaselineThatSizesItselfRunsAsTrainWouldRunIt) {
+  CompareOptions options = between({"fast", "fast:taps=1"});
+  options.train.set.clear();
+  options.train.settings = {.steps = 8};
+  options.seeds = 1;
+  const Race done = race(options);
+  options.train.architecture = "fast";
+  const RunPlan plan = plan_run(options.train, *make_cpu_backend({1}), last_);
+  for (const Entrant& entrant : done.entrants) {
+    EXPECT_EQ(entrant.recipe.batch, plan.recipe.batch);
+    EXPECT_EQ(entrant.facts.at("tokenizer"), fmt::format("bpe {}", plan.model.vocab()));
+    EXPECT_THAT(entrant.text, HasSubstr("bigram_rows = 16384"));
+  }
+}
+
+TEST_F(Compare, ResumingWithMoreSeedsAddsThemAndThePageOpensWithTheConclusion) {
+  CompareOptions options = between({"vanilla", "primer-ez"});
+  options.sweep = true;
+  const Race first = race(options);
+  options.train.resume = true;
+  options.seeds.reset();
+  EXPECT_EQ(race(options).runs.size(), first.runs.size());
+  options.seeds = 4;
+  Race more = race(options);
+  EXPECT_TRUE(more.finished);
+  std::set<int64_t> seeds;
+  for (const headway::Run& run : more.runs) {
+    EXPECT_GT(run.yardstick, 0) << "timed by the steady clock";
+    if (!run.job.sweep) seeds.insert(recipe_for(more, run.job).seed);
+  }
+  EXPECT_THAT(seeds, ElementsAre(1, 2, 4, 5)) << "the sweep had the third";
+  EXPECT_EQ(analyse(more).standings[1].by_seed[1], analyse(first).standings[1].by_seed[1]);
+
+  Analysis unsure = analyse(more);
+  unsure.standings[1].speedup = estimate_speedups({{{{0.9}, {1.2}, {1.6}}}}, 0)[0];
+  const std::string page = race_page(more, unsure);
+  EXPECT_THAT(page,
+              AllOf(HasSubstr("</h1>\n<p class=\"conclusion\">This race cannot tell primer-ez"),
+                    HasSubstr("<ins>+ fn activate(x) = square(relu(x))"), HasSubstr(" +- ")));
+  EXPECT_THAT(race_text(more, unsure),
+              AllOf(HasSubstr("--resume --seeds 2"), Not(HasSubstr("no difference"))));
+  EXPECT_THAT(race_json(more, unsure), HasSubstr("no difference"));
 }
 
 TEST_F(Compare, ItMatchesParametersSweepsRatesAndScoresATest) {
@@ -135,6 +187,26 @@ TEST_F(Compare, AblationPutsEachChangeInAndTakesItOut) {
   EXPECT_EQ(analysis.standings[2].by_seed, analysis.standings[5].by_seed) << "the same model";
   EXPECT_DOUBLE_EQ(analysis.changes[1].removed_gain,
                    std::exp(analysis.standings[5].loss) / std::exp(analysis.standings[1].loss) - 1);
+}
+
+TEST_F(Compare, AnAblationsChangesBringNoRecipeAndLeaveOutWhatIsShared) {
+  CompareOptions options = between(
+      {"vanilla:width=32", write("mine.arch", "extends vanilla\nmdha = true\ntrain.beta2 = 0.5")});
+  options.train.set = {"depth=1"};
+  options.ablate = true;
+  options.seeds = 1;
+  const Analysis analysis = analyse(race(options));
+  ASSERT_EQ(analysis.changes.size(), 1);
+  EXPECT_THAT(analysis.differences.at("beta2"), ElementsAre("0.99", "0.5", "0.99", "0.5"));
+  EXPECT_FALSE(analysis.differences.contains("width"));
+}
+
+TEST_F(Compare, ScalingGoesRoundTheBaselinesOwnWidth) {
+  CompareOptions options = between({"vanilla:width=8", "primer-ez"});
+  options.scaling = true;
+  options.seeds = 1;
+  EXPECT_THAT(analyse(race(options)).differences.at("width"),
+              ElementsAre("4", "4", "8", "8", "16", "16"));
 }
 
 TEST_F(Compare, ScalingFollowsTheBestSizeAndFirstCrossingReadsOneRun) {

@@ -2,10 +2,12 @@
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 
-#include "experiment/search/mutation.h"
+#include "arch/difference.h"
+#include "experiment/search/best_file.h"
 #include "experiment/search/record.h"
-#include "experiment/search/tidy.h"
-#include "experiment/search/undo.h"
+#include "experiment/search/spaces/mutation.h"
+#include "experiment/search/spaces/tidy.h"
+#include "experiment/search/spaces/undo.h"
 #include "helpers/architectures.h"
 
 namespace headway::testing {
@@ -60,6 +62,8 @@ TEST_P(EachSeed, HasAGenomeWithTheSameGraph) {
   EXPECT_GE(space.seed.subprograms.size(), 5);
   EXPECT_GE(space.seed.dimensions.size(), 6);
   EXPECT_EQ(express(space, space.seed).hash, search::hash_of(architecture, kSpaceSizes));
+  EXPECT_EQ(search::hash_of(with_definitions(space.base, to_text(space.seed)), kSpaceSizes),
+            search::hash_of(architecture, kSpaceSizes));
   EXPECT_EQ(search::from_stored<Genome>(search::to_stored(space.seed)), space.seed);
 }
 
@@ -74,11 +78,11 @@ TEST(Genome, MutationsAloneLeadFromVanillaToSquaredReluAndMdha) {
 
   const std::string file = search::file_for(tidy(space, both), {"Found."});
   EXPECT_EQ(file,
-            "# Found.\n\nlanguage 1\nextends vanilla\n\nwidth = 32\nheads = 2\ndepth = 2\n"
-            "fn activate(x) = square(max(x, 0))\n"
+            "# Found.\n\nlanguage 1\nextends vanilla\n\nwidth = 32\nheads = 2\ndepth = 2\n\n"
+            "# Structure\nfn activate(x) = square(max(x, 0))\n\n"
             "fn project(x, std) = dconv(linear(x, attention_width, std), 3)\n");
   EXPECT_THAT(
-      search::difference(space.base, tidy(space, both)),
+      difference(space.base, tidy(space, both)),
       AllOf(HasSubstr("- fn activate(x) = if"), HasSubstr("+ fn activate(x) = square(max")));
   EXPECT_EQ(search::from_patch(space.seed, search::to_patch(space.seed, both)), both);
 }
@@ -118,6 +122,40 @@ TEST(Genome, AllSevenKindsOfMutationOccurAndAChildAlwaysDiffers) {
   for (const char* kind :
        {": insert", ": delete", ", insert", ": change", ": swap", "becomes", "layers ="})
     EXPECT_THAT(made, HasSubstr(kind));
+}
+
+TEST(Genome, MutationsReachTheEmbeddingTheHeadAndTheCountsThatASeedHas) {
+  const auto mutations_of = [](const char* preset) {
+    const Space space = search::make_space(narrow(preset), {4096, 16});
+    search::RandomGenerator random(1);
+    std::string made;
+    for (int i = 0; i < 2000; ++i) {
+      Genome genome = space.seed;
+      made += "\n" + mutate(space, genome, random);
+    }
+    return made;
+  };
+  EXPECT_THAT(mutations_of("vanilla"), AllOf(HasSubstr("\nblocks: "), HasSubstr("\nfinal: "),
+                                             HasSubstr("\nlogits: "), Not(HasSubstr("counts."))));
+  // Its sampled softmax goes round the logits.
+  EXPECT_THAT(mutations_of("fast"),
+              AllOf(HasSubstr("\nfinal: "), HasSubstr("counts.order"), HasSubstr("counts.cache"),
+                    Not(HasSubstr("\nlogits: ")), Not(HasSubstr("counts.least"))));
+
+  const Space space = vanilla_space();
+  EXPECT_THAT(search::file_for(tidy(space, with_last_line(space.seed, "final", "tanh($1)")), {}),
+              HasSubstr("\nfinal = tanh(norm(blocks))\n"));
+}
+
+TEST(Genome, EditsAreCarriedToAnotherSeedExceptWhereThatDiffers) {
+  const Space space = vanilla_space();
+  const Genome edited =
+      with_last_line(with_last_line(space.seed, "activate", "square($1)"), "project", "tanh($1)");
+  const Space other = search::make_space(sized("gelu", {"width=64", "depth=1"}), kSpaceSizes);
+  const std::string code =
+      difference(other.base, tidy(other, carry_over(space.seed, edited, other.seed)));
+  EXPECT_THAT(code, AllOf(HasSubstr("+ fn project(x, std) = tanh("), Not(HasSubstr("activate")),
+                          Not(HasSubstr("layers"))));
 }
 
 TEST(Genome, DeadInstructionsAreKeptAndChangeNothing) {

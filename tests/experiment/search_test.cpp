@@ -10,10 +10,10 @@
 #include "app/experiments.h"
 #include "backend/cpu/cpu.h"
 #include "experiment/search/par.h"
-#include "experiment/search/trial_run.h"
 #include "helpers/architectures.h"
 #include "helpers/process.h"
 #include "helpers/training.h"
+#include "tasks/text/token_dataset.h"
 
 namespace headway::testing {
 namespace {
@@ -40,8 +40,8 @@ TEST(Workers, OneThatHangsOrDiesFailsItsTrialAndIsReplaced) {
 class RealWorker : public TrainingTest {
  protected:
   RealWorker() {
-    search::save_seed(path(""), seed_,
-                      seed_.dataset->fix_shape(seed_.model, seed_.recipe, {}, last_));
+    const auto write = seed_.dataset->fix_shape(seed_.model, seed_.recipe, {}, last_);
+    search::save_seed(path(""), {seed_.recipe, {}}, {{seed_.model, seed_.dataset, write}}, 500);
   }
 
   [[nodiscard]] search::Trial trial_of(const Architecture& architecture) const {
@@ -70,6 +70,15 @@ TEST_F(RealWorker, TrainsScoresAndStopsAtAHurdleThatIsMissed) {
   EXPECT_LT(whole.scores[2], whole.scores[0]);
   trial.hurdles[1].bar = 0.01;
   EXPECT_EQ(outcome_of(*workers_, trial).scores.size(), 2);
+}
+
+TEST_F(RealWorker, TakesACandidatesRecipeFromItsFileAndChargesItsStepsAsTold) {
+  search::Trial trial = trial_of(with_settings(plain_, {"train.lr=0"}));
+  trial.charge = {0, 10};
+  const search::Outcome taught = outcome_of(*workers_, trial);
+  EXPECT_EQ(taught.step_seconds, 10);
+  trial.rate = 0;
+  EXPECT_GT(outcome_of(*workers_, trial).scores.at(0), 1.2 * taught.scores.at(0));
 }
 
 TEST_F(RealWorker, OutlivesACandidateThatDivergesOrIsTooLarge) {
@@ -159,6 +168,73 @@ TEST_F(SearchCommand, EvolvesAFileThatTrainsAndCanBeExtended) {
             result.at("candidates"));
 }
 
+TEST_F(SearchCommand, RealWorkersFindAPlantedGainWhichARaceThenConfirms) {
+  // The seed forgets most of what it sees, and a file of parts has the cure.
+  write("hobbled.arch",
+        "extends vanilla\nwidth = 16\nheads = 1\ndepth = 1\n"
+        "counts.order = 0\ncounts.cache = 0\nfn embed(ids) = lookup(embedding, ids % 2)\n");
+  write("cure.arch", "fn embed(ids) = lookup(embedding, ids)\n");
+  const std::string shared = " text.txt --tokenizer bytes --context 8 --batch 8 --threads 2 ";
+  const nlohmann::json result = result_of(
+      "headway search evolve" + shared +
+      "--arch hobbled.arch --space parts --parts cure.arch --for 0.1s --time 16s --out found");
+  EXPECT_EQ(result.at("improved"), true) << result.at("summary");
+  EXPECT_EQ(result.at("threads"), 2);
+  EXPECT_TRUE(result.at("races").contains("longer"));
+  const search::Search found = search::load_search(path("found"));
+  const auto cure =
+      std::ranges::find(found.candidates, "embed from cure.arch", &search::Candidate::mutation);
+  ASSERT_NE(cure, found.candidates.end());
+  EXPECT_LT(cure->outcome.scores.back(), 0.9 * found.candidates[0].outcome.scores.back());
+  const nlohmann::json raced =
+      result_of("headway compare" + shared +
+                "--arch hobbled.arch --arch found/best.arch --steps 100 --out race");
+  EXPECT_LT(raced.at("results")[1].at("change_high"), 0);
+}
+
+TEST_F(SearchCommand, EveryVocabularyIsScoredOnTheSameTextAndTheHalvesShareNone) {
+  std::string numbered;
+  for (int i = 0; i < 3000; ++i) numbered += fmt::format("line {} says {}\n", i, i * i);
+  write("valid.txt", numbered);
+  write("words.arch",
+        "extends vanilla\nwidth = 8\nheads = 1\ndepth = 1\ntrain.vocab = 300\n"
+        "search.train.vocab = [300, 400]\n");
+  Process search(
+      "exec headway search evolve valid.txt --valid valid.txt --arch words.arch --space settings "
+      "--context 8 --proxy 0.5s --time 10m --out found",
+      path(""));
+  ASSERT_TRUE(eventually([&] { return fs::exists(path("found/seed/vocab-400/config.json")); }));
+  const auto text_of = [&](const std::string& folder, const char* half) {
+    const Tokenizer tokenizer = open_model(path(folder)).model.tokenizer;
+    const TokenFile file = TokenFile::open(path(folder) + "/" + half + ".tokens", tokenizer.size())
+                               .value_or(TokenFile());
+    return tokenizer.decode(tokens_from(file, 0, file.size()));
+  };
+  const std::string choosing = text_of("found/seed", "choosing");
+  const std::string other = text_of("found/seed/vocab-400", "choosing");
+  EXPECT_GT(choosing.size(), 700);
+  EXPECT_NEAR(static_cast<double>(other.size()), static_cast<double>(choosing.size()), 20);
+  EXPECT_THAT(other, HasSubstr(choosing.substr(choosing.size() - 120, 100)));
+  EXPECT_THAT(choosing, Not(::testing::ContainsRegex("line 2[0-9]{3} ")));
+  EXPECT_THAT(text_of("found/seed", "confirming"),
+              Not(::testing::ContainsRegex("line [0-9]{1,3} ")));
+  search.signal(SIGKILL);
+  search.wait();
+}
+
+TEST_F(SearchCommand, OneOfVersionOneIsExtendedWithAllItsCandidates) {
+  fs::copy(HEADWAY_SOURCE_DIR "/tests/fixtures/v1/search", path("found"),
+           fs::copy_options::recursive);
+  const std::vector<search::Candidate> before = search::load_search(path("found")).candidates;
+  const nlohmann::json result = result_of("headway search evolve --out found --resume --time 14s");
+  EXPECT_EQ(result.at("finished"), true);
+  EXPECT_GT(result.at("noise"), 0);
+  const std::vector<search::Candidate> after = search::load_search(path("found")).candidates;
+  ASSERT_GE(after.size(), before.size());
+  EXPECT_EQ(after[before.size() - 1].genome, before.back().genome);
+  EXPECT_EQ(after[before.size() - 1].outcome.scores, before.back().outcome.scores);
+}
+
 TEST_F(SearchCommand, SurvivesItsWorkersDeathsAndResumesAfterItsOwn) {
   const std::string script = command("evolve", "--time 10m --proxy 0.02s --resume --json");
   Process first("echo $$ > pid; exec " + script, path(""));
@@ -216,7 +292,11 @@ TEST_F(SearchCommand, RefusesWhatItCannotDoAndLosesNothing) {
            {command("evolve", "--time 1m --proxy 1m"), "need a search of about"},
            {command("evolve", "--max-parameters 10"), "parameters are not from"},
            {command("par", "--latency-penalty -1"), "must be from 0"},
-           {"headway search evolve" + flat, "cannot be evolved"},
+           {"headway search evolve --space primitives" + flat, "cannot be evolved"},
+           {command("evolve", "--space settings,shapes"), "not 'shapes'"},
+           {command("evolve", "--for 1s --proxy 1s"), "not both"},
+           {command("evolve", "--parts absent.arch"), "no such file"},
+           {command("evolve", "--parts flat.arch --space settings"), "goes with --space parts"},
            {"headway search par" + flat, "blocks s and f"},
            {"headway search evolv", "the commands are evolve, par\n"},
            {"rm -r found; mkdir found; echo mine > found/best.arch; " +

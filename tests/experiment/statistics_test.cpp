@@ -29,14 +29,15 @@ Race simulate(const std::vector<double>& speedups, double noise, uint64_t seed, 
   race.entrants.resize(speedups.size());
   for (Entrant& entrant : race.entrants) entrant.recipe.time = 30;
   std::mt19937_64 random(seed);
-  while (const std::optional<Job> job = next_job(race)) {
-    const double seconds = recipe_for(race, *job).time;
+  for (std::vector<std::optional<Job>> round; !(round = next_round(race, 1)).empty();) {
+    const Job job = round[0].value_or(Job());
+    const double seconds = recipe_for(race, job).time;
     const double pace = 0.1 * (1 + slowing * static_cast<double>(race.runs.size())) *
                         std::exp(jitter * std::normal_distribution()(random));
     const double luck = std::exp(noise * std::normal_distribution()(random)) * 0.1 / pace;
     race.runs.push_back(
-        {.job = *job,
-         .end = {seconds, seconds / pace, true_quality(speedups[job->entrant] * seconds * luck)},
+        {.job = job,
+         .end = {seconds, seconds / pace, true_quality(speedups[job.entrant] * seconds * luck)},
          .step_seconds = pace});
   }
   race.finished = true;
@@ -119,6 +120,27 @@ TEST(Statistics, MoreEntrantsNeedStrongerEvidence) {
   EXPECT_EQ(two[1].verdict, "faster");
   EXPECT_EQ(two[1].high, HUGE_VAL);
   EXPECT_EQ(estimate_speedups({Evidence{{SeedSpeedup{9}}}}, 0)[0].verdict, "") << "one seed";
+}
+
+TEST(Statistics, ARaceThatCannotTellSaysHowManySeedsWould) {
+  const auto speedup_of = [](int seeds, uint64_t key, int earlier = 0) {
+    std::mt19937_64 random(key);
+    Evidence evidence;
+    for (int i = 0; i < seeds; ++i)
+      evidence.samples.push_back({1.2 * std::exp(0.2 * std::normal_distribution()(random))});
+    return estimate_speedups({evidence}, 0, earlier)[0];
+  };
+  const int needed = seeds_to_show(std::log(1.2), 0.2, 1);
+  int told = 0;
+  for (uint64_t key = 0; key < 300; ++key)
+    told += speedup_of(needed, key).verdict == "faster" ? 1 : 0;
+  EXPECT_NEAR(told, 0.8 * 300, 25);
+
+  const Speedup unsure = estimate_speedups({{{{0.9}, {1.2}, {1.6}}}}, 0)[0];
+  EXPECT_EQ(unsure.verdict, "no difference");
+  EXPECT_NEAR(unsure.size_told, 1.2, 0.01);
+  EXPECT_NEAR(unsure.seeds_needed, 27, 2);
+  EXPECT_LT(speedup_of(5, 1, 3).low, speedup_of(5, 1).low) << "earlier entrants widen it";
 }
 
 TEST(Statistics, TheLadderGrowsUntilItShowsTheCrossing) {

@@ -127,14 +127,10 @@ TEST_F(SettingRows, ARaceSharesEachAndReportsThoseThatDiffer) {
         "--rungs 2 --out {}",
         first, second, out);
   };
-  for (const std::string& script :
-       {race("unusual", "plain", "shared"), race("plain", "unusual", "shared") + " --overwrite"}) {
-    EXPECT_TRUE(json_of(script).at("differences").empty()) << script;
-    const std::vector<Entrant> entrants = load_race(path("shared")).entrants;
-    EXPECT_EQ(entrants[1].recipe, entrants[0].recipe) << script;
-  }
-  const nlohmann::json differences =
-      json_of(race("plain", "unusual", "own") + " --own-settings").at("differences");
+  EXPECT_TRUE(json_of(race("unusual", "plain", "shared")).at("differences").empty());
+  const std::vector<Entrant> entrants = load_race(path("shared")).entrants;
+  EXPECT_EQ(entrants[1].recipe, entrants[0].recipe);
+  const nlohmann::json differences = json_of(race("plain", "unusual", "own")).at("differences");
   for (const Setting* setting : rows_for(kText, &Setting::travels)) {
     if (setting->name == "vocab") continue;  // it is shown with the tokenizer
     EXPECT_TRUE(differences.contains(setting->name)) << setting->name;

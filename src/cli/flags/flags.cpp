@@ -259,7 +259,7 @@ Command parse_command(std::span<const std::string> words, Command parsed) {
       parsed);
   CLI::App& searches =
       *app.add_subcommand("search", "Search for a better architecture")->require_subcommand(1);
-  add_search_flags(command(searches, "evolve", "Evolve the seed's functions, as Primer did",
+  add_search_flags(command(searches, "evolve", "Search settings, parts and Primer's primitives",
                            "headway search evolve book.txt --time 1h --out found"),
                    parsed, false);
   add_search_flags(command(searches, "par", "Learn a layer pattern with PAR's supernet",

@@ -143,7 +143,8 @@ void add_compare_flags(CLI::App& app, Command& command) {
   hide(app, {"--from", "--epochs"});
   reword(app, {{"--time", "The full budget of each run [30s]"}, {"--patience", kNoPatience}});
   app.option_defaults()->group("Race");
-  add_integer(app, "--seeds", o.seeds, "Runs of each entrant at each budget [3]");
+  add_integer(app, "--seeds", o.seeds,
+              "Runs of each entrant at each budget; with --resume, adds more [3]");
   add_list(
       app, "--test", command.train.data.test_files, "FILE",
       "Untouched text to score the final models on; repeatable. Pairs: one file, or both sides");
@@ -171,18 +172,24 @@ void add_search_flags(CLI::App& app, Command& command, bool par) {
   app.get_option("--out")->required();
   hide(app, {"--from", "--steps", "--epochs", "--valid-every", "--validations", "--patience",
              "--checkpoint-every"});
-  reword(app, {{"--resume", "Start or continue; with a longer --time, extend"},
-               {"--time", "Of the whole search, confirmation included [30m]"},
-               {"--threads", "Workers, each of one thread [one for each core]"},
-               {"--arch",
-                par ? "The seed [transformer-xl; for pairs or spans, transformer]"
-                    : "The seed [fast, sized for the proxy; for pairs or spans, transformer]"}});
+  reword(app,
+         {{"--resume", "Start or continue; with a longer --time, extend"},
+          {"--time", "Of the whole search, confirmation included [30m]"},
+          {"--threads", "Workers, each of one thread [one for each core]"},
+          {"--arch", par ? "The seed [transformer-xl; for pairs or spans, transformer]"
+                         : "The seed [fast, sized for --for; for pairs or spans, transformer]"}});
   app.option_defaults()->group("Search");
-  app.add_option_function<std::string>(
-         "--proxy", [&o](const std::string& text) { o.proxy_seconds = parse_duration(text); },
-         "Of one run; races have twice that [chosen]")
-      ->type_name("TIME");
-  add_integer(app, "--seeds", o.seeds, "Runs of each entrant of a race, at each budget [3]");
+  const auto add_duration = [&](const char* flag, std::optional<double>& seconds,
+                                const char* help) {
+    app.add_option_function<std::string>(
+           flag, [&seconds](const std::string& text) { seconds = parse_duration(text); }, help)
+        ->type_name("TIME");
+  };
+  add_duration("--for", o.for_seconds, "The --time that you will train the winner with [chosen]");
+  add_duration("--proxy", o.proxy_seconds,
+               par ? "In place of --for: half of a race's run, on one thread"
+                   : "In place of --for: the time of a run on one thread");
+  add_integer(app, "--seeds", o.seeds, par ? "Of the race [3]" : "Of a race, at least [3]");
   if (par) {
     app.preparse_callback([&command](size_t /*arguments*/) { command.search_method = "par"; });
     app.add_option_function<double>(
@@ -192,6 +199,9 @@ void add_search_flags(CLI::App& app, Command& command, bool par) {
         ->trigger_on_parse();
     return;
   }
+  add_list(app, "--space", o.spaces, "NAME,...",
+           "What may change: settings, parts, primitives [all]");
+  add_list(app, "--parts", o.parts, "FILE", "Take parts from this file too; repeatable");
   add_text(app, "--method", command.search_method, "NAME",
            "evolution, or random as a control [evolution]")
       ->check(CLI::IsMember({"evolution", "random"}));

@@ -61,7 +61,19 @@ Standing standing_of(const Race& race, int entrant) {
     const Run* const run = race.find(entrant, seed, 0);
     standing.by_seed.push_back(run == nullptr || run->diverged ? NAN : run->end.bits_per_byte);
   }
-  standing.bits_per_byte = mean_of(runs, [](const Run& run) { return run.end.bits_per_byte; });
+  std::vector<double> bits;
+  std::vector<double> changes;
+  const int baseline = race.entrants[entrant].baseline;
+  for (const Run* run : runs) {
+    bits.push_back(run->end.bits_per_byte);
+    const Run* const paired = race.find(baseline, run->job.seed, 0);
+    if (baseline != entrant && paired != nullptr && !paired->diverged)
+      changes.push_back(std::log(bits.back() / paired->end.bits_per_byte));
+  }
+  standing.bits_per_byte = mean(bits);
+  standing.bits_interval = interval_of_mean(bits);
+  standing.change = interval_of_mean(
+      changes, std::max(static_cast<int>(comparisons_of(race).size()) + race.earlier_entrants, 1));
   if (!race.test_files.empty())
     standing.test_bits_per_byte =
         mean_of(runs, [](const Run& run) { return run.test_bits_per_byte; });
@@ -90,7 +102,8 @@ void add_speedups(const Race& race, Analysis& analysis) {
         evidence[i].samples.push_back(seed_speedup(*baseline, *entrant));
     }
   }
-  const std::vector<Speedup> speedups = estimate_speedups(evidence, analysis.clock.degrees);
+  const std::vector<Speedup> speedups =
+      estimate_speedups(evidence, analysis.clock.degrees, race.earlier_entrants);
   const auto perplexity = [&](int entrant) { return std::exp(analysis.standings[entrant].loss); };
   for (size_t i = 0; i < comparisons.size(); ++i) {
     const auto [baseline, entrant] = comparisons[i];

@@ -15,6 +15,8 @@ struct Standing {
   Speedup speedup;
   std::vector<double> by_seed;  // bits per byte
   double bits_per_byte = NAN;
+  Interval bits_interval;
+  Interval change;  // of the logarithm of that from the baseline's, seed by seed
   double test_bits_per_byte = NAN;
   double loss = NAN;
   double steps = NAN;

@@ -8,6 +8,7 @@
 #include "experiment/compare/own_files.h"
 #include "experiment/compare/planning.h"
 #include "experiment/compare/schedule.h"
+#include "experiment/compare/steady_clock.h"
 #include "train/metrics.h"
 #include "train/replicas.h"
 #include "train/trainer.h"
@@ -63,7 +64,8 @@ class RaceRunner {
         options_(options.train),
         backend_(std::move(backend)),
         observer_(observer),
-        ranks_(ranks) {
+        ranks_(ranks),
+        baseline_(plan_for(race_.entrants[0])) {
     for (const Entrant& entrant : race_.entrants) {
       const RunPlan plan = plan_for(entrant);
       const Dataset& dataset = *plan.dataset;
@@ -72,6 +74,10 @@ class RaceRunner {
                           dataset.scored_tokens(plan.model, Split::valid),
                           dataset.scored_tokens(plan.model, Split::test)});
     }
+    // The steady clock needs steps that all do the same work, and room for a second model.
+    if (baseline_.dataset->batches(baseline_.model, baseline_.recipe, 1)->one_shape &&
+        steady_.emplace(baseline_, backend_).bytes() > backend_->free_bytes() / 3)
+      steady_.reset();
   }
 
   Race run() {
@@ -171,6 +177,16 @@ class RaceRunner {
                                planned_jobs(race_).size(), format_duration(seconds_left())));
   }
 
+  // All runs go by the clock of the first that ended well, at the machine's speed in that one.
+  Pace next_pace() {
+    const auto first = std::ranges::find(race_.runs, false, &Run::diverged);
+    const bool has_first = first != race_.runs.end();
+    if (has_first && first->yardstick == 0) steady_.reset();
+    if (!steady_) return {};
+    steady_->restart(has_first ? first->yardstick : 0);
+    return [this](double seconds) { return steady_->add_step(seconds); };
+  }
+
   // Nothing if it was interrupted.
   std::optional<Run> make(const Job& job) {
     const Entrant& entrant = race_.entrants[job.entrant];
@@ -184,7 +200,7 @@ class RaceRunner {
     RunWatcher watcher(observer_, clock_.seconds(), own, std::max(seconds_left(), own));
     RunState state;
     try {
-      state = train(plan, folder, backend_, watcher).state;
+      state = train(plan, folder, backend_, watcher, next_pace()).state;
     } catch (const Diverged&) {
       return Run{.job = job, .diverged = true};
     }
@@ -193,8 +209,10 @@ class RaceRunner {
     Run run{.job = job,
             .end = {state.times.train, static_cast<double>(state.step), state.best.bits_per_byte()},
             .loss = state.best.loss(),
-            .step_seconds = watcher.mean_step(),
-            .gauges = state.gauges};
+            .step_seconds =
+                steady_ && watcher.mean_step() > 0 ? steady_->step_seconds() : watcher.mean_step(),
+            .gauges = state.gauges,
+            .yardstick = steady_ ? steady_->yardstick() : 0};
     for (const Metric& metric : read_metrics(folder).validation)
       run.curve.push_back({std::max(metric.seconds, 1e-3), metric.step, metric.bits_per_byte});
     const auto add_quality = [&](const char* data, const Score& score) {
@@ -237,6 +255,8 @@ class RaceRunner {
   std::shared_ptr<Backend> backend_;
   TrainObserver& observer_;
   const Cluster& ranks_;
+  RunPlan baseline_;
+  std::optional<SteadyClock> steady_;
   Stopwatch clock_;
 };
 
@@ -268,8 +288,16 @@ PlannedRace open_race(const CompareOptions& options, const std::shared_ptr<Backe
 
   Race race = load_race(out);
   observer.note("resume",
-                fmt::format("{} runs are done. The saved plan holds, whatever the other flags say",
+                fmt::format("{} runs are done. The saved plan holds, except that more --seeds "
+                            "are added",
                             race.runs.size()));
+  if (options.seeds > race.seeds) {
+    // A second look at the results gives luck a second chance.
+    if (race.finished && race.seeds > 1)
+      race.earlier_entrants += static_cast<int>(comparisons_of(race).size());
+    race.seeds = *options.seeds;
+    race.finished = false;
+  }
   if (race.finished && options.train.data.training_files().empty()) return {race, nullptr};
   PlannedRace planned = reopen_race(race, options, observer);
   if (race.finished) return {race, nullptr};

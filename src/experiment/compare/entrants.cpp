@@ -1,11 +1,11 @@
 #include "experiment/compare/entrants.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/fail.h"
 #include "base/words.h"
 #include "tasks/text/text_task.h"
-#include "train/sizing.h"
 
 namespace headway {
 namespace {
@@ -16,6 +16,10 @@ using Texts = std::vector<std::string>;
 struct Draft : Candidate {
   Texts own;  // its settings
 };
+
+constexpr std::array kSharedSizes = {"width", "heads", "depth", "dropout"};
+
+bool is_shared_size(const std::string& name) { return std::ranges::count(kSharedSizes, name) > 0; }
 
 // Commas inside brackets belong to a value.
 Texts split_settings(std::string_view text) {
@@ -37,7 +41,7 @@ Draft parse_entrant(const std::string& text, const TrainRequest& shared, Texts s
   Draft draft;
   draft.entrant.label = text;
   draft.request = shared;
-  draft.architecture = unsized(load_architecture(name));
+  draft.architecture = load_architecture(name);
   settings.insert(settings.end(), shared.set.begin(), shared.set.end());
   for (const std::string& setting : settings) {
     if (draft.architecture.find(setting_name(setting)) != nullptr ||
@@ -61,6 +65,7 @@ Draft parse_entrant(const std::string& text, const TrainRequest& shared, Texts s
     }
   }
   draft.request.settings = overlay(shared.settings, own);
+  draft.architecture = with_settings(draft.architecture, draft.own);
   return draft;
 }
 
@@ -69,7 +74,8 @@ Architecture transplant(Architecture into, const Architecture& from, const std::
   for (const Definition& definition : from.definitions) {
     const auto own = std::ranges::find(into.definitions, definition.name, &Definition::name);
     if (own == into.definitions.end()) {
-      into.definitions.push_back(definition);
+      // It comes only in case it is needed, so it is no choice of this entrant's.
+      into.definitions.emplace_back(definition).place.line = 0;
     } else if (definition.name == name) {
       *own = definition;
     }
@@ -80,12 +86,17 @@ Architecture transplant(Architecture into, const Architecture& from, const std::
 void add_ablations(std::vector<Draft>& drafts, const Texts& changes) {
   if (drafts.size() != 2)
     refuse("--ablate needs two entrants: the plain model, then the one with all the changes");
-  const Architecture plain = with_settings(drafts[0].architecture, drafts[0].own);
-  const Architecture full = with_settings(drafts[1].architecture, drafts[1].own);
+  const Architecture plain = drafts[0].architecture;
+  const Architecture full = drafts[1].architecture;
+  const auto before = settings_of(plain, kNominalSizes).numbers;
+  const auto after = settings_of(full, kNominalSizes).numbers;
   Texts differing;
   for (Definition definition : full.definitions) {
     const Definition* const other = plain.find(definition.name);
     if (other == nullptr || definition.name.starts_with("train.")) continue;
+    if (before.contains(definition.name) && after.contains(definition.name) &&
+        is_shared_size(definition.name) && before.at(definition.name) == after.at(definition.name))
+      continue;
     definition.comment = other->comment;
     if (to_string(definition) != to_string(*other)) differing.push_back(definition.name);
   }
@@ -126,43 +137,69 @@ std::vector<Draft> at_each_size(const std::vector<Draft>& drafts, const Texts& s
       draft.entrant.label += " @ " + sizes[size];
       draft.entrant.size = sizes[size];
       draft.entrant.baseline = size * static_cast<int>(drafts.size());
-      draft.architecture = with_settings(draft.architecture, split_settings(sizes[size]));
+      // The baseline's own size is only the middle of the default ones.
+      for (const std::string& one : split_settings(sizes[size])) {
+        if (draft.entrant.family == 0 || !sets(draft.own, setting_name(one)))
+          apply_setting(draft.architecture, draft.own.emplace_back(one));
+      }
       all.push_back(std::move(draft));
     }
   }
   return all;
 }
 
-// Gives `draft` what `leader` has and it does not, of the size and of the training settings. Says
-// what that was.
-Texts share_settings(Draft& draft, const Draft& leader, const TrainSettings& of_all) {
-  Texts shared;
+// Whether the entrant sets it, after its colon or in its file.
+bool keeps(const Draft& draft, const std::string& name) {
+  const Definition* const definition = draft.architecture.find(name);
+  return sets(draft.own, name) || (definition != nullptr && is_from_file(*definition));
+}
+
+bool keeps(const Draft& draft, const Setting& setting) {
+  return keeps(draft, setting.definition()) || setting.given(draft.request.settings);
+}
+
+// Whether it takes anything from its baseline. The baseline's plain architecture is there to be
+// told apart from it.
+bool shares(const Draft& draft, const CompareOptions& options) {
+  const int family = draft.entrant.family;
+  return !options.own_settings &&
+         (family == 0 || options.entrants[family] != architecture_name(options.entrants[0]));
+}
+
+// The leader's, where `draft` leaves them open; `all` takes in those that it has already.
+Texts sizes_to_take(const Draft& draft, const Draft& leader, bool all) {
+  Texts taken;
   const auto theirs = settings_of(leader.architecture, kNominalSizes).numbers;
   const auto own = settings_of(draft.architecture, kNominalSizes).numbers;
-  for (const char* name : {"width", "heads", "depth", "dropout"}) {
-    if (theirs.contains(name) && own.contains(name) && theirs.at(name) != own.at(name) &&
-        !sets(draft.own, name) && !sets(draft.own, "size"))
-      shared.push_back(fmt::format("{}={}", name, theirs.at(name)));
+  for (const char* name : kSharedSizes) {
+    if (theirs.contains(name) && own.contains(name) && (all || theirs.at(name) != own.at(name)) &&
+        !keeps(draft, name) && !keeps(draft, "size"))
+      taken.push_back(fmt::format("{}={}", name, theirs.at(name)));
   }
+  return taken;
+}
+
+// Gives `draft` the size and the training settings that `leader` runs with, where it leaves them
+// open. Says what that was.
+Texts share_settings(Draft& draft, const Draft& leader, const TrainSettings& of_all) {
+  Texts shared = sizes_to_take(draft, leader, false);
   draft.architecture = with_settings(draft.architecture, shared);
 
-  // The leader's own recipe is its alone, but its own size decides its default one.
-  Texts shape = leader.own;
-  std::erase_if(shape, [](const std::string& setting) {
-    return setting_name(setting).starts_with("train.");
-  });
-  const Recipe wanted = recipe_of(
-      with_optimizer(with_settings(leader.architecture, shape), of_all.optimizer), kNominalSizes);
-  const Architecture sized = with_settings(draft.architecture, draft.own);
-  Recipe has = recipe_of(with_optimizer(sized, wanted.optimizer), kNominalSizes);
-  if (!of_all.optimizer) has.optimizer = recipe_of(sized, kNominalSizes).optimizer;
+  const auto recipe_under = [](const Draft& one, const std::optional<std::string>& optimizer) {
+    return settle(overlay(settings_in(with_optimizer(one.architecture, optimizer), kNominalSizes),
+                          one.request.settings));
+  };
+  const Recipe wanted = recipe_under(leader, leader.request.settings.optimizer);
+  Recipe has = recipe_under(draft, wanted.optimizer);
+  has.optimizer = recipe_under(draft, draft.request.settings.optimizer).optimizer;
   // A learning rate means something else under another optimiser.
-  const bool own_optimizer =
-      draft.request.settings.optimizer != of_all.optimizer || sets(draft.own, kOptimizerSetting);
+  const bool own_optimizer = !of_all.optimizer && has.optimizer != wanted.optimizer &&
+                             keeps(draft, *find_setting("optimizer"));
   for (const Setting& setting : all_settings()) {
     const SettingValue value = setting.get(wanted);
     const std::string name = setting.definition();
-    if (!setting.travels() || value == setting.get(has) || sets(draft.own, name) ||
+    if (!setting.travels() || value == setting.get(has) || keeps(draft, setting) ||
+        (!setting.rival.empty() && keeps(draft, *find_setting(setting.rival))) ||
         (own_optimizer && setting.scope == Scope::recipe))
       continue;
     if (setting.allows(value) && value != SettingValue("")) {
@@ -176,18 +213,33 @@ Texts share_settings(Draft& draft, const Draft& leader, const TrainSettings& of_
   return shared;
 }
 
-std::vector<Draft> parse_entrants(const CompareOptions& options, const Texts& implied) {
+std::vector<Draft> parse_entrants(const CompareOptions& options, const Texts& implied,
+                                  const Sizer& sizer) {
   if (options.entrants.size() < 2 && !(options.scaling && options.entrants.size() == 1))
     refuse(
         "a race needs two or more entrants, as in --arch vanilla --arch primer-ez; the first is "
         "the baseline");
   std::vector<Draft> drafts;
+  // One that takes the baseline's size is sized only if the baseline is.
+  bool sizes = options.own_settings;
   for (const std::string& text : options.entrants) {
     try {
       Draft& draft = drafts.emplace_back(parse_entrant(text, options.train, implied));
       draft.entrant.family = static_cast<int>(drafts.size()) - 1;
       task_for(draft.request);
-      recipe_of(with_settings(draft.architecture, draft.own), kNominalSizes);
+      const bool can = sizes_itself(draft.architecture);
+      sizes = sizes || (can && drafts.size() == 1);
+      if (can && sizes && sizer && !options.scaling) {
+        // Its tables and its ensemble follow from the size that it will have.
+        if (drafts.size() > 1 && shares(draft, options))
+          draft.architecture =
+              with_settings(draft.architecture, sizes_to_take(draft, drafts[0], true));
+        draft.architecture = sizer(
+            with_optimizer(draft.architecture, draft.request.settings.optimizer), draft.request);
+      } else {
+        draft.architecture = unsized(draft.architecture);
+      }
+      recipe_of(draft.architecture, kNominalSizes);
     } catch (const InputError& error) {
       refuse("--arch {}: {}", text, error.what());
     }
@@ -209,27 +261,29 @@ std::string architecture_name(const std::string& entrant) {
 }
 
 std::vector<Candidate> list_candidates(const CompareOptions& options, const Texts& implied,
-                                       Texts& notes) {
-  std::vector<Draft> drafts = parse_entrants(options, implied);
+                                       const Sizer& sizer, Texts& notes) {
+  std::vector<Draft> drafts = parse_entrants(options, implied, sizer);
   if (options.ablate && options.scaling) refuse("give --ablate or --scaling, not both");
-  if (options.ablate) add_ablations(drafts, options.changes);
+  const auto share = [&](Draft& draft, const Draft& leader) {
+    if (&draft == &leader || !shares(draft, options)) return;
+    if (const Texts shared = share_settings(draft, leader, options.train.settings); !shared.empty())
+      notes.push_back(fmt::format("{} takes the baseline's {}; --own-settings keeps its own",
+                                  draft.entrant.label, join(shared)));
+  };
+  if (options.ablate) {
+    // First, so that what the two share is not taken for a change.
+    share(drafts.back(), drafts[0]);
+    add_ablations(drafts, options.changes);
+  }
   if (options.scaling)
     drafts = at_each_size(
         drafts, options.sizes.empty() ? default_sizes(drafts[0].architecture) : options.sizes);
 
   std::vector<Candidate> candidates;
-  for (const Draft& listed : drafts) {
-    const Draft& leader = drafts[listed.entrant.baseline];
-    Draft draft = listed;
-    const Texts shared = options.own_settings || &leader == &listed
-                             ? Texts{}
-                             : share_settings(draft, leader, options.train.settings);
-    draft.architecture = with_optimizer(with_settings(draft.architecture, draft.own),
-                                        draft.request.settings.optimizer);
+  for (Draft& draft : drafts) {
+    share(draft, drafts[draft.entrant.baseline]);
+    draft.architecture = with_optimizer(draft.architecture, draft.request.settings.optimizer);
     candidates.push_back(draft);
-    if (!shared.empty())
-      notes.push_back(fmt::format("{} takes the baseline's {}; --own-settings keeps its own",
-                                  draft.entrant.label, join(shared)));
     notes.insert(notes.end(), draft.architecture.warnings.begin(),
                  draft.architecture.warnings.end());
   }

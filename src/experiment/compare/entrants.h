@@ -18,11 +18,14 @@ inline bool is_entrants_own(const Setting& setting) {
   return setting.travels() || setting.name == "precision" || setting.name == "accumulate";
 }
 
+// Fixes the sizes of an architecture that sizes itself, and writes in the settings that it chose.
+using Sizer = std::function<Architecture(const Architecture&, const TrainRequest&)>;
+
 // Parses each entrant, adds those that ablating or scaling calls for, and gives each the size and
-// the recipe of its baseline. What that overrides is added to `notes`. The `implied` settings go
-// first, to the entrants that have them.
+// the recipe of its baseline, where it has none of its own. What that overrides is added to
+// `notes`. The `implied` settings go first, to the entrants that have them.
 std::vector<Candidate> list_candidates(const CompareOptions& options,
-                                       const std::vector<std::string>& implied,
+                                       const std::vector<std::string>& implied, const Sizer& sizer,
                                        std::vector<std::string>& notes);
 
 // Sparse tables are left out: they cost no time.

@@ -21,14 +21,16 @@ void remove_own_files(const fs::path& folder) {
   if (fs::is_symlink(folder, ignored)) return;
   for (const auto& entry : fs::directory_iterator(folder, ignored)) {
     const std::string name = entry.path().filename();
-    if (name == kRunsFolder || ::fnmatch("[0-9]*-seed[0-9]*", name.c_str(), 0) == 0)
+    if (name == kRunsFolder || ::fnmatch("[0-9]*-seed[0-9]*", name.c_str(), 0) == 0 ||
+        ::fnmatch("vocab-[0-9]*", name.c_str(), 0) == 0)
       remove_own_files(entry.path());
   }
   remove_abandoned_files(folder);
   remove_abandoned_files((folder / kCheckpointFile).parent_path());
   for (const char* name : kModelFiles) fs::remove(folder / name, ignored);
-  for (const char* name : {kRaceFile, kReportFile, kResultsFile, kResultsTable, kRunsTable,
-                           "train.tokens", "valid.tokens", "checkpoint", ""})
+  for (const char* name :
+       {kRaceFile, kReportFile, kResultsFile, kResultsTable, kRunsTable, "train.tokens",
+        "valid.tokens", "choosing.tokens", "fitting.tokens", "confirming.tokens", "checkpoint", ""})
     fs::remove(folder / name, ignored);
 }
 

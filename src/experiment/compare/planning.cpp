@@ -31,7 +31,7 @@ Race empty_race(const CompareOptions& options) {
   if (options.train.settings.epochs || sets(options.train.set, "train.epochs"))
     refuse("a race runs each budget in full; leave out --epochs");
   Race race;
-  race.seeds = options.seeds;
+  race.seeds = options.seeds.value_or(race.seeds);
   race.first_crossing = options.protocol == "first-crossing";
   if (race.first_crossing && options.scaling)
     refuse("--scaling needs the ladder of budgets; leave out --protocol");
@@ -48,19 +48,37 @@ Race empty_race(const CompareOptions& options) {
   return race;
 }
 
-// The budget, the seed and the validations are the race's, whatever the entrant's file says.
-TrainSettings settings_of_entrant(const Candidate& candidate, const Task& task,
-                                  const Sizes& sizes) {
-  const TrainRequest& request = candidate.request;
-  TrainSettings chosen = chosen_settings(request, task, candidate.architecture, sizes);
+// The time, the seed and the validations are the race's, whatever the entrant's file says.
+TrainSettings settings_of_entrant(const TrainRequest& request, const Architecture& architecture,
+                                  const Task& task, const Sizes& sizes) {
+  TrainSettings chosen = chosen_settings(request, task, architecture, sizes);
   for (const Setting& setting : all_settings()) {
-    if (!setting.travels() && !setting.given(request.settings) &&
+    if (!belongs_to_file(setting) && !setting.given(request.settings) &&
         !sets(request.set, setting.definition()))
       setting.give(chosen, std::nullopt);
   }
   if (!chosen.steps && !chosen.time) chosen.time = kDefaultRaceSeconds;
-  chosen.patience = chosen.patience.value_or(0);
   return chosen;
+}
+
+// As `train` would size an entrant for the full budget. The machine is measured once for them all.
+Sizer sizer_for(Records& records, const Task& task, const Backend& backend, Logger& logger) {
+  return [&, machine = std::optional<RunFacts>()](const Architecture& architecture,
+                                                  const TrainRequest& request) mutable {
+    const TrainSettings chosen =
+        settings_of_entrant(request, unsized(architecture), task, kNominalSizes);
+    if (!machine) {
+      const Recipe recipe{.precision = choose_precision(chosen.precision, backend)};
+      machine = measure_machine(backend, precision_of(recipe), chosen, Cluster::alone());
+    }
+    Sizing sizing = size_for_text(architecture, chosen, *machine, records, logger).second;
+    if (chosen.tokenizer.value_or("bpe") != "bpe") sizing.settings.vocab.reset();
+    for (const Setting& setting : all_settings()) {
+      if (const std::optional<SettingValue> value = setting.given(sizing.settings))
+        apply_setting(sizing.architecture, assignment(setting, *value));
+    }
+    return sizing.architecture;
+  };
 }
 
 // Takes a step, and gives the sizes at which to time its decoding.
@@ -89,9 +107,11 @@ std::map<std::string, std::string> facts_of(const Model& model, const Recipe& re
     const std::string value = to_string(setting.get(recipe));
     facts[std::string(setting.name)] = value.empty() || value == "-1" ? "none" : value;
   }
+  if (recipe.epochs > 0) facts["epochs"] = fmt::format("{}", recipe.epochs);
   const auto settings = settings_of(model.architecture, model.sizes(1)).numbers;
-  for (const char* name : {"width", "heads", "depth", "hidden", "dropout"}) {
-    if (settings.contains(name)) facts[name] = fmt::format("{}", settings.at(name));
+  for (const char* name : {"width", "heads", "depth", "hidden", "dropout", "ensemble.size"}) {
+    if (settings.contains(name) && (settings.at(name) != 1 || name != std::string("ensemble.size")))
+      facts[name] = fmt::format("{}", settings.at(name));
   }
   // A memory lets a model see beyond the window that it is scored on.
   const Graph graph = lower(model.architecture, model.sizes(1), Mode::inference);
@@ -111,11 +131,13 @@ PlannedRace plan_race(const CompareOptions& options, const std::shared_ptr<Backe
   const Task& task = task_named(race.kind);
   // Faults in the entrants should not wait until the data has been read.
   std::vector<std::string> unheard;
-  for (const Candidate& candidate : list_candidates(options, {}, unheard))
+  for (const Candidate& candidate : list_candidates(options, {}, {}, unheard))
     task.check_architecture(candidate.architecture, kNominalSizes);
   auto data = std::make_unique<RaceRecords>(race, options.train, observer);
-  const Records& records = data->records();
-  std::vector<Candidate> candidates = list_candidates(options, records.facts, race.notes);
+  Records& records = data->records();
+  const std::vector<Candidate> candidates = list_candidates(
+      options, records.facts,
+      task.form == kText ? sizer_for(records, task, *backend, observer) : Sizer(), race.notes);
   race.provenance = records.provenance;
   race.test_fingerprint = records.test_fingerprint;
   race.hardware = describe_hardware(*backend);
@@ -123,9 +145,10 @@ PlannedRace plan_race(const CompareOptions& options, const std::shared_ptr<Backe
   std::vector<RunPlan> plans;
   std::vector<size_t> usual_order;  // the entrants that have no --passage
   int64_t passage = 1;              // one order for them all, so the longest that any needs
-  for (Candidate& candidate : candidates) {
+  for (const Candidate& candidate : candidates) {
     Entrant& entrant = race.entrants.emplace_back(candidate.entrant);
-    TrainSettings chosen = settings_of_entrant(candidate, task, kNominalSizes);
+    TrainSettings chosen =
+        settings_of_entrant(candidate.request, candidate.architecture, task, kNominalSizes);
     entrant.tokenizer = absolute_tokenizer(chosen.tokenizer.value_or(""));
     entrant.vocab = chosen.vocab.value_or(0);
     entrant.context = chosen.context.value_or(0);
@@ -136,8 +159,8 @@ PlannedRace plan_race(const CompareOptions& options, const std::shared_ptr<Backe
       match_to_baseline(model, dense_parameters(baseline.architecture, baseline.sizes(1)),
                         entrant.label, race);
     }
-    candidate.architecture = model.architecture;
-    chosen = settings_of_entrant(candidate, task, model.sizes(1));
+    chosen = settings_of_entrant(candidate.request, model.architecture, task, model.sizes(1));
+    chosen.patience = chosen.patience.value_or(0);
     entrant.recipe = settle(chosen);
     Logger quiet;
     plan.dataset->complete(entrant.recipe, chosen, model, 1, quiet);

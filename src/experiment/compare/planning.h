@@ -16,7 +16,7 @@ class RaceRecords {
   // with. Keeps a reference to `logger`.
   RaceRecords(const Race& race, const TrainRequest& request, Logger& logger);
 
-  [[nodiscard]] const Records& records() const { return *records_; }
+  [[nodiscard]] Records& records() const { return *records_; }
   // With the entrant's recipe. If it has no context yet, the model has the usual one.
   RunPlan plan_for(const Entrant& entrant, Architecture architecture);
 

@@ -22,14 +22,14 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Entrant, label, architecture, text, tokenizer
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Point, seconds, steps, bits_per_byte)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, entrant, seed, rung, rate_factor, sweep)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Run, job, diverged, end, loss, test_bits_per_byte, step_seconds,
-                                   curve, gauges)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Race, entrants, seeds, rungs, first_crossing, sweep, scaling,
-                                   kind, composes, text_fields, test_files, test_fingerprint,
-                                   hardware, notes, runs, finished)
+                                   curve, gauges, yardstick)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Race, entrants, seeds, rungs, earlier_entrants, first_crossing,
+                                   sweep, scaling, kind, composes, text_fields, test_files,
+                                   test_fingerprint, hardware, notes, runs, finished)
 
 namespace {
 
-constexpr SealedFormat kFormat{"headway-race", 1};
+constexpr SealedFormat kFormat{"headway-race", 2};
 constexpr int64_t kCurvePoints = 16;
 
 // Unlike JSON's text, CBOR keeps a number that is not finite and a name that is not UTF-8.
@@ -65,6 +65,10 @@ const Run* Race::find(int entrant, int seed, int rung) const {
   return found == runs.end() ? nullptr : &*found;
 }
 
+int Race::sweep_seed() const {
+  return !runs.empty() && runs[0].job.sweep ? runs[0].job.seed : seeds;
+}
+
 std::string Race::budget(int rung) const {
   return describe_budget(recipe_for(*this, {.rung = rung}));
 }
@@ -74,7 +78,7 @@ Recipe recipe_for(const Race& race, const Job& job) {
   if (recipe.steps > 0) recipe.steps = std::max<int64_t>(recipe.steps >> job.rung, 1);
   recipe.time = std::ldexp(recipe.time, -job.rung);
   if (recipe.warmup > 0) recipe.warmup >>= job.rung;
-  recipe.seed += job.seed;
+  recipe.seed += job.seed + (!job.sweep && job.seed >= race.sweep_seed() ? 1 : 0);
   recipe.lr *= job.rate_factor;
   recipe.validations = race.first_crossing && !job.sweep ? kCurvePoints : 1;
   return recipe;
@@ -95,6 +99,9 @@ Race load_race(const fs::path& folder) {
     // A race on plain text need not say so.
     stored.emplace("kind", "language-model");
     stored.emplace("composes", false);
+    // Version 1 has neither of these.
+    stored.emplace("earlier_entrants", 0);
+    for (nlohmann::json& run : stored.at("runs")) run.emplace("yardstick", 0);
     return race_from(stored);
   } catch (const nlohmann::json::exception& error) {
     refuse("{} is damaged: {}", (folder / kRaceFile).string(), error.what());

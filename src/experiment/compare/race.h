@@ -66,12 +66,14 @@ struct Run {
   double step_seconds = 0;     // the mean, without the first; 0 if there were too few steps to tell
   std::vector<Point> curve{};  // each validation on the way
   Gauges gauges{};
+  double yardstick = 0;  // see SteadyClock; 0 if it was timed by the wall
 };
 
 struct Race {
   std::vector<Entrant> entrants;
   int seeds = 3;
   int rungs = 3;
+  int earlier_entrants = 0;  // that have had a chance already, in other races or with fewer seeds
   bool first_crossing = false;  // Primer's protocol, in place of the ladder
   bool sweep = false;
   bool scaling = false;
@@ -88,6 +90,9 @@ struct Race {
   bool finished = false;
 
   [[nodiscard]] const Run* find(int entrant, int seed, int rung) const;
+  // The sweep has a seed of its own, so that a lucky run is not counted twice. Seeds that are added
+  // later pass over it.
+  [[nodiscard]] int sweep_seed() const;
   [[nodiscard]] std::string budget(int rung = 0) const;
 };
 

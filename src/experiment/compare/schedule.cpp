@@ -29,19 +29,6 @@ std::optional<Job> missing_run(const Race& race, int seed) {
   return std::nullopt;
 }
 
-// The runs that wait for the result of no other.
-std::vector<Job> ready_jobs(const Race& race) {
-  std::vector<Job> jobs = planned_jobs(race);
-  if (!jobs.empty()) {
-    if (jobs.front().sweep) std::erase_if(jobs, [](const Job& job) { return !job.sweep; });
-    return jobs;
-  }
-  for (int seed = 0; seed < race.seeds && !race.first_crossing; ++seed) {
-    if (const std::optional<Job> job = missing_run(race, seed)) jobs.push_back(*job);
-  }
-  return jobs;
-}
-
 }  // namespace
 
 std::vector<Job> planned_jobs(const Race& race) {
@@ -56,10 +43,9 @@ std::vector<Job> planned_jobs(const Race& race) {
     }
     ++round;
   };
-  // The sweep has a seed of its own, so that a lucky run is not counted twice.
   for (const double factor : {1.0, 0.5, 2.0}) {
     if (race.sweep)
-      add_round({.seed = race.seeds, .rung = 1, .rate_factor = factor, .sweep = true});
+      add_round({.seed = race.sweep_seed(), .rung = 1, .rate_factor = factor, .sweep = true});
   }
   for (int seed = 0; seed < race.seeds; ++seed) {
     for (int rung = race.rungs - 1; rung >= 0; --rung) add_round({.seed = seed, .rung = rung});
@@ -67,9 +53,16 @@ std::vector<Job> planned_jobs(const Race& race) {
   return jobs;
 }
 
-std::optional<Job> next_job(const Race& race) {
-  const std::vector<Job> jobs = ready_jobs(race);
-  return jobs.empty() ? std::nullopt : std::optional(jobs.front());
+std::vector<Job> ready_jobs(const Race& race) {
+  std::vector<Job> jobs = planned_jobs(race);
+  if (!jobs.empty()) {
+    if (jobs.front().sweep) std::erase_if(jobs, [](const Job& job) { return !job.sweep; });
+    return jobs;
+  }
+  for (int seed = 0; seed < race.seeds && !race.first_crossing; ++seed) {
+    if (const std::optional<Job> job = missing_run(race, seed)) jobs.push_back(*job);
+  }
+  return jobs;
 }
 
 std::vector<std::optional<Job>> next_round(const Race& race, int ranks) {

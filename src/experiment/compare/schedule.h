@@ -11,8 +11,9 @@ namespace headway {
 // The runs that are certain and not yet made. Entrants take turns, in an order that keeps changing.
 std::vector<Job> planned_jobs(const Race& race);
 
-// After those come shorter runs, wherever a ladder began too late to show a crossing.
-std::optional<Job> next_job(const Race& race);
+// The runs that wait for the result of no other. After the planned ones come shorter runs, wherever
+// a ladder began too late to show a crossing.
+std::vector<Job> ready_jobs(const Race& race);
 
 // The runs that so many ranks make at once: one for each rank in order, or none for it. None at all
 // when the race is over. Those of one budget go together, so that they end together and meet the

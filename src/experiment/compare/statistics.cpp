@@ -10,6 +10,7 @@ namespace {
 constexpr double kTails = 0.05;
 // Of the logarithm of a speedup. A few seeds may agree more closely, but only by luck.
 constexpr double kLeastDeviation = 0.02;
+constexpr double kSmallestOfInterest = 1.1;
 
 const Point& best_of(const Curve& curve) {
   return *std::ranges::min_element(curve, {}, &Point::bits_per_byte);
@@ -25,13 +26,6 @@ Point crossing(const Curve& curve, double target) {
       (before.bits_per_byte - target) / (before.bits_per_byte - after->bits_per_byte);
   const auto between = [&](double from, double to) { return from * std::pow(to / from, share); };
   return {between(before.seconds, after->seconds), between(before.steps, after->steps), target};
-}
-
-double variance(const std::vector<double>& values) {
-  const double centre = mean(values);
-  double sum = 0;
-  for (const double value : values) sum += (value - centre) * (value - centre);
-  return sum / static_cast<double>(values.size() - 1);
 }
 
 template <typename Item>
@@ -64,6 +58,13 @@ Speedup summarise(const std::vector<SeedSpeedup>& samples) {
 
 double mean(const std::vector<double>& values) {
   return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
+}
+
+double variance(const std::vector<double>& values) {
+  const double centre = mean(values);
+  double sum = 0;
+  for (const double value : values) sum += (value - centre) * (value - centre);
+  return sum / static_cast<double>(values.size() - 1);
 }
 
 SeedSpeedup seed_speedup(const Curve& baseline, const Curve& entrant) {
@@ -100,8 +101,29 @@ double student_t(double degrees, double tails) {
   return std::sqrt(degrees) * std::tan(slices * kSlice);
 }
 
+Interval interval_of_mean(const std::vector<double>& values, int intervals) {
+  const double centre = mean(values);
+  if (values.size() < 2) return {centre};
+  const auto count = static_cast<double>(values.size());
+  const double half =
+      std::sqrt(variance(values) / count) * student_t(count - 1, kTails / intervals);
+  return {centre, centre - half, centre + half};
+}
+
+int seeds_to_show(double size, double deviation, int intervals) {
+  constexpr int kMostSeeds = 1000;
+  constexpr double kMissed = 0.2;
+  int seeds = 2;
+  while (seeds < kMostSeeds &&
+         (student_t(seeds - 1, kTails / intervals) + student_t(seeds - 1, 2 * kMissed)) *
+                 deviation >
+             size * std::sqrt(seeds))
+    seeds += 1 + seeds / 20;
+  return std::min(seeds, kMostSeeds);
+}
+
 std::vector<Speedup> estimate_speedups(const std::vector<Evidence>& comparisons,
-                                       double clock_degrees) {
+                                       double clock_degrees, int earlier) {
   std::vector<double> variances;  // of the comparisons that have no bound in them
   for (const auto& [samples, clock_error] : comparisons) {
     if (samples.size() > 1 && !any_is(samples, Measure::at_least) &&
@@ -114,7 +136,8 @@ std::vector<Speedup> estimate_speedups(const std::vector<Evidence>& comparisons,
   const double pooled = std::max(static_cast<double>(variances.size()), 1.0);
   const double worth = pooled / (1 + (pooled - 1) / 4);
 
-  const double tails = kTails / static_cast<double>(comparisons.size());
+  const int intervals = static_cast<int>(comparisons.size()) + earlier;
+  const double tails = kTails / intervals;
   std::vector<Speedup> speedups;
   for (const auto& [samples, clock_error] : comparisons) {
     Speedup& speedup = speedups.emplace_back(summarise(samples));
@@ -127,6 +150,16 @@ std::vector<Speedup> estimate_speedups(const std::vector<Evidence>& comparisons,
     if (!any_is(samples, Measure::at_most)) speedup.low = speedup.value / factor;
     if (!any_is(samples, Measure::at_least)) speedup.high = speedup.value * factor;
     speedup.verdict = speedup.low > 1 ? "faster" : speedup.high < 1 ? "slower" : "no difference";
+    // No number of seeds makes up for a bound that is missing.
+    if (speedup.verdict != "no difference" || speedup.low == 0 || std::isinf(speedup.high))
+      continue;
+    // The size that was seen, unless that is too small to care about.
+    const double size = std::max(std::abs(std::log(speedup.value)), std::log(kSmallestOfInterest));
+    const double deviation = std::sqrt(spread + seeds * clock_error * clock_error);
+    speedup.size_told = std::exp(size);
+    speedup.seeds_needed =
+        std::max(seeds_to_show(size, deviation, intervals + static_cast<int>(comparisons.size())),
+                 static_cast<int>(seeds) + 1);
   }
   return speedups;
 }

@@ -36,6 +36,10 @@ struct Speedup {
   Measure measure = Measure::measured;
   std::string verdict{};  // "faster", "slower" or "no difference"; empty without an interval
   std::vector<double> by_seed{};
+  // For "no difference": about so many seeds would tell a speedup of this size from 1, or 0 if
+  // none would.
+  int seeds_needed = 0;
+  double size_told = NAN;
 };
 
 // What a comparison rests on.
@@ -44,9 +48,23 @@ struct Evidence {
   double clock_error = 0;  // the standard error of the logarithm of the ratio of step times
 };
 
-// One speedup for each comparison. The intervals hold together with 95% confidence.
+// One speedup for each comparison. The intervals hold together with 95% confidence, along with
+// those of so many `earlier` comparisons.
 std::vector<Speedup> estimate_speedups(const std::vector<Evidence>& comparisons,
-                                       double clock_degrees);
+                                       double clock_degrees, int earlier = 0);
+
+struct Interval {
+  double value = NAN;
+  double low = NAN;
+  double high = NAN;
+};
+
+// Of the mean, as one of so many intervals that hold together with 95% confidence.
+Interval interval_of_mean(const std::vector<double>& values, int intervals = 1);
+
+// The fewest seeds that show a mean of `size` four times in five, if one seed has that `deviation`.
+// At most 1,000.
+int seeds_to_show(double size, double deviation, int intervals);
 
 // The t for which Student's distribution has `tails` of its mass outside [-t, t].
 double student_t(double degrees, double tails);
@@ -63,5 +81,6 @@ PowerLaw fit_power_law(const Curve& curve);
 double constant_factor(const Curve& baseline, const Curve& entrant, double exponent);
 
 double mean(const std::vector<double>& values);
+double variance(const std::vector<double>& values);
 
 }  // namespace headway

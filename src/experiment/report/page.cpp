@@ -20,6 +20,7 @@ body { font: 15px/1.5 system-ui, sans-serif; color: var(--ink); background: var(
   margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
 h1 { font-size: 1.6rem; margin-bottom: .2rem } h2 { font-size: 1.1rem; margin: 1.8rem 0 .4rem }
 .soft { color: var(--soft); margin: .4rem 0 } .warning { background: var(--warn); padding: .5rem .8rem; border-radius: 4px }
+.conclusion { font-size: 1.15rem; font-weight: 600 }
 .scroll, pre { overflow-x: auto } table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { text-align: left; padding: .25rem 1.3rem .25rem 0; border-bottom: 1px solid var(--rule); white-space: nowrap }
 th { color: var(--soft); font-weight: 500 }

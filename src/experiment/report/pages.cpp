@@ -1,4 +1,6 @@
 // A race and a training run, for people.
+#include "arch/difference.h"
+#include "arch/outline.h"
 #include "base/fail.h"
 #include "base/words.h"
 #include "experiment/report/charts.h"
@@ -61,19 +63,52 @@ std::string race_charts(const Race& race, const Analysis& analysis) {
          "</div>\n";
 }
 
+std::string advice_on_seeds(const Analysis& analysis) {
+  constexpr int kMostSeeds = 100;
+  int most = 0;
+  for (const Standing& standing : analysis.standings)
+    most = std::max(most, standing.speedup.seeds_needed);
+  return most == 0
+             ? ""
+             : fmt::format("To add seeds, run 'headway compare' again with --resume --seeds {}.",
+                           std::min(most, kMostSeeds));
+}
+
+std::string code_section(const Race& race) {
+  const auto outline_of = [](const Entrant& entrant) {
+    return outline(parse_architecture(entrant.text, entrant.architecture));
+  };
+  std::string section = "<h2>How the code differs</h2>\n";
+  for (const Entrant& entrant : race.entrants) {
+    const Entrant& baseline = race.entrants[entrant.baseline];
+    if (&baseline == &entrant) continue;
+    const std::string code = difference(outline_of(baseline), outline_of(entrant));
+    section += html::paragraph(fmt::format("{} against {}{}", entrant.label, baseline.label,
+                                           code.empty() ? ": the same code." : ":"),
+                               "soft") +
+               (code.empty() ? "" : html::difference(code));
+  }
+  return section;
+}
+
 }  // namespace
 
 std::string race_text(const Race& race, const Analysis& analysis) {
   std::string text;
   for (const Table& table : race_tables(race, analysis)) text += to_text(table) + "\n";
   text += describe_race(race) + "\n";
+  for (const std::string& sentence : race_conclusions(race, analysis)) text += sentence + "\n";
+  if (const std::string advice = advice_on_seeds(analysis); !advice.empty()) text += advice + "\n";
   for (const std::string& warning : analysis.warnings) text += "Warning: " + warning + ".\n";
   return text;
 }
 
 std::string race_page(const Race& race, const Analysis& analysis) {
   const Provenance& provenance = race.provenance;
-  std::string body = html::paragraph(describe_race(race), "soft");
+  std::string body;
+  for (const std::string& sentence : race_conclusions(race, analysis))
+    body += html::paragraph(sentence, body.empty() ? "conclusion" : "");
+  body += html::paragraph(describe_race(race), "soft");
   for (const std::string& warning : analysis.warnings)
     body += html::paragraph("Warning: " + warning + ".", "warning");
   const std::vector<Table> tables = race_tables(race, analysis);
@@ -93,7 +128,7 @@ std::string race_page(const Race& race, const Analysis& analysis) {
   }
   body += html::table(shared);
   for (const std::string& note : race.notes) body += html::paragraph(note, "soft");
-  body += "<h2>Architectures</h2>\n";
+  body += code_section(race) + "<h2>Architectures</h2>\n";
   for (const Entrant& entrant : race.entrants)
     body += html::folded_code(entrant.label, entrant.text);
   return html::page(fmt::format("A race against {}, at {}", race.entrants[0].label, race.budget()),

@@ -26,6 +26,7 @@ Json results_json(const Race& race, const Analysis& analysis) {
   for (size_t i = 0; i < race.entrants.size(); ++i) {
     const Entrant& entrant = race.entrants[i];
     const Standing& standing = analysis.standings[i];
+    const int needed = standing.speedup.seeds_needed;
     Json& result = results.emplace_back(
         Json{{"arch", entrant.label}, {"bits_per_byte", standing.bits_per_byte}});
     result.update(speedup_json(standing.speedup));
@@ -39,7 +40,13 @@ Json results_json(const Race& race, const Analysis& analysis) {
                    {"decode_seconds_per_token", entrant.decode_seconds},
                    {"lr", standing.rate},
                    {"budget", race.budget()},
-                   {"gauges", standing.gauges}});
+                   {"gauges", standing.gauges},
+                   {"bits_per_byte_low", standing.bits_interval.low},
+                   {"bits_per_byte_high", standing.bits_interval.high},
+                   {"change", std::expm1(standing.change.value)},
+                   {"change_low", std::expm1(standing.change.low)},
+                   {"change_high", std::expm1(standing.change.high)},
+                   {"seeds_needed", needed > 0 ? Json(needed) : Json()}});
   }
   return results;
 }

@@ -6,7 +6,8 @@
 #include "experiment/report/charts.h"
 #include "experiment/report/page.h"
 #include "experiment/report/search_report.h"
-#include "experiment/search/evolution.h"
+#include "experiment/search/hurdles.h"
+#include "experiment/search/planning.h"
 
 namespace headway {
 namespace {
@@ -41,7 +42,8 @@ std::string survival_chart(const search::Search& search) {
   for (const double count : count_survivors(search)) {
     const size_t hurdle = rows.size() - 1;
     rows.push_back({hurdle < shares.size()
-                        ? fmt::format("hurdle {}, at {:.0f}%", hurdle + 1, 100 * shares[hurdle])
+                        ? fmt::format("at {:.0f}%; correlation {}", 100 * shares[hurdle],
+                                      figure(search::rank_correlation(search, hurdle), 2))
                         : "the end",
                     count, 0, count});
   }
@@ -52,12 +54,10 @@ std::string evolution_sections(const search::Search& search) {
   const search::SearchConfig& settings = search.settings;
   Table lineage{
       search.finished && search.findings.winner > 0 ? "The winner's lineage"
-                                                    : "The lineage of the fittest",
-      {{"Candidate", "Judged after", "Bits/byte", "ms/step", "Parameters", "Mutation"}},
-      fmt::format(
-          "Population {}, tournament {}. Before any training, {} mutants were refused and {} "
-          "were graphs already tried.",
-          settings.population, settings.tournament, search.refused, search.repeated)};
+                                                    : "The lineage of the champion",
+      {{"Candidate", "Judged after", "Bits/byte", "ms/step", "Parameters", "Change"}},
+      fmt::format("Before any training, {} proposals were refused and {} had been tried already.",
+                  search.refused, search.repeated)};
   for (const int i : lineage_of(search)) {
     const search::Candidate& one = search.candidates[i];
     const auto scores = std::ssize(one.outcome.scores);
@@ -68,7 +68,7 @@ std::string evolution_sections(const search::Search& search) {
                             format_count(static_cast<double>(one.parameters)), one.mutation});
   }
   return "<div class=\"charts\">\n" + fitness_chart(search) + survival_chart(search) + "</div>\n" +
-         html::table(lineage);
+         html::table(spaces_table(search)) + html::table(lineage);
 }
 
 // A chart for each kind of block, with a line for each place in the supernet.
@@ -110,11 +110,15 @@ std::string search_page(const SearchReport& report) {
   const search::Findings& findings = search.findings;
   const bool par = search.settings.method == "par";
   std::string body = search.finished
-                         ? html::paragraph(findings.summary)
+                         ? html::paragraph(findings.summary, "conclusion") +
+                               html::paragraph(describe_repayment(search))
                          : html::paragraph("Warning: the search has not finished.", "warning");
   body += html::paragraph(describe_effort(search), "soft");
+  if (search.settings.noise > 0)
+    body += html::paragraph(describe_baseline(search.settings), "soft");
   if (search.finished && !findings.difference.empty()) {
     body += "<h2>The winner against the seed</h2>\n" + html::difference(findings.difference);
+    if (worth_table(search).rows.size() > 1) body += html::table(worth_table(search));
     if (!findings.pruned.empty())
       body += html::paragraph("Undone, as they did not help: " + join(findings.pruned, "; ") + ".",
                               "soft");
@@ -129,7 +133,7 @@ std::string search_page(const SearchReport& report) {
   return html::page(fmt::format("{} from {}",
                                 par                                  ? "A layer pattern"
                                 : search.settings.method == "random" ? "A random search"
-                                                                     : "An evolution",
+                                                                     : "A search",
                                 search.settings.seed),
                     body);
 }

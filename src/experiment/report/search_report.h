@@ -38,9 +38,14 @@ void write_search_files(const SearchReport& report);
 std::map<std::string, int> count_failures(const search::Search& search);
 // How many were scored at each hurdle, and at the end.
 std::vector<int> count_survivors(const search::Search& search);
-// From the seed to the winner, or until there is one, to the fittest.
+// From the seed to the winner, or until there is one, to the champion.
 std::vector<int> lineage_of(const search::Search& search);
 std::string describe_effort(const search::Search& search);
+// These two have only their header if there is nothing to show.
+Table worth_table(const search::Search& search);
+Table spaces_table(const search::Search& search);
+// Empty unless the winner is faster.
+std::string describe_repayment(const search::Search& search);
 Table standings_of(const SearchReport::Confirmation& confirmation);
 
 }  // namespace headway

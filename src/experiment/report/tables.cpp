@@ -24,7 +24,28 @@ std::string interval_of(const Speedup& speedup) {
 }
 
 std::string verdict_of(const Speedup& speedup) {
-  return speedup.verdict.empty() ? "-" : speedup.verdict;
+  return speedup.verdict.empty()              ? "-"
+         : speedup.verdict == "no difference" ? "cannot tell"
+                                              : speedup.verdict;
+}
+
+std::string bits_of(const Standing& standing) {
+  const double half = standing.bits_interval.high - standing.bits_per_byte;
+  return figure(standing.bits_per_byte, 4) + (std::isnan(half) ? "" : " +- " + figure(half, 4));
+}
+
+// Of one entrant against its baseline.
+std::string conclusion_for(const std::string& label, const std::string& baseline,
+                           const Speedup& speedup) {
+  const std::string amount = fmt::format("{} ({})", value_of(speedup), interval_of(speedup));
+  if (speedup.verdict == "faster" || speedup.verdict == "slower")
+    return fmt::format("{} learns {} than {}: its speedup is {}.", label, speedup.verdict, baseline,
+                       amount);
+  return fmt::format("This race cannot tell {} from {}: its speedup is {}.", label, baseline,
+                     amount) +
+         (speedup.seeds_needed == 0 ? ""
+                                    : fmt::format(" About {} seeds would tell a factor of {:.2f}.",
+                                                  speedup.seeds_needed, speedup.size_told));
 }
 
 std::string figures(const std::vector<double>& values, int decimals) {
@@ -39,9 +60,8 @@ Table standings_table(const Race& race, const Analysis& analysis) {
                 "Step speed"}}};
   for (size_t i = 0; i < race.entrants.size(); ++i) {
     const Speedup& speedup = analysis.standings[i].speedup;
-    table.rows.push_back({race.entrants[i].label, figure(analysis.standings[i].bits_per_byte, 4),
-                          value_of(speedup), interval_of(speedup), verdict_of(speedup),
-                          figure(speedup.step_gain, 2),
+    table.rows.push_back({race.entrants[i].label, bits_of(analysis.standings[i]), value_of(speedup),
+                          interval_of(speedup), verdict_of(speedup), figure(speedup.step_gain, 2),
                           figure(speedup.value / speedup.step_gain, 2)});
     if (speedup.measure == Measure::inverse)
       table.caption =
@@ -95,13 +115,14 @@ Table costs_table(const Race& race, const Analysis& analysis) {
 }
 
 Table seeds_table(const Race& race, const Analysis& analysis) {
-  Table table{"By seed", {{"Entrant", "Bits/byte", "Speedup"}}};
+  Table table{"By seed", {{"Entrant", "Bits/byte", "Change (95% interval)", "Speedup"}}};
   const bool tested = !race.test_files.empty();
   if (tested) table.rows[0].emplace_back("Test bits/byte");
   Row gauges;
   for (size_t i = 0; i < race.entrants.size(); ++i) {
     const Standing& standing = analysis.standings[i];
     Row& row = table.rows.emplace_back(Row{race.entrants[i].label, figures(standing.by_seed, 4),
+                                           describe_change(standing.change),
                                            figures(standing.speedup.by_seed, 2)});
     if (tested) row.push_back(figure(standing.test_bits_per_byte, 4));
     for (const auto& [name, value] : standing.gauges)
@@ -120,6 +141,34 @@ size_t characters_in(const std::string& text) {
 
 std::string figure(double value, int decimals) {
   return std::isfinite(value) ? fmt::format("{:.{}f}", value, decimals) : "-";
+}
+
+std::string describe_change(const Interval& change) {
+  const auto percent = [](double log) { return fmt::format("{:+.2f}%", 100 * std::expm1(log)); };
+  if (std::isnan(change.low)) return std::isnan(change.value) ? "-" : percent(change.value);
+  return fmt::format("{} ({} to {})", percent(change.value), percent(change.low),
+                     percent(change.high));
+}
+
+std::vector<std::string> race_conclusions(const Race& race, const Analysis& analysis) {
+  std::vector<size_t> order;
+  for (size_t i = 0; i < race.entrants.size(); ++i) {
+    const std::string& verdict = analysis.standings[i].speedup.verdict;
+    if (!verdict.empty() && verdict != "baseline") order.push_back(i);
+  }
+  std::ranges::stable_sort(order, std::greater(), [&](size_t i) {
+    const Speedup& speedup = analysis.standings[i].speedup;
+    return std::pair(speedup.verdict == "faster", speedup.value);
+  });
+  std::vector<std::string> sentences;
+  for (const size_t i : order) {
+    const Entrant& entrant = race.entrants[i];
+    const Speedup& speedup = analysis.standings[i].speedup;
+    if (sentences.empty() || speedup.verdict == "no difference")
+      sentences.push_back(
+          conclusion_for(entrant.label, race.entrants[entrant.baseline].label, speedup));
+  }
+  return sentences;
 }
 
 std::vector<Table> race_tables(const Race& race, const Analysis& analysis) {

@@ -17,6 +17,13 @@ struct Table {
 // The standings come first.
 std::vector<Table> race_tables(const Race& race, const Analysis& analysis);
 
+// A sentence on the fastest entrant, and then one on each that the race cannot tell from its
+// baseline. None without an interval.
+std::vector<std::string> race_conclusions(const Race& race, const Analysis& analysis);
+
+// Such as "-1.20% (-1.50% to -0.90%)", from logarithms.
+std::string describe_change(const Interval& change);
+
 // The terms of the race, in a sentence.
 std::string describe_race(const Race& race);
 

@@ -1,8 +1,8 @@
-// From the fittest candidates, who are also the luckiest, to a gain that can be trusted.
+// From the champion, which has had some luck, to a gain that can be trusted.
 #pragma once
 
 #include "experiment/search/runner.h"
-#include "experiment/search/space.h"
+#include "experiment/search/spaces/designs.h"
 
 namespace headway::search {
 
@@ -11,12 +11,8 @@ double confirmation_runs(const SearchConfig& settings, double worker_seconds);
 // What the settings' runs take by the wall, at the machine's usual speed.
 double confirmation_seconds(const SearchConfig& settings, int workers);
 
-// A play-off on new seeds, a race of the best few against the seed, the pruning of its winner, and
-// a second race for what is left.
-Findings confirm(Runner& runner, const Space& space);
-
-// Findings that give this architecture, at this rate.
-Findings findings_for(const Runner& runner, const Architecture& architecture, double rate,
-                      const std::string& summary);
+// Prunes the champion, and races it against the seed on text that has had no say in any choice. A
+// winner is raced again at four times the budget.
+Findings confirm(Runner& runner, Designs& designs);
 
 }  // namespace headway::search

@@ -31,6 +31,7 @@ class Journal {
 
  private:
   using Row = std::vector<std::string>;
+  [[nodiscard]] int version() const;
   // `values` stand for the question marks.
   std::vector<Row> run(const char* sql, const Row& values = {}) const;  // NOLINT(*-nodiscard)
 

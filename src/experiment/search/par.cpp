@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
+#include "arch/difference.h"
 #include "arch/trace.h"
 #include "backend/cpu/cpu.h"
 #include "base/fail.h"
 #include "base/words.h"
 #include "decode/timing.h"
-#include "experiment/search/confirmation.h"
+#include "experiment/search/best_file.h"
 #include "experiment/search/racing.h"
-#include "experiment/search/tidy.h"
 
 namespace headway::search {
 namespace {
@@ -98,7 +98,8 @@ Architecture supernet_of(const Architecture& seed, const Sizes& sizes, double at
 
 double par_cost(const SearchConfig& settings) {
   const auto supernets = static_cast<int>(settings.penalties.size());
-  return kSupernetProxies * supernets + race_cost(supernets + 1, settings.seeds);
+  constexpr double kLadder = 2 + 1 + 0.5;
+  return kSupernetProxies * supernets + (supernets + 1) * (kLadder * settings.seeds + kSweepRuns);
 }
 
 Findings search_patterns(Runner& runner) {
@@ -111,20 +112,23 @@ Findings search_patterns(Runner& runner) {
   runner.enter("training the supernets");
   train_supernets(runner, usual);
 
-  std::vector<Rival> rivals = {{usual, seed.architecture}};
+  std::vector<Rival> rivals = {{usual, seed.architecture, search.settings.rate}};
   for (const Supernet& supernet : search.supernets) {
     if (!supernet.outcome.failure.empty()) continue;
     const std::string pattern = replace_all(pattern_of(supernet.outcome.history.back()), "-", "");
     if (!pattern.empty() && std::ranges::count(rivals, pattern, &Rival::label) == 0)
-      rivals.push_back({pattern, with_pattern(seed.architecture, pattern)});
+      rivals.push_back({pattern, with_pattern(seed.architecture, pattern), search.settings.rate});
   }
   if (rivals.size() == 1) {
     return findings_for(runner, seed.architecture, search.settings.rate,
-                        "The supernets chose no other pattern. This is the seed.");
+                        {"The supernets chose no other pattern. This is the seed."});
   }
   runner.enter("racing the patterns");
-  Race race = race_of(runner, rivals, search.settings.seeds, kPatternSeed);
-  const std::vector<Standing> standings = run_race(runner, race, kFinalFolder).standings;
+  sweep_rates(runner, rivals);
+  const RaceTerms terms{search.settings.race_seconds(), search.settings.seeds, kPatternSeed, 3};
+  const Raced raced = run_race(runner, rivals, terms);
+  const Race& race = raced.race;
+  const std::vector<Standing>& standings = raced.analysis.standings;
 
   // The one that learns fastest, of those that decode sooner and are no worse, or are just faster.
   size_t best = 0;
@@ -141,13 +145,13 @@ Findings search_patterns(Runner& runner) {
   const Speedup& speedup = standings[best].speedup;
   Findings findings = findings_for(
       runner, rivals[best].architecture, standings[best].rate,
-      best == 0 ? "No pattern was both as good as the seed's and quicker. This is the seed."
-                : fmt::format("The pattern {} in place of {}: a speedup of {:.2f} ({:.2f} to "
-                              "{:.2f}), at {:.2f} of the latency.",
-                              rivals[best].label, usual, speedup.value, speedup.low, speedup.high,
-                              latency(best)));
+      {best == 0 ? "No pattern was both as good as the seed's and quicker. This is the seed."
+                 : fmt::format("The pattern {} in place of {}: a speedup of {:.2f} ({:.2f} to "
+                               "{:.2f}), at {:.2f} of the latency.",
+                               rivals[best].label, usual, speedup.value, speedup.low, speedup.high,
+                               latency(best))});
   findings.difference = difference(seed.architecture, rivals[best].architecture);
-  findings.races = {kFinalFolder};
+  keep_race(runner, race, kFinalFolder, findings);
   if (best > 0) take_verdict(speedup, findings);
   return findings;
 }

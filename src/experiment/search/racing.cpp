@@ -4,6 +4,7 @@
 
 #include "backend/cpu/cpu.h"
 #include "base/fail.h"
+#include "base/words.h"
 #include "decode/timing.h"
 #include "experiment/compare/planning.h"
 #include "experiment/compare/schedule.h"
@@ -12,104 +13,129 @@ namespace headway::search {
 namespace {
 
 constexpr double kWidestRateFactor = 16;
+constexpr int kSweepSeed = 10;
 
-void make_runs(Runner& runner, Race& race, const std::vector<Job>& jobs, bool unseen) {
+std::vector<Outcome> run_or_fail(Runner& runner, const std::vector<Trial>& trials) {
+  std::vector<Outcome> outcomes = runner.run_all(trials);
+  for (const Outcome& outcome : outcomes) {
+    if (!is_settled(outcome))
+      fail("a run of a race failed twice ({}); mend the cause, then --resume", outcome.failure);
+  }
+  return outcomes;
+}
+
+void make_runs(Runner& runner, Race& race, const std::vector<Job>& jobs) {
   std::vector<Trial> trials;
   for (const Job& job : jobs) {
     const Recipe recipe = recipe_for(race, job);
-    Trial& trial =
-        trials.emplace_back(runner.trial(race.entrants[job.entrant].text, 0, recipe.time));
+    const std::string& text = race.entrants[job.entrant].text;
+    Trial& trial = trials.emplace_back(runner.trial(text, 0, recipe.time));
     trial.seed = recipe.seed;
     trial.rate = recipe.lr;
-    trial.unseen = unseen;
+    trial.unseen = true;
+    // Models gain unequally from threads, so a race does not go by the seed's gain. Each random
+    // seed has a timing of its own, so that the interval takes in their errors.
+    if (const std::optional<double> step = runner.time_on_all_threads(text, trial.seed))
+      trial.charge = {0, *step};
   }
-  const std::vector<Outcome> outcomes = runner.run_all(trials);
+  const std::vector<Outcome> outcomes = run_or_fail(runner, trials);
   for (size_t i = 0; i < jobs.size(); ++i) {
     const Outcome& outcome = outcomes[i];
-    if (!is_settled(outcome))
-      fail("a run of a race failed twice ({}); mend the cause, then --resume", outcome.failure);
     Run& run = race.runs.emplace_back(Run{.job = jobs[i], .diverged = !outcome.failure.empty()});
     if (run.diverged) continue;
     const auto steps = static_cast<double>(outcome.steps);
-    run.end = {steps * outcome.step_seconds, steps, outcome.scores.back()};
+    run.end = {outcome.count_seconds + steps * outcome.step_seconds, steps, outcome.scores.back()};
     run.loss = outcome.loss;
-    run.step_seconds = outcome.step_seconds;
+    if (trials[i].charge.share > 0) run.step_seconds = outcome.step_seconds;
   }
 }
 
-}  // namespace
-
-void sweep_rates(Runner& runner, Race& race, bool unseen) {
-  double lowest = 0.5;
-  double highest = 2;
-  for (std::vector<double> factors = {1, lowest, highest}; !factors.empty();) {
-    std::vector<Job> jobs;
-    for (const double factor : factors) {
-      for (int entrant = 0; entrant < std::ssize(race.entrants); ++entrant)
-        jobs.push_back({entrant, race.seeds, 1, factor, true});
-    }
-    make_runs(runner, race, jobs, unseen);
-    factors.clear();
-    std::vector<double> chosen(race.entrants.size());
-    for (int i = 0; i < std::ssize(chosen); ++i) chosen[i] = chosen_rate_factor(race, i);
-    if (std::ranges::min(chosen) == lowest && lowest > 1 / kWidestRateFactor)
-      factors.push_back(lowest /= 2);
-    if (std::ranges::max(chosen) == highest && highest < kWidestRateFactor)
-      factors.push_back(highest *= 2);
-  }
-}
-
-Race race_of(const Runner& runner, const std::vector<Rival>& rivals, int seeds, int first_seed) {
+Race race_of(const Runner& runner, const std::vector<Rival>& rivals, const RaceTerms& terms) {
+  const SearchConfig& settings = runner.search.settings;
   Race race;
-  race.seeds = seeds;
-  race.sweep = true;
+  race.seeds = terms.seeds;
+  race.rungs = terms.rungs;
+  race.earlier_entrants = settings.earlier_entrants;
   race.kind = runner.seed.model.kind;
   race.provenance = runner.seed.provenance;
-  race.hardware = processor_name() + "; one thread for each run, by the steady clock";
+  race.hardware = fmt::format("{}; each step counts as on {}, by the steady clock",
+                              processor_name(), plural(settings.threads, "thread"));
   race.notes = {
-      "Scores are from the second half of the validation text, which the search never saw."};
-  for (const auto& [label, architecture] : rivals) {
-    Model model = runner.seed.model;
+      "Scores are from the second half of the validation text, which had no say in any "
+      "choice."};
+  for (const auto& [label, architecture, rate] : rivals) {
+    const Sizes sizes = sizes_for(runner.seed, architecture);
+    Model model = open_seed(runner.folder, sizes.vocab).plan.model;
     model.architecture = architecture;
+    model.context = sizes.context == one_row(model).context ? model.context : sizes.context;
     Entrant& entrant = race.entrants.emplace_back();
     entrant.label = label;
     entrant.architecture = architecture.name;
     entrant.text = to_string(architecture);
     entrant.context = model.context;
-    entrant.recipe = runner.seed.recipe;
-    entrant.recipe.time = 2 * runner.search.settings.proxy_seconds;
-    entrant.recipe.seed += first_seed;
-    entrant.recipe.lr = runner.search.settings.rate;
+    entrant.recipe = recipe_for(runner.seed, architecture);
+    entrant.recipe.time = terms.seconds;
+    entrant.recipe.seed += terms.first_seed;
+    if (rate > 0) entrant.recipe.lr = rate;
     entrant.family = static_cast<int>(race.entrants.size()) - 1;
     entrant.facts = facts_of(model, entrant.recipe);
-    entrant.parameters =
-        count_elements(parameters_of(lower(architecture, one_row(model), Mode::training)));
+    entrant.parameters = count_elements(parameters_of(lower(architecture, sizes, Mode::training)));
   }
   return race;
 }
 
-Analysis run_race(Runner& runner, Race& race, const char* name) {
-  sweep_rates(runner, race, true);
-  make_runs(runner, race, planned_jobs(race), true);
-  while (const std::optional<Job> job = next_job(race)) make_runs(runner, race, {*job}, true);
+}  // namespace
+
+void sweep_rates(Runner& runner, std::vector<Rival>& rivals) {
+  std::vector<std::pair<double, double>> best(rivals.size(), {HUGE_VAL, 1});  // score, and factor
+  double lowest = 0.5;
+  double highest = 2;
+  for (std::vector<double> factors = {1, lowest, highest}; !factors.empty();) {
+    std::vector<Trial> trials;
+    for (const double factor : factors) {
+      for (const Rival& rival : rivals) {
+        trials.push_back(runner.trial(to_string(rival.architecture), kSweepSeed,
+                                      runner.search.settings.proxy_seconds));
+        trials.back().rate = rival.rate * factor;
+      }
+    }
+    const std::vector<Outcome> outcomes = run_or_fail(runner, trials);
+    for (size_t i = 0; i < outcomes.size(); ++i) {
+      auto& own = best[i % rivals.size()];
+      if (outcomes[i].failure.empty() && outcomes[i].scores.back() < own.first)
+        own = {outcomes[i].scores.back(), factors[i / rivals.size()]};
+    }
+    const auto is_chosen = [&](double factor) {
+      return std::ranges::count(best, factor, &std::pair<double, double>::second) > 0;
+    };
+    factors.clear();
+    if (is_chosen(lowest) && lowest > 1 / kWidestRateFactor) factors.push_back(lowest /= 2);
+    if (is_chosen(highest) && highest < kWidestRateFactor) factors.push_back(highest *= 2);
+  }
+  for (size_t i = 0; i < rivals.size(); ++i) rivals[i].rate *= best[i].second;
+}
+
+Raced run_race(Runner& runner, const std::vector<Rival>& rivals, const RaceTerms& terms) {
+  runner.search.raced = true;
+  Race race = race_of(runner, rivals, terms);
+  for (std::vector<Job> jobs = ready_jobs(race); !jobs.empty(); jobs = ready_jobs(race))
+    make_runs(runner, race, jobs);
 
   std::vector<Decodable> models;
-  for (const Entrant& entrant : race.entrants)
-    models.push_back(
-        {parse_architecture(entrant.text, entrant.architecture), one_row(runner.seed.model)});
+  models.reserve(rivals.size());
+  for (const Rival& rival : rivals)
+    models.push_back({rival.architecture, sizes_for(runner.seed, rival.architecture)});
   const std::vector<double> latencies = time_decoding_in_turns(models, make_cpu_backend({1}));
   for (size_t i = 0; i < latencies.size(); ++i) race.entrants[i].decode_seconds = latencies[i];
 
   race.finished = true;
-  create_folder(runner.folder / name);
-  save_race(runner.folder / name, race);
-  return analyse(race);
+  return {race, analyse(race)};
 }
 
-double race_cost(int rivals, int seeds) {
-  constexpr double kLadder = 2 + 1 + 0.5;
-  constexpr double kSweep = 4.5;  // three rates, and often one or two more
-  return rivals * (kLadder * seeds + kSweep);
+void keep_race(const Runner& runner, const Race& race, const char* name, Findings& findings) {
+  create_folder(runner.folder / name);
+  save_race(runner.folder / name, race);
+  findings.races.emplace_back(name);
 }
 
 void take_verdict(const Speedup& speedup, Findings& findings) {

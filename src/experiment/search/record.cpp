@@ -7,27 +7,43 @@
 
 namespace headway::search {
 
+// Those with defaults have gained fields since version 1.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Hurdle, share, bar)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StepCharge, share, added)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Trial, architecture, seed, rate, seconds, yardstick, deadline,
-                                   scored_tokens, unseen, hurdles, probe, supernet)
+                                   scored_tokens, unseen, hurdles, probe, supernet, threads, charge,
+                                   only_times)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Snapshot, done, blocks)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Outcome, failure, scores, loss, steps, step_seconds, yardstick,
-                                   token_seconds, busy_seconds, history, ended)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Outcome, failure, scores, loss, steps, step_seconds,
+                                                count_seconds, yardstick, token_seconds,
+                                                busy_seconds, history, ended)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Instruction, name, form, inputs, constant, dimension, branches,
                                    fixed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Subprogram, name, parameters, arguments, arity, is_block,
                                    instructions, names_made)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Genome, subprograms, constants, dimensions, layers, heads, stem)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SearchConfig, method, seed, train_flags, seconds, proxy_seconds,
-                                   confirmation_runs, seeds, rate, random_start, tunes_rate,
-                                   population, tournament, hurdles, fewest_parameters,
-                                   most_parameters, penalties, attention_latency,
-                                   feed_forward_latency, yardstick, step_seconds, token_seconds)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Genome, subprograms, constants, dimensions, layers,
+                                                heads, counts, stem)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Range, name, values, ordered)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Part, name, text)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Choices, ranges, parts)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Design, parts, settings)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Candidate, space, champion, design)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(SearchConfig, method, seed, presets, train_flags,
+                                                seconds, proxy_seconds, threads, confirmation_runs,
+                                                seeds, earlier_entrants, rate, spaces, vocabularies,
+                                                random_start, tunes_rate, population, tournament,
+                                                hurdles, fewest_parameters, most_parameters,
+                                                penalties, attention_latency, feed_forward_latency,
+                                                yardstick, step_seconds, token_seconds, charge,
+                                                noise, doubling)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Supernet, penalty, outcome)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Findings, file, difference, summary, winner, speedup, low, high,
-                                   verdict, pruned, races)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SearchState, phase, explored, finished, seconds, worker_seconds,
-                                   busy_seconds, refused, repeated, supernets, findings)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Worth, change, loss_without)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Findings, file, difference, summary, winner,
+                                                speedup, low, high, verdict, pruned, kept,
+                                                unweighed, doubling, races)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(SearchState, phase, explored, raced, finished,
+                                                seconds, worker_seconds, busy_seconds, refused,
+                                                repeated, champions, retests, supernets, findings)
 
 void to_json(nlohmann::json& stored, const Search& search) {
   stored = static_cast<const SearchState&>(search);
@@ -67,6 +83,10 @@ template std::string to_stored(const Trial&);
 template std::string to_stored(const Outcome&);
 template std::string to_stored(const Genome&);
 template std::string to_stored(const Search&);
+template std::string to_stored(const Choices&);
+template std::string to_stored(const Candidate&);
+template Choices from_stored(const std::string&);
+template Candidate from_stored(const std::string&);
 template Trial from_stored(const std::string&);
 template Outcome from_stored(const std::string&);
 template Genome from_stored(const std::string&);
@@ -80,12 +100,15 @@ Genome from_patch(const Genome& seed, const std::string& patch) {
   return read_json([&] { return json(seed).patch(json::parse(patch)).get<Genome>(); });
 }
 
+bool has_finished(const Search& search, const Candidate& candidate) {
+  const Outcome& outcome = candidate.outcome;
+  return outcome.failure.empty() && std::ssize(outcome.scores) > search.settings.hurdles;
+}
+
 std::vector<int> finishers(const Search& search) {
   std::vector<int> places;
   for (int i = 0; i < std::ssize(search.candidates); ++i) {
-    const Outcome& outcome = search.candidates[i].outcome;
-    if (outcome.failure.empty() && std::ssize(outcome.scores) > search.settings.hurdles)
-      places.push_back(i);
+    if (has_finished(search, search.candidates[i])) places.push_back(i);
   }
   std::ranges::stable_sort(places, is_fitter,
                            [&](int i) -> const Candidate& { return search.candidates[i]; });

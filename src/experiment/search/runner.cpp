@@ -9,10 +9,16 @@ namespace {
 // The time that scoring may take, as a share of training.
 constexpr double kScoringShare = 0.08;
 
+// Of a worker's thread, for so much of the budget.
+double on_one_thread(const SearchConfig& settings, double seconds) {
+  return seconds * settings.step_seconds / settings.charge.of(settings.step_seconds);
+}
+
 }  // namespace
 
 double cost_of(const SearchConfig& settings, double seconds) {
-  return std::max(seconds, 2 * settings.step_seconds) * (1.04 + kScoringShare) +
+  return std::max(on_one_thread(settings, seconds), 2 * settings.step_seconds) *
+             (1.06 + kScoringShare) +
          2 * settings.step_seconds + 0.02;
 }
 
@@ -33,16 +39,35 @@ Runner::Runner(Search& record, const RunPlan& setup, fs::path out, Journal& jour
 Trial Runner::trial(const std::string& architecture, int seed_offset, double seconds) const {
   const SearchConfig& settings = search.settings;
   // The same for every budget, so that the rungs of a race are scored on the same text.
-  const double affordable = kScoringShare * settings.proxy_seconds / settings.token_seconds;
+  const double affordable =
+      kScoringShare * on_one_thread(settings, settings.proxy_seconds) / settings.token_seconds;
   return {.architecture = architecture,
           .seed = static_cast<uint64_t>(seed.recipe.seed + seed_offset),
           .rate = settings.rate,
           .seconds = seconds,
           .yardstick = settings.yardstick,
-          .deadline = 4 * cost_of(settings, seconds) + 20 * settings.step_seconds + 5,
+          .deadline = 4 * cost_of(settings, std::max(seconds, settings.proxy_seconds)) +
+                      20 * settings.step_seconds + 5,
           .scored_tokens =
               std::max(std::llround(affordable),
-                       static_cast<long long>(seed.recipe.batch * one_row(seed.model).context))};
+                       static_cast<long long>(seed.recipe.batch * one_row(seed.model).context)),
+          .threads = settings.threads,
+          .charge = settings.charge};
+}
+
+std::optional<double> Runner::time_on_all_threads(const std::string& architecture, uint64_t key) {
+  constexpr double kShareOfBudget = 0.04;
+  constexpr double kFewestSteps = 8;
+  const SearchConfig& settings = search.settings;
+  if (settings.threads == 1 || workers_.threads() < settings.threads) return std::nullopt;
+  Trial timing = trial(architecture, 0,
+                       std::max(kShareOfBudget * settings.proxy_seconds,
+                                kFewestSteps * settings.charge.of(settings.step_seconds)));
+  timing.seed = key;
+  timing.charge = {};
+  timing.only_times = true;
+  const Outcome outcome = run_all({timing})[0];
+  return outcome.failure.empty() ? std::optional(outcome.step_seconds) : std::nullopt;
 }
 
 int Runner::busy_workers() const {

@@ -6,16 +6,15 @@
 #include "base/machine.h"
 #include "experiment/search/journal.h"
 #include "experiment/search/search.h"
-#include "train/plan.h"
+#include "experiment/search/workers/seed_folder.h"
 
 namespace headway::search {
 
 // Thrown by a Runner that is waiting when the observer asks it to stop.
 struct Interrupted : std::exception {};
 
-inline Sizes one_row(const Model& model) { return task_of(model).sizes(model, 1); }
-
-// What a run of so many seconds takes with its scoring and its start, at the machine's usual speed.
+// What a worker takes for a run of so many seconds, with its scoring and its start, at the
+// machine's usual speed.
 double cost_of(const SearchConfig& settings, double seconds);
 
 class Runner {
@@ -37,6 +36,10 @@ class Runner {
   // Those that the journal has are not made again. One whose outcome is not settled is tried twice.
   std::vector<Outcome> run_all(const std::vector<Trial>& trials,
                                const std::function<void(size_t, const Outcome&)>& news = {});
+
+  // Its step on the threads that the budget is for, while all the workers are idle. Nothing if that
+  // is one thread, or more than they now have. Another `key` gives another timing.
+  std::optional<double> time_on_all_threads(const std::string& architecture, uint64_t key);
 
   void enter(const std::string& phase);
   void save();

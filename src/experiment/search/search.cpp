@@ -5,21 +5,21 @@
 #include "base/fail.h"
 #include "base/words.h"
 #include "experiment/compare/own_files.h"
-#include "experiment/compare/schedule.h"
+#include "experiment/search/best_file.h"
+#include "experiment/search/choosing.h"
 #include "experiment/search/confirmation.h"
-#include "experiment/search/evolution.h"
+#include "experiment/search/exploration.h"
 #include "experiment/search/par.h"
 #include "experiment/search/planning.h"
 #include "experiment/search/racing.h"
 #include "experiment/search/record.h"
-#include "experiment/search/trial_run.h"
 #include "train/plan.h"
 
 namespace headway::search {
 namespace {
 
-constexpr std::array kOwnFiles = {kBestFile,   kSeedFolder,  kFinalistsFolder, kFinalFolder,
-                                  kReportFile, kResultsFile, kJournalFile};
+constexpr std::array kOwnFiles = {kBestFile,     kSeedFolder, kFinalistsFolder, kFinalFolder,
+                                  kLongerFolder, kReportFile, kResultsFile,     kJournalFile};
 
 // A journal without a state is what is left of a search that never began.
 std::optional<Search> earlier_search(const TrainRequest& options) {
@@ -35,7 +35,7 @@ std::optional<Search> earlier_search(const TrainRequest& options) {
   check_own_page(out / kReportFile);
   if (!has_journal || options.overwrite) return std::nullopt;
   std::optional<Search> search = Journal(out / kJournalFile, true).load();
-  if (search && search->settings.yardstick == 0) return std::nullopt;
+  if (search && search->settings.confirmation_runs == 0) return std::nullopt;
   if (search && !options.resume) {
     refuse(
         "{} already holds a search; choose another --out, continue it with --resume, or replace it "
@@ -45,42 +45,42 @@ std::optional<Search> earlier_search(const TrainRequest& options) {
   return search;
 }
 
-// The journal has the genome as it was cut, which a later Headway might do differently.
-Space stored_space(const Journal& journal, const RunPlan& seed, const SearchConfig& settings) {
-  const Architecture& original = seed.model.architecture;
-  return {original,
-          parse_architecture(journal.fact("base").value_or(""), original.name),
-          one_row(seed.model),
-          from_stored<Genome>(journal.fact("genome").value_or("")),
-          settings.fewest_parameters,
-          settings.most_parameters,
-          reads_source(lower(original, one_row(seed.model), Mode::training))};
+// The journal has the genome as it was cut and the parts as they were, which a later Headway might
+// do differently.
+Designs stored_designs(const Journal& journal, const RunPlan& seed, const SearchConfig& settings) {
+  std::optional<Space> root;
+  if (settings.searches(kPrimitivesSpace)) {
+    const Architecture& original = seed.model.architecture;
+    root = make_space(original, one_row(seed.model));
+    root->base = parse_architecture(journal.fact("base").value_or(""), original.name);
+    root->seed = from_stored<Genome>(journal.fact("genome").value_or(""));
+  }
+  const std::optional<std::string> choices = journal.fact("choices");
+  return {seed, settings, choices ? from_stored<Choices>(*choices) : Choices(), root};
+}
+
+// Scoring them takes under a tenth of a run.
+int64_t tokens_to_score(const SearchConfig& settings) {
+  return std::llround(
+      std::clamp(1500 * settings.proxy_seconds * settings.threads, 512.0, 131072.0));
 }
 
 // Nothing in the folder is touched until the options, the text and the seed have been accepted.
-Search begin(const SearchOptions& options, const Backend& backend, int workers,
+Search begin(const SearchOptions& options, const Backend& backend, const Workers& workers,
              TrainObserver& observer) {
   Search search;
   SearchConfig& settings = search.settings = settings_for(options, workers);
-  const auto [seed, write_tokens] = plan_seed(options, settings, backend, observer);
-  const Model& model = seed.model;
+  const PlannedSeed seed = plan_seed(options, settings, backend, observer);
+  const Model& model = seed.plan.model;
   settings.seed = model.architecture.name;
-  settings.rate = seed.recipe.lr;
+  settings.presets = join(presets_behind(settings.seed));
   settings.train_flags =
       fmt::format("{}{}", task_of(model).data_flags, model.composes ? " --normalize nfc" : "");
-  std::optional<Space> space;
-  if (settings.method == "par") {
-    supernet_of(model.architecture, one_row(model), 0, 0);
-  } else {
-    space = make_space(model.architecture, one_row(model));
-    const int64_t own = express(*space, space->seed).parameters;
-    settings.fewest_parameters = options.fewest_parameters.value_or(space->fewest_parameters);
-    settings.most_parameters = options.most_parameters.value_or(space->most_parameters);
-    if (own < settings.fewest_parameters || own > settings.most_parameters) {
-      refuse("the seed's {} parameters are not from {} to {}; change its width with --set", own,
-             settings.fewest_parameters, settings.most_parameters);
-    }
-  }
+  if (settings.method == "par") supernet_of(model.architecture, one_row(model), 0, 0);
+  const PlannedSpaces spaces = plan_spaces(options, seed, settings, observer);
+  // Unless settings are searched, all candidates have one rate.
+  if (!settings.searches(kSettingsSpace)) settings.rate = seed.plan.recipe.lr;
+  settings.tunes_rate = settings.rate > 0 && !options.train.settings.lr;
 
   const fs::path& out = options.train.out;
   for (const char* name : kOwnFiles) {
@@ -91,10 +91,11 @@ Search begin(const SearchOptions& options, const Backend& backend, int workers,
     }
   }
   Journal journal(out / kJournalFile, true);
-  save_seed(out, seed, write_tokens);
-  if (space) {
-    journal.set_fact("base", to_string(space->base));
-    journal.set_fact("genome", to_stored(space->seed));
+  save_seed(out, {seed.plan.recipe, seed.plan.provenance}, spaces.texts, tokens_to_score(settings));
+  journal.set_fact("choices", to_stored(spaces.choices));
+  if (spaces.primitives) {
+    journal.set_fact("base", to_string(spaces.primitives->base));
+    journal.set_fact("genome", to_stored(spaces.primitives->seed));
   }
   return search;
 }
@@ -142,6 +143,9 @@ void reopen(Search& search, const SearchOptions& options, int workers, TrainObse
              format_duration(search.seconds + least));
     }
   }
+  // Each look at the unseen text is another chance for luck to win.
+  if (std::exchange(search.raced, false))
+    settings.earlier_entrants += par ? static_cast<int>(settings.penalties.size()) : 1;
   settings.seconds = seconds;
   search.explored = search.finished = false;
 }
@@ -149,19 +153,24 @@ void reopen(Search& search, const SearchOptions& options, int workers, TrainObse
 // Or else the search would mostly find ways to change the rate.
 void tune_rate(Runner& runner) {
   runner.enter("tuning the seed's rate");
-  Race race = race_of(runner, {{"", runner.seed.model.architecture}}, 0, 0);
-  sweep_rates(runner, race, false);
-  runner.search.settings.rate *= chosen_rate_factor(race, 0);
+  std::vector<Rival> seed = {{"", runner.seed.model.architecture, runner.search.settings.rate}};
+  sweep_rates(runner, seed);
+  runner.search.settings.rate = seed[0].rate;
   runner.search.settings.tunes_rate = false;
   runner.observer.note("rate",
                        fmt::format("{:.3g} suits the seed best", runner.search.settings.rate));
 }
 
-Findings evolve_and_confirm(Runner& runner, const Space& space) {
+Findings explore_and_confirm(Runner& runner, Designs designs) {
   Search& search = runner.search;
   const SearchConfig& settings = search.settings;
-  const double reserve =
-      confirmation_seconds(settings, runner.workers()) + cost_of(settings, settings.proxy_seconds);
+  if (settings.noise == 0) {
+    runner.enter("measuring the seed's noise");
+    measure_baseline(runner, designs);
+  }
+  runner.observer.note("noise", describe_baseline(settings));
+  const double reserve = confirmation_seconds(settings, runner.workers()) +
+                         2 * cost_of(settings, settings.proxy_seconds);
   const auto more = [&] {
     // The machine may well be slower than when it was measured.
     std::vector<double> yardsticks = {settings.yardstick};
@@ -173,11 +182,11 @@ Findings evolve_and_confirm(Runner& runner, const Space& space) {
            settings.seconds;
   };
   if (!search.explored) {
-    runner.enter(settings.method == "random" ? "trying random candidates" : "evolving");
-    evolve(runner, space, more);
+    runner.enter(settings.method == "random" ? "trying random candidates" : "exploring");
+    explore(runner, designs, more);
     search.explored = true;
   }
-  return confirm(runner, space);
+  return confirm(runner, designs);
 }
 
 }  // namespace
@@ -188,7 +197,7 @@ Search run_search(const SearchOptions& options, const Backend& backend, Workers&
   const fs::path& out = options.train.out;
   const RunFolder lock(out);
   const std::optional<Search> earlier = earlier_search(options.train);
-  Search search = earlier ? *earlier : begin(options, backend, workers.size(), observer);
+  Search search = earlier ? *earlier : begin(options, backend, workers, observer);
   if (earlier) reopen(search, options, workers.size(), observer);
   if (search.finished) {
     if (!fs::exists(out / kBestFile)) write_file(out / kBestFile, search.findings.file);
@@ -196,7 +205,7 @@ Search run_search(const SearchOptions& options, const Backend& backend, Workers&
   }
 
   Journal journal(out / kJournalFile, true);
-  const RunPlan seed = open_seed(out);
+  const RunPlan seed = open_seed(out).plan;
   Runner runner(search, seed, out, journal, workers, observer, clock);
   observer.started();
   try {
@@ -206,7 +215,7 @@ Search run_search(const SearchOptions& options, const Backend& backend, Workers&
     if (!par && search.settings.tunes_rate) tune_rate(runner);
     search.findings =
         par ? search_patterns(runner)
-            : evolve_and_confirm(runner, stored_space(journal, seed, search.settings));
+            : explore_and_confirm(runner, stored_designs(journal, seed, search.settings));
     write_file(out / kBestFile, search.findings.file);
     search.finished = true;
     search.phase = "finished";

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "experiment/search/record.h"
-#include "experiment/search/workers.h"
+#include "experiment/search/workers/workers.h"
 #include "train/train.h"
 
 namespace headway::search {
@@ -20,8 +20,11 @@ class SearchObserver : public TrainObserver {
   virtual void advanced(const Search& /*search*/) {}
 };
 
+// The threads that a new search's budget is on.
+int threads_of_budget(const SearchOptions& options, const Workers& workers);
+
 // Starts, resumes or extends the search in the options' folder, which the workers must serve.
-// `backend` is like a worker's. The search is not `finished` after an interrupt.
+// `backend` has those threads. The search is not `finished` after an interrupt.
 Search run_search(const SearchOptions& options, const Backend& backend, Workers& workers,
                   SearchObserver& observer);
 
