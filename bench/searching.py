@@ -11,7 +11,6 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-import optuna
 from counting import texts
 from entrants import json_of, print_table
 
@@ -79,6 +78,8 @@ def search_from_vanilla(options: argparse.Namespace) -> None:
 
 def tune_with_optuna(folder: Path, journal: Path, options: argparse.Namespace) -> Path:
     """TPE over the ranges of that search, starting from the default. Gives its best file."""
+    import optuna  # only this part needs it
+
     with closing(sqlite3.connect(journal)) as database:
         (stored,) = database.execute("SELECT value FROM facts WHERE name = 'choices'").fetchone()
     ranges = json.loads(stored)["ranges"]
@@ -129,8 +130,8 @@ def search_for_nothing(options: argparse.Namespace) -> None:
     lines += ["rows = param([vocab, width], std = 1, rate = table_rate)"]
     lines += ["fn embed(ids) = lookup(rows, (ids + turn) % vocab)"]
     lines += [f"search.turn = {list(range(200))}"]
-    fixed = ("width", "depth", "heads", "hidden", "dropout", "train.batch", "train.lr")
-    fixed += ("train.optimizer", "train.schedule", "train.warmup_share", "train.weight_decay")
+    fixed = ["width", "depth", "heads", "hidden", "dropout", "train.batch", "train.lr"]
+    fixed += ["train.optimizer", "train.schedule", "train.warmup_share", "train.weight_decay"]
     lines += [f"search.{name} = []" for name in (*fixed, "train.beta1", "train.beta2")]
     with folder_with("Tiny Shakespeare", options) as folder:
         seed = folder / "seed.arch"

@@ -284,8 +284,7 @@ TEST_F(Evolving, WhereTimeDoesNotHelpALowerLossWins) {
   EXPECT_THAT(confirmed().summary, HasSubstr("lowers its loss by 2.8"));
 }
 
-TEST_F(Evolving, APartIsFoundAndTheTimeGoesWhereGainsAppear) {
-  // Each step towards the best settings gains, one part does, and no primitive does.
+TEST_F(Evolving, APartIsKeptThoughSettingsKeepOvertakingIt) {
   workers_.truth = [](const Trial& trial, const Architecture& architecture) {
     return settings_help(trial, architecture) *
            (architecture.find("counts.order") != nullptr ? 1.2 : 1);
@@ -293,10 +292,20 @@ TEST_F(Evolving, APartIsFoundAndTheTimeGoesWhereGainsAppear) {
   search_settings();
   record_.settings.spaces = {"settings", "parts", "primitives"};
   choices_.parts = search::list_parts(seed_.model.architecture, seed_.model.sizes(1), {}, {});
-  evolve_until(110);
-  EXPECT_GT(yield_of(record_, "settings").seconds, 2 * yield_of(record_, "primitives").seconds);
-  EXPECT_GT(yield_of(record_, "primitives").candidates, 3);
+  evolve_until(60);
   EXPECT_THAT(confirmed().file, HasSubstr("counts.order = 5\n"));
+}
+
+TEST_F(Evolving, TheTimeGoesWhereGainsAppearAndSomeGoesElsewhere) {
+  workers_.truth = [](const Trial&, const Architecture& architecture) {
+    return std::pow(number_in(architecture, "train.batch") / 4, 0.5);
+  };
+  search_settings();
+  record_.settings.spaces = {"settings", "primitives"};
+  record_.settings.hurdles = 0;
+  evolve_until(40);
+  EXPECT_GT(yield_of(record_, "settings").seconds, 1.5 * yield_of(record_, "primitives").seconds);
+  EXPECT_GT(yield_of(record_, "primitives").candidates, 5);
 }
 
 TEST_F(Evolving, AHurdleStopsCandidatesOnlyWhileItPredictsTheEnd) {

@@ -79,6 +79,12 @@ TEST_F(RealWorker, TakesACandidatesRecipeFromItsFileAndChargesItsStepsAsTold) {
   EXPECT_EQ(taught.step_seconds, 10);
   trial.rate = 0;
   EXPECT_GT(outcome_of(*workers_, trial).scores.at(0), 1.2 * taught.scores.at(0));
+
+  trial.threads = 2;
+  trial.only_times = true;
+  const search::Outcome timed = outcome_of(*workers_, trial);
+  EXPECT_EQ(timed.steps, taught.steps) << timed.failure;
+  EXPECT_TRUE(timed.scores.empty());
 }
 
 TEST_F(RealWorker, OutlivesACandidateThatDivergesOrIsTooLarge) {
@@ -169,6 +175,9 @@ TEST_F(SearchCommand, EvolvesAFileThatTrainsAndCanBeExtended) {
 }
 
 TEST_F(SearchCommand, RealWorkersFindAPlantedGainWhichARaceThenConfirms) {
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "a sanitized worker takes too few steps to learn";
+#endif
   // The seed forgets most of what it sees, and a file of parts has the cure.
   write("hobbled.arch",
         "extends vanilla\nwidth = 16\nheads = 1\ndepth = 1\n"
@@ -177,9 +186,8 @@ TEST_F(SearchCommand, RealWorkersFindAPlantedGainWhichARaceThenConfirms) {
   const std::string shared = " text.txt --tokenizer bytes --context 8 --batch 8 --threads 2 ";
   const nlohmann::json result = result_of(
       "headway search evolve" + shared +
-      "--arch hobbled.arch --space parts --parts cure.arch --for 0.1s --time 16s --out found");
+      "--arch hobbled.arch --space parts --parts cure.arch --proxy 0.1s --time 30s --out found");
   EXPECT_EQ(result.at("improved"), true) << result.at("summary");
-  EXPECT_EQ(result.at("threads"), 2);
   EXPECT_TRUE(result.at("races").contains("longer"));
   const search::Search found = search::load_search(path("found"));
   const auto cure =

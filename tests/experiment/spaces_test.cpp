@@ -1,6 +1,7 @@
 // The ranges of settings, and the parts of other architectures.
 #include <gtest/gtest.h>
 
+#include "experiment/search/best_file.h"
 #include "experiment/search/spaces/parts.h"
 #include "experiment/search/spaces/ranges.h"
 #include "helpers/architectures.h"
@@ -96,7 +97,10 @@ TEST_F(Parts, ComeFromThePresetsWithWhatTheyNeedAndNoSwitches) {
   EXPECT_THAT(head, AllOf(HasSubstr("fn sampled_loss"), Not(HasSubstr("ensemble"))));
   EXPECT_NO_THROW(
       lower(with_definitions(load_architecture("vanilla"), head), kSeedSizes, Mode::training));
-  EXPECT_THAT(parts, Contains(Key("layers from sandwich")));
+  EXPECT_THAT(parts,
+              AllOf(Contains(Key("layers from sandwich")), Not(Contains(Key("linear from fast")))));
+  EXPECT_THAT(search::file_for(with_definitions(load_architecture("vanilla"), head), {}),
+              AllOf(HasSubstr("extends vanilla, sampled\n"), Not(HasSubstr("fn band_of"))));
   for (const auto& [name, text] : parts)
     EXPECT_THAT("\n" + text, Not(::testing::ContainsRegex("\n(width|depth|train\\.[a-z]+) =")));
 }

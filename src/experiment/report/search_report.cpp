@@ -35,12 +35,11 @@ std::string describe_supernet(const search::Supernet& supernet) {
                      100 * history.back().done, pattern_of(history.back()), certainty);
 }
 
-// NaN where more time does the winner no clear good.
+// NaN where more time does the winner no clear good, and infinite far beyond what was measured.
 double speedup_of(const Search& search, const search::Worth& worth) {
   const double doubling = search.findings.doubling;
-  return doubling > search.settings.noise && !search.settings.is_saturated()
-             ? std::exp2(worth.loss_without / doubling)
-             : NAN;
+  if (doubling <= search::noise_of(search) || search.settings.is_saturated()) return NAN;
+  return worth.loss_without > 2 * doubling ? HUGE_VAL : std::exp2(worth.loss_without / doubling);
 }
 
 // The runs of the budget's length in which the winner saves as much time as the search took.
@@ -110,11 +109,12 @@ Table worth_table(const Search& search) {
               fmt::format("Each was undone alone, on two seeds; the noise is about {:.2f}%.",
                           100 * search::noise_of(search))};
   for (const search::Worth& worth : search.findings.kept) {
+    const double speedup = speedup_of(search, worth);
     const bool failed = worth.loss_without >= search::kNoBar;
     table.rows.push_back(
         {worth.change,
          failed ? "fails" : fmt::format("{:+.2f}%", 100 * std::expm1(worth.loss_without)),
-         figure(speedup_of(search, worth), 2)});
+         std::isinf(speedup) ? "over 4" : figure(speedup, 2)});
   }
   for (const std::string& change : search.findings.unweighed)
     table.rows.push_back({change, "no time to weigh it", "-"});

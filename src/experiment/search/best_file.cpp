@@ -27,6 +27,22 @@ int section_of(const Definition& definition) {
                                                                : 0;
 }
 
+// Those of which a part has brought in every function, each after a comma.
+std::string libraries_for(const Architecture& architecture, const std::string& presets) {
+  const Architecture inherited = parse_architecture("extends " + presets, "the presets");
+  std::string names;
+  for (const std::string& library : list_libraries()) {
+    const std::vector<Definition> own = definitions_of(library);
+    const auto is_brought = [&](const Definition& one) {
+      const Definition* const taken = architecture.find(one.name);
+      return inherited.find(one.name) == nullptr && taken != nullptr &&
+             (!one.is_function || code_of(taken) == code_of(&one));
+    };
+    if (std::ranges::all_of(own, is_brought)) names += ", " + library;
+  }
+  return names;
+}
+
 // A race gives an entrant the baseline's sizes and recipe wherever its file leaves them open. So
 // those that are worked out are written as the values that they had.
 Architecture with_values_written(Architecture architecture, const Sizes& sizes) {
@@ -67,6 +83,7 @@ std::string file_for(Architecture architecture, const std::vector<std::string>& 
   for (const std::string& line : comment) architecture.description.push_back("# " + line);
   if (is_preset(architecture.name)) presets = architecture.name;
   if (presets.empty()) return to_string(architecture);
+  presets += libraries_for(architecture, presets);
   const Architecture preset = parse_architecture("extends " + presets, "the presets");
   std::erase_if(architecture.definitions, [&](const Definition& definition) {
     return code_of(&definition) == code_of(preset.find(definition.name));

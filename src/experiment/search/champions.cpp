@@ -7,7 +7,9 @@
 namespace headway::search {
 namespace {
 
-constexpr double kLeastLead = 0.5;  // in deviations of the noise
+// In deviations of the noise.
+constexpr double kLeastLead = 0.5;
+constexpr double kClearLead = 6;
 
 // The logarithms of its final scores, by seed.
 std::vector<double> scores_by_seed(const Search& search, int candidate) {
@@ -60,7 +62,7 @@ double noise_of(const Search& search) {
     variances.push_back(settings.noise * settings.noise);
   for (auto i = search.retests.rbegin(); i != search.retests.rend(); ++i) {
     if (variances.size() < kLatest && i->first > 0 && i->second.size() == kRetests &&
-        is_like_champion(i->first))
+        std::ranges::max(i->second) < kNoBar && is_like_champion(i->first))
       variances.push_back(variance(scores_by_seed(search, i->first)));
   }
   return variances.empty() ? settings.noise : std::max(std::sqrt(mean(variances)), kLeastNoise);
@@ -77,13 +79,18 @@ double relative_score(const Search& search, const Candidate& candidate, size_t h
 
 void crown(Search& search) {
   const std::vector<int> ahead = leaders(search);
-  const auto tested =
-      std::ranges::find_if(ahead, [&](int i) { return retests_of(search, i) == kRetests; });
-  if (tested != ahead.end()) search.champions.push_back(*tested);
+  const int champion = search.champions.back();
+  const auto earned = std::ranges::find_if(ahead, [&](int i) {
+    return std::min(retests_of(search, i), retests_of(search, champion)) == kRetests ||
+           lead_of(search, i, champion) > kClearLead * noise_of(search);
+  });
+  if (earned != ahead.end()) search.champions.push_back(*earned);
 }
 
 std::optional<int> next_challenger(const Search& search, const std::set<int>& running) {
-  for (const int i : leaders(search)) {
+  std::vector<int> due = leaders(search);
+  due.insert(due.begin(), search.champions.back());
+  for (const int i : due) {
     if (!running.contains(i) && retests_of(search, i) < kRetests) return i;
   }
   return std::nullopt;
@@ -93,6 +100,7 @@ Yield yield_of(const Search& search, const std::string& space, double half_life)
   const auto weight = [&](const Candidate& one) {
     return one.space == space ? std::exp2((one.seconds - search.seconds) / half_life) : 0;
   };
+  const double noise = noise_of(search);
   Yield yield;
   for (int i = 1; i < std::ssize(search.candidates); ++i) {
     const Candidate& one = search.candidates[i];
@@ -107,8 +115,11 @@ Yield yield_of(const Search& search, const std::string& space, double half_life)
     yield.seconds += weight(one) * runs * seconds;
   }
   for (size_t i = 1; i < search.champions.size(); ++i) {
-    yield.gain += weight(search.candidates[search.champions[i]]) *
-                  lead_of(search, search.champions[i], search.champions[i - 1]);
+    const double share = weight(search.candidates[search.champions[i]]);
+    const double gain =
+        std::max(lead_of(search, search.champions[i], search.champions[i - 1]), 0.0);
+    yield.gain += share * gain;
+    yield.promise += share * std::log1p(gain / noise / 2);
   }
   return yield;
 }

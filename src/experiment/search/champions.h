@@ -1,5 +1,6 @@
 // Telling a gain from luck while a search goes on. Every candidate runs on one seed. One that leads
-// the champion there is run on two more, and takes its place if it still leads.
+// the champion there is run on two more, and takes its place if it still leads. One far ahead
+// takes it at once, lest workers go on with the old one, and is run on those seeds afterwards.
 #pragma once
 
 #include <set>
@@ -30,6 +31,8 @@ struct Yield {
   int candidates = 0;
   double seconds = 0;  // of training
   double gain = 0;     // in the logarithm of the champion's score
+  double promise =
+      0;  // the same for foretelling more, where one great gain counts as a few small ones
 };
 
 // With a `half_life`, in seconds of the search, the past counts for less.

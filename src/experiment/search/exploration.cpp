@@ -33,9 +33,9 @@ Trial first_trial(const Runner& runner, const Architecture& architecture,
 // the gains of late, and a space that has had none still gets some.
 std::vector<std::string> spaces_by_claim(const Search& search,
                                          const std::vector<Candidate>& running) {
-  constexpr double kEvenShare = 0.3;
+  constexpr double kEvenShare = 0.5;
   const SearchConfig& settings = search.settings;
-  const double hoped = 2 * noise_of(search);
+
   std::map<std::string, double> spent;
   std::map<std::string, double> promise;
   double total = 0;
@@ -43,7 +43,7 @@ std::vector<std::string> spaces_by_claim(const Search& search,
     const Yield yield = yield_of(search, space, settings.seconds / 6);
     spent[space] = yield.seconds + settings.proxy_seconds * static_cast<double>(std::ranges::count(
                                                                 running, space, &Candidate::space));
-    total += promise[space] = (yield.gain + hoped) / (yield.seconds + 10 * settings.proxy_seconds);
+    total += promise[space] = (yield.promise + 1) / (yield.seconds + 10 * settings.proxy_seconds);
   }
   std::vector<std::string> spaces = settings.spaces;
   std::ranges::stable_sort(spaces, {}, [&](const std::string& space) {

@@ -58,7 +58,7 @@ Architecture load_parts(const std::string& file, const Architecture& seed) {
 class PartLister {
  public:
   PartLister(const Architecture& seed, const Sizes& sizes, Names fixed)
-      : seed_(as_it_runs(seed, sizes)), sizes_(sizes), fixed_(std::move(fixed)) {
+      : written_(seed), seed_(as_it_runs(seed, sizes)), sizes_(sizes), fixed_(std::move(fixed)) {
     for (const Definition& range : with_library(seed, "ranges").definitions) {
       const std::string name = range.name.substr(range.name.find('.') + 1);
       if (range.name.starts_with(kRangePrefix) && !is_counts_setting(name)) fixed_.push_back(name);
@@ -69,7 +69,13 @@ class PartLister {
 
   // Of a user's file, only what the file itself defines. False if that has no place in the seed.
   bool add(const Architecture& whole, const std::string& source, bool is_file) {
-    const Architecture donor = as_it_runs(unsized(whole), sizes_);
+    Architecture donor = as_it_runs(unsized(whole), sizes_);
+    // Code that the two share is no part, however differently they use it.
+    for (Definition& definition : donor.definitions) {
+      const std::string& name = definition.name;
+      if (!is_counts_setting(name) && code_of(whole.find(name)) == code_of(written_.find(name)))
+        definition.body = seed_.find(name)->body;
+    }
     Names roles;
     for (const Definition& definition : donor.definitions) {
       if ((!is_file || is_from_file(definition)) && is_role(donor, definition))
@@ -134,6 +140,7 @@ class PartLister {
     }
   }
 
+  const Architecture& written_;
   Architecture seed_;
   const Sizes& sizes_;
   Names fixed_;
