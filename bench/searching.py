@@ -16,8 +16,6 @@ from entrants import json_of, print_table
 
 BUDGET = 10
 HOUR = 3600
-# The best that a search of settings found for `vanilla` on the books, at that budget.
-VANILLA_AT_ITS_BEST = "extends vanilla\nwidth = 48\nheads = 1\ndepth = 1\n"
 
 
 @contextmanager
@@ -60,9 +58,11 @@ def show(found: Any) -> None:
 
 
 def search_primitives(options: argparse.Namespace) -> None:
+    """From `vanilla` at its best settings."""
     with folder_with("Books", options) as folder:
-        seed = folder / "seed.arch"
-        seed.write_text(VANILLA_AT_ITS_BEST)
+        tuning = ("--arch", "vanilla", "--space", "settings", "--for", BUDGET, "--time", HOUR / 2)
+        show(search(folder, "seed", options, *tuning))
+        seed = folder / "seed" / "best.arch"
         methods = ("evolution", "random")
         for method in methods:
             flags = ("--arch", seed, "--space", "primitives", "--method", method)

@@ -276,7 +276,7 @@ def test_every_flag_of_a_run_is_a_typed_keyword(commands, options, tmp_path):
     for command in commands:
         shown = subprocess.check_output([PROGRAM, *command.split(), "--help"], text=True)
         flags = set(re.findall(r"^  --([\w-]+)", shown, re.M)) - {"json", "dry-run", "out", "train"}
-        keywords = {"from_" if flag == "from" else flag.replace("-", "_") for flag in flags}
+        keywords = {re.sub("^(from|for)$", r"\1_", flag).replace("-", "_") for flag in flags}
         assert keywords <= options.__annotations__.keys()
         name, *kind = command.split()
         arguments = ["model", "file"] if name == "finetune" else kind
