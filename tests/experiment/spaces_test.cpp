@@ -39,6 +39,7 @@ search.width = [64, 256, 32]
 search.hidden = [width, 4 * width]
 search.positions = "rotary t5 none"
 search.depth = if width > 500 then [8] else []
+search.train.optimizer = []
 search.train.lr = 1.4)",
                                 {"heads"});
   EXPECT_THAT(ranges.at("gain"), ElementsAre("0.25", "0.35", "", "0.7", "1"));

@@ -40,6 +40,7 @@ class RangeReader {
       case Expression::Kind::text: return of_words(e.text);
       case Expression::Kind::number: return of_numbers(multiples(e.number));
       case Expression::Kind::list: {
+        if (e.children.empty()) return {name_};
         std::vector<std::string> items;
         items.reserve(e.children.size());
         for (const Expression& item : e.children) items.push_back(to_string(item));
