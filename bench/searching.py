@@ -125,11 +125,12 @@ def search_from_default(name: str, options: argparse.Namespace) -> None:
 
 
 def search_for_nothing(options: argparse.Namespace) -> None:
-    """The only setting chooses which row of a random table each token gets."""
-    lines = ["extends vanilla", "width = 16", "heads = 1", "depth = 1", "turn = 0"]
+    """The only settings choose which row of a random table each token gets."""
+    lines = ["extends vanilla", "width = 16", "heads = 1", "depth = 1"]
+    lines += ["a = 3", "b = 3", "c = 3", "turn = a + 7 * b + 49 * c"]
     lines += ["rows = param([vocab, width], std = 1, rate = table_rate)"]
     lines += ["fn embed(ids) = lookup(rows, (ids + turn) % vocab)"]
-    lines += [f"search.turn = {list(range(200))}"]
+    lines += [f"search.{name} = {list(range(7))}" for name in "abc"]
     fixed = ["width", "depth", "heads", "hidden", "dropout", "train.batch", "train.lr"]
     fixed += ["train.optimizer", "train.schedule", "train.warmup_share", "train.weight_decay"]
     lines += [f"search.{name} = []" for name in (*fixed, "train.beta1", "train.beta2")]
@@ -138,7 +139,7 @@ def search_for_nothing(options: argparse.Namespace) -> None:
         seed.write_text("\n".join(lines) + "\n")
         flags = ("--arch", seed, "--space", "settings", "--tokenizer", "bytes", "--context", 16)
         found = [
-            search(folder, str(i), options, *flags, "--seed", 5000 * i, "--for", 0.1, "--time", 15)
+            search(folder, str(i), options, *flags, "--seed", 5000 * i, "--for", 0.1, "--time", 12)
             for i in range(20)
         ]
     raced = sum("final" in one["races"] for one in found)
