@@ -261,7 +261,9 @@ TEST_F(Compare, NeitherANewRaceNorAReportReplacesAUsersFile) {
   EXPECT_THAT(Process("headway report race", path("")).wait().err, HasSubstr("did not write"));
   EXPECT_EQ(read_file(mine[2]), "mine");
   fs::remove(mine[2]);
+  const std::string model = write("race/runs/vocab-8000/config.json", "mine");
   race(options);
+  EXPECT_EQ(read_file(model), "mine");
   EXPECT_EQ(read_file(mine[0]) + read_file(mine[1]), "minemine");
   EXPECT_FALSE(fs::exists(path("race/runs/1-seed2")) ||
                fs::exists(path("race/runs/2-seed2/config.json")));

@@ -22,7 +22,7 @@ void remove_own_files(const fs::path& folder) {
   for (const auto& entry : fs::directory_iterator(folder, ignored)) {
     const std::string name = entry.path().filename();
     if (name == kRunsFolder || ::fnmatch("[0-9]*-seed[0-9]*", name.c_str(), 0) == 0 ||
-        ::fnmatch("vocab-[0-9]*", name.c_str(), 0) == 0)
+        (folder.filename() == "seed" && ::fnmatch("vocab-[0-9]*", name.c_str(), 0) == 0))
       remove_own_files(entry.path());
   }
   remove_abandoned_files(folder);
