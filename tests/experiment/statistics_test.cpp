@@ -161,6 +161,16 @@ TEST(Statistics, ADriftingMachineIsFlaggedAndFavoursNobody) {
   EXPECT_EQ(analysis.standings[1].speedup.verdict, "no difference");
 }
 
+TEST(Statistics, RunsOfAFewStepsAreNoSignOfDrift) {
+  Race race = simulate({1, 64}, 0, 0);
+  int brief = 0;
+  for (auto& run : race.runs) {
+    if (run.end.steps < 30) run.step_seconds *= ++brief % 2 == 0 ? 2 : 1;
+  }
+  ASSERT_GE(brief, 6);
+  EXPECT_FALSE(analyse(race).clock.drifted());
+}
+
 TEST(Statistics, PowerLawsGiveTheirConstantFactor) {
   const auto law = [](double factor) {
     Curve curve;

@@ -6,6 +6,25 @@
 #include "experiment/compare/statistics.h"
 
 namespace headway {
+namespace {
+
+// A few steps say little of the machine, so an entrant's shortest runs may be left out.
+std::vector<const Run*> well_timed_runs(const Race& race) {
+  constexpr double kEnoughSteps = 30;
+  std::vector<double> most(race.entrants.size());
+  for (const Run& run : race.runs) {
+    if (run.step_seconds > 0)
+      most[run.job.entrant] = std::max(most[run.job.entrant], run.end.steps);
+  }
+  std::vector<const Run*> runs;
+  for (const Run& run : race.runs) {
+    if (run.step_seconds > 0 && run.end.steps >= std::min(kEnoughSteps, most[run.job.entrant] / 3))
+      runs.push_back(&run);
+  }
+  return runs;
+}
+
+}  // namespace
 
 bool Clock::drifted() const { return std::max(drift, noise) > 0.1; }
 
@@ -18,19 +37,18 @@ double Clock::error(int first, int second) const {
 
 Clock measure_clock(const Race& race) {
   Clock clock{std::vector<std::vector<double>>(race.entrants.size())};
-  for (const Run& run : race.runs) {
-    if (run.step_seconds <= 0) continue;
-    std::vector<double>& own = clock.paces[run.job.entrant];
+  const std::vector<const Run*> runs = well_timed_runs(race);
+  for (const Run* run : runs) {
+    std::vector<double>& own = clock.paces[run->job.entrant];
     clock.degrees += own.empty() ? 0 : 1;
-    own.push_back(std::log(run.step_seconds));
+    own.push_back(std::log(run->step_seconds));
   }
   if (clock.degrees < 2) return clock;
 
   std::vector<double> residuals;
-  for (const Run& run : race.runs) {
-    if (run.step_seconds > 0)
-      residuals.push_back(std::log(run.step_seconds) - mean(clock.paces[run.job.entrant]));
-  }
+  residuals.reserve(runs.size());
+  for (const Run* run : runs)
+    residuals.push_back(std::log(run->step_seconds) - mean(clock.paces[run->job.entrant]));
   clock.noise =
       std::sqrt(std::inner_product(residuals.begin(), residuals.end(), residuals.begin(), 0.0) /
                 clock.degrees);
