@@ -59,6 +59,7 @@ def main() -> None:
     )
     parser.add_argument("--seeds", type=int, default=3, help="for the part counting")
     parser.add_argument("--earlier", help="an earlier release's program, for the part counting")
+    parser.add_argument("--minutes", type=float, default=60, help="of each search on real text")
     options = parser.parse_args()
 
     for name in options.only or parts:

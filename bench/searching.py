@@ -15,7 +15,6 @@ from counting import texts
 from entrants import json_of, print_table
 
 BUDGET = 10
-HOUR = 3600
 
 
 @contextmanager
@@ -33,6 +32,10 @@ def search(folder: Path, out: str, options: argparse.Namespace, *flags: object) 
         *("--valid", folder / "valid.txt", "--out", folder / out),
         *("--threads", options.threads, "--json", *flags),
     )
+
+
+def terms(options: argparse.Namespace) -> tuple[object, ...]:
+    return "--for", BUDGET, "--time", 60 * options.minutes
 
 
 def race_on_test(folder: Path, entrants: list[object], options: argparse.Namespace) -> None:
@@ -58,21 +61,18 @@ def show(found: Any) -> None:
 
 
 def search_primitives(options: argparse.Namespace) -> None:
-    """From `vanilla` at its best settings."""
+    seed = Path(__file__).with_name("sized-vanilla.arch")
     with folder_with("Books", options) as folder:
-        tuning = ("--arch", "vanilla", "--space", "settings", "--for", BUDGET, "--time", HOUR / 2)
-        show(search(folder, "seed", options, *tuning))
-        seed = folder / "seed" / "best.arch"
         methods = ("evolution", "random")
         for method in methods:
             flags = ("--arch", seed, "--space", "primitives", "--method", method)
-            show(search(folder, method, options, *flags, "--for", BUDGET, "--time", 2 * HOUR))
+            show(search(folder, method, options, *flags, *terms(options)))
         race_on_test(folder, [seed, *(folder / one / "best.arch" for one in methods)], options)
 
 
 def search_from_vanilla(options: argparse.Namespace) -> None:
     with folder_with("Books", options) as folder:
-        show(search(folder, "found", options, "--arch", "vanilla", "--for", BUDGET, "--time", HOUR))
+        show(search(folder, "found", options, "--arch", "vanilla", *terms(options)))
         race_on_test(folder, ["vanilla", folder / "found" / "best.arch"], options)
 
 
@@ -110,7 +110,7 @@ def tune_with_optuna(folder: Path, journal: Path, options: argparse.Namespace) -
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=1))
     study.enqueue_trial({one["name"]: one["values"].index("") for one in ranges})
     start = time.monotonic()
-    study.optimize(objective, timeout=HOUR)
+    study.optimize(objective, timeout=60 * options.minutes)
     write(study.best_params)
     print(f"Optuna: {len(study.trials)} trials in {time.monotonic() - start:.0f} s.\n")
     print(file.read_text())
@@ -119,7 +119,7 @@ def tune_with_optuna(folder: Path, journal: Path, options: argparse.Namespace) -
 
 def search_from_default(name: str, options: argparse.Namespace) -> None:
     with folder_with(name, options) as folder:
-        show(search(folder, "found", options, "--for", BUDGET, "--time", HOUR))
+        show(search(folder, "found", options, *terms(options)))
         tuned = tune_with_optuna(folder, folder / "found" / "search.sqlite", options)
         race_on_test(folder, ["fast", folder / "found" / "best.arch", tuned], options)
 

@@ -34,10 +34,6 @@ std::string unknown_preset(const std::string& name) {
   return close.empty() ? "the presets are " + join(names) : "did you mean '" + close + "'?";
 }
 
-std::string read_architecture(const fs::path& path) {
-  return to_utf8(read_file(path, kLargestArchitectureFile), path.string());
-}
-
 void define(Architecture& architecture, Definition definition) {
   const auto old = std::ranges::find(architecture.definitions, definition.name, &Definition::name);
   if (old == architecture.definitions.end()) {
@@ -170,6 +166,10 @@ Architecture load_architecture(const std::string& name_or_path) {
     refuse("'{}' is neither a preset nor a file; {}", name_or_path, unknown_preset(name_or_path));
   }
   return parse_architecture(read_architecture(name_or_path), name_or_path);
+}
+
+std::string read_architecture(const std::string& path) {
+  return to_utf8(read_file(path, kLargestArchitectureFile), path);
 }
 
 Architecture parse_architecture(std::string_view text, const std::string& name) {

@@ -35,6 +35,8 @@ std::vector<std::string> list_libraries();
 // A preset of that name, or else a file.
 Architecture load_architecture(const std::string& name_or_path);
 
+// The text of a file.
+std::string read_architecture(const std::string& path);
 // `name` stands for the file in errors, and paths after `extends` are relative to it.
 Architecture parse_architecture(std::string_view text, const std::string& name);
 

@@ -324,6 +324,17 @@ TEST_F(Evolving, AHurdleStopsCandidatesOnlyWhileItPredictsTheEnd) {
   EXPECT_GT(stopped_from(80), 10);
 }
 
+TEST_F(Evolving, AHurdleThatCannotRankTheFinishersStillStopsTheHopeless) {
+  record_.settings.hurdles = 1;
+  record_.settings.noise = 1e-4;
+  record_.candidates = {{.outcome = {.scores = {2, 1}}}};
+  // Those that are further ahead at the hurdle, by up to 1%, end further behind.
+  for (int i = 0; i <= 10; ++i)
+    record_.candidates.push_back({.outcome = {.scores = {2 * std::exp(0.001 * i), 2.0 - 0.1 * i}}});
+  ASSERT_LT(rank_correlation(record_, 0), 0);
+  EXPECT_NEAR(hurdles_for(record_, "primitives")[0].bar, 2 * std::exp(0.02), 1e-9);
+}
+
 TEST_F(Evolving, AMereRescalingIsNoDiscovery) {
   // The best rate is four times the search's, and taps do nothing but double the rate.
   workers_.truth = [](const Trial& trial, const Architecture& architecture) {

@@ -8,6 +8,7 @@
 #include "experiment/search/spaces/mutation.h"
 #include "experiment/search/spaces/tidy.h"
 #include "experiment/search/spaces/undo.h"
+#include "experiment/search/spaces/weight_edits.h"
 #include "helpers/architectures.h"
 
 namespace headway::testing {
@@ -90,7 +91,7 @@ TEST(Genome, MutationsAloneLeadFromVanillaToSquaredReluAndMdha) {
 TEST(Genome, EveryPrimitiveWorksOnActivationsAndOnAttentionScores) {
   Space space = vanilla_space();
   space.most_parameters *= 100;
-  ASSERT_EQ(search::primitive_forms().size(), 39);
+  ASSERT_EQ(search::primitive_forms().size(), 41);
   std::set<uint64_t> hashes;
   for (const std::string& form : search::primitive_forms()) {
     for (const char* name : {"f", "softmax"}) {
@@ -105,10 +106,10 @@ TEST(Genome, EveryPrimitiveWorksOnActivationsAndOnAttentionScores) {
       }
     }
   }
-  EXPECT_EQ(hashes.size(), 39);
+  EXPECT_EQ(hashes.size(), 41);
 }
 
-TEST(Genome, AllSevenKindsOfMutationOccurAndAChildAlwaysDiffers) {
+TEST(Genome, EveryKindOfMutationOccursAndAChildAlwaysDiffers) {
   const Space space = vanilla_space();
   const uint64_t own = express(space, space.seed).hash;
   search::RandomGenerator random(2);
@@ -119,8 +120,8 @@ TEST(Genome, AllSevenKindsOfMutationOccurAndAChildAlwaysDiffers) {
     EXPECT_NE(child->phenotype.hash, own) << child->mutation;
     made += child->mutation + "\n";
   }
-  for (const char* kind :
-       {": insert", ": delete", ", insert", ": change", ": swap", "becomes", "layers ="})
+  for (const char* kind : {": insert", ": delete", ", insert", ": change", ": swap", "becomes",
+                           "layers =", "its rate", "its std"})
     EXPECT_THAT(made, HasSubstr(kind));
 }
 
@@ -145,6 +146,45 @@ TEST(Genome, MutationsReachTheEmbeddingTheHeadAndTheCountsThatASeedHas) {
   const Space space = vanilla_space();
   EXPECT_THAT(search::file_for(tidy(space, with_last_line(space.seed, "final", "tanh($1)")), {}),
               HasSubstr("\nfinal = tanh(norm(blocks))\n"));
+}
+
+TEST(Genome, ALineCanGetItsOwnCopyOfSharedWeightsWithoutBeingResized) {
+  // The table is most of this model, so a second that counted would be far past the limit.
+  constexpr Sizes kLargeTable{4096, 16};
+  const Space space = search::make_space(narrow("vanilla"), kLargeTable);
+  EXPECT_THAT(space.shared_weights, ::testing::UnorderedElementsAre("embedding", "position_table"));
+  search::RandomGenerator random(1);
+  Genome untied = space.seed;
+  while (mutate_weights(space, untied, random) != "logits: a copy of embedding")
+    untied = space.seed;
+  EXPECT_EQ(express(space, untied).parameters, express(space, space.seed).parameters + 4096 * 32);
+  EXPECT_THAT(
+      search::file_for(tidy(space, untied), {}),
+      HasSubstr("logits = {\n  own_embedding3 = param([vocab, model_width], std = 1, rate = "
+                "table_rate)\n  matmul(final * model_width ^ -0.5, own_embedding3, "));
+
+  Space limited = space;
+  limited.limits_count_tables = true;
+  EXPECT_LE(express(limited, untied).parameters, limited.most_parameters);
+}
+
+TEST(Genome, TheRateAndTheScaleOfWeightsMutateWhereverTheyAreDefined) {
+  const Space space = vanilla_space();
+  const auto weights_after = [&](const std::string& mutation, const std::string& ending) {
+    search::RandomGenerator random(1);
+    Genome genome = space.seed;
+    while (mutate_weights(space, genome, random) != mutation) genome = space.seed;
+    EXPECT_EQ(search::from_patch(space.seed, search::to_patch(space.seed, genome)), genome);
+    EXPECT_NE(express(space, genome).hash, express(space, space.seed).hash);
+    EXPECT_EQ(undo_each(space.seed, genome).back().genome, space.seed);
+    const std::vector<Input> all =
+        parameters_of(lower(tidy(space, genome), kSpaceSizes, Mode::training));
+    return *std::ranges::find_if(all, [&](const Input& one) { return one.name.ends_with(ending); });
+  };
+  EXPECT_DOUBLE_EQ(weights_after("embedding gets 3 times its rate", "embedding").rate, 3 * 12.5);
+  EXPECT_DOUBLE_EQ(weights_after("embedding gets 0.1 times its std", "embedding").initial.deviation,
+                   0.1);
+  EXPECT_DOUBLE_EQ(weights_after("rms_norm: gain gets 10 times its rate", "gain").rate, 10);
 }
 
 TEST(Genome, EditsAreCarriedToAnotherSeedExceptWhereThatDiffers) {

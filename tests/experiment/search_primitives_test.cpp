@@ -41,6 +41,9 @@ TEST(SearchPrimitives, ComputeWhatTheirNamesSay) {
            // Each branch has weights of its own, and their results stand side by side.
            {"branch(2, learned_scale(x))", {1, -4, 3, -8, 2, -8, 6, -16, 3, -12, 9, -24}},
            {"branch(2, linear(x, 1))", {-3, -5, 0, 0, -6, -10, 0, 0, -9, -15, 0, 0}},
+           // Tokens 1 to 3 read the rows [3, 4], [5, 6] and [7, 8].
+           {"shift_by_token(x)", {4, 2, 0, 0, 7, 2, 0, 0, 10, 2, 0, 0}},
+           {"scale_by_token(x)", {4, -10, 0, 0, 12, -28, 0, 0, 24, -54, 0, 0}},
            {"fit(x, range(3)) + 1", {2, -1, 1, 0, 3, -3, 1, 0, 4, -5, 1, 0}},
            {"fit(concat(-x, x), x)", {-1, 2, 0, 0, -2, 4, 0, 0, -3, 6, 0, 0}},
            {"fit(sum(x), x, exactly = true)", {-1, -1, 0, 0, -2, -2, 0, 0, -3, -3, 0, 0}}}) {

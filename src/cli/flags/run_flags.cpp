@@ -211,7 +211,7 @@ void add_search_flags(CLI::App& app, Command& command, bool par) {
   add_integer(app, "--tournament", o.tournament, "Members drawn to choose a parent [10]");
   add_integer(app, "--hurdles", o.hurdles, "Each stops the worse half [chosen; Primer's are 4]");
   add_integer(app, "--min-parameters", o.fewest_parameters,
-              "A smaller candidate is widened [0.8 of the seed's, without sparse tables]");
+              "A smaller candidate is widened [0.8 of the seed's, without lookup tables]");
   add_integer(app, "--max-parameters", o.most_parameters,
               "A larger one is narrowed [1.25 of the seed's]");
 }

@@ -19,8 +19,6 @@ struct Draft : Candidate {
 
 constexpr std::array kSharedSizes = {"width", "heads", "depth", "dropout"};
 
-bool is_shared_size(const std::string& name) { return std::ranges::count(kSharedSizes, name) > 0; }
-
 // Commas inside brackets belong to a value.
 Texts split_settings(std::string_view text) {
   Texts parts(1);
@@ -255,6 +253,8 @@ std::vector<Draft> parse_entrants(const CompareOptions& options, const Texts& im
 }
 
 }  // namespace
+
+bool is_shared_size(const std::string& name) { return std::ranges::count(kSharedSizes, name) > 0; }
 
 std::string architecture_name(const std::string& entrant) {
   return fs::exists(entrant) ? entrant : entrant.substr(0, entrant.rfind(':'));

@@ -11,6 +11,9 @@ struct Candidate {
   TrainRequest request;  // with its own settings
 };
 
+// Whether an entrant that leaves it open gets its baseline's value.
+bool is_shared_size(const std::string& name);
+
 // The preset or the file in an --arch.
 std::string architecture_name(const std::string& entrant);
 // Whether an entrant may have a value of its own.

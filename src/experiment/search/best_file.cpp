@@ -5,8 +5,9 @@
 #include "arch/difference.h"
 #include "arch/names.h"
 #include "base/fail.h"
-#include "base/unicode.h"
 #include "base/words.h"
+#include "experiment/compare/entrants.h"
+#include "experiment/search/spaces/designs.h"
 
 namespace headway::search {
 namespace {
@@ -48,8 +49,7 @@ std::string libraries_for(const Architecture& architecture, const std::string& p
 Architecture with_values_written(Architecture architecture, const Sizes& sizes) {
   const Settings values = settings_of(architecture, sizes);
   const auto is_worked_out = [&](const std::string& name) {
-    const bool is_size = name == "width" || name == "heads" || name == "depth" || name == "dropout";
-    return (is_size || is_training_setting(name)) &&
+    return (is_shared_size(name) || is_training_setting(name)) &&
            architecture.find(name)->body.kind != Expression::Kind::number;
   };
   for (const auto& [name, number] : values.numbers) {
@@ -65,7 +65,7 @@ Architecture with_values_written(Architecture architecture, const Sizes& sizes) 
 
 std::vector<std::string> presets_behind(const std::string& name_or_path) {
   if (is_preset(name_or_path)) return {name_or_path};
-  const std::string text = to_utf8(read_file(name_or_path, kLargestArchitectureFile), name_or_path);
+  const std::string text = read_architecture(name_or_path);
   std::vector<std::string> presets;
   for (const Expression& parent : parse_file(text, name_or_path).parents) {
     const bool is_file = parent.kind == Expression::Kind::text;
@@ -108,9 +108,8 @@ Findings findings_for(const Runner& runner, const Architecture& architecture, do
       fmt::format("Found for runs of {} on {}{}{}.", format_duration(settings.race_seconds()),
                   plural(settings.threads, "thread"), settings.train_flags.empty() ? "" : ", with ",
                   settings.train_flags));
-  const Architecture at_rate =
-      rate > 0 ? with_settings(architecture, {fmt::format("train.lr={:.4g}", rate)}) : architecture;
-  return {.file = file_for(with_values_written(at_rate, sizes_for(runner.seed, at_rate)), sentences,
+  const Architecture own = at_rate(architecture, rate);
+  return {.file = file_for(with_values_written(own, sizes_for(runner.seed, own)), sentences,
                            settings.presets),
           .summary = summary};
 }

@@ -29,10 +29,6 @@ double lead_from(const Search& search, int candidate, int other, size_t first_se
   return mean(leads);
 }
 
-size_t retests_of(const Search& search, int candidate) {
-  return scores_by_seed(search, candidate).size() - 1;
-}
-
 // The first seed chose them, so they must also lead without it. The furthest ahead comes first.
 std::vector<int> leaders(const Search& search) {
   const int champion = search.champions.back();
@@ -48,6 +44,11 @@ std::vector<int> leaders(const Search& search) {
 }
 
 }  // namespace
+
+size_t retests_of(const Search& search, int candidate) {
+  const auto scores = search.retests.find(candidate);
+  return scores == search.retests.end() ? 0 : scores->second.size();
+}
 
 double noise_of(const Search& search) {
   constexpr size_t kLatest = 6;
@@ -104,9 +105,7 @@ Yield yield_of(const Search& search, const std::string& space, double half_life)
   Yield yield;
   for (int i = 1; i < std::ssize(search.candidates); ++i) {
     const Candidate& one = search.candidates[i];
-    const auto more = search.retests.find(i);
-    const auto runs =
-        static_cast<double>(more == search.retests.end() ? 1 : 1 + more->second.size());
+    const auto runs = static_cast<double>(1 + retests_of(search, i));
     // Even a run that fails at once takes a moment.
     const double seconds =
         std::max(static_cast<double>(one.outcome.steps) * one.outcome.step_seconds,

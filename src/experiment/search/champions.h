@@ -12,6 +12,9 @@ namespace headway::search {
 constexpr size_t kRetests = 2;
 constexpr double kLeastNoise = 1e-4;
 
+// How many further seeds it has finished.
+size_t retests_of(const Search& search, int candidate);
+
 // The deviation of the logarithm of a score from seed to seed, for the latest models that are
 // about as good as the champion.
 double noise_of(const Search& search);
@@ -31,8 +34,7 @@ struct Yield {
   int candidates = 0;
   double seconds = 0;  // of training
   double gain = 0;     // in the logarithm of the champion's score
-  double promise =
-      0;  // the same for foretelling more, where one great gain counts as a few small ones
+  double promise = 0;  // of more gain: one great gain counts as a few small ones
 };
 
 // With a `half_life`, in seconds of the search, the past counts for less.

@@ -79,8 +79,8 @@ std::vector<std::string> describe_win(const SearchConfig& settings, const Standi
 }  // namespace
 
 double confirmation_runs(const SearchConfig& settings, double worker_seconds) {
-  // A short search gives more, so that there is time to weigh a few changes.
-  constexpr double kWantedRuns = 64;
+  // A short search gives more, so that there is time for six seeds and to weigh a few changes.
+  constexpr double kWantedRuns = 80;
   const double all = worker_seconds / cost_of(settings, settings.proxy_seconds);
   return std::clamp(kWantedRuns, kConfirmationShare * all, 1.8 * kConfirmationShare * all);
 }

@@ -90,9 +90,7 @@ class Exploration {
     // The first to win may well put the others behind.
     if (!challenger || 2 * std::ssize(running) >= runner_.workers()) return false;
     const Variant variant = designs_.variant_of(search_.candidates[*challenger]);
-    const auto earlier = search_.retests.find(*challenger);
-    const int seed =
-        earlier == search_.retests.end() ? 1 : 1 + static_cast<int>(earlier->second.size());
+    const int seed = 1 + static_cast<int>(retests_of(search_, *challenger));
     retesting_[runner_.start(runner_.trial(to_string(designs_.express(variant).architecture), seed,
                                            search_.settings.proxy_seconds))] = *challenger;
     return true;

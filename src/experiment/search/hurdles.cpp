@@ -32,6 +32,19 @@ double rank_in(const std::vector<double>& values, size_t i) {
       std::ranges::count_if(values, [&](double value) { return value < values[i]; }));
 }
 
+// Twice as far from the champion at `hurdle` as any of the better half of the latest to finish.
+double hopeless_lag(const Search& search, size_t hurdle) {
+  const auto end = static_cast<size_t>(search.settings.hurdles);
+  const std::vector<double> early = latest_scores(search, hurdle, end, kMostRanked);
+  const std::vector<double> late = latest_scores(search, end, end, kMostRanked);
+  const double middle = median_of(late);
+  double furthest = 0;
+  for (size_t i = 0; i < early.size(); ++i) {
+    if (late[i] <= middle) furthest = std::max(furthest, std::abs(early[i]));
+  }
+  return 2 * furthest;
+}
+
 }  // namespace
 
 std::vector<double> hurdle_shares(int hurdles) {
@@ -58,11 +71,12 @@ std::vector<Hurdle> hurdles_for(const Search& search, const std::string& space) 
   for (const double share : hurdle_shares(search.settings.hurdles)) {
     const size_t number = hurdles.size();
     Hurdle& hurdle = hurdles.emplace_back(Hurdle{share});
-    if (space == kSettingsSpace || !(rank_correlation(search, number) >= kLeastCorrelation))
-      continue;
+    const double correlation = rank_correlation(search, number);
+    if (space == kSettingsSpace || std::isnan(correlation)) continue;
     // The median, but one that keeps up with the champion always passes.
-    const double most = std::max(median_of(latest_scores(search, number, number, kScoresForBar)),
-                                 2 * noise_of(search));
+    double most = std::max(median_of(latest_scores(search, number, number, kScoresForBar)),
+                           2 * noise_of(search));
+    if (correlation < kLeastCorrelation) most = std::max(most, hopeless_lag(search, number));
     hurdle.bar =
         search.candidates[search.champions.back()].outcome.scores.at(number) * std::exp(most);
   }

@@ -13,8 +13,8 @@ std::vector<double> hurdle_shares(int hurdles);
 // there. NaN while they are too few.
 double rank_correlation(const Search& search, size_t hurdle);
 
-// For the next candidate of that space. One that stops nobody has no bar, and is still scored, so
-// that it comes back if its ranks predict the final ones again.
+// For the next candidate of that space. A hurdle whose ranks do not predict the final ones stops
+// only the hopeless, and none has a bar until that is known.
 std::vector<Hurdle> hurdles_for(const Search& search, const std::string& space);
 
 }  // namespace headway::search

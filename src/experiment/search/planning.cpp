@@ -30,11 +30,6 @@ double usual_budget(double seconds, int workers, int threads) {
   return std::stod(fmt::format("{:.2g}", budget));
 }
 
-// Of the budget's steps.
-double steps_in_proxy(const SearchConfig& settings) {
-  return settings.proxy_seconds / settings.charge.of(settings.step_seconds);
-}
-
 std::vector<std::string> spaces_for(const SearchOptions& options) {
   std::vector<std::string> all = {kSettingsSpace, kPartsSpace, kPrimitivesSpace};
   std::vector<std::string> named = words_of(replace_all(join(options.spaces, " "), ",", " "));
@@ -113,8 +108,10 @@ void measure_threads(Runner& runner) {
   std::vector<double> wholes;
   std::vector<double> parts;
   for (int key = 0; key < kTimings; ++key) {
-    const std::optional<double> whole = runner.time_on_all_threads(to_string(seed), key);
-    const std::optional<double> part = runner.time_on_all_threads(to_string(small), key);
+    const std::optional<double> whole =
+        runner.time_on_all_threads(to_string(seed), key, Yardstick::on_one_thread);
+    const std::optional<double> part =
+        runner.time_on_all_threads(to_string(small), key, Yardstick::on_one_thread);
     if (!whole || !part) return;
     wholes.push_back(*whole);
     parts.push_back(*part);
@@ -150,6 +147,7 @@ SearchConfig settings_for(const SearchOptions& options, const Workers& workers) 
   settings.threads = threads_of_budget(options, workers);
   settings.fewest_parameters = options.fewest_parameters.value_or(0);
   settings.most_parameters = options.most_parameters.value_or(0);
+  settings.limits_count_tables = options.fewest_parameters || options.most_parameters;
   const bool par = options.method == "par";
   settings.spaces = par ? std::vector<std::string>() : spaces_for(options);
   if (par)
@@ -224,7 +222,7 @@ void calibrate(Runner& runner, const SearchOptions& options) {
   if (par) return;
 
   const auto affordable =
-      static_cast<int>(std::log2(steps_in_proxy(settings) / kStepsToFirstHurdle + 1)) - 1;
+      static_cast<int>(std::log2(settings.seed_steps() / kStepsToFirstHurdle + 1)) - 1;
   if (settings.searches(kPartsSpace) || settings.searches(kPrimitivesSpace))
     settings.hurdles = options.hurdles.value_or(std::clamp(affordable, 1, kMostUsualHurdles));
   const double mean_run = run * (settings.hurdles + 1) / (std::ldexp(2, settings.hurdles) - 1);
@@ -235,7 +233,7 @@ void calibrate(Runner& runner, const SearchOptions& options) {
 }
 
 void describe_search(const SearchConfig& settings, int workers, Logger& logger) {
-  const double steps = steps_in_proxy(settings) * settings.race_seconds() / settings.proxy_seconds;
+  const double steps = settings.seed_steps() * settings.race_seconds() / settings.proxy_seconds;
   logger.note(
       "search",
       fmt::format("{} from {}, for {} on {}",

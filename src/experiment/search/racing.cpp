@@ -35,7 +35,8 @@ void make_runs(Runner& runner, Race& race, const std::vector<Job>& jobs) {
     trial.unseen = true;
     // Models gain unequally from threads, so a race does not go by the seed's gain. Each random
     // seed has a timing of its own, so that the interval takes in their errors.
-    if (const std::optional<double> step = runner.time_on_all_threads(text, trial.seed))
+    if (const std::optional<double> step =
+            runner.time_on_all_threads(text, trial.seed, Yardstick::on_all_threads))
       trial.charge = {0, *step};
   }
   const std::vector<Outcome> outcomes = run_or_fail(runner, trials);

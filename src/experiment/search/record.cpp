@@ -12,7 +12,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Hurdle, share, bar)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StepCharge, share, added)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Trial, architecture, seed, rate, seconds, yardstick, deadline,
                                    scored_tokens, unseen, hurdles, probe, supernet, threads, charge,
-                                   only_times)
+                                   only_times, yardstick_threads)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Snapshot, done, blocks)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Outcome, failure, scores, loss, steps, step_seconds,
                                                 count_seconds, yardstick, token_seconds,
@@ -22,7 +22,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Instruction, name, form, inputs, constant, di
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Subprogram, name, parameters, arguments, arity, is_block,
                                    instructions, names_made)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Genome, subprograms, constants, dimensions, layers,
-                                                heads, counts, stem)
+                                                heads, counts, weights, stem)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Range, name, values, ordered)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Part, name, text)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Choices, ranges, parts)
@@ -33,9 +33,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(SearchConfig, method, seed, pres
                                                 seeds, earlier_entrants, rate, spaces, vocabularies,
                                                 random_start, tunes_rate, population, tournament,
                                                 hurdles, fewest_parameters, most_parameters,
-                                                penalties, attention_latency, feed_forward_latency,
-                                                yardstick, step_seconds, token_seconds, charge,
-                                                noise, doubling)
+                                                limits_count_tables, penalties, attention_latency,
+                                                feed_forward_latency, yardstick, step_seconds,
+                                                token_seconds, charge, noise, doubling)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Supernet, penalty, outcome)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Worth, change, loss_without)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Findings, file, difference, summary, winner,

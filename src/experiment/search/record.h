@@ -49,6 +49,7 @@ struct SearchConfig {
   int hurdles = 0;
   int64_t fewest_parameters = 0;  // or 0, for a limit that follows the champion's size
   int64_t most_parameters = 0;
+  bool limits_count_tables = true;  // as in a Space
 
   std::vector<double> penalties{};  // PAR's, in nats for the whole of the seed's latency
   double attention_latency = 0;     // seconds that a block adds to a token's decoding
@@ -66,6 +67,8 @@ struct SearchConfig {
     return std::ranges::count(spaces, space) > 0;
   }
   [[nodiscard]] double race_seconds() const { return (method == "par" ? 2 : 1) * proxy_seconds; }
+  // That the seed takes in a candidate's run.
+  [[nodiscard]] double seed_steps() const { return proxy_seconds / charge.of(step_seconds); }
   // Whether more time is of no clear use, so that only the loss can be improved.
   [[nodiscard]] bool is_saturated() const { return doubling <= 1.5 * noise; }
 };

@@ -55,8 +55,9 @@ Trial Runner::trial(const std::string& architecture, int seed_offset, double sec
           .charge = settings.charge};
 }
 
-std::optional<double> Runner::time_on_all_threads(const std::string& architecture, uint64_t key) {
-  constexpr double kShareOfBudget = 0.04;
+std::optional<double> Runner::time_on_all_threads(const std::string& architecture, uint64_t key,
+                                                  Yardstick yardstick) {
+  constexpr double kShareOfBudget = 0.1;
   constexpr double kFewestSteps = 8;
   const SearchConfig& settings = search.settings;
   if (settings.threads == 1 || workers_.threads() < settings.threads) return std::nullopt;
@@ -66,6 +67,10 @@ std::optional<double> Runner::time_on_all_threads(const std::string& architectur
   timing.seed = key;
   timing.charge = {};
   timing.only_times = true;
+  if (yardstick == Yardstick::on_all_threads) {
+    timing.yardstick_threads = settings.threads;
+    timing.yardstick = settings.charge.of(settings.yardstick);
+  }
   const Outcome outcome = run_all({timing})[0];
   return outcome.failure.empty() ? std::optional(outcome.step_seconds) : std::nullopt;
 }

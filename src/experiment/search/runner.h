@@ -17,6 +17,10 @@ struct Interrupted : std::exception {};
 // machine's usual speed.
 double cost_of(const SearchConfig& settings, double seconds);
 
+// One on a single thread relates the threads' speed to a worker's, but is blind to a slowing of the
+// other cores. Models are compared by one that meets whatever they meet.
+enum class Yardstick : uint8_t { on_one_thread, on_all_threads };
+
 class Runner {
  public:
   // Keeps references. `since_start` has run since the search was started or resumed.
@@ -39,7 +43,8 @@ class Runner {
 
   // Its step on the threads that the budget is for, while all the workers are idle. Nothing if that
   // is one thread, or more than they now have. Another `key` gives another timing.
-  std::optional<double> time_on_all_threads(const std::string& architecture, uint64_t key);
+  std::optional<double> time_on_all_threads(const std::string& architecture, uint64_t key,
+                                            Yardstick yardstick);
 
   void enter(const std::string& phase);
   void save();

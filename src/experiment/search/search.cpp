@@ -52,7 +52,8 @@ Designs stored_designs(const Journal& journal, const RunPlan& seed, const Search
   if (settings.searches(kPrimitivesSpace)) {
     const Architecture& original = seed.model.architecture;
     root = make_space(original, one_row(seed.model));
-    root->base = parse_architecture(journal.fact("base").value_or(""), original.name);
+    root->base = with_library(parse_architecture(journal.fact("base").value_or(""), original.name),
+                              "primitives");
     root->seed = from_stored<Genome>(journal.fact("genome").value_or(""));
   }
   const std::optional<std::string> choices = journal.fact("choices");

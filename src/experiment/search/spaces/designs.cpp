@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "arch/difference.h"
 #include "base/fail.h"
 #include "base/hash.h"
 #include "base/numbers.h"
@@ -16,22 +17,25 @@ constexpr const char* kNoEdits = "[]";
 constexpr size_t kMostKeptSpaces = 64;
 constexpr double kFewestSteps = 30;
 
-Architecture at_rate(const Architecture& architecture, double rate) {
-  return rate > 0 ? with_settings(architecture, {fmt::format("train.lr={:.4g}", rate)})
-                  : architecture;
-}
-
 double step_flops(const Graph& of_one_row, const Recipe& recipe) {
   return count_flops(keep_output(of_one_row, kLossOutput, false)) *
          static_cast<double>(recipe.batch);
 }
 
 void apply_limits(const SearchConfig& settings, Space& space) {
+  if (!settings.limits_count_tables) return;
+  space.limits_count_tables = true;
+  set_usual_limits(space);
   if (settings.fewest_parameters > 0) space.fewest_parameters = settings.fewest_parameters;
   if (settings.most_parameters > 0) space.most_parameters = settings.most_parameters;
 }
 
 }  // namespace
+
+Architecture at_rate(const Architecture& architecture, double rate) {
+  return rate > 0 ? with_settings(architecture, {fmt::format("train.lr={:.4g}", rate)})
+                  : architecture;
+}
 
 Designs::Designs(const RunPlan& seed, SearchConfig settings, Choices choices,
                  std::optional<Space> root)
@@ -73,6 +77,10 @@ Variant Designs::moved(const Variant& variant, Design design) {
   std::erase_if(genome.counts, [&](const auto& edit) {
     return space_of(design).base.find(edit.first) == nullptr;
   });
+  const Architecture earlier = space_of(variant.design).base;
+  std::erase_if(genome.weights, [&](const auto& edit) {
+    return code_of(space_of(design).base.find(edit.first)) != code_of(earlier.find(edit.first));
+  });
   return {std::move(design), std::move(genome)};
 }
 
@@ -92,9 +100,8 @@ Phenotype Designs::express(const Variant& variant) {
   const Graph graph = lower(architecture, sizes, Mode::training);
   if (has_memory(graph) != has_memory(seed_graph_)) refuse("it gains or loses a memory");
   // So slow a step would overrun the budget, and learn nothing.
-  const double seed_steps = settings_.proxy_seconds / settings_.charge.of(settings_.step_seconds);
   if (step_flops(graph, recipe) >
-      step_flops(seed_graph_, seed_.recipe) * std::max(seed_steps / kFewestSteps, 2.0))
+      step_flops(seed_graph_, seed_.recipe) * std::max(settings_.seed_steps() / kFewestSteps, 2.0))
     refuse("it would take too few steps");
   phenotype.parameters = dense_parameters(architecture, sizes);
   if (phenotype.parameters < settings_.fewest_parameters ||

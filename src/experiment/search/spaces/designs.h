@@ -22,6 +22,9 @@ struct Offer {
 // False if the offer is refused or has been tried, and then the space makes another.
 using Accept = std::function<bool(const Offer&)>;
 
+// With that learning rate, unless it is 0.
+Architecture at_rate(const Architecture& architecture, double rate);
+
 // Whatever gives an architecture or a space throws InputError if there is none.
 class Designs {
  public:

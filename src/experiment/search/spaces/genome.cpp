@@ -55,6 +55,10 @@ int count_inputs(const std::string& form) {
   return count;
 }
 
+std::string renamed(const std::string& form, const std::string& name, const std::string& other) {
+  return map_words(form, [&](const std::string& word) { return word == name ? other : word; });
+}
+
 std::vector<std::string> states_before(const Subprogram& program, size_t place) {
   std::vector<std::string> states = program.arguments;
   for (size_t i = 0; i < place; ++i) {
@@ -121,6 +125,7 @@ std::string to_text(const Genome& genome) {
   if (!genome.layers.empty()) text += "layers = " + join(genome.layers, " ") + "\n";
   if (genome.heads > 0) text += fmt::format("heads = {}\n", genome.heads);
   for (const auto& [name, value] : genome.counts) text += fmt::format("{} = {}\n", name, value);
+  for (const auto& [name, form] : genome.weights) text += fmt::format("{} = {}\n", name, form);
   for (const Subprogram& program : genome.subprograms) text += to_text(program, genome);
   return text;
 }
@@ -134,6 +139,9 @@ Genome carry_over(const Genome& from, const Genome& genome, Genome to) {
   if (genome.layers != from.layers) to.layers = genome.layers;
   if (genome.heads != from.heads) to.heads = genome.heads;
   if (genome.counts != from.counts) to.counts = genome.counts;
+  for (const auto& [name, form] : genome.weights) {
+    if (!from.weights.contains(name) || from.weights.at(name) != form) to.weights[name] = form;
+  }
   for (Subprogram& target : to.subprograms) {
     const Subprogram* const before = find_subprogram(from, target.name);
     const Subprogram* const edited = find_subprogram(genome, target.name);

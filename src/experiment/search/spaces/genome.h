@@ -18,7 +18,7 @@ struct Instruction {
   int constant = 0;
   int dimension = 0;
   int64_t branches = 1;
-  bool fixed = false;  // it gives weights, a number or an effect, and no mutation aims at it
+  bool fixed = false;  // it gives weights, a number or an effect, and so is no state
 
   bool operator==(const Instruction&) const = default;
 };
@@ -40,17 +40,21 @@ struct Subprogram {
 struct Genome {
   std::vector<Subprogram> subprograms;  // each calls only later ones
   std::vector<double> constants;
-  std::vector<std::string> dimensions;    // expressions, so that they follow the width
-  std::vector<std::string> layers;        // empty if the seed has no such pattern
-  int64_t heads = 0;                      // 0 for the seed's
-  std::map<std::string, int64_t> counts;  // the `counts.` definitions that have been changed
-  std::string stem;                       // of new names, which clashes with none of the seed's
+  std::vector<std::string> dimensions;         // expressions, so that they follow the width
+  std::vector<std::string> layers;             // empty if the seed has no such pattern
+  int64_t heads = 0;                           // 0 for the seed's
+  std::map<std::string, int64_t> counts;       // the `counts.` definitions that have been changed
+  std::map<std::string, std::string> weights;  // and the shared weights, each a call of `param`
+  std::string stem;  // of new names, which clashes with none of the seed's
 
   bool operator==(const Genome&) const = default;
 };
 
 // The highest input that a form has a hole for.
 int count_inputs(const std::string& form);
+
+// `form` with each mention of one name replaced.
+std::string renamed(const std::string& form, const std::string& name, const std::string& other);
 
 // The states that an instruction at `place` may read.
 std::vector<std::string> states_before(const Subprogram& program, size_t place);

@@ -7,6 +7,7 @@
 #include "base/fail.h"
 #include "base/words.h"
 #include "data/counts/ngram_table.h"
+#include "experiment/search/spaces/weight_edits.h"
 
 namespace headway::search {
 namespace {
@@ -212,6 +213,7 @@ const std::vector<std::string>& primitive_forms() {
       "cos($1)", "sin($1)", "tanh($1)", "sigmoid($1)",
       "$1 * $c", "max($1, $c)", "min($1, $c)",
       "learned_scale($1)", "learned_shift($1)",
+      "scale_by_token($1)", "shift_by_token($1)",
       "mean($1)", "sum($1)", "row_min($1)", "row_max($1)", "row_prod($1)",
       "cum_sum($1)", "cum_prod($1)",
       "triangle($1)", "mat_mul($1, $2)", "t_mat_mul($1, $2)",
@@ -229,14 +231,15 @@ std::string relative_dimension(const Architecture& architecture, int eighths) {
 }
 
 std::string mutate(const Space& space, Genome& genome, RandomGenerator& random) {
-  // Insert, field, delete, both, swap, bank and layers, each as often as its letter stands here.
-  constexpr std::string_view kKinds = "iiiiiiiiffffddxxsbbl";
+  // Insert, field, delete, both, swap, bank, layers and weights: each as often as its letter.
+  constexpr std::string_view kKinds = "iiiiiiiifffddxsbblww";
   const char kind = random.pick(kKinds);
   if (kind == 'b') {
     const auto of_counts =
         random.chance(0.25) ? mutate_counts(space, genome, random) : std::nullopt;
     return of_counts ? *of_counts : mutate_bank(space, genome, random);
   }
+  if (kind == 'w') return mutate_weights(space, genome, random);
   if (kind == 'l') return mutate_layers(space, genome, random);
   const int index = random.below(genome.subprograms.size());
   Editor editor(genome, index, random);

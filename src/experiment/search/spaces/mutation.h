@@ -1,4 +1,4 @@
-// Primer's primitives and its six mutations, with a seventh for the layer pattern.
+// Primer's primitives and its six mutations, with two more for the layer pattern and the weights.
 #pragma once
 
 #include <optional>

@@ -9,7 +9,6 @@
 #include "arch/trace.h"
 #include "base/fail.h"
 #include "base/files.h"
-#include "base/unicode.h"
 #include "base/words.h"
 #include "tasks/text/text_task.h"
 #include "train/sizing.h"
@@ -50,7 +49,7 @@ Architecture as_it_runs(const Architecture& architecture, const Sizes& sizes) {
 // A file that extends nothing is laid over the seed, as `extends` would.
 Architecture load_parts(const std::string& file, const Architecture& seed) {
   if (!fs::is_regular_file(file)) refuse("--parts {}: there is no such file", file);
-  const std::string text = to_utf8(read_file(file, kLargestArchitectureFile), file);
+  const std::string text = read_architecture(file);
   if (!parse_file(text, file).parents.empty()) return load_architecture(file);
   return with_file(seed, text, file);
 }

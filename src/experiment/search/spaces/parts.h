@@ -10,9 +10,9 @@ struct Part {
   std::string text{};  // its definitions, with those that they need
 };
 
-// Of the user's `files`, then of the default architecture, then of the other presets, the
-// likest to the seed first. Many will not
-// fit the seed. The definitions that are `fixed` stay, and so do the seed's sizes and its recipe.
+// Of the user's `files`, then of the default architecture, then of the other presets, with
+// those most like the seed first. Many will not fit the seed. The definitions that are `fixed`
+// stay, and so do the seed's sizes and its recipe.
 std::vector<Part> list_parts(const Architecture& seed, const Sizes& sizes,
                              const std::vector<std::string>& files,
                              const std::vector<std::string>& fixed);

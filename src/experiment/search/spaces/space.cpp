@@ -2,17 +2,38 @@
 
 #include <cmath>
 #include <numeric>
+#include <set>
 
 #include "base/fail.h"
 #include "base/numbers.h"
 #include "experiment/compare/entrants.h"
+#include "experiment/search/spaces/weight_edits.h"
 
 namespace headway::search {
 namespace {
 
+int64_t limited_parameters(const Space& space, const Architecture& architecture) {
+  if (space.limits_count_tables) return dense_parameters(architecture, space.sizes);
+  const Graph graph = lower(architecture, space.sizes, Mode::training);
+  const std::vector<bool> live = live_nodes(graph);
+  std::set<NodeId> computed_with;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (live[id] && graph[id].op != Op::gather)
+      computed_with.insert(graph[id].operands.begin(), graph[id].operands.end());
+  }
+  int64_t count = 0;
+  for (const NodeId id : computed_with) {
+    if (graph[id].op != Op::input) continue;
+    const Input& input = graph.input_of(id);
+    if (input.kind == InputKind::parameter && !input.sparse && input.rate != 0)
+      count += input.shape.size();
+  }
+  return count;
+}
+
 Architecture resized(const Space& space, Architecture architecture) {
   const auto excess = [&] {
-    const int64_t count = dense_parameters(architecture, space.sizes);
+    const int64_t count = limited_parameters(space, architecture);
     return count > space.most_parameters ? 1 : count < space.fewest_parameters ? -1 : 0;
   };
   const int direction = excess();
@@ -60,9 +81,14 @@ uint64_t hash_of(const Architecture& architecture, const Sizes& sizes) {
   return hash_with_counts(lower(architecture, sizes, Mode::training), architecture, sizes);
 }
 
+void set_usual_limits(Space& space) {
+  const int64_t parameters = limited_parameters(space, space.original);
+  space.fewest_parameters = parameters * 4 / 5;
+  space.most_parameters = parameters * 5 / 4;
+}
+
 Space make_space(const Architecture& architecture, const Sizes& sizes) {
   const uint64_t hash = hash_of(architecture, sizes);
-  const int64_t parameters = dense_parameters(architecture, sizes);
   const Architecture plain = with_library(with_library(architecture, "basics"), "primitives");
   // Attention is spelt out, and wrappers are opened, wherever that leaves the graph as it was.
   for (const auto& [spelt_out, unwrap] : {std::pair{true, true}, {false, true}, {false, false}}) {
@@ -70,9 +96,9 @@ Space make_space(const Architecture& architecture, const Sizes& sizes) {
                 spelt_out ? with_library(plain, "composites") : plain,
                 sizes,
                 {},
-                parameters * 4 / 5,
-                parameters * 5 / 4,
+                shared_weights_of(architecture, sizes),
                 reads_source(lower(architecture, sizes, Mode::training))};
+    set_usual_limits(space);
     try {
       space.seed = genome_of(space.base, sizes, unwrap);
       if (!space.seed.subprograms.empty() && express(space, space.seed).hash == hash) return space;

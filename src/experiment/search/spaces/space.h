@@ -11,10 +11,16 @@ struct Space {
   Architecture base;  // with the definitions of the primitives, which the genome's are laid over
   Sizes sizes;
   Genome seed;
-  int64_t fewest_parameters = 0;  // sparse tables aside
-  int64_t most_parameters = 0;
+  std::vector<std::string> shared_weights{};  // see weight_edits.h
   bool has_encoder = false;
+  int64_t fewest_parameters = 0;
+  int64_t most_parameters = 0;
+  // A table that is only looked up costs no arithmetic. A sparse one never counts.
+  bool limits_count_tables = false;
 };
+
+// Near enough to the seed's size that a change of size cannot pass for a discovery.
+void set_usual_limits(Space& space);
 
 // Throws if the architecture has nothing to mutate.
 Space make_space(const Architecture& architecture, const Sizes& sizes);

@@ -12,8 +12,7 @@ class Swapper {
   Swapper(const Search& search, Designs& designs) : search_(search), designs_(designs) {}
 
   // Each part once, in order. One that beat an earlier champion goes first, and the others come
-  // again once the champion has changed much.
-  // False if nothing was accepted.
+  // again once the champion has changed much. False if nothing was accepted.
   bool offer(RandomGenerator& random, const Accept& accept);
 
  private:

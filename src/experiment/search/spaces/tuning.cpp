@@ -34,8 +34,7 @@ std::vector<double> structural_effects(const Search& search) {
     const Candidate& one = search.candidates[i];
     effects[i] = effects[one.champion];
     if (one.space != kSettingsSpace && has_finished(search, one))
-      effects[i] += std::log(one.outcome.scores.back() /
-                             search.candidates[one.champion].outcome.scores.back());
+      effects[i] += relative_score(search, one, search.settings.hurdles);
   }
   return effects;
 }

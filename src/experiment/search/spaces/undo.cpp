@@ -45,9 +45,10 @@ void undo_instructions(const Genome& seed, const Genome& genome, size_t index,
   for (size_t i = 0; i < program.instructions.size(); ++i) {
     const Instruction& line = program.instructions[i];
     const size_t was = place_of(original, line.name);
-    if (line.fixed) continue;
+    if (line.fixed && line.name.empty()) continue;
     if (was == original.instructions.size()) {
-      remove_instruction(copy("the new line", line), i);
+      // New weights go when the line that reads them is restored.
+      if (!line.fixed) remove_instruction(copy("the new line", line), i);
     } else if (original.instructions[was] != line) {
       copy("the change to", line).instructions[i] = original.instructions[was];
     }
@@ -80,6 +81,8 @@ std::vector<Undoing> undo_each(const Genome& seed, const Genome& genome) {
   for (const auto& [name, value] : genome.counts)
     undoings.emplace_back(Undoing{fmt::format("{} = {}", name, value), genome})
         .genome.counts.erase(name);
+  for (const auto& [name, form] : genome.weights)
+    undoings.emplace_back(Undoing{name + " = " + form, genome}).genome.weights.erase(name);
   for (size_t i = 0; i < seed.constants.size(); ++i) {
     restore(
         fmt::format("constant {} as {}", seed.constants[i], genome.constants[i]),

@@ -39,6 +39,7 @@ struct Trial {
   int threads = 1;  // that the budget is for
   StepCharge charge{};
   bool only_times = false;  // its steps, on that many threads; the other workers must be idle
+  int yardstick_threads = 1;
 };
 
 // Of attention, feed-forward and nothing.

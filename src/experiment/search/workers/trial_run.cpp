@@ -204,7 +204,9 @@ double TrialMaker::count(RunPlan& plan, int threads) {
 
 void TrialMaker::run(const Trial& trial, const std::function<void(const Outcome&)>& news,
                      Outcome& outcome) {
-  SteadyClock& clock = clock_ ? *clock_ : clock_.emplace(seed_, make_backend_(1));
+  if (std::exchange(clock_threads_, trial.yardstick_threads) != trial.yardstick_threads)
+    clock_.reset();
+  SteadyClock& clock = clock_ ? *clock_ : clock_.emplace(seed_, make_backend_(clock_threads_));
   clock.restart(trial.yardstick, trial.only_times);
   const OpenSeed planned = plan_for(trial);
   RunPlan plan = planned.plan;

@@ -34,6 +34,7 @@ class TrialMaker {
   BackendMaker make_backend_;
   RunPlan seed_;
   std::optional<SteadyClock> clock_;
+  int clock_threads_ = 1;
   std::map<std::pair<int64_t, bool>, OpenSeed> texts_;
   std::deque<std::pair<CountKey, decltype(Model::tables)>> counts_;  // the latest
 };
