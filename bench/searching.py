@@ -40,10 +40,11 @@ def terms(options: argparse.Namespace) -> tuple[object, ...]:
 
 def race_on_test(folder: Path, entrants: list[object], options: argparse.Namespace) -> None:
     rows = []
-    for budget, seeds in ((BUDGET, 5), (4 * BUDGET, 3)):
+    # The controls, which come after the seed and the winner, race only at the budget.
+    for budget, seeds, racing in ((BUDGET, 5, entrants), (4 * BUDGET, 3, entrants[:2])):
         race = json_of(
             *(options.headway, "compare", folder / "train.txt", "--valid", folder / "test.txt"),
-            *(word for entrant in entrants for word in ("--arch", entrant)),
+            *(word for entrant in racing for word in ("--arch", entrant)),
             *("--time", budget, "--seeds", seeds, "--rungs", 2, "--threads", options.threads),
             *("--out", folder / "race", "--overwrite", "--own-settings", "--json"),
         )

@@ -21,7 +21,7 @@ namespace {
 
 constexpr Sizes kMutantSizes{23, 12, 2};
 
-enum class Checked : uint8_t { in_full, too_sensitive, not_finite };
+enum class Checked : uint8_t { in_full, too_sensitive, undefined, not_finite };
 
 // A mutant may divide by almost nothing or take the sign of a rounding error. It is then no test
 // of the kernels, and shows it by changing when its weights move in their last digit. A sum that
@@ -55,7 +55,11 @@ Checked check_in_full(const search::Space& space, const search::Genome& genome) 
   const NamedValues inputs = inputs_for(graph, kMutantSizes.vocab);
   const Graph trained = with_gradients(graph, kLossOutput);
   const NamedValues plain = run_on(make_cpu_backend({1}), trained, inputs);
-  if (distance(plain, plain) > 0) return Checked::not_finite;
+  if (distance(plain, plain) > 0) {
+    // Such as one that multiplies a masked score, which is no fault of the kernels.
+    const NamedValues exact = run_on(make_reference_backend(), trained, inputs);
+    return distance(exact, exact) > 0 ? Checked::undefined : Checked::not_finite;
+  }
   if (magnifies_rounding(trained, inputs)) return Checked::too_sensitive;
   expect_cpu_matches_reference(graph, inputs, kLossOutput, 5e-4);
   for (const auto& backend : {make_reference_backend(), make_cpu_backend({1})}) {
@@ -128,8 +132,10 @@ TEST_P(Mutants, RunOrAreRefusedAndAgreeOnEveryPath) {
     if (100 * checked >= 3 * (number + 1) + 300) continue;
     ASSERT_NO_THROW(++counts[check_in_full(space, genome)]);
   }
-  fmt::print("{} mutants: {} refused, {} checked in full, {} too sensitive, {} not finite\n", count,
-             refused, checked, counts[Checked::too_sensitive], counts[Checked::not_finite]);
+  fmt::print(
+      "{} mutants: {} refused, {} checked in full, {} too sensitive, {} undefined, {} not finite\n",
+      count, refused, checked, counts[Checked::too_sensitive], counts[Checked::undefined],
+      counts[Checked::not_finite]);
   EXPECT_LT(refused, count / 2);
   // A kernel that gave NaN would be counted here.
   EXPECT_LE(counts[Checked::not_finite], checked / 5);

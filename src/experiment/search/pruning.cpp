@@ -39,9 +39,13 @@ std::vector<Reversal> reversals_of(Designs& designs, const Variant& winner) {
     add(fmt::format("{} = {}", name, value), design);
   }
   if (winner.genome) {
+    // A function's only change is the same as its every change.
+    std::set<std::string> texts;
     for (const auto& [edit, genome] :
-         undo_each(designs.space_of(winner.design).seed, *winner.genome))
-      reversals.push_back({edit, [variant = Variant{winner.design, genome}] { return variant; }});
+         undo_each(designs.space_of(winner.design).seed, *winner.genome)) {
+      if (texts.insert(to_text(genome)).second)
+        reversals.push_back({edit, [variant = Variant{winner.design, genome}] { return variant; }});
+    }
   }
   return reversals;
 }

@@ -39,7 +39,10 @@ void undo_instructions(const Genome& seed, const Genome& genome, size_t index,
   const Subprogram& original = seed.subprograms.at(index);
   const Subprogram& program = genome.subprograms[index];
   const auto copy = [&](const char* what, const Instruction& line) -> Subprogram& {
-    undoings.push_back({fmt::format("{}: {} {}", program.name, what, line.name), genome});
+    // The winner's file seldom keeps the names that the search made up, so the code is given too.
+    undoings.push_back(
+        {fmt::format("{}: {} {} = {}", program.name, what, line.name, to_text(line, genome)),
+         genome});
     return undoings.back().genome.subprograms[index];
   };
   for (size_t i = 0; i < program.instructions.size(); ++i) {
