@@ -38,10 +38,13 @@ def terms(options: argparse.Namespace) -> tuple[object, ...]:
     return "--for", BUDGET, "--time", 60 * options.minutes
 
 
-def race_on_test(folder: Path, entrants: list[object], options: argparse.Namespace) -> None:
+def race_on_test(
+    folder: Path, entrants: list[object], options: argparse.Namespace, longer: bool = False
+) -> None:
     rows = []
     # The controls, which come after the seed and the winner, race only at the budget.
-    for budget, seeds, racing in ((BUDGET, 5, entrants), (4 * BUDGET, 3, entrants[:2])):
+    races = [(BUDGET, 5, entrants)] + ([(4 * BUDGET, 3, entrants[:2])] if longer else [])
+    for budget, seeds, racing in races:
         race = json_of(
             *(options.headway, "compare", folder / "train.txt", "--valid", folder / "test.txt"),
             *(word for entrant in racing for word in ("--arch", entrant)),
@@ -68,7 +71,9 @@ def search_primitives(options: argparse.Namespace) -> None:
         for method in methods:
             flags = ("--arch", seed, "--space", "primitives", "--method", method)
             show(search(folder, method, options, *flags, *terms(options)))
-        race_on_test(folder, [seed, *(folder / one / "best.arch" for one in methods)], options)
+        race_on_test(
+            folder, [seed, *(folder / one / "best.arch" for one in methods)], options, longer=True
+        )
 
 
 def search_from_vanilla(options: argparse.Namespace) -> None:

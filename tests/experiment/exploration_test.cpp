@@ -12,6 +12,7 @@
 #include "experiment/search/champions.h"
 #include "experiment/search/confirmation.h"
 #include "experiment/search/hurdles.h"
+#include "experiment/search/pruning.h"
 #include "experiment/search/spaces/random.h"
 #include "helpers/architectures.h"
 #include "helpers/training.h"
@@ -198,6 +199,17 @@ TEST_F(Evolving, AGainIsFoundConfirmedOnNewSeedsAndPruned) {
   workers_.trials.clear();
   EXPECT_EQ(confirmed().file, findings.file);
   EXPECT_TRUE(workers_.trials.empty());
+}
+
+TEST_F(Evolving, PartsThatNeedEachOtherAreWeighedTogether) {
+  workers_.truth = taps_help;
+  choices_.parts = {
+      {"one", "fn activate(x, taps) = dconv(x, taps)\n"},
+      {"two", "fn feed_forward(x) = linear(activate(linear(x, hidden), 3), width)\n"}};
+  const search::Pruned pruned = search::prune(runner_, designs(), {search::Design{{0, 1}}}, 40);
+  ASSERT_EQ(pruned.kept.size(), 1);
+  EXPECT_EQ(pruned.kept[0].change, "one, together with two");
+  EXPECT_NEAR(std::exp2(pruned.kept[0].loss_without / pruned.doubling), 1.5, 0.03);
 }
 
 TEST_F(Evolving, LuckAloneReturnsTheSeed) {

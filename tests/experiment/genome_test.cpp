@@ -157,7 +157,8 @@ TEST(Genome, ALineCanGetItsOwnCopyOfSharedWeightsWithoutBeingResized) {
   Genome untied = space.seed;
   while (mutate_weights(space, untied, random) != "logits: a copy of embedding")
     untied = space.seed;
-  EXPECT_EQ(express(space, untied).parameters, express(space, space.seed).parameters + int64_t{4096} * 32);
+  EXPECT_EQ(express(space, untied).parameters,
+            express(space, space.seed).parameters + int64_t{4096} * 32);
   EXPECT_THAT(
       search::file_for(tidy(space, untied), {}),
       HasSubstr("logits = {\n  own_embedding3 = param([vocab, model_width], std = 1, rate = "

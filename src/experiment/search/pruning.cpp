@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/fail.h"
+#include "base/words.h"
 #include "experiment/search/spaces/undo.h"
 
 namespace headway::search {
@@ -28,11 +29,22 @@ std::vector<Reversal> reversals_of(Designs& designs, const Variant& winner) {
     reversals.push_back(
         {change, [&designs, winner, design] { return designs.moved(winner, design); }});
   };
+  // Parts that call one another can only be undone together.
+  std::vector<std::string> entangled;
+  Design without_those = winner.design;
   for (const size_t part : winner.design.parts) {
+    const std::string& name = designs.choices().parts.at(part).name;
     Design design = winner.design;
     std::erase(design.parts, part);
-    add(designs.choices().parts.at(part).name, design);
+    try {
+      designs.express(designs.moved(winner, design));
+      add(name, design);
+    } catch (const InputError&) {
+      entangled.push_back(name);
+      std::erase(without_those.parts, part);
+    }
   }
+  if (!entangled.empty()) add(join(entangled, ", together with "), without_those);
   for (const auto& [name, value] : winner.design.settings) {
     Design design = winner.design;
     design.settings.erase(name);
@@ -127,7 +139,7 @@ class Pruner {
         changes.push_back(next->change);
         variants.push_back(variant);
       } catch (const InputError&) {
-        continue;
+        pruned_.kept.push_back({next->change, kNoBar});
       }
     }
     return {changes, variants};

@@ -85,7 +85,8 @@ std::vector<Undoing> undo_each(const Genome& seed, const Genome& genome) {
     undoings.emplace_back(Undoing{fmt::format("{} = {}", name, value), genome})
         .genome.counts.erase(name);
   for (const auto& [name, form] : genome.weights)
-    undoings.emplace_back(Undoing{fmt::format("{} = {}", name, form), genome}).genome.weights.erase(name);
+    undoings.emplace_back(Undoing{fmt::format("{} = {}", name, form), genome})
+        .genome.weights.erase(name);
   for (size_t i = 0; i < seed.constants.size(); ++i) {
     restore(
         fmt::format("constant {} as {}", seed.constants[i], genome.constants[i]),
