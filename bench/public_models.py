@@ -78,7 +78,8 @@ def race_gpt2(options: argparse.Namespace) -> None:
                 *(options.headway, "generate", folder / "ours", "--prompt", PROMPT, "--json"),
                 *("--tokens", NEW_TOKENS, "--temperature", 0, "--threads", options.threads),
             )
-            return result["tokens"] / result["tokens_per_second"], [result["text"]]
+            seconds = (result["tokens"] - 1) / result["tokens_per_second"]
+            return result["prompt_seconds"] + seconds, [result["text"]]
 
         def theirs() -> tuple[float, list[str]]:
             start = time.perf_counter()

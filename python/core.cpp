@@ -203,20 +203,26 @@ TrainedModel load(const path& folder, const nb::dict& given, nb::handle callback
   return TrainedModel(folder, settings, released.listener(callback));
 }
 
-std::string generate(TrainedModel& model, const std::string& prompt, std::optional<int64_t> tokens,
+using Messages = std::vector<std::tuple<std::string, std::string>>;
+
+// Replies to `messages` if there are any, and else continues `prompt`.
+std::string generate(TrainedModel& model, const std::string& prompt,
+                     const std::optional<Messages>& messages, std::optional<int64_t> tokens,
                      std::optional<double> temperature, std::optional<int64_t> top_k,
                      std::optional<double> top_p, const std::vector<std::string>& stop,
-                     std::optional<uint64_t> seed, double min_p, double repetition_penalty,
-                     nb::handle on_text) {
-  const nb::handle nobody = Py_None;
+                     std::optional<uint64_t> seed, std::optional<double> min_p,
+                     std::optional<double> repetition_penalty, const std::string& schema,
+                     nb::handle on_text, nb::handle callback) {
   Released released;
   const auto pass_on = [&](std::string_view text) {
     if (!on_text.is_none()) released.call(on_text, text);
   };
-  return model
-      .generate(prompt, {tokens, temperature, top_k, top_p, stop, seed, min_p, repetition_penalty},
-                pass_on, released.listener(nobody))
-      .json;
+  const headway::GenerateSettings settings{tokens, temperature,        top_k, top_p, stop, seed,
+                                           min_p,  repetition_penalty, schema};
+  if (!messages) return model.generate(prompt, settings, pass_on, released.listener(callback)).json;
+  std::vector<headway::ChatMessage> turns;
+  for (const auto& [role, content] : *messages) turns.push_back({role, content});
+  return model.chat(turns, settings, pass_on, released.listener(callback)).json;
 }
 
 std::vector<std::string> translate(TrainedModel& model, const std::vector<std::string>& texts,
@@ -337,8 +343,8 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   nb::class_<TrainedModel>(module, "Model")
       .def("kind", &TrainedModel::kind)
       .def("context", &TrainedModel::context)
-      .def("generate", generate, any, or_none, or_none, or_none, or_none, any, or_none, any, any,
-           or_none)
+      .def("generate", generate, any, or_none, or_none, or_none, or_none, or_none, any, or_none,
+           or_none, or_none, any, or_none, any)
       .def("translate", translate, any, or_none, any, any, any, any, any)
       .def("score", score)
       .def("evaluate", evaluate)

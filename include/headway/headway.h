@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "headway/error.h"
+#include "headway/message.h"
 #include "headway/options.h"
 #include "headway/settings.h"
 
@@ -203,14 +204,16 @@ struct LoadSettings {
 
 // What is left out is as an imported model's folder gave it, or else as in brackets.
 struct GenerateSettings {
-  std::optional<int64_t> tokens{};      // [200]
+  std::optional<int64_t> tokens{};      // [200; in a chat, as many as the reply takes]
   std::optional<double> temperature{};  // 0 always takes the likeliest token [0.8]
   std::optional<int64_t> top_k{};       // 0 keeps all [0]
   std::optional<double> top_p{};        // [1]
   std::vector<std::string> stop{};
   std::optional<uint64_t> seed{};  // random if absent
-  double min_p = 0;               // keeps the tokens with this share of the likeliest's probability
-  double repetition_penalty = 1;  // above 1, tokens of the prompt and the output become rarer
+  std::optional<double> min_p{};  // keeps tokens with this share of the likeliest's probability [0]
+  std::optional<double>
+      repetition_penalty{};  // above 1, tokens that have occurred become rarer [1]
+  std::string schema{};      // a JSON schema, as text, that the output is to fit
 };
 
 struct GeneratedText {
@@ -324,6 +327,12 @@ class TrainedModel {
   GeneratedText generate(std::string_view prompt, const GenerateSettings& settings = {},
                          const std::function<void(std::string_view)>& on_text = {},
                          const Listener& listener = {});
+  // The assistant's next reply, with a model that has a chat template. If the messages overflow the
+  // context, the oldest turns are left out.
+  GeneratedText chat(const std::vector<ChatMessage>& messages,
+                     const GenerateSettings& settings = {},
+                     const std::function<void(std::string_view)>& on_text = {},
+                     const Listener& listener = {});
   // Line by line, with a translator or a parser.
   std::vector<TranslatedText> translate(const std::vector<std::string>& texts,
                                         const TranslateSettings& settings = {},

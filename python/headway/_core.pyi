@@ -11,15 +11,18 @@ class Model:
     def generate(
         self,
         prompt: str,
+        messages: Sequence[tuple[str, str]] | None,
         tokens: int | None,
         temperature: float | None,
         top_k: int | None,
         top_p: float | None,
         stop: Sequence[str],
         seed: int | None,
-        min_p: float,
-        repetition_penalty: float,
+        min_p: float | None,
+        repetition_penalty: float | None,
+        schema: str,
         on_text: Callable[[str], object] | None,
+        listener: Listener,
         /,
     ) -> Json: ...
     def translate(

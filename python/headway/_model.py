@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, overload
 
 from . import _core
 from ._keywords import AnyPath, Assignments, Files, plain
-from ._options import InputColumns, LabelledEvalOptions
+from ._options import GenerateOptions, InputColumns, LabelledEvalOptions
 from ._results import (
     Generation,
     InputError,
@@ -40,6 +40,12 @@ def _each(texts: str | Iterable[str], name: str) -> list[str]:
     return [_checked(text, name) for text in ([texts] if isinstance(texts, str) else texts)]
 
 
+def _turn(message: Mapping[str, str]) -> tuple[str, str]:
+    if not isinstance(message, Mapping) or not {"role", "content"} <= message.keys():
+        raise TypeError(f"a message is a dict with a 'role' and a 'content', not {message!r:.60}")
+    return _checked(message["role"], "a role"), _checked(message["content"], "a message")
+
+
 def _predictions(text: str) -> list[Prediction]:
     return [result_of(Prediction, one) for one in json.loads(text)["predictions"]]
 
@@ -61,39 +67,55 @@ class Model:
     def context(self) -> int:
         return self._core.context()
 
-    def generate(
-        self,
-        prompt: str = "",
-        *,
-        tokens: int | None = None,
-        temperature: float | None = None,
-        top_k: int | None = None,
-        top_p: float | None = None,
-        min_p: float = 0,
-        repetition_penalty: float = 1,
-        stop: str | Iterable[str] = (),
-        seed: int | None = None,
-        on_text: Callable[[str], object] | None = None,
-    ) -> Generation:
+    def generate(self, prompt: str = "", **options: Unpack[GenerateOptions]) -> Generation:
         """Continues `prompt`. `on_text` gets each piece of text as it appears.
 
         What is left out is as an imported model's folder gave it, or else 200 tokens at a
         temperature of 0.8, drawn from the whole vocabulary.
         """
+        return self._write(_checked(prompt, "the prompt"), None, **options)
+
+    def chat(
+        self, messages: str | Iterable[Mapping[str, str]], **options: Unpack[GenerateOptions]
+    ) -> Generation:
+        """Replies to a text, or to messages that each have a "role" and a "content"."""
+        if isinstance(messages, str):
+            messages = [{"role": "user", "content": messages}]
+        return self._write("", [_turn(message) for message in messages], **options)
+
+    def _write(
+        self,
+        prompt: str,
+        messages: list[tuple[str, str]] | None,
+        /,
+        *,
+        tokens: int | None = None,
+        temperature: float | None = None,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        min_p: float | None = None,
+        repetition_penalty: float | None = None,
+        stop: str | Iterable[str] = (),
+        seed: int | None = None,
+        schema: Mapping[str, object] | str | None = None,
+        on_text: Callable[[str], object] | None = None,
+    ) -> Generation:
         if seed is not None and not 0 <= seed < 2**63:
             raise InputError(f"the seed must be from 0 to 2**63 - 1, not {seed}")
-        prompt, stops = _checked(prompt, "the prompt"), _each(stop, "a stop string")
         text = self._core.generate(
             prompt,
+            messages,
             tokens,
             temperature,
             top_k,
             top_p,
-            stops,
+            _each(stop, "a stop string"),
             seed,
             min_p,
             repetition_penalty,
+            "" if schema is None else schema if isinstance(schema, str) else json.dumps(schema),
             on_text,
+            listener_of(None),
         )
         return result_of(Generation, json.loads(text))
 

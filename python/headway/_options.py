@@ -1,10 +1,23 @@
 """The keywords of each call, for type checkers. Each is the flag of the same name."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Literal, TypedDict
 
 from ._keywords import AnyPath, Assignments, Duration, Files, Names
 from ._settings import TrainSettings
+
+
+class GenerateOptions(TypedDict, total=False):
+    tokens: int | None
+    temperature: float | None
+    top_k: int | None
+    top_p: float | None
+    min_p: float | None
+    repetition_penalty: float | None
+    stop: str | Iterable[str]
+    seed: int | None
+    schema: Mapping[str, object] | str | None
+    on_text: Callable[[str], object] | None
 
 
 class InputColumns(TypedDict, total=False):

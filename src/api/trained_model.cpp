@@ -3,6 +3,7 @@
 #include <mutex>
 #include <thread>
 
+#include "app/generating.h"
 #include "app/labelled.h"
 #include "app/lines.h"
 #include "app/text.h"
@@ -11,6 +12,15 @@
 #include "listener_observer.h"
 
 namespace headway {
+namespace {
+
+app::OnText unless_empty(const app::OnText& on_text) {
+  return [&on_text](std::string_view text) {
+    if (on_text && !text.empty()) on_text(text);
+  };
+}
+
+}  // namespace
 
 struct v1::TrainedModel::State {
   // Holds the model for one call. A callback that asked for it again would wait for ever.
@@ -64,11 +74,16 @@ int64_t v1::TrainedModel::context() const { return state_->loaded.model().contex
 GeneratedText v1::TrainedModel::generate(std::string_view prompt, const GenerateSettings& settings,
                                          const std::function<void(std::string_view)>& on_text,
                                          const Listener& listener) {
-  const auto show = [&](std::string_view text) {
-    if (on_text && !text.empty()) on_text(text);
-  };
   State::Lock lock(*state_, listener);
-  return app::generate(state_->loaded, prompt, settings, show, lock.observer);
+  return app::generate(state_->loaded, prompt, settings, unless_empty(on_text), lock.observer);
+}
+
+GeneratedText v1::TrainedModel::chat(const std::vector<ChatMessage>& messages,
+                                     const GenerateSettings& settings,
+                                     const std::function<void(std::string_view)>& on_text,
+                                     const Listener& listener) {
+  State::Lock lock(*state_, listener);
+  return app::chat(state_->loaded, messages, settings, unless_empty(on_text), lock.observer);
 }
 
 std::vector<TranslatedText> v1::TrainedModel::translate(const std::vector<std::string>& texts,

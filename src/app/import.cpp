@@ -40,6 +40,7 @@ ImportSummary import_folder(const ImportSettings& settings, const DeviceOptions&
                      {"parameters", count},
                      {"vocab", model.vocab()},
                      {"context", model.context},
+                     {"chat", model.chat.has_value()},
                      {"labels", labelled::names_in(model, labelled::kLabels)},
                      {"out", settings.out.string()}})};
 }

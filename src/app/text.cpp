@@ -1,12 +1,10 @@
 #include "app/text.h"
 
 #include <array>
-#include <random>
 
 #include "app/checks.h"
 #include "base/json.h"
 #include "data/reader.h"
-#include "decode/generate.h"
 #include "tasks/text/text_task.h"
 
 namespace headway::app {
@@ -38,46 +36,6 @@ std::vector<TokenId> encode_as_file(const Tokenizer& tokenizer, std::string_view
     observer.progressed("tokenising", {});
   }
   return tokens;
-}
-
-GeneratedText generate(LoadedModel& loaded, std::string_view prompt,
-                       const GenerateSettings& settings,
-                       const std::function<void(std::string_view)>& on_text, Observer& observer) {
-  if (settings.tokens.value_or(0) < 0 || settings.top_k.value_or(0) < 0)
-    refuse("--tokens and --top-k cannot be negative");
-  const Model& model = loaded.model();
-  const GenerationDefaults& own = model.generation;
-  const Sampling usual;
-  GenerateOptions options{
-      .prompt = std::string(prompt),
-      .sampling = {settings.temperature.value_or(own.temperature.value_or(usual.temperature)),
-                   settings.top_k.value_or(own.top_k.value_or(usual.top_k)),
-                   settings.top_p.value_or(own.top_p.value_or(usual.top_p)), settings.min_p},
-      .seed = settings.seed ? *settings.seed : std::random_device()(),
-      .stops = settings.stop.empty() ? own.stops : settings.stop,
-      .repetition_penalty = settings.repetition_penalty};
-  check_options(options);
-  require_use(loaded.stored(), Use::generate);
-  const int64_t length = std::ssize(model.tokenizer.encode(prompt));
-  options.tokens =
-      settings.tokens ? *settings.tokens : own.tokens_after(length).value_or(options.tokens);
-  Decoder& decoder = loaded.decoder(observer);
-  if (!has_memory(decoder.graph()) && length > model.context) {
-    observer.note("note", fmt::format("the {} sees only the last {} tokens of this prompt",
-                                      counts_wanted(model).cache_tokens > 0 ? "network" : "model",
-                                      model.context));
-  }
-
-  on_text("");
-  const Generation made = headway::generate(model, decoder, options, on_text,
-                                            [&] { observer.progressed("generating", {}); });
-  const Json json = {{"prompt", options.prompt},
-                     {"text", made.text},
-                     {"tokens", made.tokens},
-                     {"tokens_per_second", static_cast<double>(made.tokens) / made.seconds},
-                     {"finish_reason", made.finish_reason},
-                     {"seed", options.seed}};
-  return {made.text, made.tokens, made.finish_reason, options.seed, json_line(json)};
 }
 
 TextScore evaluate_files(LoadedModel& loaded, const std::vector<std::string>& files,

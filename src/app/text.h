@@ -1,15 +1,10 @@
-// Generating text with a model, and scoring the model on text.
+// Scoring a model on text.
 #pragma once
 
 #include "app/loaded_model.h"
 #include "app/observer.h"
 
 namespace headway::app {
-
-// `on_text` is called with no text when the model is ready, and then with each piece.
-GeneratedText generate(LoadedModel& loaded, std::string_view prompt,
-                       const GenerateSettings& settings,
-                       const std::function<void(std::string_view)>& on_text, Observer& observer);
 
 TextScore evaluate_files(LoadedModel& loaded, const std::vector<std::string>& files,
                          const EvalSettings& settings, Observer& observer);

@@ -17,6 +17,7 @@ int run_command(const Command& command) {
   if (name == "train" || name == "finetune") return run_train(command.train, general);
   if (name == "eval") return run_eval(command.eval, general);
   if (name == "generate") return run_generate(command.generate, general);
+  if (name == "chat") return run_chat(command.generate, general);
   if (name == "translate") return run_translate(command.translate, Use::translate, general);
   if (name == "parse") return run_translate(command.translate, Use::parse, general);
   if (name == "predict") return run_predict(command.predict, general);

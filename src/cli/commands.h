@@ -24,6 +24,7 @@ int run_report(const ReportFlags& flags, const GeneralFlags& general);
 
 int run_eval(const EvalFlags& flags, const GeneralFlags& general);
 int run_generate(const GenerateFlags& flags, const GeneralFlags& general);
+int run_chat(const GenerateFlags& flags, const GeneralFlags& general);
 // `use` is `translate` or `parse`.
 int run_translate(const TranslateFlags& flags, Use use, const GeneralFlags& general);
 int run_predict(const PredictFlags& flags, const GeneralFlags& general);

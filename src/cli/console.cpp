@@ -57,6 +57,8 @@ void print_note(std::string_view topic, std::string_view text) {
   if (!silenced) write_status(fmt::format("{:<11} {}\n", topic, text));
 }
 
+void print_cue(std::string_view cue) { write_status(std::string(cue)); }
+
 void print_error(std::string_view message) { write_status(fmt::format("headway: {}\n", message)); }
 
 ProgressBar::~ProgressBar() { write_status(""); }

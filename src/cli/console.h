@@ -18,6 +18,8 @@ void print_result(std::string_view text);
 void print_json(const nlohmann::ordered_json& result);
 
 void print_note(std::string_view topic, std::string_view text);
+// Asks for a line at the terminal.
+void print_cue(std::string_view cue);
 void print_error(std::string_view message);
 
 // A line that is redrawn in place on a terminal. Anywhere else it is printed every ten seconds.

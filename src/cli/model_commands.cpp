@@ -90,24 +90,6 @@ int run_eval(const EvalFlags& flags, const GeneralFlags& general) {
   return 0;
 }
 
-int run_generate(const GenerateFlags& flags, const GeneralFlags& general) {
-  ConsoleObserver observer;
-  app::LoadedModel model(flags.model, general.device, observer, flags.set);
-  const std::string prompt =
-      flags.prompt_file.empty() ? flags.prompt : read_prompt(flags.prompt_file);
-  std::string unshown = prompt;
-  const auto show = [&](std::string_view text) {
-    if (!general.json) print_result(std::exchange(unshown, "").append(text));
-  };
-  const GeneratedText made = app::generate(model, prompt, flags.settings, show, observer);
-  if (general.json) {
-    print_result(made.json);
-  } else if (!(prompt + made.text).ends_with('\n')) {
-    print_result("\n");
-  }
-  return 0;
-}
-
 int run_translate(const TranslateFlags& flags, Use use, const GeneralFlags& general) {
   ConsoleObserver observer;
   app::LoadedModel model(flags.model, general.device, observer);

@@ -7,7 +7,7 @@
 
 namespace headway::cli {
 
-class ConsoleObserver final : public app::Observer {
+class ConsoleObserver : public app::Observer {
  public:
   void note(std::string_view topic, const std::string& text) override { print_note(topic, text); }
   void started() override { defer_interrupts(); }

@@ -79,9 +79,12 @@ int run_import(const ImportSettings& settings, const GeneralFlags& general) {
   ConsoleObserver observer;
   const auto [kind, parameters, context, json] = import_folder(settings, general.device, observer);
   const Task& task = task_named(kind);
+  const std::string use = open_model(settings.out).model.chat
+                              ? "headway chat " + shell_path(settings.out)
+                              : example_use(task, settings.out);
   const std::string text = fmt::format(
       "Imported {} parameters, with a context of {} tokens.\nTry it: {}{}\n",
-      format_count(static_cast<double>(parameters)), context, example_use(task, settings.out),
+      format_count(static_cast<double>(parameters)), context, use,
       task.can(Use::translate) ? " --source-prefix 'translate English to German:'" : "");
   print_result(general.json ? json : text);
   return 0;

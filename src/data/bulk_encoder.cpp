@@ -17,10 +17,13 @@ BulkEncoder::BulkEncoder(const Tokenizer& tokenizer, int threads)
 void BulkEncoder::add(const Piece& piece, TokenFileWriter& to) {
   next_.text += piece.text;
   // An imported token may span two lines.
-  if (tokenizer_.imported() != nullptr && !next_.parts.empty() && next_.parts.back().to == &to &&
-      !next_.parts.back().ends_record)
+  bool continues = std::exchange(is_within_record_[&to], !piece.ends_record);
+  if (tokenizer_.imported() != nullptr && continues && !next_.parts.empty() &&
+      next_.parts.back().to == &to) {
+    continues = next_.parts.back().continues;
     next_.parts.pop_back();
-  next_.parts.push_back({next_.text.size(), piece.ends_record, &to});
+  }
+  next_.parts.push_back({next_.text.size(), piece.ends_record, &to, continues});
   if (next_.text.size() >= kJobBytes) start_job();
 }
 
@@ -34,9 +37,16 @@ void BulkEncoder::start_job() {
   const auto encode = [this](Job job, WordMemory* memory) {
     size_t start = 0;
     for (Part& part : job.parts) {
-      tokenizer_.encode(std::string_view(job.text).substr(start, part.end - start), job.ids,
-                        memory);
+      const std::string_view text = std::string_view(job.text).substr(start, part.end - start);
+      if (tokenizer_.imported() == nullptr) {
+        tokenizer_.encode(text, job.ids, memory);
+      } else {
+        std::ranges::copy(tokenizer_.encode_with(text, {.continues = part.continues}),
+                          std::back_inserter(job.ids));
+      }
       if (part.ends_record) job.ids.push_back(tokenizer_.end_of_document());
+      if (part.ends_record && tokenizer_.start_of_text() >= 0)
+        job.ids.push_back(tokenizer_.start_of_text());
       start = std::exchange(part.end, job.ids.size());
     }
     return job;

@@ -3,6 +3,7 @@
 
 #include <deque>
 #include <future>
+#include <map>
 
 #include "data/reader.h"
 #include "data/token_file.h"
@@ -23,6 +24,7 @@ class BulkEncoder {
     size_t end;  // in the job's text, and once that is encoded, in its ids
     bool ends_record;
     TokenFileWriter* to;
+    bool continues;  // a record that an earlier part began
   };
 
   struct Job {
@@ -36,6 +38,7 @@ class BulkEncoder {
 
   const Tokenizer& tokenizer_;
   std::vector<WordMemory> memories_;  // one for each job that may be running
+  std::map<const TokenFileWriter*, bool> is_within_record_;
   size_t started_ = 0;
   Job next_;
   std::deque<std::future<Job>> running_;  // last, so that it is waited for first

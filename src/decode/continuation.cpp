@@ -24,6 +24,10 @@ std::vector<TokenId> tokens_extending(const Tokenizer& tokenizer, std::string_vi
   return ids;
 }
 
+bool puts_space_first(const Tokenizer& tokenizer) {
+  return tokenizer.imported() != nullptr && !tokenizer.imported()->first_space.empty();
+}
+
 }  // namespace
 
 void check_options(const GenerateOptions& options) {
@@ -34,6 +38,8 @@ void check_options(const GenerateOptions& options) {
   for (const std::string& stop : options.stops) {
     if (stop.empty() || !is_valid(stop)) refuse("a stop string must be valid UTF-8, and not empty");
   }
+  if (options.grammar && !options.stops.empty())
+    refuse("a stop string could cut the JSON short, so it does not go with a schema");
   const Sampling& sampling = options.sampling;
   if (!(sampling.temperature >= 0 && std::isfinite(sampling.temperature))) {
     refuse("the temperature must be 0 or more, not {}", sampling.temperature);
@@ -45,6 +51,30 @@ void check_options(const GenerateOptions& options) {
   if (!(options.repetition_penalty > 0 && options.repetition_penalty <= 100))
     refuse("the repetition penalty must be above 0 and at most 100, not {}",
            options.repetition_penalty);
+}
+
+GenerateOptions usual_options(const Model& model, const Sampling& usual) {
+  const GenerationDefaults& own = model.generation;
+  return {.sampling = {own.temperature.value_or(usual.temperature), own.top_k.value_or(usual.top_k),
+                       own.top_p.value_or(usual.top_p), own.min_p.value_or(usual.min_p)},
+          .stops = own.stops,
+          .repetition_penalty = own.repetition_penalty.value_or(1)};
+}
+
+void ask_for_reply(const Model& model, std::vector<TokenId> chat, std::optional<int64_t> tokens,
+                   GenerateOptions& options) {
+  const int64_t room = model.context - std::ssize(chat);
+  if (room < 1) {
+    refuse(
+        "the chat has {} tokens, which leaves no room in the context of {}; shorten it, or give a "
+        "larger --context",
+        chat.size(), model.context);
+  }
+  if (!tokens) tokens = model.generation.tokens_after(std::ssize(chat));
+  options.tokens = std::min(tokens.value_or(room), room);
+  options.prompt_ids = std::move(chat);
+  options.opens_prompt = false;
+  options.drops_first_space = puts_space_first(model.tokenizer);
 }
 
 OpenPrompt open_prompt(const Tokenizer& tokenizer, std::string_view prompt) {
@@ -76,6 +106,7 @@ Continuation::Continuation(const Model& model, GenerateOptions options)
   // A mixture gives log-probabilities, and scaling those would spare the surest repeats.
   if (options_.repetition_penalty != 1 && mixes_counts(model))
     zero_logit_ = -std::log(static_cast<float>(model.vocab()));
+  if (options_.grammar) reader_.emplace(options_.grammar);
   read_prompt();
   if (options_.tokens == 0 && unscored_.empty()) finish("length");
 }
@@ -84,7 +115,7 @@ void Continuation::read_prompt() {
   const bool as_given = !options_.prompt_ids.empty();
   if (as_given) {
     next_ = options_.prompt_ids;
-  } else if (!options_.opens_prompt) {
+  } else if (!options_.opens_prompt || reader_) {
     next_ = model_.tokenizer.encode(options_.prompt);
   } else {
     OpenPrompt prompt = open_prompt(model_.tokenizer, options_.prompt);
@@ -92,11 +123,12 @@ void Continuation::read_prompt() {
     open_ = std::move(prompt.open);
   }
   for (const TokenId token : next_) counts_[token] = 0;
-  if (next_.empty() || (!as_given && model_.tokenizer.imported() == nullptr)) {
-    next_.insert(next_.begin(), model_.prompt_start());
-  } else if (options_.scores_prompt) {
+  const size_t own = next_.size();
+  if (own == 0 && open_.empty()) options_.drops_first_space = puts_space_first(model_.tokenizer);
+  if (!as_given) next_ = model_.with_start(std::move(next_));
+  prompt_tokens_ = std::ssize(next_) + std::ssize(open_);
+  if (next_.size() == own && options_.scores_prompt)
     fresh_.scored.push_back({{model_.tokenizer.piece(next_[0]), NAN}});
-  }
   if (!options_.scores_prompt) return;
   unscored_.assign(next_.rbegin(), next_.rend() - 1);
   next_.resize(1);
@@ -108,6 +140,21 @@ void Continuation::follow_prompt(std::span<const float> logits) {
   unscored_.pop_back();
   score(next_[0], logits);
   if (options_.tokens == 0 && unscored_.empty()) finish("length");
+}
+
+std::string_view Continuation::text_of(TokenId token) const {
+  const std::string_view piece = model_.tokenizer.piece(token);
+  return piece.substr(options_.drops_first_space && generated_ == 0 && piece.starts_with(' ') ? 1
+                                                                                              : 0);
+}
+
+std::vector<TokenId> Continuation::tokens_in_grammar() {
+  std::vector<TokenId> ids;
+  std::ranges::copy_if(any_, std::back_inserter(ids), [&](TokenId id) {
+    return model_.ends_text(id) ? reader_->may_end() : reader_->allows(text_of(id));
+  });
+  if (ids.empty()) refuse("the model has no token with which to go on as the schema asks");
+  return ids;
 }
 
 TokenId Continuation::choose(std::span<const float> logits, std::span<const TokenId> allowed) {
@@ -154,7 +201,8 @@ void Continuation::advance(const std::function<std::span<const float>(int64_t)>&
     fitting = tokens_extending(model_.tokenizer, rest);
     fitting.push_back(open_.front());
   }
-  const TokenId token = choose(logits, open_.empty() ? any_ : fitting);
+  if (reader_) fitting = tokens_in_grammar();
+  const TokenId token = choose(logits, fitting.empty() ? any_ : fitting);
   next_ = {token};
   if (!open_.empty() && token == open_.front()) {
     open_.erase(open_.begin());
@@ -166,8 +214,9 @@ void Continuation::advance(const std::function<std::span<const float>(int64_t)>&
   score(token, sharpens && options_.alternatives ? logits_ignoring(0) : logits);
   ++counts_[token];
   ++fresh_.tokens;
-  fresh_.text += stream_.add(model_.tokenizer.piece(token).substr(rest.size()));
-  if (stream_.stopped()) return finish("stop");
+  fresh_.text += stream_.add(text_of(token).substr(rest.size()));
+  if (reader_) reader_->read(text_of(token));
+  if (stream_.stopped() || (reader_ && reader_->must_end())) return finish("stop");
   if (++generated_ == options_.tokens) finish("length");
 }
 

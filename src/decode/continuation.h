@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "decode/grammar/grammar_reader.h"
 #include "decode/sampling.h"
 #include "decode/text_stream.h"
 #include "model/model.h"
@@ -33,11 +34,21 @@ struct GenerateOptions {
   std::map<TokenId, float> biases{};  // added to the logits
   // Asks for each token's log-probability, with those of this many of the likeliest.
   std::optional<int64_t> alternatives{};
-  bool scores_prompt = false;  // and for those of the prompt's tokens
+  bool scores_prompt = false;                // and for those of the prompt's tokens
+  std::shared_ptr<const Grammar> grammar{};  // that the text keeps to; its prompt is not opened
+  bool drops_first_space = false;            // which some tokenizers put before every text
 };
 
 // Throws on options that cannot be used.
 void check_options(const GenerateOptions& options);
+
+// The options that an imported model's folder gave, with `usual` for the rest.
+GenerateOptions usual_options(const Model& model, const Sampling& usual = {});
+
+// Makes them those of a reply to an encoded chat. It ends with the turn, after the `tokens` that
+// were asked for, or with the context. Throws if the chat leaves no room.
+void ask_for_reply(const Model& model, std::vector<TokenId> chat, std::optional<int64_t> tokens,
+                   GenerateOptions& options);
 
 // By the model itself, before any bias, penalty or temperature.
 struct TokenProbability {
@@ -81,10 +92,14 @@ class Continuation {
   void advance(const std::function<std::span<const float>(int64_t ignored)>& logits_ignoring);
 
   Increment take_increment();
+  // With a start token, if it was given one.
+  [[nodiscard]] int64_t prompt_tokens() const { return prompt_tokens_; }
 
  private:
   void read_prompt();
   void follow_prompt(std::span<const float> logits);
+  [[nodiscard]] std::string_view text_of(TokenId token) const;
+  std::vector<TokenId> tokens_in_grammar();
   [[nodiscard]] TokenId choose(std::span<const float> logits, std::span<const TokenId> allowed);
   void score(TokenId token, std::span<const float> logits);
   void finish(const char* reason);
@@ -92,12 +107,14 @@ class Continuation {
   const Model& model_;
   GenerateOptions options_;
   TextStream stream_;
+  std::optional<GrammarReader> reader_;
   std::vector<TokenId> any_;  // that may be generated
   std::vector<TokenId> next_;
   std::vector<TokenId> open_;
   std::vector<TokenId> unscored_;      // of the prompt, the last first
   std::map<TokenId, int64_t> counts_;  // in the output; 0 if it is only in the prompt
   float zero_logit_ = 0;               // to the repetition penalty
+  int64_t prompt_tokens_ = 0;
   int64_t generated_ = 0;
   uint64_t draws_ = 0;
   Increment fresh_;

@@ -62,8 +62,24 @@ void Decoder::use_counts(const Model& model) {
 void Decoder::reset() {
   if (mixture_) mixture_->reset();
   window_.clear();
-  cached_ = past_ = 0;
+  cached_ = chunked_ = past_ = 0;
   prepared_ = false;
+}
+
+int64_t Decoder::known(std::span<const TokenId> prompt) const {
+  // A mixture and a memory have state that cannot be wound back.
+  if (mixture_ || has_memory(graph_) || prompt.empty() || std::ssize(prompt) > context_) return 0;
+  const int64_t same =
+      std::ranges::mismatch(window_, prompt.first(prompt.size() - 1)).in1 - window_.begin();
+  return std::min(same, chunked_) / chunk_ * chunk_;
+}
+
+void Decoder::start(std::span<const TokenId> prompt) {
+  const int64_t kept = known(prompt);
+  if (kept == 0) reset();
+  window_.resize(kept);
+  cached_ = chunked_ = kept;
+  take(prompt.subspan(kept));
 }
 
 void Decoder::warm_up() {
@@ -97,7 +113,7 @@ void Decoder::observe(const Program& program, int64_t rows, int64_t tokens) {
 void Decoder::drop(int64_t tokens) {
   // Every position changes, so the caches have to be filled again.
   window_.erase(window_.begin(), window_.begin() + tokens);
-  cached_ = 0;
+  cached_ = chunked_ = 0;
 }
 
 void Decoder::take(std::span<const TokenId> tokens) {
@@ -131,7 +147,10 @@ void Decoder::advance(std::span<Decoder* const> all) {
     programs.push_back(one->queue(one->prefill_, chunks.back().second));
   }
   run_together(programs);
-  for (const auto& [one, tokens] : chunks) one->observe(one->prefill_, one->chunk_, tokens);
+  for (const auto& [one, tokens] : chunks) {
+    one->observe(one->prefill_, one->chunk_, tokens);
+    if (tokens == one->chunk_ && one->cached_ == one->chunked_ + tokens) one->chunked_ += tokens;
+  }
 
   programs.clear();
   std::vector<Decoder*> stepping;

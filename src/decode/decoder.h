@@ -46,6 +46,13 @@ class Decoder {
   std::span<const float> logits(int64_t ignored = 0);
 
   void reset();
+  // `reset` and `take`, except that it keeps what it has `known` of the prompt.
+  void start(std::span<const TokenId> prompt);
+  // How many of the first tokens its caches hold already. Only whole chunks count, read just as a
+  // fresh start would read them, so that no bit depends on what came before.
+  [[nodiscard]] int64_t known(std::span<const TokenId> prompt) const;
+  // The most that it could know of any.
+  [[nodiscard]] int64_t kept() const { return known(window_); }
 
   // Does now what would delay the first token, such as laying out the weights, once they are there.
   void warm_up();
@@ -81,6 +88,7 @@ class Decoder {
   int64_t past_ = 0;             // tokens before the window that the memory has seen
   std::vector<TokenId> window_;  // the tokens in the context
   int64_t cached_ = 0;           // how many of them the caches hold
+  int64_t chunked_ = 0;          // and how many of those were read in whole chunks, from the first
   std::vector<float> logits_;
   std::optional<Mixture> mixture_;
   States states_;

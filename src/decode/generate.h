@@ -10,9 +10,11 @@
 namespace headway {
 
 struct Generation {
-  std::string text;  // what follows the prompt
+  std::string text{};  // what follows the prompt
   int64_t tokens = 0;
-  double seconds = 0;
+  int64_t prompt_tokens = 0;
+  double prompt_seconds = 0;             // until the first token could be chosen
+  double tokens_per_second = 0;          // from then on
   std::string finish_reason = "length";  // or "stop" or "end_of_document"
 };
 

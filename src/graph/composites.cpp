@@ -2,9 +2,37 @@
 
 #include <limits>
 
+#include "base/fail.h"
 #include "graph/ops.h"
 
 namespace headway {
+namespace {
+
+// The first query of every group attends, then the second, and so on. So the keys and values are
+// never copied, and a decoder keeps them once.
+Tensor grouped_attention(AttentionOperands operands) {
+  const Shape shape = operands.queries.shape();
+  const int64_t groups = operands.keys.shape()[kHead];
+  const int64_t members = shape[kHead] / groups;
+  if (members * groups != shape[kHead])
+    refuse("{} heads of queries cannot share {} heads of keys evenly", shape[kHead], groups);
+  if (operands.distance_keys || (operands.bias && operands.bias.shape()[kHead] > 1))
+    refuse("heads that share their keys cannot have distances, or a bias for each");
+  const Tensor side_by_side =
+      reshape(operands.queries, shape.with(kHead, groups).with(kChannel, members * shape.width()));
+  const int64_t width = operands.values.shape().width();
+  Tensor all;
+  for (int64_t i = 0; i < members; ++i) {
+    operands.queries = window(side_by_side, kChannel, i * shape.width(), shape.width());
+    const Tensor placed = window(attention(operands), kChannel, -i * width, members * width);
+    all = all ? all + placed : placed;
+    operands.dropout.stream += int64_t{1}
+                               << 20;  // beyond any model's own, so that each has its noise
+  }
+  return split_heads(all, members);
+}
+
+}  // namespace
 
 Tensor dropout(Tensor x, const Dropout& noise) {
   if (noise.rate == 0) return x;
@@ -26,6 +54,9 @@ Tensor argmax(Tensor x) {
 }
 
 Tensor attention(const AttentionOperands& operands) {
+  if (const int64_t groups = operands.keys.shape()[kHead];
+      groups > 1 && groups < operands.queries.shape()[kHead])
+    return grouped_attention(operands);
   Tensor logits = scores(operands.queries, operands.keys);
   if (operands.distance_keys) {
     const int64_t keys = logits.shape().width();

@@ -24,7 +24,7 @@ Tensor argmax(Tensor x);
 
 struct AttentionOperands {
   Tensor queries{};  // [B, T, H, d]
-  Tensor keys{};     // [B, S, H, d]
+  Tensor keys{};     // [B, S, H, d], or with fewer heads, each for a run of the queries' heads
   Tensor values{};   // [B, S, H, e]
   Tensor first{};    // [B or 1, T or 1, 1, 1]: the first key that each query sees
   Tensor last{};     // and the last

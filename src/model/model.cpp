@@ -21,7 +21,7 @@ constexpr SealedFormat kFormat{"headway-model", 2};
 constexpr std::array kOwnKeys = {"format",      "format_version", "kind",    "architecture",
                                  "tokenizer",   "vocab",          "context", "ends_documents",
                                  "text_fields", "normalize",      "symbols", "bidirectional",
-                                 "training",    "generation",     "counts"};
+                                 "training",    "generation",     "counts",  "chat"};
 
 Model::Field field_of(const json& value) {
   if (value.is_number()) return value.get<int64_t>();
@@ -39,6 +39,8 @@ void for_each_default(Stored& defaults, const Visit& visit) {
   visit("temperature", defaults.temperature);
   visit("top_k", defaults.top_k);
   visit("top_p", defaults.top_p);
+  visit("min_p", defaults.min_p);
+  visit("repetition_penalty", defaults.repetition_penalty);
   visit("stops", defaults.stops);
   visit("beam", defaults.beam);
 }
@@ -132,8 +134,23 @@ TokenId Model::start_token() const {
   if (bidirectional)
     return symbols.empty() && imported != nullptr ? imported->start
                                                   : static_cast<TokenId>(tokenizer.size());
+  if (tokenizer.start_of_text() >= 0) return tokenizer.start_of_text();
+  // A chat model's end token ends a turn, and a new text never follows it.
+  if (const std::vector<TokenId> between =
+          chat ? tokenizer.encode("<|endoftext|>") : std::vector<TokenId>();
+      between.size() == 1)
+    return between[0];
   return ends_documents || imported != nullptr ? tokenizer.end_of_document()
                                                : tokenizer.encode("\n").back();
+}
+
+std::vector<TokenId> Model::with_start(std::vector<TokenId> prompt) const {
+  if (tokenizer.imported() == nullptr || tokenizer.start_of_text() >= 0) {
+    prompt.insert(prompt.begin(), start_token());
+  } else if (prompt.empty()) {
+    prompt.push_back(generation.start.value_or(start_token()));
+  }
+  return prompt;
 }
 
 bool Model::ends_text(TokenId token) const {
@@ -167,6 +184,8 @@ void save_description(const fs::path& folder, const Model& model, const std::str
   for (const auto& field : model.fields)
     std::visit([&](const auto& value) { config[field.first] = value; }, field.second);
   store_defaults(model.generation, config);
+  if (model.chat)
+    config["chat"] = {{"template", model.chat->source}, {"tokens", model.chat->tokens}};
   for (size_t i = 0; i < model.tables.size(); ++i)
     config["counts"].push_back(
         write_checked(folder, kCountsFiles.at(i), model.tables[i]->stored()));
@@ -176,7 +195,8 @@ void save_description(const fs::path& folder, const Model& model, const std::str
   config["architecture"]["settings"].update(json(settings.texts));
   config["tokenizer"]["kind"] = model.tokenizer.kind();
   // A model that uses nothing of version 2 can be read by an older Headway too.
-  const int version = mixes_counts(model) || config.contains("generation") ? kFormat.version : 1;
+  const int version =
+      mixes_counts(model) || config.contains("generation") || model.chat ? kFormat.version : 1;
   write_sealed(folder / kConfigFile, {kFormat.name, version}, std::move(config));
 }
 
@@ -193,6 +213,10 @@ StoredModel open_model(const fs::path& named) {
     model.symbols = config.value("symbols", model.symbols);
     model.bidirectional = config.value("bidirectional", false);
     read_defaults(config.value("generation", json::object()), folder / kConfigFile, model);
+    if (config.contains("chat")) {
+      config.at("chat").at("template").get_to(model.chat.emplace().source);
+      config.at("chat").at("tokens").get_to(model.chat->tokens);
+    }
     for (const json& entry : config.value("counts", json::array())) {
       if (model.tables.size() == kMostTables) refuse("{} has too many counts", folder.string());
       model.tables.push_back(

@@ -9,6 +9,7 @@
 
 #include "arch/lower.h"
 #include "backend/workspace.h"
+#include "chat/chat_template.h"
 #include "data/counts/ngram_table.h"
 #include "data/pair_batches.h"
 #include "model/replacement.h"
@@ -26,6 +27,8 @@ struct GenerationDefaults {
   std::optional<double> temperature{};
   std::optional<int64_t> top_k{};
   std::optional<double> top_p{};
+  std::optional<double> min_p{};
+  std::optional<double> repetition_penalty{};
   std::vector<std::string> stops{};
   std::optional<int> beam{};
 
@@ -50,6 +53,7 @@ struct Model {
   std::map<std::string, Field> fields{};  // what its task adds to config.json
   GenerationDefaults generation{};
   std::vector<std::shared_ptr<const NgramTable>> tables{};  // see counts.h
+  std::optional<ChatTemplate> chat{};
 
   // Zero or empty if it has no such field.
   template <typename Type>
@@ -66,11 +70,11 @@ struct Model {
   // For a batch of sources and targets.
   [[nodiscard]] Sizes sizes(const PairShape& shape) const;
   [[nodiscard]] std::vector<Input> parameters(Mode mode) const;
-  // What stands before the first token of a text: an encoder's own token for that, or the end of a
+  // What stands before the first token of a text: its own token for that, or the end of a
   // document, or else of a line.
   [[nodiscard]] TokenId start_token() const;
-  // What stands before a prompt, if anything must.
-  [[nodiscard]] TokenId prompt_start() const { return generation.start.value_or(start_token()); }
+  // The tokens of a prompt, after whatever must stand before them. Never empty.
+  [[nodiscard]] std::vector<TokenId> with_start(std::vector<TokenId> prompt) const;
   // Whether generating it ends the text.
   [[nodiscard]] bool ends_text(TokenId token) const;
 };

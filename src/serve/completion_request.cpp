@@ -4,14 +4,13 @@
 #include <random>
 
 #include "base/unicode.h"
+#include "decode/grammar/json_schema.h"
 
 namespace headway::serve {
 namespace {
 
-constexpr int64_t kMostChoices = 64;
 constexpr size_t kMostStops = 16;
 constexpr size_t kLongestStop = 256;
-constexpr int64_t kMostAlternatives = 20;
 constexpr int64_t kMostLogProbabilities = 250'000;  // in one reply
 constexpr int64_t kMostPromptTokens = 1 << 20;      // of all the choices, as each holds its own
 constexpr int64_t kUsualTokens = 16;                // OpenAI's
@@ -33,34 +32,36 @@ std::map<TokenId, float> read_biases(const Json* biases, int64_t vocab) {
   return read;
 }
 
+std::shared_ptr<const Grammar> read_format(const Json* format) {
+  if (format == nullptr) return nullptr;
+  if (!format->is_object()) refuse_field("response_format", "must be an object");
+  const Fields fields(*format, {"type", "json_schema"});
+  const std::string type = fields.text("type").value_or("");
+  if (type == "text") return nullptr;
+  if (type == "json_object") return grammar_of_schema(R"({"type": "object"})");
+  const Json* const named = fields.find("json_schema");
+  if (type != "json_schema" || named == nullptr || !named->contains("schema"))
+    refuse_field(
+        "response_format",
+        "must have the type text or json_object, or else json_schema with json_schema.schema");
+  try {
+    return grammar_of_schema(to_text(named->at("schema")));
+  } catch (const InputError& error) {
+    refuse_field("response_format", fmt::format("cannot be kept to: {}", error.what()));
+  }
+}
+
 // All but the prompt, and the number of tokens, which may depend on that.
 GenerateOptions read_generate_options(const Fields& fields, const Served& served) {
-  using Whole = std::numeric_limits<int64_t>;
-  const GenerationDefaults& own = served.model.generation;
-  const std::optional<int64_t> seed = fields.integer("seed", Whole::min(), Whole::max());
-  GenerateOptions options{
-      .sampling = {fields.real("temperature", 0, 100).value_or(own.temperature.value_or(1)),
-                   fields.integer("top_k", -1, Whole::max()).value_or(own.top_k.value_or(0)),
-                   // Clients use 0 for "only the likeliest".
-                   std::max(fields.real("top_p", 0, 1).value_or(own.top_p.value_or(1)), 1e-9)},
-      .seed = seed ? static_cast<uint64_t>(*seed) : std::random_device()(),
-      .stops = fields.texts("stop", kMostStops),
-      .opens_prompt = fields.flag("token_healing"),
-      .presence_penalty = fields.real("presence_penalty", -2, 2).value_or(0),
-      .frequency_penalty = fields.real("frequency_penalty", -2, 2).value_or(0),
-      .biases = read_biases(fields.find("logit_bias"), served.model.tokenizer.size()),
-      .alternatives = fields.integer("logprobs", 0, kMostAlternatives)};
+  GenerateOptions options = read_common_options(fields, served);
+  options.alternatives = fields.integer("logprobs", 0, kMostAlternatives);
   options.scores_prompt = fields.flag("echo") && options.alternatives;
   // By default, unless the request speaks of the prompt's own tokens.
-  if (fields.find("token_healing") == nullptr)
-    options.opens_prompt = !options.alternatives && options.biases.empty();
-  if (options.opens_prompt && (options.alternatives || !options.biases.empty()))
+  const bool is_by_token = options.alternatives || !options.biases.empty();
+  options.opens_prompt =
+      fields.find("token_healing") == nullptr ? !is_by_token : fields.flag("token_healing");
+  if (options.opens_prompt && is_by_token)
     refuse_field("token_healing", "does not go with 'logprobs' or 'logit_bias'");
-  for (const std::string& stop : options.stops) {
-    if (stop.empty() || stop.size() > kLongestStop)
-      refuse_field("stop", fmt::format("must have strings of 1 to {} bytes", kLongestStop));
-  }
-  if (options.stops.empty()) options.stops = own.stops;
   return options;
 }
 
@@ -96,40 +97,85 @@ int64_t read_one_prompt(const Json& prompt, const Served& served, GenerateOption
 
 }  // namespace
 
+std::vector<std::string> with_common_fields(std::vector<std::string> own) {
+  own.insert(own.end(),
+             {"model", "max_tokens", "temperature", "top_p", "top_k", "min_p", "n", "seed", "stop",
+              "logprobs", "stream", "stream_options", "presence_penalty", "frequency_penalty",
+              "repetition_penalty", "logit_bias", "response_format", "user"});
+  return own;
+}
+
+CompletionRequest read_streaming(const Fields& fields) {
+  CompletionRequest request{.choices = {}, .streams = fields.flag("stream")};
+  if (const Json* const streaming = fields.find("stream_options")) {
+    if (!streaming->is_object()) refuse_field("stream_options", "must be an object");
+    request.streams_usage =
+        Fields(*streaming, {"include_usage", "include_obfuscation"}).flag("include_usage");
+  }
+  return request;
+}
+
+GenerateOptions read_common_options(const Fields& fields, const Served& served) {
+  using Whole = std::numeric_limits<int64_t>;
+  GenerateOptions options = usual_options(served.model, {.temperature = 1});
+  Sampling& sampling = options.sampling;
+  sampling = {fields.real("temperature", 0, 100).value_or(sampling.temperature),
+              fields.integer("top_k", -1, Whole::max()).value_or(sampling.top_k),
+              // Clients use 0 for "only the likeliest".
+              std::max(fields.real("top_p", 0, 1).value_or(sampling.top_p), 1e-9),
+              fields.real("min_p", 0, 1).value_or(sampling.min_p)};
+  const std::optional<int64_t> seed = fields.integer("seed", Whole::min(), Whole::max());
+  options.seed = seed ? static_cast<uint64_t>(*seed) : std::random_device()();
+  options.presence_penalty = fields.real("presence_penalty", -2, 2).value_or(0);
+  options.frequency_penalty = fields.real("frequency_penalty", -2, 2).value_or(0);
+  options.repetition_penalty =
+      fields.real("repetition_penalty", 0.01, 100).value_or(options.repetition_penalty);
+  options.biases = read_biases(fields.find("logit_bias"), served.model.tokenizer.size());
+  options.grammar = read_format(fields.find("response_format"));
+  const std::vector<std::string> stops = fields.texts("stop", kMostStops);
+  for (const std::string& stop : stops) {
+    if (stop.empty() || stop.size() > kLongestStop)
+      refuse_field("stop", fmt::format("must have strings of 1 to {} bytes", kLongestStop));
+  }
+  if (!stops.empty() || options.grammar) options.stops = stops;
+  check_options(options);
+  return options;
+}
+
+void add_choices(const Fields& fields, const GenerateOptions& options, int64_t prompt_tokens,
+                 CompletionRequest& request) {
+  const int64_t copies = fields.integer("n", 1, kMostChoices).value_or(1);
+  request.prompt_tokens += prompt_tokens;
+  if (copies > 1 && copies * request.prompt_tokens > kMostPromptTokens)
+    refuse_field("n",
+                 fmt::format("times the prompts' tokens may be {} at most", kMostPromptTokens));
+  for (int64_t copy = 0; copy < copies; ++copy) {
+    request.choices.push_back({options, request.streams});
+    request.choices.back().options.seed += copy;
+  }
+}
+
+void check_log_probabilities(const CompletionRequest& request, int64_t of_prompts) {
+  int64_t scored = of_prompts;
+  for (const Prompt& choice : request.choices) scored += choice.options.tokens;
+  if (const std::optional<int64_t> each = request.choices.at(0).options.alternatives;
+      each && scored * (*each + 1) > kMostLogProbabilities) {
+    refuse_field("logprobs", fmt::format("would give more than {} log-probabilities; ask for fewer",
+                                         kMostLogProbabilities));
+  }
+}
+
 CompletionRequest read_completion_request(const Json& body, const Served& served) {
-  const Fields fields(body, {"model",
-                             "prompt",
-                             "max_tokens",
-                             "temperature",
-                             "top_p",
-                             "top_k",
-                             "n",
-                             "seed",
-                             "stop",
-                             "logprobs",
-                             "echo",
-                             "stream",
-                             "stream_options",
-                             "presence_penalty",
-                             "frequency_penalty",
-                             "logit_bias",
-                             "best_of",
-                             "suffix",
-                             "token_healing",
-                             "user"});
+  const Fields fields(body,
+                      with_common_fields({"prompt", "echo", "best_of", "suffix", "token_healing"}));
   const int64_t copies = fields.integer("n", 1, kMostChoices).value_or(1);
   if (fields.integer("best_of", 1, kMostChoices).value_or(1) > copies)
     refuse_field("best_of", "above 'n' is not supported; ask for 'n' choices with 'logprobs'");
   if (!fields.text("suffix").value_or("").empty())
     refuse_field("suffix", "is not supported, as the model can only continue a text");
 
-  CompletionRequest request{
-      .choices = {}, .echoes = fields.flag("echo"), .streams = fields.flag("stream")};
-  if (const Json* const streaming = fields.find("stream_options")) {
-    if (!streaming->is_object()) refuse_field("stream_options", "must be an object");
-    request.streams_usage =
-        Fields(*streaming, {"include_usage", "include_obfuscation"}).flag("include_usage");
-  }
+  CompletionRequest request = read_streaming(fields);
+  request.echoes = fields.flag("echo");
   const std::vector<const Json*> prompts = prompts_in(fields);
   if (std::ssize(prompts) * copies > kMostChoices)
     refuse_field("n", fmt::format("times the number of prompts may be {} at most", kMostChoices));
@@ -137,30 +183,17 @@ CompletionRequest read_completion_request(const Json& body, const Served& served
   GenerateOptions options = read_generate_options(fields, served);
   const int64_t most_tokens = served.options.generated_tokens;
   const std::optional<int64_t> asked = fields.integer("max_tokens", 0, most_tokens);
-  int64_t generated = 0;
   for (const Json* const prompt : prompts) {
     if (fields.flag("token_healing") && prompt->is_array())
       refuse_field("token_healing", "is for a prompt that is a string");
     const int64_t length = read_one_prompt(*prompt, served, options);
-    request.prompt_tokens += length;
-    if (copies > 1 && copies * request.prompt_tokens > kMostPromptTokens)
-      refuse_field("n",
-                   fmt::format("times the prompts' tokens may be {} at most", kMostPromptTokens));
     options.tokens =
         asked ? *asked
               : std::min(served.model.generation.tokens_after(length).value_or(kUsualTokens),
                          most_tokens);
-    generated += copies * options.tokens;
-    for (int64_t copy = 0; copy < copies; ++copy) {
-      request.choices.push_back({options, request.streams});
-      request.choices.back().options.seed += copy;
-    }
+    add_choices(fields, options, length, request);
   }
-  const int64_t scored = generated + (options.scores_prompt ? copies * request.prompt_tokens : 0);
-  if (options.alternatives && scored * (*options.alternatives + 1) > kMostLogProbabilities) {
-    refuse_field("logprobs", fmt::format("would give more than {} log-probabilities; ask for fewer",
-                                         kMostLogProbabilities));
-  }
+  check_log_probabilities(request, options.scores_prompt ? copies * request.prompt_tokens : 0);
   return request;
 }
 

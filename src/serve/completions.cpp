@@ -1,4 +1,4 @@
-// The replies of /v1/completions, whole or as server-sent events.
+// The replies of /v1/completions and /v1/chat/completions, whole or as server-sent events.
 #include <ctime>
 #include <random>
 
@@ -9,6 +9,7 @@ namespace headway::serve {
 namespace {
 
 constexpr int64_t kUsualDecoders = 8;
+constexpr std::string_view kChatRoute = "/v1/chat/completions";
 
 int64_t count_characters(std::string_view bytes) {
   return std::ranges::count_if(bytes, [](char c) { return (c & 0xC0) != 0x80; });
@@ -41,6 +42,23 @@ Json log_probabilities_json(const std::vector<ScoredToken>& tokens, int64_t& off
   return all;
 }
 
+Json chat_log_probabilities_json(const std::vector<ScoredToken>& tokens) {
+  const auto entry_of = [](const TokenProbability& token) {
+    return Json{{"token", spelling_of(token.bytes)},
+                {"logprob", token.log_probability},
+                {"bytes", std::vector<uint8_t>(token.bytes.begin(), token.bytes.end())}};
+  };
+  Json content = Json::array();
+  for (const auto& [own, likeliest] : tokens) {
+    Json entry = entry_of(own);
+    entry["top_logprobs"] = Json::array();
+    for (const TokenProbability& other : likeliest)
+      entry["top_logprobs"].push_back(entry_of(other));
+    content.push_back(std::move(entry));
+  }
+  return Json::object({{"content", std::move(content)}});
+}
+
 // One request, from its place in the queue to its last byte.
 class Completion {
  public:
@@ -49,10 +67,14 @@ class Completion {
       : request_(std::move(request)),
         ticket_(queue, std::move(request_.choices)),
         is_gone_(std::move(is_gone)),
-        unfinished_(ticket_.inputs().size()) {
+        unfinished_(ticket_.inputs().size()),
+        has_begun_(unfinished_) {
     std::random_device random;
-    heading_ = {{"id", fmt::format("cmpl-{:08x}{:08x}", random(), random())},
-                {"object", "text_completion"},
+    heading_ = {{"id", fmt::format("{}cmpl-{:08x}{:08x}", request_.is_chat ? "chat" : "", random(),
+                                   random())},
+                {"object", !request_.is_chat  ? "text_completion"
+                           : request_.streams ? "chat.completion.chunk"
+                                              : "chat.completion"},
                 {"created", std::time(nullptr)},
                 {"model", model}};
     for (const Prompt& prompt : ticket_.inputs()) {
@@ -112,10 +134,21 @@ class Completion {
 
   Json send_choice(size_t number) {
     const Increment fresh = std::exchange(unsent_[number], {});
-    Json choice = {
-        {"index", number}, {"text", fresh.text}, {"logprobs", nullptr}, {"finish_reason", nullptr}};
-    if (ticket_.inputs()[number].options.alternatives)
-      choice["logprobs"] = log_probabilities_json(fresh.scored, offsets_[number]);
+    Json choice = Json::object({{"index", number}});
+    if (request_.is_chat) {
+      Json& message = choice[request_.streams ? "delta" : "message"];
+      if (!has_begun_[number]) message["role"] = "assistant";
+      message["content"] = fresh.text;
+      has_begun_[number] = true;
+    } else {
+      choice["text"] = fresh.text;
+    }
+    choice.update({{"logprobs", nullptr}, {"finish_reason", nullptr}});
+    if (ticket_.inputs()[number].options.alternatives) {
+      choice["logprobs"] = request_.is_chat
+                               ? chat_log_probabilities_json(fresh.scored)
+                               : log_probabilities_json(fresh.scored, offsets_[number]);
+    }
     if (!fresh.finish_reason.empty())
       choice["finish_reason"] = fresh.finish_reason == "length" ? "length" : "stop";
     return choice;
@@ -131,9 +164,10 @@ class Completion {
   PromptQueue::Ticket ticket_;
   std::function<bool()> is_gone_;
   size_t unfinished_;
-  Json heading_;
-  std::vector<Increment> unsent_;  // these two are by choice
+  std::vector<bool> has_begun_;  // these three are by choice
+  std::vector<Increment> unsent_;
   std::vector<int64_t> offsets_;
+  Json heading_;
   int64_t generated_ = 0;
 };
 
@@ -146,8 +180,13 @@ class CompletionService final : public Service {
 
   [[nodiscard]] const char* route() const override { return "/v1/completions"; }
 
+  [[nodiscard]] bool answers(const std::string& path) const override {
+    return path == route() || (path == kChatRoute && served_.model.chat);
+  }
+
   Reply answer(const Json& body, const Request& request) override {
-    CompletionRequest read = read_completion_request(body, served_);
+    CompletionRequest read = request.path == kChatRoute ? read_chat_request(body, served_)
+                                                        : read_completion_request(body, served_);
     const bool streams = read.streams;
     const auto completion =
         std::make_shared<Completion>(std::move(read), queue_, served_.name, request.is_gone);

@@ -11,7 +11,7 @@
 namespace headway::serve {
 namespace {
 
-constexpr int64_t kDeepestBody = 8;
+constexpr int64_t kDeepestBody = 64;
 constexpr int64_t kMostMembers = 8192;
 constexpr size_t kLongestQuotation = 60;
 

@@ -35,14 +35,18 @@ class Generator {
     Decoder decoder;
     std::optional<PromptQueue::Part> part;  // while it is taken
     std::optional<Continuation> continuation;
+    int64_t last_start = 0;
   };
 
-  // Starts the slot's prompt or takes its decoder's logits, and passes on what comes of that.
+  // In the free slot that knows the most of its prompt, or else was used the longest ago.
+  void start(const PromptQueue::Part& part);
+  // Takes its decoder's logits, unless it `starts`, and passes on what comes of that.
   void move_on(Slot& slot, bool starts);
   void step();
 
   const Model& model_;
   std::deque<Slot> slots_;
+  int64_t starts_ = 0;
 };
 
 }  // namespace headway::serve

@@ -12,8 +12,9 @@ struct Options {
   std::string host = "127.0.0.1";
   int port = 8080;  // 0 takes any that is free
   std::string api_key;
-  std::optional<int64_t> batch;  // inputs that are worked on at once
-  int64_t queue = 64;            // requests that may wait
+  std::optional<int64_t> batch;    // inputs that are worked on at once
+  std::optional<int64_t> context;  // in place of a language model's own
+  int64_t queue = 64;              // requests that may wait
   int64_t body_bytes = 1 << 20;
   std::optional<int64_t> prompt_tokens;
   int64_t generated_tokens = 2048;

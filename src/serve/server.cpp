@@ -53,6 +53,7 @@ class Routes {
     if (task_of(model).can(Use::predict)) card_["fields"] = input_fields(model);
     if (const auto& labels = labelled::names_in(model, labelled::kLabels); !labels.empty())
       card_["labels"] = labels;
+    if (model.chat && task_of(model).can(Use::generate)) card_["chat"] = true;
     if (model.generation.temperature) card_["temperature"] = *model.generation.temperature;
     if (model.generation.beam) card_["beam"] = *model.generation.beam;
   }
@@ -61,12 +62,15 @@ class Routes {
     const std::string& path = request.path;
     const bool is_public = path == "/" || path == "/script.js" || path == "/health";
     if (!is_public) check_access(request, served_.options);
-    const bool is_work = path == service_.route();
+    const bool is_work = service_.answers(path);
     if (!is_work && !is_public && path != "/v1/models" && path != "/v1/models/" + served_.name) {
       throw Refusal(404, "not_found",
                     fmt::format("there is no such route; this model, of the kind '{}', answers "
-                                "POST {}",
-                                served_.model.kind, service_.route()));
+                                "POST {}{}",
+                                served_.model.kind, service_.route(),
+                                card_.contains("chat")           ? " and /v1/chat/completions"
+                                : path == "/v1/chat/completions" ? ", and has no chat template"
+                                                                 : ""));
     }
     if (is_work ? request.method != "POST" : request.method != "GET" && request.method != "HEAD") {
       const std::string allowed = is_work ? "POST" : "GET, HEAD";
@@ -116,8 +120,12 @@ void run_server(const Options& options, const std::shared_ptr<Backend>& backend,
   ::mallopt(M_TRIM_THRESHOLD, 1 << 20);
   HttpServer http(options.host, options.port);
   check_exposure(options, http.is_loopback());
-  const StoredModel stored = open_model(options.model);
-  const Model& model = stored.model;
+  StoredModel stored = open_model(options.model);
+  Model& model = stored.model;
+  if (options.context) {
+    require_use(stored, Use::generate);
+    model.context = *options.context;
+  }
   if (const Task& task = task_of(model); !task.can(Use::generate) && !task.can(Use::translate) &&
                                          !task.can(Use::parse) && !task.can(Use::predict))
     refuse_kind(stored, "a model that generates, translates or predicts");

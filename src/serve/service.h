@@ -27,6 +27,7 @@ class Service {
   virtual ~Service() = default;
 
   [[nodiscard]] virtual const char* route() const = 0;
+  [[nodiscard]] virtual bool answers(const std::string& path) const { return path == route(); }
   // On the thread of a request.
   virtual Reply answer(const Json& body, const Request& request) = 0;
   // On the thread that made it. Runs the model until it is closed.

@@ -136,9 +136,11 @@ Tokenizer Tokenizer::parse(std::string contents, const std::string& name) {
         "file of a Headway model",
         name);
   }
-  if (const auto version = json.value("version", nlohmann::json()); version != kListVersion) {
-    refuse("{} has format version {}, and this Headway reads version {}", name, version.dump(),
-           kListVersion);
+  const int latest = format == kImportedFormat ? kImportedVersion : kListVersion;
+  if (const auto version = json.value("version", nlohmann::json());
+      version != 1 && version != latest) {
+    refuse("{} has format version {}, and this Headway reads up to version {}", name,
+           version.dump(), latest);
   }
   if (format == kImportedFormat) return of_imported(parse_vocabulary(contents, name), name);
   if (format == kWordsFormat)
@@ -256,6 +258,15 @@ std::vector<TokenId> Tokenizer::encode(std::string_view text, std::vector<Extent
     extents.push_back({at, at + piece(id).size()});
     at = extents.back().end;
   }
+  return ids;
+}
+
+std::vector<TokenId> Tokenizer::encode_with(std::string_view text,
+                                            const EncodeOptions& options) const {
+  if (!imported_) return encode(text);
+  std::vector<TokenId> ids;
+  imported_->encode(
+      text, [&](TokenId id, Extent /*of*/) { ids.push_back(id); }, options);
   return ids;
 }
 

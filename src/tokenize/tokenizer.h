@@ -47,12 +47,22 @@ class Tokenizer {
 
   [[nodiscard]] int64_t size() const { return std::ssize(pieces_); }
   [[nodiscard]] TokenId end_of_document() const { return end_of_document_; }
+  // What a decoder's tokenizer puts before every text, such as Llama's <s>, or -1. `encode` leaves
+  // that out.
+  [[nodiscard]] TokenId start_of_text() const {
+    return imported_ && imported_->vocabulary().method.ends_with("-pairs")
+               ? imported_->vocabulary().start
+               : -1;
+  }
   // The token's bytes. One that stands for no text, such as the end of a document, has none.
   [[nodiscard]] const std::string& piece(TokenId id) const { return pieces_.at(id); }
 
   // Appends to `ids`. A `memory`, which must serve this tokenizer alone, speeds up a long text.
   void encode(std::string_view text, std::vector<TokenId>& ids, WordMemory* memory = nullptr) const;
   [[nodiscard]] std::vector<TokenId> encode(std::string_view text) const;
+  // The options concern only an imported tokenizer.
+  [[nodiscard]] std::vector<TokenId> encode_with(std::string_view text,
+                                                 const EncodeOptions& options) const;
   // Also gives what each token stands for. It may begin or end within a character.
   [[nodiscard]] std::vector<TokenId> encode(std::string_view text,
                                             std::vector<Extent>& extents) const;

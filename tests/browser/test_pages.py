@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from program import STORED, result_of, serving
+from program import CHAT_MODEL, STORED, result_of, serving
 
 MARKUP = '<img src=x onerror="window.ran=1"><u>x</u>'
 
@@ -49,6 +49,28 @@ def test_markup_in_a_prompt_an_output_and_a_name_stays_text(page, marked_text, t
         expect(page.get_by_role("status")).to_contain_text("100 tokens")
         expect(page.locator("#echo")).to_have_text(MARKUP)
         expect(page.locator("#output")).to_contain_text(MARKUP)
+
+
+def test_a_chat_sends_its_earlier_turns_and_keeps_markup_as_text(page):
+    with serving(CHAT_MODEL) as server:
+        page.goto(server.url)
+        page.get_by_label("Tokens").fill("5")
+        page.get_by_label("Instructions").fill("Be brief.")
+        turns = page.get_by_role("log").locator("p")
+        for count, message in ((2, MARKUP), (4, "Again")):
+            page.get_by_label("Message").fill(message)
+            with page.expect_request("**/v1/chat/completions") as sent:
+                page.keyboard.press("Enter")
+            expect(turns).to_have_count(count)
+            expect(page.get_by_role("status")).to_contain_text("tokens")
+            expect(page.get_by_role("button", name="Stop")).to_be_hidden()
+        contents = [message["content"] for message in sent.value.post_data_json["messages"]]
+        assert contents == ["Be brief.", MARKUP, turns.nth(1).text_content(), "Again"]
+        expect(turns.first).to_have_text(MARKUP)
+        page.get_by_role("button", name="New chat").click()
+        expect(turns).to_have_count(0)
+        page.get_by_role("link", name="Continue a text instead").click()
+        expect(page.get_by_label("Prompt")).to_be_visible()
 
 
 def test_the_page_works_under_its_content_policy_with_a_key(browser):

@@ -61,6 +61,19 @@ TEST_P(EachPreset, UsesTheTunedKernels) {
 
 INSTANTIATE_TEST_SUITE_P(Presets, EachPreset, every_preset(), test_name);
 
+TEST(GroupedQueries, AgreeOnEveryPathAndUseTheTunedKernel) {
+  const Architecture architecture = sized("qwen3", {"width=24", "heads=6", "key_heads=2", "depth=2",
+                                                    "dropout=0.2", "window=5", "unwindowed=1"});
+  expect_every_path_agrees(architecture, {29, 30, 2}, 5e-5);
+  EXPECT_EQ(count_nodes(recognise_composites(lower(architecture, {29, 30, 2}, Mode::training)),
+                        Op::scores),
+            0);
+  EXPECT_THAT(refusal_of([&] {
+                lower(with_settings(architecture, {"key_heads=4"}), {29, 30}, Mode::training);
+              }),
+              HasSubstr("cannot share 4 heads"));
+}
+
 class EachVariant : public ::testing::TestWithParam<std::vector<std::string>> {};
 
 TEST_P(EachVariant, AgreesOnEveryPath) {

@@ -130,6 +130,24 @@ TEST_P(Decoders, ThatAdvanceTogetherGetTheBitsThatEachGetsAlone) {
   }
 }
 
+TEST_P(Decoders, GetTheSameBitsFromAPrefixThatTheyKept) {
+  const Architecture architecture = sized(GetParam(), {"width=32", "heads=2"});
+  Workspace workspace(make_cpu_backend());
+  Decoder decoder(architecture, {.vocab = 50, .context = 20}, workspace, 4);
+  initialise_with_noise(workspace, parameters_of(decoder.graph()), 0);
+  const auto after = [&](const std::vector<TokenId>& prompt) {
+    for (decoder.start(prompt); !decoder.has_logits();) Decoder::advance(std::array{&decoder});
+    return std::vector(decoder.logits().begin(), decoder.logits().end());
+  };
+  const std::vector<TokenId> prompt = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14};
+  const std::vector<float> fresh = after(prompt);
+  after({1, 2, 3, 4, 5, 6, 7, 8, 9, 10});
+  for (const TokenId token : {11, 12, 13, 40}) decoder.feed(std::array{token});
+  EXPECT_EQ(decoder.known(prompt), has_memory(decoder.graph()) ? 0 : 8);
+  EXPECT_EQ(after(prompt), fresh);
+  EXPECT_EQ(decoder.known(std::array{1, 2, 3, 9, 5, 6}), 0);
+}
+
 INSTANTIATE_TEST_SUITE_P(OfEveryPreset, Decoders, every_preset(), test_name);
 
 class Generate : public TrainingTest {

@@ -8,6 +8,7 @@
 #include "compile/decoding_step.h"
 #include "data/pairs.h"
 #include "data/reader.h"
+#include "decode/grammar/json_schema.h"
 #include "metrics/brackets.h"
 #include "model/formats/checkpoint.h"
 #include "model/formats/tokenizer_files.h"
@@ -42,7 +43,10 @@ void unless_refused(const std::function<void()>& read) {
 }
 
 const Model& blank_model() {
-  static const Model model{{}, Tokenizer::of_characters({}), 64};
+  static const Model model{.architecture = {},
+                           .tokenizer = Tokenizer::of_characters({}),
+                           .context = 64,
+                           .chat = ChatTemplate{"{{ messages[-1].content }}:"}};
   return model;
 }
 
@@ -125,11 +129,34 @@ void fuzz_hub_tokenizers(std::string_view bytes) {
   }
 }
 
+void fuzz_templates(std::string_view bytes) {
+  const jinja::Text text =
+      render_chat({std::string(bytes)}, std::array{ChatMessage{"user", std::string(kSample)}});
+  expect(valid_utf8_length(text.bytes) == text.bytes.size(), "a chat is UTF-8");
+  expect(text.typed.size() == text.bytes.size(), "each byte has an origin");
+}
+
+void fuzz_schemas(std::string_view bytes) {
+  GrammarReader reader(grammar_of_schema(std::string(bytes)));
+  std::string text;
+  for (size_t draw = 0; text.size() < 64 && !reader.must_end(); draw += 101) {
+    size_t tried = 0;
+    while (tried < 256 && !reader.allows(std::string(1, static_cast<char>(draw + tried)))) ++tried;
+    if (tried == 256) return;  // it refers to itself and to nothing else
+    text += static_cast<char>(draw + tried);
+    reader.read(text.substr(text.size() - 1));
+  }
+  expect(!reader.may_end() || Json::accept(text), "what fits a schema is JSON");
+}
+
 void fuzz_requests(std::string_view bytes) {
   static const Workspace no_weights(nullptr);
   static const serve::Options options;
-  const serve::CompletionRequest request = serve::read_completion_request(
-      serve::parse_body(std::string(bytes)), {"model", blank_model(), no_weights, options});
+  const Json body = serve::parse_body(std::string(bytes));
+  const auto read =
+      body.contains("messages") ? serve::read_chat_request : serve::read_completion_request;
+  const serve::CompletionRequest request =
+      read(body, {"model", blank_model(), no_weights, options});
   Continuation continuation(blank_model(), request.choices.at(0).options);
   const std::vector<float> logits(blank_model().vocab());
   for (int step = 0; step < 4 && !continuation.done(); ++step)
@@ -147,6 +174,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
       {"tables", headway::fuzz_tables},
       {"tokenizers", headway::fuzz_tokenizers},
       {"hub", headway::fuzz_hub_tokenizers},
+      {"templates", headway::fuzz_templates},
+      {"schemas", headway::fuzz_schemas},
       {"requests",
        headway::fuzz_requests}}.at(std::getenv("HEADWAY_FUZZ"));
   headway::unless_refused([&] { target({reinterpret_cast<const char*>(data), size}); });

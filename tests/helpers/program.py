@@ -13,6 +13,7 @@ ROOT = Path(__file__).parents[2]
 BUILD = ROOT / "build" / "release"
 PROGRAM = Path(os.environ.get("HEADWAY", BUILD / "headway")).absolute()
 STORED = ROOT / "tests" / "fixtures" / "v1"
+CHAT_MODEL = STORED.with_name("v2-chat") / "model"
 
 
 def result_of(*arguments, stdin=""):

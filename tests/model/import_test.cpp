@@ -147,6 +147,35 @@ TEST_F(Import, Gpt2BecomesAModelLikeAnyOther) {
               HasSubstr("bits per byte"));
 }
 
+TEST_F(Import, AQwenKeepsItsTemplateAndItsPenalty) {
+  write_byte_pairs();
+  write("hub/config.json", R"({"model_type": "qwen2", "hidden_size": 8, "num_attention_heads": 4,
+    "num_key_value_heads": 2, "num_hidden_layers": 1, "intermediate_size": 6, "tie_word_embeddings": true,
+    "rope_parameters": {"rope_theta": 500.0}, "architectures": ["Qwen2ForCausalLM"]})");
+  write("hub/generation_config.json", R"({"repetition_penalty": 1.1})");
+  write("hub/chat_template.jinja", "{{ messages[-1].content }}:");
+  const std::string layer = "model.layers.0.";
+  add("model.embed_tokens.weight", {264, 8});
+  for (const std::string& norm :
+       {layer + "input_layernorm", layer + "post_attention_layernorm", std::string("model.norm")})
+    add(norm + ".weight", {8});
+  add_layer(layer + "self_attn.q_proj", {8, 8}, 8);
+  for (const char* name : {"self_attn.k_proj", "self_attn.v_proj"})
+    add_layer(layer + name, {4, 8}, 4);
+  add(layer + "self_attn.o_proj.weight", {8, 8});
+  for (const char* name : {"mlp.gate_proj.weight", "mlp.up_proj.weight"}) add(layer + name, {6, 8});
+  add(layer + "mlp.down_proj.weight", {8, 6});
+  save();
+  EXPECT_EQ(imported_defaults().repetition_penalty, 1.1);
+  EXPECT_EQ(ours("blocks.0.k.weight", 4), theirs(layer + "self_attn.k_proj.weight", 0, 4, 8));
+  EXPECT_THAT(read_file(path("model/model.arch")), HasSubstr("rotary_base = 500\n"));
+  write("text.txt", sample_text(4000));
+  const auto reply = nlohmann::json::parse(
+      output_of("headway train text.txt --from model --context 16 --steps 2 --out more >&2 && "
+                "headway chat more --prompt he --tokens 3 --json"));
+  EXPECT_EQ(reply.at("prompt_tokens"), 2);
+}
+
 TEST_F(Import, DistilBertKeepsItsHeadAndItsLabels) {
   write("hub/vocab.txt", "[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\ncafe\n##s\n!\n中\n");
   write("hub/config.json", R"({"model_type": "distilbert", "dim": 8, "n_heads": 2, "n_layers": 1,
@@ -202,7 +231,12 @@ TEST_F(Import, AHeaderThatLiesIsRefusedAndNothingIsWritten) {
 
 TEST_F(Import, WhatIsNotSupportedIsRefusedByName) {
   for (const auto& [config, name] :
-       {std::pair{R"({"model_type": "llama"})", "'llama'"},
+       {std::pair{R"({"model_type": "mamba"})", "'mamba'"},
+        {R"({"model_type": "llama", "rope_parameters": {"rope_type": "yarn"}})",
+         "rope_parameters.rope_type is \"yarn\""},
+        {R"({"model_type": "llama", "rope_scaling": {"type": "linear"}})", "rope_scaling.factor"},
+        {R"({"model_type": "qwen2", "num_attention_heads": 6, "num_key_value_heads": 4})",
+         "num_key_value_heads"},
         {R"({"model_type": "bert", "hidden_act": "mish"})", "hidden_act is \"mish\""},
         {R"({"model_type": "bert", "architectures": ["BertForTokenClassification"]})",
          "BertForTokenClassification"}}) {
@@ -322,7 +356,7 @@ TEST_F(Import, AKeyThatIsNotHonouredIsRefusedWithItsFile) {
            {"config.json", R"({"vocab_size": 300})"},
            {"config.json", R"({"no_repeat_ngram_size": 3})"},
            {"config.json", R"({"tokenizer_class": "T5Tokenizer"})"},
-           {"generation_config.json", R"({"repetition_penalty": 1.3})"},
+           {"generation_config.json", R"({"repetition_penalty": 0})"},
            {"generation_config.json", R"({"num_beams": 4})"},
            {"generation_config.json", R"({"suppress_tokens": [5]})"},
            {"generation_config.json", R"({"eos_token_id": "end"})"},

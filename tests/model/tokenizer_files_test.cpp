@@ -1,6 +1,7 @@
 // The keys of a Hugging Face tokenizer's files.
 #include "model/formats/tokenizer_files.h"
 
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <nlohmann/json.hpp>
@@ -77,6 +78,33 @@ TEST_F(ImportedTokens, ATranslatorWritesAddedTokensAndTidiesSpaces) {
   EXPECT_EQ(read("unigram", added).decode(ids), " a{ .");
   write("tokenizer_config.json", R"({"clean_up_tokenization_spaces": true})");
   EXPECT_EQ(read("unigram", added).decode(ids), " a{.");
+}
+
+TEST_F(ImportedTokens, CharacterPairsPutASpaceWhereTheirFileSays) {
+  nlohmann::json whole =
+      nlohmann::json::parse(R"({"model": {"byte_fallback": true, "merges": [["▁", "a"]],
+    "vocab": {"<s>": 256, "</s>": 257, "▁": 258, "a": 259, "▁a": 260}},
+    "added_tokens": [{"id": 256, "content": "<s>"}],
+    "post_processor": {"type": "TemplateProcessing", "special_tokens": {"<s>": {"ids": [256]}},
+      "single": [{"SpecialToken": {"id": "<s>"}}, {"Sequence": {"id": "A"}}]}})");
+  for (int byte = 0; byte < 256; ++byte)
+    whole["model"]["vocab"][fmt::format("<0x{:02X}>", byte)] = byte;
+  const auto with = [&](const char* steps) {
+    nlohmann::json changed = whole;
+    changed.update(nlohmann::json::parse(steps));
+    write("tokenizer.json", changed.dump());
+    return Tokenizer::parse(importer::read_tokenizer(path(""), "byte-pairs").stored(), "stored");
+  };
+  const Tokenizer older = with(
+      R"({"normalizer": {"type": "Sequence", "normalizers": [{"type": "Prepend"}, {"type": "Replace"}]}})");
+  const Tokenizer newer = with(
+      R"({"pre_tokenizer": {"type": "Metaspace", "prepend_scheme": "first", "split": false}})");
+  EXPECT_EQ(older.encode(" a<s>a"), (Tokens{258, 260, 256, 260}));
+  EXPECT_EQ(newer.encode(" a<s>a"), (Tokens{260, 256, 259}));
+  EXPECT_EQ(older.encode_with(" a", {.continues = true}), (Tokens{260}));
+  EXPECT_EQ(newer.encode("aé"), (Tokens{260, 0xC3, 0xA9}));
+  EXPECT_EQ(newer.decode(Tokens{260, 0xC3, 0xA9}), " aé");
+  EXPECT_EQ(newer.start_of_text(), 256);
 }
 
 TEST_F(ImportedTokens, WhatWouldGiveOtherIdsIsRefusedByItsPlace) {

@@ -15,6 +15,17 @@ void dump_imported(const fs::path& folder, const fs::path& model_folder) {
   const auto request = nlohmann::json::parse(read_file(folder / "request.json"));
   auto ids = nlohmann::json::array();
   for (const std::string text : request.at("texts")) ids.push_back(model.tokenizer.encode(text));
+  // A chat gives its text, or a list with the reason why it has none.
+  for (const auto& chat : request.value("chats", nlohmann::json::array())) {
+    std::vector<ChatMessage> messages;
+    for (const auto& one : chat.at("messages"))
+      messages.push_back({one.at("role"), one.at("content")});
+    try {
+      ids.push_back(render_chat({chat.at("template"), model.chat->tokens}, messages).bytes);
+    } catch (const InputError& error) {
+      ids.push_back(nlohmann::json::array({error.what()}));
+    }
+  }
   write_file(folder / "ids.json", ids.dump());
   if (!request.contains("tokens")) return;
 

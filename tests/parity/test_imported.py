@@ -7,49 +7,17 @@ import json
 import random
 import re
 import string
-import subprocess
 from collections import Counter
-from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
 import transformers
-from huggingface_hub import snapshot_download
+from imports import awkward_texts, check_equal_ids, data_file, download, headway, logits_of
 
-BUILD = Path(__file__).parents[2] / "build" / "release"
-DATA = Path(__file__).parents[3] / "shared" / "data"
 GPT2, T5, BERT = "openai-community/gpt2", "google-t5/t5-small", "google-bert/bert-base-uncased"
 FLAN, DISTILBERT = "google/flan-t5-small", "distilbert/distilbert-base-uncased"
 SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 ANSWERS = "distilbert/distilbert-base-cased-distilled-squad"
-
-AWKWARD = [
-    *["it's", "I'LL", "we’re", "'ve", "don't", "3.14", "1234567", "½", "Ⅷ", "٣٤", "x²", "a_b"],
-    *["$5", "é", "e\u0301", "Å", "ǅ", "İstanbul", "ΟΔΟΣ", "Straße", "ẞ", "ﬁne", "Ｆｕｌｌ", "ｶﾞ"],
-    *["™", "…", "日本語。", "한국어", "\u1112\u1161\u11ab", "ไทย", "हिन्दी", "עברית", "العربية"],
-    *["𠀀", "𝔘𝔫𝔦", "🙂", "👩‍👩‍👧", "🇩🇪", "❤️", "\u200b", "\u200d", "\ufeff", "\ufffd", "\xad"],
-    *["\x01", "\x7f", "\ue000", "«oui»", "—", "¿qué?", "##ing", "▁", "<b>", "[x]", "a" * 120],
-    *["the", "The", "!!!", "<|endoftext|>", "[MASK]", "[SEP]", "[sep]", "</s>", "<extra_id_0>"],
-]
-GAPS = [" "] * 8 + ["", "", "", "  ", "\t", "\n", "\n\n", " \n", "\r\n", "\xa0", "\u2028", "\u3000"]
-
-
-def data_file(name):
-    if not (DATA / name).exists():
-        pytest.skip(f"there is no {DATA / name}")
-    return DATA / name
-
-
-@functools.cache
-def download(name):
-    patterns = ["*.json", "*.txt", "*.model", "model.safetensors"]
-    return snapshot_download(name, allow_patterns=patterns, ignore_patterns=["*/*"])
-
-
-def headway(*arguments):
-    command = [BUILD / "headway", *map(str, arguments), "--json"]
-    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
 
 @pytest.fixture(scope="module")
@@ -67,18 +35,9 @@ def tokenizer_of(name):
     return transformers.AutoTokenizer.from_pretrained(download(name))
 
 
-def ask(folder, model, **request):
-    (folder / "request.json").write_text(json.dumps(request))
-    subprocess.run([BUILD / "parity_dump", folder, model], check=True)
-    return json.loads((folder / "ids.json").read_text())
-
-
 def check_ids(name, model, folder, texts):
-    expected = tokenizer_of(name)(texts, add_special_tokens=False)
-    ours = ask(folder, model, texts=texts)
-    for text, own, theirs in zip(texts, ours, expected.input_ids, strict=True):
-        assert own == theirs, ascii(text[:200])
-    print(f"{name}: {sum(map(len, ours))} tokens are equal")
+    expected = tokenizer_of(name)(texts, add_special_tokens=False).input_ids
+    check_equal_ids(name, model, folder, texts, expected)
 
 
 @pytest.mark.parametrize("name", [GPT2, T5, BERT, ANSWERS])
@@ -89,23 +48,12 @@ def test_ids_of_wikitext(name, imported, tmp_path):
 
 @pytest.mark.parametrize("name", [GPT2, T5, BERT, ANSWERS])
 def test_ids_of_awkward_text(name, imported, tmp_path):
-    dice = random.Random(1)
-    mixed = [
-        "".join(dice.choice(GAPS) + dice.choice(AWKWARD) for _ in range(dice.randrange(8)))
-        + dice.choice(GAPS)
-        for _ in range(5000)
-    ]
-    check_ids(name, imported(name), tmp_path, AWKWARD + GAPS + mixed)
+    check_ids(name, imported(name), tmp_path, awkward_texts(5000))
 
 
 # Long enough to reach the last of T5's buckets.
 FIRST = "The river rose in the night, and by morning 27 houses stood in water. " * 9
 SECOND = "Nobody was hurt, although the bridge was closed for a week. " * 12
-
-
-def logits_of(model, folder, tokens, source):
-    ask(folder, model, texts=[], tokens=tokens, source=source)
-    return torch.from_numpy(np.fromfile(folder / "logits.f32", np.float32)).view(len(tokens), -1)
 
 
 @pytest.mark.parametrize("name", [T5, FLAN, BERT, DISTILBERT])

@@ -9,7 +9,7 @@ import subprocess
 import sys
 
 import pytest
-from program import BUILD, ROOT, STORED, serving
+from program import BUILD, CHAT_MODEL, ROOT, STORED, serving
 
 
 def blocks_of(page, language):
@@ -70,12 +70,13 @@ def test_the_python_page(shell):
 
 
 def test_the_serving_page(shell):
-    models = {"completions": "language-model", "translate": "translator", "classify": "classifier"}
+    models = {"chat": CHAT_MODEL, "completions": STORED / "language-model"}
+    models |= {"translate": STORED / "translator", "classify": STORED / "classifier"}
     examples = blocks_of("docs/serving.md", "sh")[1:] + blocks_of("docs/serving.md", "python")
-    assert len(examples) == 4
+    assert len(examples) == 5
     for example in examples:
-        model = next(name for route, name in models.items() if route in example)
-        with serving(STORED / model) as server:
+        model = next(folder for route, folder in models.items() if route in example)
+        with serving(model) as server:
             program = "bash" if example.startswith("curl") else sys.executable
             printed = shell(example.replace("8080", str(server.port)), program)
             assert printed and '"error"' not in printed

@@ -28,8 +28,11 @@ struct EvalFlags {
 struct GenerateFlags {
   std::string model;
   std::vector<std::string> set;
-  std::string prompt;
+  std::optional<int64_t> context;
+  std::optional<std::string> prompt;
   std::string prompt_file;
+  std::string schema_file;
+  std::optional<std::string> system;  // of a chat
   GenerateSettings settings;
 };
 

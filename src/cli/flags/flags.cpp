@@ -54,8 +54,9 @@ void add_predict_flags(CLI::App& app, PredictFlags& flags) {
 }
 
 void add_import_flags(CLI::App& app, ImportSettings& settings) {
-  add_text(app, "FOLDER", settings.folder, "",
-           "GPT-2, T5, BERT or DistilBERT, with config.json, safetensors and its tokenizer")
+  add_text(
+      app, "FOLDER", settings.folder, "",
+      "Of Llama, Mistral, Qwen, GPT-2, T5 or BERT, with config.json, safetensors and its tokenizer")
       ->required();
   add_text(app, "--out", settings.out, "DIR", "The folder to write")->required();
   app.add_flag("--overwrite", settings.overwrite, "Replace the model in --out");
@@ -102,13 +103,20 @@ void add_generate_flags(CLI::App& app, GenerateFlags& flags) {
   GenerateSettings& o = flags.settings;
   add_text(app, "MODEL", flags.model, "", "A model's folder")->required();
   add_set(app, flags.set);
-  CLI::Option* const prompt =
-      add_text(app, "--prompt", flags.prompt, "TEXT", "The text to continue");
+  add_integer(app, "--context", flags.context, "Tokens that the model sees [the model's]");
+  const bool chats = app.get_name() == "chat";
+  if (chats)
+    add_text(app, "--system", flags.system, "TEXT", "What the model is to be, or to do [its own]");
+  CLI::Option* const prompt = add_text(
+      app, "--prompt", flags.prompt, "TEXT",
+      chats ? "Answer this one message [each line of standard input]" : "The text to continue");
   add_text(app, "--prompt-file", flags.prompt_file, "FILE",
            "The same from a file; - reads standard input")
       ->excludes(prompt);
   add_integer(app, "--tokens", o.tokens, 0, kLargestCount,
-              "The most tokens to generate [an imported model's, or 200]");
+              chats ? "The most tokens in a reply [the model's, or all that fit]"
+                    : "The most tokens to generate [an imported model's, or 200]");
+  add_text(app, "--schema", flags.schema_file, "FILE", "Write JSON that fits this JSON schema");
   add_real(app, "--temperature", o.temperature,
            "0 always takes the likeliest token [an imported model's, or 0.8]");
   add_integer(app, "--top-k", o.top_k, 0, kLargestCount,
@@ -116,9 +124,10 @@ void add_generate_flags(CLI::App& app, GenerateFlags& flags) {
   add_real(app, "--top-p", o.top_p,
            "Sample from the likeliest that hold this share [an imported model's, or 1]");
   add_real(app, "--min-p", o.min_p,
-           "Leave out tokens below this share of the likeliest's probability [0]");
+           "Leave out tokens below this share of the likeliest's probability [an imported model's, "
+           "or 0]");
   add_real(app, "--repetition-penalty", o.repetition_penalty,
-           "Above 1, tokens that have occurred become rarer [1]");
+           "Above 1, tokens that have occurred become rarer [an imported model's, or 1]");
   add_list(app, "--stop", o.stop, "TEXT", "End before this text; repeatable");
   add_seed(app, o.seed, "The same seed gives the same text [random]");
 }
@@ -206,6 +215,8 @@ void add_serve_flags(CLI::App& app, serve::Options& o) {
   app.option_defaults()->group("Limits");
   add_integer(app, "--batch", o.batch, 1, 256,
               "Inputs at once; does not change the results [8 prompts, or 32 of any other]");
+  add_integer(app, "--context", o.context, 1, kLargestSize,
+              "Tokens that a language model sees [the model's]");
   add_integer(app, "--queue", o.queue, 1, 4096, "Requests that may wait; the next gets 503 [64]");
   add_integer(app, "--max-body-bytes", o.body_bytes, 1, 1 << 30, "Of a request [1048576]");
   add_integer(app, "--max-prompt-tokens", o.prompt_tokens, 1, kLargestSize,
@@ -234,6 +245,9 @@ Command parse_command(std::span<const std::string> words, Command parsed) {
       parsed.eval, parsed.general);
   add_generate_flags(command(app, "generate", "Continue a prompt",
                              "headway generate model --prompt \"Once upon a\" --tokens 100"),
+                     parsed.generate);
+  add_generate_flags(command(app, "chat", "Talk with an instruction-tuned model",
+                             "headway chat smol --system \"Answer briefly.\""),
                      parsed.generate);
   add_translate_flags(command(app, "translate", "Translate sentences",
                               "headway translate model < test.en > output.de"),

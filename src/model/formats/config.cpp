@@ -118,6 +118,13 @@ double Config::share(const std::string& key, double usual) const {
   return found;
 }
 
+double Config::positive(const std::string& key, double usual) const {
+  constexpr double kLargest = 1e15;
+  const json found = value(key, usual);
+  if (!found.is_number() || found <= 0 || found > kLargest) refuse_setting(key);
+  return found;
+}
+
 std::string Config::text(const std::string& key, const std::string& usual) const {
   const json found = value(key, usual);
   if (!found.is_string()) refuse_setting(key);

@@ -34,6 +34,7 @@ class Config {
   [[nodiscard]] bool has(const std::string& key) const { return !at(key).is_null(); }
   [[nodiscard]] int64_t count(const std::string& key, int64_t usual) const;
   [[nodiscard]] double share(const std::string& key, double usual) const;  // from 0 to below 1
+  [[nodiscard]] double positive(const std::string& key, double usual) const;
   [[nodiscard]] std::string text(const std::string& key, const std::string& usual) const;
   [[nodiscard]] bool flag(const std::string& key, bool usual) const;
   // The object under a key, which is empty if that is absent.

@@ -19,8 +19,8 @@ constexpr Keys kGeneration = {
         "remove_invalid_values num_assistant_tokens num_assistant_tokens_schedule "
         "assistant_confidence_threshold assistant_lookbehind target_lookbehind "
         "prompt_lookup_num_tokens max_matching_ngram_size",
-    .fixed = R"({"min_length": 0, "min_new_tokens": 0, "min_p": 0, "typical_p": 1,
-        "epsilon_cutoff": 0, "eta_cutoff": 0, "repetition_penalty": 1, "no_repeat_ngram_size": 0,
+    .fixed = R"({"min_length": 0, "min_new_tokens": 0, "typical_p": 1,
+        "epsilon_cutoff": 0, "eta_cutoff": 0, "no_repeat_ngram_size": 0,
         "encoder_repetition_penalty": 1, "encoder_no_repeat_ngram_size": 0, "guidance_scale": 1,
         "penalty_alpha": 0, "num_beam_groups": 1, "diversity_penalty": 0,
         "num_return_sequences": 1})"};
@@ -28,7 +28,7 @@ constexpr Keys kGeneration = {
 constexpr Keys kContinuing = {
     .honoured =
         "bos_token_id do_sample temperature top_k top_p max_new_tokens max_length "
-        "stop_strings",
+        "stop_strings min_p repetition_penalty",
     // They are for beams and for encoder-decoders.
     .inert = "early_stopping length_penalty renormalize_logits decoder_start_token_id",
     .fixed = R"({"num_beams": 1})"};
@@ -36,8 +36,9 @@ constexpr Keys kContinuing = {
 constexpr Keys kTranslating = {
     .honoured = "num_beams",
     // They are for sampling, or give way to decoder_start_token_id.
-    .inert = "temperature top_k top_p bos_token_id renormalize_logits",
-    .fixed = R"({"do_sample": false, "decoder_start_token_id": 0, "length_penalty": 1})"};
+    .inert = "temperature top_k top_p min_p bos_token_id renormalize_logits",
+    .fixed = R"({"do_sample": false, "decoder_start_token_id": 0, "length_penalty": 1,
+        "repetition_penalty": 1})"};
 
 // All that config.json had before there was a generation_config.json.
 constexpr std::string_view kOlderKeys =
@@ -50,7 +51,7 @@ constexpr std::string_view kOlderKeys =
 
 // Those versions wrote these into config.json although nobody had chosen them.
 constexpr std::string_view kUnchosen = R"({"max_length": 20, "do_sample": false, "num_beams": 1,
-    "temperature": 1, "top_k": 50, "top_p": 1})";
+    "temperature": 1, "top_k": 50, "top_p": 1, "repetition_penalty": 1})";
 
 class GenerationFiles {
  public:
@@ -153,6 +154,10 @@ GenerationDefaults read_generation(const fs::path& folder, const Config& config,
   made.tokens = files.count("max_new_tokens");
   made.total_tokens = files.count("max_length");
   read_sampling(files, made);
+  made.min_p = files.real("min_p", 1);
+  made.repetition_penalty = files.real("repetition_penalty", 100);
+  if (made.repetition_penalty == 0)
+    files.of("repetition_penalty").refuse_setting("repetition_penalty");
   for (const json& stop : files.each("stop_strings")) {
     if (!stop.is_string() || stop.get<std::string>().empty())
       files.of("stop_strings").refuse_setting("stop_strings");

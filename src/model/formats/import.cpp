@@ -94,7 +94,8 @@ bool is_redundant(const std::string& name) {
   return std::ranges::any_of(
       std::array{".attn.bias", ".masked_bias", "position_ids", "embed_tokens.weight",
                  "lm_head.weight", "decoder.weight", "decoder.bias", "vocab_projector.weight",
-                 "qa_outputs.bias", "EncDecAttention.relative_attention_bias.weight"},
+                 "qa_outputs.bias", "rotary_emb.inv_freq",
+                 "EncDecAttention.relative_attention_bias.weight"},
       [&](const char* ending) { return name.ends_with(ending); });
 }
 
@@ -109,12 +110,21 @@ void note_names(std::vector<std::string> names, std::string_view fate, Logger& l
                   count > kMostNamed ? fmt::format(", and {} more", count - kMostNamed) : ""));
 }
 
+// A model whose template is beyond Headway can still do all else.
+void note_if_no_chat(const ChatTemplate& chat, Logger& logger) {
+  try {
+    render_chat(chat, std::array{ChatMessage{"user", "Hello"}});
+  } catch (const InputError& error) {
+    logger.note("warning", fmt::format("it cannot chat: {}", error.what()));
+  }
+}
+
 }  // namespace
 
 Imported read_model(const fs::path& folder, const Adopt& adopt, Workspace& workspace,
                     Logger& logger) {
   const Config config = read_model_config(folder);
-  const Family& family = family_of(config);
+  const Family family = family_of(config);
   const Conversion conversion = family.convert(config);
   const std::string_view kind = kind_of(config, conversion.kind);
   const std::string method(family.tokenizer);
@@ -125,6 +135,13 @@ Imported read_model(const fs::path& folder, const Adopt& adopt, Workspace& works
               read_tokenizer(folder, method, !generates), conversion.context, true};
   model.architecture.name = family.type;
   if (generates) model.generation = read_generation(folder, config, kind, model.tokenizer);
+  if (kind == kLanguageModel) model.chat = read_chat_template(folder);
+  if (model.chat) note_if_no_chat(*model.chat, logger);
+  if (conversion.longest > model.context) {
+    logger.note("context",
+                fmt::format("{} tokens; when you use the model, --context allows up to {}",
+                            model.context, conversion.longest));
+  }
   adopt(model, conversion.kind, {});
   if (kind != conversion.kind)
     adopt(model, kind, kind == kClassifier ? labels_of(config) : std::vector<std::string>());

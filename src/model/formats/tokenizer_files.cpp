@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/fail.h"
+#include "base/unicode.h"
 #include "data/reader.h"
 #include "model/formats/tokenizer_steps.h"
 
@@ -14,17 +15,27 @@ using nlohmann::json;
 
 constexpr size_t kMostTokens = 1U << 22U;
 
+constexpr std::array kRoles = {"bos_token", "eos_token", "unk_token", "sep_token",
+                               "pad_token", "cls_token", "mask_token"};
+
+// It is a string or an object.
+std::string token_named(const Config& file, const std::string& key) {
+  return file.at(key).is_object() ? file.part(key).text("content", "") : file.text(key, "");
+}
+
 // One that is special is not normalized, unless it says so.
 constexpr Keys kAddedToken = {.honoured = "id content lstrip rstrip single_word normalized special",
                               .inert = "__type"};
 
 // The older files, in the form of a tokenizer.json's model.
-json from_plain_files(const fs::path& folder, const std::string& method) {
+json from_plain_files(const fs::path& folder, const std::string& method, const Config& settings) {
   json model;
+  // The others cut words by a pattern that these files do not give.
+  const bool is_gpt2 = settings.text("tokenizer_class", "GPT2").starts_with("GPT2");
   if (method == "word-pieces" && fs::exists(folder / "vocab.txt")) {
     const Lines listed = read_lines(folder / "vocab.txt");
     for (size_t id = 0; id < listed.lines.size(); ++id) model["vocab"][listed.lines[id]] = id;
-  } else if (method == "byte-pairs" && fs::exists(folder / "vocab.json")) {
+  } else if (method == "byte-pairs" && is_gpt2 && fs::exists(folder / "vocab.json")) {
     std::vector<std::string> merges = read_lines(folder / "merges.txt").lines;
     std::erase_if(merges, [](const std::string& line) {
       return line.empty() || line.starts_with("#version");
@@ -58,15 +69,15 @@ void read_tokens(const json& model, Vocabulary& vocabulary) {
 void read_merges(const json& model, Vocabulary& vocabulary) {
   const TokenIndex index(vocabulary.tokens);
   for (const json& merge : model.at("merges")) {
-    const std::string both =
-        merge.is_array() ? merge.at(0).get<std::string>() + " " + merge.at(1).get<std::string>()
-                         : merge.get<std::string>();
-    const size_t space = both.find(' ');
-    vocabulary.merges.emplace_back(index.find(both.substr(0, space)),
-                                   index.find(both.substr(space + 1)));
-    if (space == std::string::npos ||
-        std::min(vocabulary.merges.back().first, vocabulary.merges.back().second) < 0)
-      refuse("the merge '{}' is not of two of its tokens", both);
+    const std::string both = merge.is_array() ? "" : merge.get<std::string>();
+    const size_t space = std::min(both.find(' '), both.size());
+    const std::string left =
+        merge.is_array() ? merge.at(0).get<std::string>() : both.substr(0, space);
+    const std::string right = merge.is_array() ? merge.at(1).get<std::string>()
+                                               : both.substr(std::min(space + 1, both.size()));
+    const auto& ids = vocabulary.merges.emplace_back(index.find(left), index.find(right));
+    if (left.empty() || right.empty() || std::min(ids.first, ids.second) < 0)
+      refuse("the merge '{} {}' is not of two of its tokens", left, right);
   }
 }
 
@@ -97,7 +108,7 @@ class AddedTokenReader {
     const TokenId id = find(entry.text("content", ""));
     ways_.try_emplace(id, Way{entry.flag("normalized", !entry.flag("special", special)),
                               entry.flag("lstrip", false), entry.flag("rstrip", false),
-                              entry.flag("single_word", false)});
+                              entry.flag("single_word", false), !entry.flag("special", special)});
   }
 
   // Gives -1, and does nothing, if there is no such token.
@@ -107,12 +118,11 @@ class AddedTokenReader {
     return id;
   }
 
-  // A token that `file` names under `key`, as a string or an object.
+  // A token that `file` names under `key`.
   TokenId mark_named(const Config& file, const std::string& key) {
-    const bool described = file.at(key).is_object();
-    const std::string token = described ? file.part(key).text("content", "") : file.text(key, "");
+    const std::string token = token_named(file, key);
     if (find(token) < 0) file.refuse_setting(key, "the tokenizer has no such token");
-    if (described) describe(file.part(key), true);
+    if (file.at(key).is_object()) describe(file.part(key), true);
     return mark(token);
   }
 
@@ -133,6 +143,7 @@ class AddedTokenReader {
       if (way.strips_left) vocabulary_.strips_left.push_back(id);
       if (way.strips_right) vocabulary_.strips_right.push_back(id);
       if (way.whole_word) vocabulary_.whole_word.push_back(id);
+      if (way.ordinary) vocabulary_.ordinary.push_back(id);
     }
   }
 
@@ -142,6 +153,7 @@ class AddedTokenReader {
     bool strips_left = false;
     bool strips_right = false;
     bool whole_word = false;
+    bool ordinary = false;
   };
 
   [[nodiscard]] TokenId find(const std::string& token) const {
@@ -160,10 +172,15 @@ struct TokenizerFiles {
   Config settings;  // tokenizer_config.json
   Config roles;     // special_tokens_map.json
   Config added;     // added_tokens.json
+
+  [[nodiscard]] const Config& naming(const char* role) const {
+    return roles.has(role) ? roles : settings;
+  }
 };
 
-TokenizerFiles read_tokenizer_files(const fs::path& folder) {
-  TokenizerFiles files{Config(folder / "tokenizer.json"), Config(folder / "tokenizer_config.json"),
+TokenizerFiles read_tokenizer_files(const fs::path& folder, bool with_tokens = true) {
+  TokenizerFiles files{Config(with_tokens ? folder / "tokenizer.json" : fs::path()),
+                       Config(folder / "tokenizer_config.json"),
                        Config(folder / "special_tokens_map.json"),
                        Config(folder / "added_tokens.json")};
   // transformers then reads neither of the older files.
@@ -195,7 +212,7 @@ void place_added_tokens(const TokenizerFiles& files, AddedTokenReader& reader) {
 std::vector<TokenId> find_roles(const TokenizerFiles& files, AddedTokenReader& reader,
                                 Vocabulary& vocabulary) {
   const auto role = [&](const char* key, const char* usual = "") {
-    const Config& file = files.roles.has(key) ? files.roles : files.settings;
+    const Config& file = files.naming(key);
     return file.has(key) ? reader.mark_named(file, key) : reader.mark(usual);
   };
   const auto needed = [&](const char* key, const char* usual) {
@@ -203,12 +220,14 @@ std::vector<TokenId> find_roles(const TokenizerFiles& files, AddedTokenReader& r
     if (id < 0) files.settings.refuse_setting(key, fmt::format("the tokenizer has no {}", usual));
     return id;
   };
-  for (const char* key :
-       {"bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token"})
-    role(key);
+  for (const char* key : kRoles) role(key);
   if (vocabulary.method == "byte-pairs") {
     for (const char* key : {"bos_token", "unk_token"}) role(key, "<|endoftext|>");
     vocabulary.end = needed("eos_token", "<|endoftext|>");
+    return {vocabulary.end};
+  }
+  if (vocabulary.method == "character-pairs") {
+    vocabulary.end = needed("eos_token", "</s>");
     return {vocabulary.end};
   }
   if (vocabulary.method == "unigram") {
@@ -244,18 +263,20 @@ void mark_other_tokens(const TokenizerFiles& files, AddedTokenReader& reader) {
 
 }  // namespace
 
-Tokenizer read_tokenizer(const fs::path& folder, const std::string& method, bool cuts_texts) {
+Tokenizer read_tokenizer(const fs::path& folder, const std::string& usual_method, bool cuts_texts) {
   const TokenizerFiles files = read_tokenizer_files(folder);
+  const std::string method = method_of(files.whole, usual_method);
   check_tokenizer_class(files.settings, method);
   files.roles.check({kNamedTokens});
   if (cuts_texts) files.settings.require("truncation_side", "right");
-  const json model = fs::exists(folder / "tokenizer.json") ? files.whole.at("model")
-                                                           : from_plain_files(folder, method);
+  const json model = fs::exists(folder / "tokenizer.json")
+                         ? files.whole.at("model")
+                         : from_plain_files(folder, method, files.settings);
   const std::string name = "the tokenizer of " + folder.string();
   Vocabulary vocabulary{method};
   try {
     read_tokens(model, vocabulary);
-    if (method == "byte-pairs") read_merges(model, vocabulary);
+    if (method.ends_with("-pairs")) read_merges(model, vocabulary);
   } catch (const json::exception& error) {
     refuse("{} is damaged: {}", name, error.what());
   } catch (const InputError& error) {
@@ -268,6 +289,39 @@ Tokenizer read_tokenizer(const fs::path& folder, const std::string& method, bool
   reader.finish(silent, name);
   read_steps(files.whole, files.settings, vocabulary);
   return Tokenizer::of_imported(std::move(vocabulary), name);
+}
+
+std::optional<ChatTemplate> read_chat_template(const fs::path& folder) {
+  const TokenizerFiles files = read_tokenizer_files(folder, false);
+  const Config& settings = files.settings;
+  ChatTemplate chat;
+  if (const fs::path own = folder / "chat_template.jinja"; fs::exists(own)) {
+    chat.source = to_utf8(read_file(own, kLongestChatTemplate), own.string());
+  } else if (settings.at("chat_template").is_array()) {
+    for (const Config& named : settings.parts("chat_template")) {
+      if (named.text("name", "") == "default") chat.source = named.text("template", "");
+    }
+  } else {
+    chat.source = settings.text("chat_template", "");
+  }
+  if (chat.source.empty()) return std::nullopt;
+  if (chat.source.size() > kLongestChatTemplate)
+    settings.refuse_setting("chat_template", "it is too long");
+  for (const char* key : kRoles) {
+    if (const Config& file = files.naming(key); file.has(key))
+      chat.tokens[key] = token_named(file, key);
+  }
+  // What the tokenizer's class takes for a role that no file mentions.
+  const std::string type = settings.text("tokenizer_class", "");
+  for (const auto& [key, of_llama] :
+       {std::pair{"bos_token", "<s>"}, {"eos_token", "</s>"}, {"unk_token", "<unk>"}}) {
+    if (settings.all().contains(key)) continue;
+    if (type.starts_with("Llama")) chat.tokens.emplace(key, of_llama);
+    if (type.starts_with("GPT2") ||
+        (type.starts_with("Qwen2") && std::string_view(key) != "bos_token"))
+      chat.tokens.emplace(key, "<|endoftext|>");
+  }
+  return chat;
 }
 
 }  // namespace headway::importer

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "base/words.h"
+#include "tokenize/imported/word_pattern.h"
 
 namespace headway::importer {
 namespace {
@@ -18,15 +19,14 @@ constexpr Keys kTokenizerFile = {
     .inert = "version padding truncation"};
 
 constexpr Keys kTokenizerSettings = {
-    .honoured = "tokenizer_class added_tokens_decoder truncation_side",
-    // Where it came from; how a caller's batches are padded and cut; and the template of a chat,
-    // which no prompt is put through.
+    .honoured = "tokenizer_class added_tokens_decoder truncation_side chat_template",
+    // Where it came from, and how a caller's batches are padded and cut.
     .inert =
         "name_or_path _name_or_path _commit_hash transformers_version backend is_local "
         "local_files_only use_fast from_slow processor_class tokenizer_file full_tokenizer_file "
         "vocab_file merges_file special_tokens_map_file model_max_length max_len max_length stride "
         "truncation truncation_strategy padding padding_side pad_to_multiple_of pad_token_type_id "
-        "model_input_names trim_offsets chat_template",
+        "model_input_names trim_offsets vocab_size use_default_system_prompt",
     .fixed = R"({"split_special_tokens": false})"};
 
 struct Method {
@@ -37,14 +37,20 @@ struct Method {
   Keys settings;
 };
 
-constexpr std::array<Method, 3> kMethods = {
+constexpr std::array<Method, 4> kMethods = {
     {{"byte-pairs",
-      "GPT2Tokenizer",
+      "GPT2Tokenizer Qwen2Tokenizer LlamaTokenizer",
       "BPE",
-      // Every byte has a token, so nothing is unknown.
-      {"type vocab merges", "unk_token fuse_unk byte_fallback", R"({"dropout": 0})"},
-      // transformers does not clean up the text of byte pairs.
-      {"", "clean_up_tokenization_spaces", R"({"errors": "replace"})"}},
+      // With a token for what is unknown, every byte must have one of its own.
+      {"type vocab merges ignore_merges unk_token", "fuse_unk byte_fallback", R"({"dropout": 0})"},
+      // transformers does not clean up the text of pairs.
+      {"add_bos_token", "clean_up_tokenization_spaces legacy", R"({"errors": "replace"})"}},
+     {"character-pairs",
+      "LlamaTokenizer",
+      "BPE",
+      {"type vocab merges byte_fallback", "unk_token fuse_unk", R"({"dropout": 0})"},
+      // tokenizer.json says where a space is added.
+      {"add_bos_token", "clean_up_tokenization_spaces legacy add_prefix_space"}},
      {"word-pieces",
       "BertTokenizer DistilBertTokenizer",
       "WordPiece",
@@ -78,15 +84,35 @@ constexpr Keys kMetaspace = {.fixed = R"({"replacement": "▁", "str_rep": "▁"
 constexpr Keys kOffsetsOnly = {.inert = "add_prefix_space trim_offsets use_regex"};
 constexpr Keys kTemplate = {"single pair special_tokens"};
 
-constexpr std::array<Step, 16> kSteps = {
-    {{"byte-pairs",
-      "pre_tokenizer",
-      "ByteLevel",
-      {"", "trim_offsets", R"({"use_regex": true})"},
-      true},
+constexpr Keys kMarkingSpaces = {"prepend_scheme add_prefix_space split", "",
+                                 R"({"replacement": "▁", "str_rep": "▁"})"};
+
+constexpr std::array<Step, 28> kSteps = {
+    {{"byte-pairs", "normalizer", "NFC"},
+     {"byte-pairs", "pre_tokenizer", "Digits", {"individual_digits"}},
+     {"byte-pairs", "pre_tokenizer", "Split", {"pattern", "", R"({"behavior": "Isolated"})"}},
+     {"byte-pairs", "pre_tokenizer", "ByteLevel", {"use_regex", "trim_offsets"}, true},
      {"byte-pairs", "post_processor", "ByteLevel", kOffsetsOnly},
      {"byte-pairs", "post_processor", "TemplateProcessing", kTemplate},
      {"byte-pairs", "decoder", "ByteLevel", kOffsetsOnly},
+     {"character-pairs", "normalizer", "Prepend", {.fixed = R"({"prepend": "▁"})"}},
+     {"character-pairs",
+      "normalizer",
+      "Replace",
+      {.fixed = R"({"pattern": {"String": " "}, "content": "▁"})"}},
+     {"character-pairs", "pre_tokenizer", "Metaspace", kMarkingSpaces},
+     {"character-pairs", "post_processor", "TemplateProcessing", kTemplate},
+     {"character-pairs",
+      "decoder",
+      "Replace",
+      {.fixed = R"({"pattern": {"String": "▁"}, "content": " "})"}},
+     {"character-pairs", "decoder", "Metaspace", kMarkingSpaces},
+     {"character-pairs", "decoder", "ByteFallback"},
+     {"character-pairs", "decoder", "Fuse"},
+     {"character-pairs",
+      "decoder",
+      "Strip",
+      {.fixed = R"({"content": " ", "start": 1, "stop": 0})"}},
      {"word-pieces",
       "normalizer",
       "BertNormalizer",
@@ -125,12 +151,22 @@ void add_steps(const Config& step, std::vector<Config>& steps) {
   }
 }
 
+std::vector<Config> steps_of(const Config& whole, const char* stage) {
+  std::vector<Config> steps;
+  add_steps(whole.part(stage), steps);
+  return steps;
+}
+
+bool has_step(const std::vector<Config>& steps, std::string_view type) {
+  return std::ranges::any_of(steps,
+                             [&](const Config& step) { return step.text("type", "") == type; });
+}
+
 // A stage that the file does not mention is as the family has it.
 std::vector<Config> checked_steps(const Config& whole, std::string_view method) {
   std::vector<Config> all;
   for (const char* stage : {"normalizer", "pre_tokenizer", "post_processor", "decoder"}) {
-    std::vector<Config> steps;
-    add_steps(whole.part(stage), steps);
+    const std::vector<Config> steps = steps_of(whole, stage);
     const auto is_here = [&](const Step& step) {
       return step.method == method && step.stage == stage;
     };
@@ -143,9 +179,8 @@ std::vector<Config> checked_steps(const Config& whole, std::string_view method) 
       all.push_back(step);
     }
     for (const Step& wanted : kSteps) {
-      const auto is_it = [&](const Config& step) { return step.text("type", "") == wanted.type; };
       if (is_here(wanted) && wanted.needed && whole.all().contains(stage) &&
-          std::ranges::none_of(steps, is_it))
+          !has_step(steps, wanted.type))
         whole.refuse_setting(stage, fmt::format("it must have a step {}", wanted.type));
     }
   }
@@ -166,8 +201,15 @@ std::string layout_of(const Config& step, const std::string& key, bool segments)
   return join(words, " ");
 }
 
-// Headway itself puts these tokens round a text, so the template must agree.
-void check_template(const Config& step, const Vocabulary& vocabulary) {
+// Headway itself puts these tokens round a text, so the template must agree. For pairs, it may name
+// a token to begin with.
+void read_template(const Config& step, Vocabulary& vocabulary) {
+  const std::vector<std::string> items = words_of(layout_of(step, "single", false));
+  if (vocabulary.method.ends_with("-pairs") && items.size() == 2) {
+    const json id = json::parse(items[0], nullptr, false);
+    if (id.is_number_unsigned() && id < vocabulary.tokens.size())
+      vocabulary.start = id.get<TokenId>();
+  }
   const bool is_bert = vocabulary.method == "word-pieces";
   const auto require = [&](const char* key, const std::string& layout) {
     if (step.has(key) && layout_of(step, key, is_bert) != layout)
@@ -175,6 +217,7 @@ void check_template(const Config& step, const Vocabulary& vocabulary) {
   };
   require("single", is_bert ? fmt::format("{} A {}", vocabulary.start, vocabulary.end)
                     : vocabulary.method == "unigram" ? fmt::format("A {}", vocabulary.end)
+                    : vocabulary.start >= 0          ? fmt::format("{} A", vocabulary.start)
                                                      : "A");
   if (is_bert)
     require("pair", fmt::format("{0} A {1} B:1 {1}:1", vocabulary.start, vocabulary.end));
@@ -183,7 +226,7 @@ void check_template(const Config& step, const Vocabulary& vocabulary) {
 void read_step(const Config& step, Vocabulary& vocabulary) {
   const std::string type = step.text("type", "");
   const auto named = [&](TokenId id) { return json::array({vocabulary.tokens[id], id}); };
-  if (type == "TemplateProcessing") check_template(step, vocabulary);
+  if (type == "TemplateProcessing") read_template(step, vocabulary);
   if (type == "Precompiled") vocabulary.character_map = step.text("precompiled_charsmap", "");
   if (type == "Replace" && step.text("content", " ") != "▁") step.require("content", " ");
   if (type == "BertProcessing") {
@@ -207,7 +250,60 @@ void read_normalizer(const std::vector<Config>& steps, const Config& settings,
   vocabulary.splits_ideographs = setting("tokenize_chinese_chars", "handle_chinese_chars", true);
 }
 
+void read_byte_pairs(const Config& whole, Vocabulary& vocabulary) {
+  const Config model = whole.part("model");
+  vocabulary.composes = has_step(steps_of(whole, "normalizer"), "NFC");
+  vocabulary.prefers_words = model.flag("ignore_merges", false);
+  if (const auto unknown = std::ranges::find(vocabulary.tokens, model.text("unk_token", ""));
+      unknown != vocabulary.tokens.end() && !unknown->empty())
+    vocabulary.unknown = static_cast<TokenId>(unknown - vocabulary.tokens.begin());
+
+  std::vector<std::string>& patterns = vocabulary.patterns;
+  const std::vector<Config> steps = steps_of(whole, "pre_tokenizer");
+  for (const Config& step : steps) {
+    const std::string type = step.text("type", "");
+    if (type == "Digits") {
+      patterns.emplace_back(step.flag("individual_digits", false) ? "\\p{N}" : "\\p{N}+");
+    } else if (type == "Split") {
+      patterns.push_back(step.part("pattern").text("Regex", ""));
+      if (patterns.back().empty()) step.refuse_setting("pattern", "it must be a Regex");
+    } else if (&step != &steps.back()) {
+      whole.refuse_setting("pre_tokenizer", "ByteLevel must be its last step");
+    } else if (!step.flag("use_regex", true)) {
+      if (patterns.empty()) patterns.emplace_back("(?s).+");
+    } else if (!patterns.empty()) {
+      patterns.emplace_back(kGpt2Pattern);
+    }
+  }
+}
+
+// Older files mark spaces in the normalizer, and newer ones in the pre-tokenizer.
+void read_character_pairs(const Config& whole, Vocabulary& vocabulary) {
+  const std::vector<Config> older = steps_of(whole, "normalizer");
+  const std::vector<Config> newer = steps_of(whole, "pre_tokenizer");
+  if (newer.size() > 1 || (newer.empty() && !has_step(older, "Replace")))
+    whole.refuse_setting("pre_tokenizer", "one step must turn spaces into ▁");
+  if (!older.empty() && !vocabulary.normalized.empty())
+    whole.refuse_setting("normalizer", "with this, no added token may be normalized");
+  for (const Config& step : newer) {
+    const std::string scheme = step.text("prepend_scheme", "always");
+    if (!is_listed("always first never", scheme)) step.refuse_setting("prepend_scheme");
+    if (scheme != "never" && step.flag("add_prefix_space", true)) vocabulary.first_space = scheme;
+    vocabulary.cuts_at_spaces = step.flag("split", true);
+  }
+  if (has_step(older, "Prepend")) vocabulary.first_space = "every";
+}
+
 }  // namespace
+
+std::string method_of(const Config& whole, const std::string& usual) {
+  const json& model = whole.at("model");
+  const bool spells_in_bytes = model.contains("byte_fallback") && model.at("byte_fallback") == true;
+  return usual == "byte-pairs" && spells_in_bytes &&
+                 !has_step(steps_of(whole, "pre_tokenizer"), "ByteLevel")
+             ? "character-pairs"
+             : usual;
+}
 
 void check_tokenizer_class(const Config& file, const std::string& method) {
   const std::string name = class_of(file);
@@ -225,8 +321,10 @@ void read_steps(const Config& whole, const Config& settings, Vocabulary& vocabul
   model.check({method.model});
   const std::vector<Config> steps = checked_steps(whole, method.name);
   for (const Config& step : steps) read_step(step, vocabulary);
+  const bool of_pairs = method.type == "BPE";
+  if (of_pairs) settings.require("add_bos_token", vocabulary.start >= 0);
   // Without one, a family's own class still adds the start and the end.
-  if (method.name != "byte-pairs" && is_listed(kPlainClasses, class_of(settings)) &&
+  if (!of_pairs && is_listed(kPlainClasses, class_of(settings)) &&
       whole.all().contains("post_processor") && !whole.has("post_processor"))
     whole.refuse_setting("post_processor", "Headway ends every text with a special token");
   if (method.name == "word-pieces") {
@@ -235,6 +333,10 @@ void read_steps(const Config& whole, const Config& settings, Vocabulary& vocabul
   } else if (method.name == "unigram") {
     model.require("unk_id", vocabulary.unknown);
     vocabulary.tidies_spaces = settings.flag("clean_up_tokenization_spaces", false);
+  } else if (method.name == "byte-pairs") {
+    read_byte_pairs(whole, vocabulary);
+  } else {
+    read_character_pairs(whole, vocabulary);
   }
 }
 

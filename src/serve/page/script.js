@@ -43,30 +43,76 @@ const addText = (title, rows) => addField("texts", title, "textarea", {rows, dir
 const addNumber = (title, attributes) => addField("settings", title, "input", {type: "number", ...attributes});
 const numberIn = (field) => (field.value === "" ? null : field.valueAsNumber);
 
+// Hands each new piece of text to `add`, and then shows the speed.
+async function stream(route, fields, begin, add) {
+  const start = performance.now();
+  const reply = await call(route, {...fields, stream: true, stream_options: {include_usage: true}});
+  begin();
+  let isCut = false;
+  for await (const latest of events(reply)) {
+    const choices = latest.flatMap((event) => event.choices ?? []);
+    const text = choices.map((choice) => choice.text ?? choice.delta.content).join("");
+    if (text) add(text);
+    isCut ||= choices.some((choice) => choice.delta && choice.finish_reason === "length");
+    const {error, usage} = latest.at(-1) ?? {};
+    if (error) throw new Error(error.message);
+    if (!usage) continue;
+    const rate = 1000 * usage.completion_tokens / (performance.now() - start);
+    show("status", `${usage.completion_tokens} tokens, ${rate.toFixed(0)} a second${isCut ? "; the reply was cut off" : ""}`);
+  }
+}
+
+// Gives a function that reads the fields.
+function addSampling(model, tokenAttributes) {
+  const tokens = addNumber("Tokens", {min: 1, ...tokenAttributes});
+  const temperature = addNumber("Temperature", {value: model.temperature ?? 0.8, min: 0, step: "any"});
+  const seed = addNumber("Seed", {placeholder: "random"});
+  return () => ({max_tokens: numberIn(tokens), temperature: numberIn(temperature), seed: numberIn(seed)});
+}
+
+const CHAT = "/v1/chat/completions";
+
 // Each builds the form for a route, and gives what a press of its button does.
 const forms = {
   "/v1/completions"(model) {
     const prompt = addText("Prompt", 5);
-    const tokens = addNumber("Tokens", {value: 100, min: 1});
-    const temperature = addNumber("Temperature", {value: model.temperature ?? 0.8, min: 0, step: "any"});
-    const seed = addNumber("Seed", {placeholder: "random"});
+    const sampling = addSampling(model, {value: 100});
     show("go", "Continue");
-    return async () => {
-      const start = performance.now();
-      const reply = await call(model.route, {
-        prompt: prompt.value, max_tokens: numberIn(tokens), temperature: numberIn(temperature),
-        seed: numberIn(seed), token_healing: true, stream: true, stream_options: {include_usage: true},
+    return () => stream(model.route, {prompt: prompt.value, token_healing: true, ...sampling()},
+      () => show("echo", prompt.value), (text) => element("output").append(text));
+  },
+
+  // The turns on the page are the chat, so a reply that was stopped counts as far as it got.
+  [CHAT](model) {
+    const message = Object.assign(addText("Message", 3), {required: true});
+    const system = addField("texts", "Instructions, if any", "input", {dir: "auto"});
+    const sampling = addSampling(model, {placeholder: "all"});
+    const addTurn = (className, textContent) =>
+      element("chat").appendChild(Object.assign(document.createElement("p"), {className, textContent, dir: "auto"}));
+    show("go", "Send");
+    Object.assign(element("anew"), {hidden: false, onclick() { running?.abort(); show("chat", ""); }});
+    message.onkeydown = (event) => {
+      if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+      event.preventDefault();
+      element("ask").requestSubmit();
+    };
+    return () => {
+      const content = message.value;
+      const messages = [
+        ...(system.value ? [{role: "system", content: system.value}] : []),
+        ...[...element("chat").children].map((turn) => ({role: turn.className, content: turn.textContent})),
+        {role: "user", content},
+      ];
+      let reply;
+      const begin = () => {
+        addTurn("user", content);
+        reply = addTurn("assistant", "");
+        message.value = "";
+      };
+      return stream(CHAT, {messages, ...sampling()}, begin, (text) => {
+        reply.append(text);
+        element("go").scrollIntoView({block: "nearest"});
       });
-      show("echo", prompt.value);
-      for await (const latest of events(reply)) {
-        const text = latest.map((event) => event.choices?.[0]?.text ?? "").join("");
-        if (text) element("output").append(text);
-        const {error, usage} = latest.at(-1) ?? {};
-        if (error) throw new Error(error.message);
-        if (!usage) continue;
-        const rate = 1000 * usage.completion_tokens / (performance.now() - start);
-        show("status", `${usage.completion_tokens} tokens, ${rate.toFixed(0)} a second`);
-      }
     };
   },
 
@@ -118,9 +164,12 @@ async function connect() {
     const [model] = (await (await call("/v1/models")).json()).data;
     document.title = model.id + " - Headway";
     show("name", model.id);
-    show("about", `Kind: ${model.kind}. Context: ${model.context} tokens. Route: POST ${model.route}`);
+    const route = model.chat && location.search !== "?complete" ? CHAT : model.route;
+    show("about", `Kind: ${model.kind}. Context: ${model.context} tokens. Route: POST ${route}`);
+    Object.assign(element("other"), {hidden: !model.chat, href: route === CHAT ? "?complete" : "."});
+    show("other", route === CHAT ? "Continue a text instead" : "Chat instead");
     show("error", "");
-    const action = forms[model.route](model);
+    const action = forms[route](model);
     element("ask").onsubmit = (event) => { event.preventDefault(); submit(action); };
     element("unlock").hidden = true;
     element("ask").hidden = false;

@@ -86,21 +86,19 @@ Prompted answer_prompts(const Model& model, Decoder& decoder, const Prompting& p
     std::vector<std::vector<TokenId>> continuations;
     int64_t room = open ? std::min(kLongestOpenAnswer, model.context / 2) : 0;
     for (const std::string& continuation : question.continuations)
-      room = std::max(
-          room,
-          std::ssize(continuations.emplace_back(model.tokenizer.encode(spaces + continuation))));
+      room = std::max(room, std::ssize(continuations.emplace_back(model.tokenizer.encode_with(
+                                spaces + continuation, {.continues = true}))));
     if (prompting.generates && !open) room += kSpareTokens;
     if (room >= model.context)
       data.sheet.refuse_row(
           data.sheet.rows[item],
           fmt::format("an answer does not fit the model's context of {} tokens", model.context));
 
-    std::vector<TokenId> prompt = model.tokenizer.encode(text);
-    if (model.tokenizer.imported() == nullptr || prompt.empty())
-      prompt.insert(prompt.begin(), model.prompt_start());
+    std::vector<TokenId> prompt = model.with_start(model.tokenizer.encode(text));
     // An answer's last token is never read.
     if (const int64_t excess = std::ssize(prompt) + room - 1 - model.context; excess > 0) {
-      prompt.erase(prompt.begin(), prompt.begin() + excess);
+      const auto first = prompt.begin() + (model.tokenizer.start_of_text() >= 0 ? 1 : 0);
+      prompt.erase(first, first + excess);
       result.cut.add(data.sheet.rows[item]);
     }
     if (open || prompting.generates) {

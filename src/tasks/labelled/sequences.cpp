@@ -25,7 +25,9 @@ class TaskEncoder {
       : model_(model),
         data_(data),
         start_(model.start_token()),
-        separator_(model.bidirectional ? model.tokenizer.end_of_document() : start_),
+        separator_(model.bidirectional || model.tokenizer.imported() != nullptr
+                       ? model.tokenizer.end_of_document()
+                       : start_),
         // An imported decoder's own head has read nothing but the text.
         bare_(!model.bidirectional && model.tokenizer.imported() != nullptr) {
     const size_t texts = data.columns.texts.size();
@@ -80,12 +82,13 @@ class TaskEncoder {
   // The longest texts lose their ends until all fit. True if any did.
   bool add_texts(size_t item, const std::vector<std::string>& texts, TokenId target) {
     std::vector<Tokens> parts;
-    int64_t length = bare_ ? -1 : 1;
+    const bool starts = !bare_ || model_.tokenizer.start_of_text() >= 0;
+    int64_t length = (starts ? 1 : 0) - (bare_ ? 1 : 0);
     for (const std::string& text : texts)
       length += std::ssize(parts.emplace_back(model_.tokenizer.encode(spaced(trim(text))))) + 1;
     for (int64_t excess = length - model_.context; excess > 0; --excess)
       std::ranges::max_element(parts, {}, &Tokens::size)->pop_back();
-    Tokens tokens(bare_ ? 0 : 1, start_);
+    Tokens tokens(starts ? 1 : 0, start_);
     for (const Tokens& part : parts) {
       tokens.insert(tokens.end(), part.begin(), part.end());
       tokens.push_back(separator_);

@@ -170,8 +170,11 @@ std::vector<TokenId> tokens_from(const TokenFile& file, int64_t first, int64_t m
 
 int64_t bytes_of(const Tokenizer& tokenizer, std::span<const TokenId> tokens) {
   int64_t bytes = 0;
+  const TokenId start = tokenizer.start_of_text();
   for (const TokenId token : tokens)
-    bytes += token < 0 || token >= tokenizer.size() ? 0 : std::ssize(tokenizer.piece(token));
+    bytes += token < 0 || token >= tokenizer.size() || token == start
+                 ? 0
+                 : std::ssize(tokenizer.piece(token));
   return bytes;
 }
 

@@ -14,10 +14,12 @@ constexpr int64_t kSampledRun = 8;
 
 // The window that predicts the tokens from `start` on, leaving the first `unscored` of them out.
 template <typename Tokens>
-void fill_window(const Tokens& text, TokenId start_token, int64_t start, int64_t unscored,
-                 int64_t row, int64_t context, Batch& batch) {
+void fill_window(const Tokens& text, const Model& model, TokenId start_token, int64_t start,
+                 int64_t unscored, int64_t row, int64_t context, Batch& batch) {
+  // A model that has always seen its start token is lost without it.
+  const bool starts = start == 0 || model.tokenizer.start_of_text() >= 0;
   for (int64_t i = 0; i < std::min(context, std::ssize(text) - start); ++i) {
-    batch.tokens[row * context + i] = start + i == 0 ? start_token : text[start + i - 1];
+    batch.tokens[row * context + i] = i == 0 && starts ? start_token : text[start + i - 1];
     batch.targets[row * context + i] = i < unscored ? -1 : text[start + i];
   }
 }
@@ -107,7 +109,8 @@ bool WindowScorer::for_each_loss(const Tokens& text, const ScoreOptions& options
     for (int64_t row = 0; row < std::min(rows, chosen - first); ++row) {
       const int64_t start = start_of(first + row);
       batch.past[row] = past_input((first + row) % run * context);
-      fill_window(text, start_token, start, start == 0 ? 0 : context - stride, row, context, batch);
+      fill_window(text, model_, start_token, start, start == 0 ? 0 : context - stride, row, context,
+                  batch);
     }
     const std::vector<float> losses = losses_of(program, batch);
     states_.read(program, std::ssize(losses));
@@ -182,7 +185,7 @@ void WindowScorer::score_rows(std::span<const std::vector<TokenId>> texts,
     Batch batch(sizes_.batch, context);
     std::ranges::fill(batch.targets, -1);
     for (int64_t row = 0; row < rows; ++row)
-      fill_window(texts[chosen[row]], start_token, 0, 0, row, context, batch);
+      fill_window(texts[chosen[row]], model_, start_token, 0, 0, row, context, batch);
     const std::vector<float> losses = losses_of(program, batch);
     states_.read(program, std::ssize(losses));
     for (int64_t row = 0; row < rows; ++row) {

@@ -66,7 +66,7 @@ AddedTokens::AddedTokens(const Vocabulary& vocabulary, const Segmenter& segmente
     std::ranges::stable_sort(entries, std::greater(), [](const Entry& e) { return e.text.size(); });
 }
 
-void AddedTokens::split(std::string_view text, const TakeToken& take,
+void AddedTokens::split(std::string_view text, const IsText& is_text, const TakeToken& take,
                         const std::function<void(Extent)>& between) const {
   size_t done = 0;
   for (size_t at = 0; at < text.size();) {
@@ -74,8 +74,9 @@ void AddedTokens::split(std::string_view text, const TakeToken& take,
     const size_t character = character_length(rest);
     if (character == 0) refuse("the text is not valid UTF-8");
     const std::vector<Entry>& entries = by_first_byte_[static_cast<uint8_t>(rest[0])];
-    const auto entry =
-        std::ranges::find_if(entries, [&](const Entry& e) { return rest.starts_with(e.text); });
+    const auto entry = std::ranges::find_if(entries, [&](const Entry& e) {
+      return rest.starts_with(e.text) && !(is_text && is_text(e.id, {at, at + e.text.size()}));
+    });
     if (entry == entries.end()) {
       at += character;
       continue;

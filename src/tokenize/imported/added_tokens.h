@@ -16,7 +16,7 @@ class AddedTokens {
   [[nodiscard]] bool empty() const { return empty_; }
   // The leftmost and longest first. `between` is given each stretch that has none. Throws unless
   // `text` is valid UTF-8.
-  void split(std::string_view text, const TakeToken& take,
+  void split(std::string_view text, const IsText& is_text, const TakeToken& take,
              const std::function<void(Extent)>& between) const;
 
  private:

@@ -1,12 +1,8 @@
-// GPT-2's tokenizer: a text is cut into words, and the bytes of each are merged by rank.
-#define PCRE2_CODE_UNIT_WIDTH 8
-#include <pcre2.h>
-
-#include <queue>
-
+// GPT-2's kind of tokenizer: a text is cut into words, and the bytes of each are merged by rank.
 #include "base/fail.h"
 #include "tokenize/imported/characters.h"
-#include "tokenize/imported/vocabulary.h"
+#include "tokenize/imported/pair_merger.h"
+#include "tokenize/imported/word_pattern.h"
 
 namespace headway {
 namespace {
@@ -20,61 +16,35 @@ std::array<char32_t, 256> visible_bytes() {
   return codes;
 }
 
-// GPT-2's own pattern. White space is spelt out, as PCRE2's \s has U+180E in it. So are the letters
-// and numbers that Unicode 15 added, which PCRE2 10.42 lacks.
-const pcre2_code* gpt2_word_pattern() {
-  static const pcre2_code* const compiled = [] {
-    const std::string pattern = fmt::format(
-        "'s|'t|'re|'ve|'m|'ll|'d| ?[{0}]+| ?[{1}]+| ?[^{2}{0}{1}]+|[{2}]+(?![^{2}])|[{2}]+",
-        "\\p{L}\U0001123F\U00011240\U00011F02\U00011F04-\U00011F10\U00011F12-\U00011F33\U0001342F"
-        "\U00013441-\U00013446\U0001B132\U0001B155\U0001DF25-\U0001DF2A\U0001E030-\U0001E06D"
-        "\U0001E4D0-\U0001E4EB\U0002B739\U00031350-\U000323AF",
-        "\\p{N}\U00011F50-\U00011F59\U0001D2C0-\U0001D2D3\U0001E4F0-\U0001E4F9",
-        R"(\t-\r\x{85}\p{Z})");
-    int error = 0;
-    size_t place = 0;
-    pcre2_code* const code =
-        pcre2_compile(reinterpret_cast<PCRE2_SPTR>(pattern.data()), pattern.size(),
-                      PCRE2_UTF | PCRE2_ANCHORED, &error, &place, nullptr);
-    if (code == nullptr) fail("PCRE2 cannot compile GPT-2's pattern: error {}", error);
-    pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);  // where that fails, it is interpreted
-    return code;
-  }();
-  return compiled;
+// Control codes, and bytes that begin no character of Unicode's first four planes. A vocabulary may
+// lack them, and then `tokenizers` drops them from a text.
+bool is_rare_byte(size_t byte) {
+  return (byte < ' ' && byte != '\t' && byte != '\n' && byte != '\r') || byte == 0x7F ||
+         byte == 0xC0 || byte == 0xC1 || byte > 0xF0;
 }
 
 class BytePairs final : public Segmenter {
  public:
-  explicit BytePairs(const Vocabulary& vocabulary) {
-    const TokenIndex index(vocabulary.tokens);
-    const std::array<char32_t, 256> codes = visible_bytes();
-    for (size_t byte = 0; byte < codes.size(); ++byte) {
+  explicit BytePairs(const Vocabulary& vocabulary)
+      : vocabulary_(vocabulary), index_(vocabulary.own_tokens()), merger_(vocabulary, index_) {
+    for (size_t byte = 0; byte < codes_.size(); ++byte) {
       std::string token;
-      append_character(codes[byte], token);
-      byte_ids_[byte] = index.find(token);
-      if (byte_ids_[byte] < 0) refuse("it has no token for the byte {}", byte);
-      bytes_[codes[byte]] = static_cast<char>(byte);
+      append_character(codes_[byte], token);
+      byte_ids_[byte] = index_.find(token);
+      if (byte_ids_[byte] < 0 && (vocabulary.unknown >= 0 || !is_rare_byte(byte)))
+        refuse("it has no token for the byte {}", byte);
+      bytes_[codes_[byte]] = static_cast<char>(byte);
     }
-    for (const auto& [left, right] : vocabulary.merges) {
-      const std::string both = vocabulary.tokens[left] + vocabulary.tokens[right];
-      if (index.find(both) < 0) refuse("it merges two tokens into '{}', which is none", both);
-      merges_.emplace(key_of(left, right), Merged{merges_.size(), index.find(both)});
-    }
+    for (const std::string& source : vocabulary.patterns) patterns_.emplace_back(source);
+    if (patterns_.empty()) patterns_.emplace_back(kGpt2Pattern);
   }
 
   void split(std::string_view text, const TakeToken& take) const override {
-    const std::unique_ptr<pcre2_match_data, void (*)(pcre2_match_data*)> match(
-        pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
-    for (size_t at = 0, length = 0; at < text.size(); at += length) {
-      // The text is valid, and to check the rest of it for each word would take quadratic time.
-      const int result = pcre2_match(gpt2_word_pattern(), reinterpret_cast<PCRE2_SPTR>(text.data()),
-                                     text.size(), at, PCRE2_NO_UTF_CHECK, match.get(), nullptr);
-      if (result < 0) fail("PCRE2 cannot cut the text into words: error {}", result);
-      length = pcre2_get_ovector_pointer(match.get())[1] - at;
-      const std::vector<Symbol> symbols = merge(text.substr(at, length));
-      for (size_t i = 0; i < length; i = symbols[i].next)
-        take(symbols[i].id, {at + i, at + symbols[i].next});
-    }
+    std::vector<PairMerger::Part> word;
+    const std::optional<NormalText> normal = normal_form(text);
+    if (!normal) return cut(text, 0, 0, word, take);
+    cut(normal->text, 0, 0, word,
+        [&](TokenId id, Extent extent) { take(id, normal->source_of(extent)); });
   }
 
   [[nodiscard]] std::string spell(const std::string& token) const override {
@@ -90,59 +60,52 @@ class BytePairs final : public Segmenter {
   // It is stored as it is typed.
   [[nodiscard]] std::string spell_added(const std::string& token) const override { return token; }
 
- private:
-  struct Merged {
-    size_t rank;
-    TokenId id;
-  };
-
-  // One for each byte of a word. Those that have been merged away have the id -1.
-  struct Symbol {
-    TokenId id;
-    size_t previous;
-    size_t next;
-  };
-
-  static uint64_t key_of(TokenId left, TokenId right) {
-    return uint64_t{static_cast<uint32_t>(left)} << 32U | static_cast<uint32_t>(right);
-  }
-
-  // A heap keeps a word of a million bytes from taking quadratic time.
-  [[nodiscard]] std::vector<Symbol> merge(std::string_view word) const {
-    std::vector<Symbol> symbols(word.size());
-    for (size_t i = 0; i < word.size(); ++i)
-      symbols[i] = {byte_ids_[static_cast<uint8_t>(word[i])], i - 1, i + 1};
-    const auto merge_at = [&](size_t at) {
-      return at >= word.size() || symbols[at].next == word.size()
-                 ? merges_.end()
-                 : merges_.find(key_of(symbols[at].id, symbols[symbols[at].next].id));
-    };
-    using Candidate = std::pair<size_t, size_t>;  // a rank and a place
-    std::priority_queue<Candidate, std::vector<Candidate>, std::greater<>> candidates;
-    const auto consider = [&](size_t at) {
-      if (const auto found = merge_at(at); found != merges_.end())
-        candidates.emplace(found->second.rank, at);
-    };
-    for (size_t i = 0; i < word.size(); ++i) consider(i);
-    while (!candidates.empty()) {
-      const auto [rank, at] = candidates.top();
-      candidates.pop();
-      const auto found = merge_at(at);
-      if (found == merges_.end() || found->second.rank != rank) continue;
-      Symbol& right = symbols[symbols[at].next];
-      right.id = -1;
-      symbols[at].id = found->second.id;
-      symbols[at].next = right.next;
-      if (right.next < word.size()) symbols[right.next].previous = at;
-      consider(symbols[at].previous);
-      consider(at);
+  [[nodiscard]] std::optional<NormalText> normal_form(std::string_view text) const override {
+    if (!vocabulary_.composes || compose(text) == text) return std::nullopt;
+    NormalText normal;
+    // Nothing composes with an ASCII character that follows it.
+    for (size_t at = 0, end = 1; at < text.size(); at = end++) {
+      while (end < text.size() && static_cast<uint8_t>(text[end]) >= 0x80U) ++end;
+      const std::string composed = compose(text.substr(at, end - at));
+      const bool is_same = composed == text.substr(at, end - at);
+      for (size_t i = 0; i < composed.size(); ++i)
+        normal.append({&composed[i], 1}, is_same ? Extent{at + i, at + i + 1} : Extent{at, end});
     }
-    return symbols;
+    return normal;
   }
 
+ private:
+  // `text` begins at `start`, and has been through `done` patterns. `word` is room to work in.
+  void cut(std::string_view text, size_t start, size_t done, std::vector<PairMerger::Part>& word,
+           const TakeToken& take) const {
+    if (done < patterns_.size()) {
+      return patterns_[done].split(text, [&](Extent part) {
+        cut(text.substr(part.begin, part.end - part.begin), start + part.begin, done + 1, word,
+            take);
+      });
+    }
+    if (const TokenId id = vocabulary_.prefers_words ? find_word(text) : -1; id >= 0)
+      return take(id, {start, start + text.size()});
+    for (size_t i = 0; i < text.size(); ++i) {
+      if (const TokenId id = byte_ids_[static_cast<uint8_t>(text[i])]; id >= 0)
+        word.push_back({id, {start + i, start + i + 1}});
+    }
+    merger_.merge(word, take);
+  }
+
+  [[nodiscard]] TokenId find_word(std::string_view text) const {
+    std::string token;
+    for (const char byte : text) append_character(codes_[static_cast<uint8_t>(byte)], token);
+    return index_.find(token);
+  }
+
+  const Vocabulary& vocabulary_;
+  TokenIndex index_;
+  PairMerger merger_;
+  std::vector<WordPattern> patterns_;
+  std::array<char32_t, 256> codes_ = visible_bytes();
   std::array<TokenId, 256> byte_ids_{};
   std::unordered_map<char32_t, char> bytes_;
-  std::unordered_map<uint64_t, Merged> merges_;
 };
 
 }  // namespace

@@ -11,6 +11,9 @@
 
 namespace headway {
 
+// What SentencePiece writes for a space.
+constexpr std::string_view kWordMark = "\u2581";
+
 struct Character {
   char32_t code = 0;
   size_t length = 0;

@@ -15,7 +15,6 @@
 namespace headway {
 namespace {
 
-constexpr std::string_view kWordMark = "\u2581";
 constexpr double kUnknownPenalty = 10;  // below the least likely piece
 
 std::string from_base64(std::string_view text) {

@@ -36,6 +36,17 @@ void for_each_optional_field(Stored& vocabulary, const Visit& visit) {
   visit("strips_left", vocabulary.strips_left);
   visit("strips_right", vocabulary.strips_right);
   visit("whole_word", vocabulary.whole_word);
+  visit("ordinary", vocabulary.ordinary);
+}
+
+// Likewise, but a reader of version 1 would give other ids if it passed over one of these.
+template <typename Stored, typename Visit>
+void for_each_field_of_version_2(Stored& vocabulary, const Visit& visit) {
+  visit("patterns", vocabulary.patterns);
+  visit("composes", vocabulary.composes);
+  visit("prefers_words", vocabulary.prefers_words);
+  visit("first_space", vocabulary.first_space);
+  visit("cuts_at_spaces", vocabulary.cuts_at_spaces);
 }
 
 // For the tokens of a part of a text that starts at `start`.
@@ -61,7 +72,9 @@ void check_ids(const Vocabulary& vocabulary) {
     check(left);
     check(right);
   }
-  if (vocabulary.unknown < 0 && vocabulary.method != "byte-pairs")
+  constexpr size_t kMostPatterns = 16;
+  if (vocabulary.patterns.size() > kMostPatterns) refuse("it has over {} patterns", kMostPatterns);
+  if (vocabulary.unknown < 0 && !vocabulary.method.ends_with("-pairs"))
     refuse("it has no token for what is unknown");
 }
 
@@ -70,10 +83,11 @@ void check_ids(const Vocabulary& vocabulary) {
 ImportedTokenizer::ImportedTokenizer(Vocabulary vocabulary) : vocabulary_(std::move(vocabulary)) {
   check_ids(vocabulary_);
   const std::string& method = vocabulary_.method;
-  segmenter_ = method == "byte-pairs"    ? make_byte_pairs(vocabulary_)
-               : method == "word-pieces" ? make_word_pieces(vocabulary_)
-               : method == "unigram"     ? make_unigrams(vocabulary_)
-                                         : nullptr;
+  segmenter_ = method == "byte-pairs"        ? make_byte_pairs(vocabulary_)
+               : method == "character-pairs" ? make_character_pairs(vocabulary_)
+               : method == "word-pieces"     ? make_word_pieces(vocabulary_)
+               : method == "unigram"         ? make_unigrams(vocabulary_)
+                                             : nullptr;
   if (!segmenter_) refuse("its method, '{}', is not one that Headway knows", method);
   as_typed_ = std::make_unique<AddedTokens>(vocabulary_, *segmenter_, false);
   normalized_ = std::make_unique<AddedTokens>(vocabulary_, *segmenter_, true);
@@ -81,25 +95,38 @@ ImportedTokenizer::ImportedTokenizer(Vocabulary vocabulary) : vocabulary_(std::m
 
 ImportedTokenizer::~ImportedTokenizer() = default;
 
-void ImportedTokenizer::encode(std::string_view text, const TakeToken& take) const {
-  as_typed_->split(text, take, [&](Extent part) {
-    encode_stretch(text.substr(part.begin, part.end - part.begin), shifted(take, part.begin));
-  });
+void ImportedTokenizer::encode(std::string_view text, const TakeToken& take,
+                               const EncodeOptions& options) const {
+  as_typed_->split(text, options.is_text, take,
+                   [&](Extent stretch) { encode_stretch(text, stretch, take, options); });
 }
 
-void ImportedTokenizer::encode_stretch(std::string_view text, const TakeToken& take) const {
-  if (normalized_->empty()) return segmenter_->split(text, take);
+void ImportedTokenizer::encode_stretch(std::string_view whole, Extent stretch,
+                                       const TakeToken& take, const EncodeOptions& options) const {
+  const std::string_view text = whole.substr(stretch.begin, stretch.end - stretch.begin);
+  const auto follows = [&](size_t at) {
+    return stretch.begin + at > 0 ? Follows::special_token
+           : options.continues    ? Follows::text
+                                  : Follows::nothing;
+  };
+  if (normalized_->empty())
+    return segmenter_->split_after(follows(0), text, shifted(take, stretch.begin));
   // The segmenter normalises what is left once more, which changes nothing.
   const std::optional<NormalText> normal = segmenter_->normal_form(text);
   const std::string_view searched = normal ? normal->text : text;
-  const TakeToken take_from_source = [&](TokenId id, Extent extent) {
-    take(id, normal
-                 ? Extent{normal->sources[extent.begin].begin, normal->sources[extent.end - 1].end}
-                 : extent);
+  const auto source_of = [&](Extent extent) {
+    if (normal) extent = normal->source_of(extent);
+    return Extent{stretch.begin + extent.begin, stretch.begin + extent.end};
   };
-  normalized_->split(searched, take_from_source, [&](Extent part) {
-    segmenter_->split(searched.substr(part.begin, part.end - part.begin),
-                      shifted(take_from_source, part.begin));
+  const IsText is_text = [&](TokenId id, Extent extent) {
+    return options.is_text && options.is_text(id, source_of(extent));
+  };
+  const TakeToken take_from_source = [&](TokenId id, Extent extent) {
+    take(id, source_of(extent));
+  };
+  normalized_->split(searched, is_text, take_from_source, [&](Extent part) {
+    segmenter_->split_after(follows(part.begin), searched.substr(part.begin, part.end - part.begin),
+                            shifted(take_from_source, part.begin));
   });
 }
 
@@ -120,9 +147,15 @@ std::string to_json(const Vocabulary& vocabulary) {
   nlohmann::ordered_json stored = {{"format", kImportedFormat}, {"version", 1}};
   for_each_vocabulary_field(vocabulary,
                             [&](const char* key, const auto& field) { stored[key] = field; });
-  for_each_optional_field(vocabulary, [&]<typename Field>(const char* key, const Field& field) {
+  const auto store_if_set = [&]<typename Field>(const char* key, const Field& field) {
     if (field != Field{}) stored[key] = field;
-  });
+  };
+  for_each_optional_field(vocabulary, store_if_set);
+  const size_t older = stored.size();
+  for_each_field_of_version_2(vocabulary, store_if_set);
+  if (stored.size() > older || vocabulary.method == "character-pairs" ||
+      (vocabulary.method == "byte-pairs" && vocabulary.start >= 0))
+    stored["version"] = kImportedVersion;
   return stored.dump() + "\n";
 }
 
@@ -132,9 +165,11 @@ Vocabulary parse_vocabulary(const std::string& json_text, const std::string& nam
     const auto stored = nlohmann::json::parse(json_text);
     for_each_vocabulary_field(vocabulary,
                               [&](const char* key, auto& field) { stored.at(key).get_to(field); });
-    for_each_optional_field(vocabulary, [&](const char* key, auto& field) {
+    const auto read_if_stored = [&](const char* key, auto& field) {
       if (stored.contains(key)) stored.at(key).get_to(field);
-    });
+    };
+    for_each_optional_field(vocabulary, read_if_stored);
+    for_each_field_of_version_2(vocabulary, read_if_stored);
   } catch (const nlohmann::json::exception& error) {
     refuse("{} is damaged: {}", name, error.what());
   }

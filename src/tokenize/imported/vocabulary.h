@@ -24,15 +24,25 @@ struct Extent {
 
 // All that is stored of one (docs/formats.md).
 struct Vocabulary {
-  std::string method{};               // "byte-pairs", "word-pieces" or "unigram"
+  std::string method{};               // "byte-pairs", "character-pairs", "word-pieces" or "unigram"
   std::vector<std::string> tokens{};  // by id, in the method's own spelling
   std::vector<TokenId> special{};     // found in a text before anything else is done to it
   TokenId end = -1;                   // each of these four is -1 if there is none
-  TokenId start = -1;
+  TokenId start = -1;                 // with pairs, it stands before every text
   TokenId mask = -1;
   TokenId unknown = -1;
 
-  std::vector<std::pair<TokenId, TokenId>> merges{};  // of byte pairs; the first is made first
+  std::vector<std::pair<TokenId, TokenId>> merges{};  // of pairs; the first is made first
+
+  // Of byte pairs. Each pattern cuts the words of the one before; none means GPT-2's.
+  std::vector<std::string> patterns{};
+  bool composes = false;       // the text is put in Unicode's form NFC
+  bool prefers_words = false;  // a word that is a token is not merged
+
+  // Of character pairs. A space is put before "every" stretch between special tokens, or before one
+  // that has none: "always", or only if it is the "first". Empty if it never is.
+  std::string first_space{};
+  bool cuts_at_spaces = false;
 
   bool lowers_case = false;  // of word pieces
   bool strips_accents = false;
@@ -50,6 +60,7 @@ struct Vocabulary {
   std::vector<TokenId> strips_left{};  // swallow the white space on that side
   std::vector<TokenId> strips_right{};
   std::vector<TokenId> whole_word{};  // are not found within a word
+  std::vector<TokenId> ordinary{};    // are mere words, which mark nothing
 
   [[nodiscard]] std::span<const std::string> own_tokens() const {
     return std::span(tokens).first(first_added > 0 ? first_added : tokens.size());
@@ -58,6 +69,14 @@ struct Vocabulary {
 
 // Is told of each token in turn.
 using TakeToken = std::function<void(TokenId, Extent)>;
+
+// Whether the text of a special token, found there, is to be read as any other text.
+using IsText = std::function<bool(TokenId, Extent)>;
+
+struct EncodeOptions {
+  bool continues = false;  // the text goes on from another, so no space is put before it
+  IsText is_text{};
+};
 
 class TokenIndex {
  public:
@@ -89,7 +108,12 @@ struct NormalText {
     text += part;
     sources.resize(text.size(), source);
   }
+  [[nodiscard]] Extent source_of(Extent extent) const {
+    return {sources[extent.begin].begin, sources[extent.end - 1].end};
+  }
 };
+
+enum class Follows : uint8_t { nothing, special_token, text };
 
 class Segmenter {
  public:
@@ -97,12 +121,16 @@ class Segmenter {
 
   // `text` is valid UTF-8, and has no special token in it.
   virtual void split(std::string_view text, const TakeToken& take) const = 0;
+  virtual void split_after(Follows /*follows*/, std::string_view text,
+                           const TakeToken& take) const {
+    split(text, take);
+  }
   // The bytes that a token adds to a text.
   [[nodiscard]] virtual std::string spell(const std::string& token) const = 0;
   [[nodiscard]] virtual std::string spell_added(const std::string& token) const {
     return spell(token);
   }
-  // What `split` makes of a text before it cuts it. None if it changes no text.
+  // What `split` makes of a text before it cuts it. None if it changes nothing.
   [[nodiscard]] virtual std::optional<NormalText> normal_form(std::string_view /*text*/) const {
     return std::nullopt;
   }
@@ -110,10 +138,12 @@ class Segmenter {
 
 // Each keeps a reference to `vocabulary`, and throws if that cannot work.
 std::unique_ptr<Segmenter> make_byte_pairs(const Vocabulary& vocabulary);
+std::unique_ptr<Segmenter> make_character_pairs(const Vocabulary& vocabulary);
 std::unique_ptr<Segmenter> make_word_pieces(const Vocabulary& vocabulary);
 std::unique_ptr<Segmenter> make_unigrams(const Vocabulary& vocabulary);
 
 constexpr const char* kImportedFormat = "headway-imported";
+constexpr int kImportedVersion = 2;
 
 class AddedTokens;
 
@@ -125,12 +155,14 @@ class ImportedTokenizer {
   ~ImportedTokenizer();
 
   [[nodiscard]] const Vocabulary& vocabulary() const { return vocabulary_; }
-  void encode(std::string_view text, const TakeToken& take) const;
+  void encode(std::string_view text, const TakeToken& take,
+              const EncodeOptions& options = {}) const;
   // By id. Special tokens have none, unless they are written.
   [[nodiscard]] std::vector<std::string> pieces() const;
 
  private:
-  void encode_stretch(std::string_view text, const TakeToken& take) const;
+  void encode_stretch(std::string_view whole, Extent stretch, const TakeToken& take,
+                      const EncodeOptions& options) const;
 
   Vocabulary vocabulary_;
   std::unique_ptr<Segmenter> segmenter_;

@@ -1,0 +1,23 @@
+// A regular expression that cuts a text into words, as `tokenizers` does.
+#pragma once
+
+#include "tokenize/imported/vocabulary.h"
+
+namespace headway {
+
+constexpr std::string_view kGpt2Pattern =
+    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
+
+class WordPattern {
+ public:
+  // `source` is in Oniguruma's syntax. Throws if PCRE2 might read it differently.
+  explicit WordPattern(std::string_view source);
+
+  // Gives each match, and each stretch between two. `text` is valid UTF-8.
+  void split(std::string_view text, const std::function<void(Extent)>& take) const;
+
+ private:
+  std::shared_ptr<void> code_;
+};
+
+}  // namespace headway
