@@ -3,13 +3,14 @@
 
 #include <atomic>
 #include <csignal>
-#include <iostream>
+#include <deque>
 
 #include "app/generating.h"
 #include "base/fail.h"
 #include "base/unicode.h"
 #include "cli/commands.h"
 #include "cli/observer.h"
+#include "data/line_stream.h"
 #include "data/reader.h"
 #include "decode/grammar/json_schema.h"
 
@@ -111,10 +112,14 @@ int run_chat(const GenerateFlags& flags, const GeneralFlags& general) {
   model.decoder(observer);
   if (is_typed)
     print_cue("Type a message. /new starts again, Ctrl-C stops a reply, and Ctrl-D leaves.\n");
-  for (std::string line;;) {
+  LineStream input(File::standard_input());
+  std::deque<std::string> lines;
+  while (true) {
     if (is_typed) print_cue("\n> ");
-    if (!std::getline(std::cin, line)) break;
-    if (line.ends_with('\r')) line.pop_back();
+    if (lines.empty()) std::ranges::move(input.next(1), std::back_inserter(lines));
+    if (lines.empty()) break;
+    const std::string line = std::move(lines.front());
+    lines.pop_front();
     if (line.find_first_not_of(" \t") == std::string::npos) continue;
     if (is_typed && line == "/new") {
       messages.resize(flags.system ? 1 : 0);
