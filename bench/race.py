@@ -37,7 +37,7 @@ ON_BOOKS: dict[str, Part] = {
     "search-vanilla": searching.search_from_vanilla,
     "search-primitives": searching.search_primitives,
     "search-code": partial(searching.search_from_default, "Code"),
-    "search-german": partial(searching.search_from_default, "German"),
+    "search-dna": partial(searching.search_from_default, "DNA"),
 }
 
 
@@ -57,6 +57,8 @@ def main() -> None:
     parser.add_argument(
         "--code", type=Path, default=Path("/usr/lib/python3.11"), help="Python files"
     )
+    genome = Path("/usr/share/doc/bowtie/examples/genomes/NC_008253.fna.gz")
+    parser.add_argument("--dna", type=Path, default=genome, help="one genome, as gzipped FASTA")
     parser.add_argument("--seeds", type=int, default=3, help="for the part counting")
     parser.add_argument("--earlier", help="an earlier release's program, for the part counting")
     parser.add_argument("--minutes", type=float, default=60, help="of each search on real text")

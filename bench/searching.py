@@ -1,6 +1,7 @@
 """Searches, each with its winner raced again by `compare` on test text, and their controls."""
 
 import argparse
+import gzip
 import json
 import sqlite3
 import subprocess
@@ -11,17 +12,26 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from counting import texts
+from counting import Text, texts
 from entrants import json_of, print_table
 
 BUDGET = 10
 
 
+def genome(options: argparse.Namespace) -> Text:
+    """A FASTA file's lines of bases, split in runs of a hundred."""
+    lines: dict[str, list[bytes]] = {"train": [], "valid": [], "test": []}
+    for number, line in enumerate(gzip.decompress(options.dna.read_bytes()).splitlines(True)[1:]):
+        lines[{0: "valid", 12: "test"}.get(number // 100 % 25, "train")].append(line)
+    return {split: b"".join(own) for split, own in lines.items()}
+
+
 @contextmanager
 def folder_with(name: str, options: argparse.Namespace) -> Iterator[Path]:
     """It holds that text's train.txt, valid.txt and test.txt."""
+    named = (text for own, text in texts(options) if own == name)
     with tempfile.TemporaryDirectory() as folder:
-        for split, contents in next(text for own, text in texts(options) if own == name).items():
+        for split, contents in (genome(options) if name == "DNA" else next(named)).items():
             (Path(folder) / f"{split}.txt").write_bytes(contents)
         yield Path(folder)
 
