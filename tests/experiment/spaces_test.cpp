@@ -106,6 +106,15 @@ TEST_F(Parts, ComeFromThePresetsWithWhatTheyNeedAndNoSwitches) {
     EXPECT_THAT("\n" + text, Not(::testing::ContainsRegex("\n(width|depth|train\\.[a-z]+) =")));
 }
 
+TEST_F(Parts, LeaveOutTheLinesThatServedASwitch) {
+  int with_attention = 0;
+  for (const auto& [name, text] : parts_for("fast")) {
+    with_attention += text.find("fn mix_values(") != std::string::npos ? 1 : 0;
+    EXPECT_THAT(text, AllOf(Not(HasSubstr("turn = identity")), Not(HasSubstr(" p = 0\n")))) << name;
+  }
+  EXPECT_GT(with_attention, 0);
+}
+
 TEST_F(Parts, OfAUsersFileComeFirstAndNeverLoosenTheGuardOnCounts) {
   const std::string file = write("mine.arch",
                                  "counts.least = 1\nfn bend(x) = tanh(x)\n"

@@ -24,11 +24,41 @@ const std::vector<Names>& groups() {
   return all;
 }
 
+// Makes `name(x)` just `x`.
+void unwrap_calls(Expression& e, const std::string& name) {
+  for (Expression& child : e.children) unwrap_calls(child, name);
+  if (e.kind == Expression::Kind::call && e.text == name && e.children.size() == 1 &&
+      e.children[0].kind != Expression::Kind::binding)
+    e = Expression(e.children[0]);
+}
+
+// A line that served a switch's other side is left as `p = 0` or `turn = identity`.
+void drop_idle_lines(Expression& block) {
+  std::vector<Expression>& lines = block.children;
+  for (int64_t i = std::ssize(lines) - 2; i >= 0; --i) {
+    if (lines[i].kind != Expression::Kind::binding) continue;
+    const std::string name = lines[i].text;
+    const Expression& value = lines[i].children[0];
+    const bool is_identity = value.kind == Expression::Kind::name && value.text == "identity";
+    const auto binds_it = [&](const Expression& line) {
+      return line.kind == Expression::Kind::binding && line.text == name;
+    };
+    if ((!is_identity && value.kind != Expression::Kind::number) ||
+        std::ranges::count_if(lines, binds_it) > 1)
+      continue;
+    for (int64_t later = i + 1; is_identity && later < std::ssize(lines); ++later)
+      unwrap_calls(lines[later], name);
+    if (count_uses(block, name) == 0) lines.erase(lines.begin() + i);
+  }
+  if (lines.size() == 1 && lines[0].kind != Expression::Kind::binding) block = Expression(lines[0]);
+}
+
 Expression without_dead_sides(const Expression& e, const Trace& trace) {
   const Expression& live = trace.resolved(e);
   Expression copy = live;
   for (size_t i = 0; i < live.children.size(); ++i)
     copy.children[i] = without_dead_sides(live.children[i], trace);
+  if (copy.kind == Expression::Kind::block) drop_idle_lines(copy);
   return copy;
 }
 
