@@ -198,6 +198,7 @@ TrainedModel load(const path& folder, const nb::dict& given, nb::handle callback
       .take("set", settings.set)
       .take("context", settings.context)
       .take("cache_dir", settings.cache_dir)
+      .take("weights", settings.weights)
       .finish("load");
   Released released;
   return TrainedModel(folder, settings, released.listener(callback));

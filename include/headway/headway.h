@@ -200,6 +200,7 @@ struct LoadSettings {
   std::vector<std::string> set{};    // such as "eval_memory=512"
   std::optional<int64_t> context{};  // in place of the model's
   std::filesystem::path cache_dir{};
+  std::string weights{};  // "f32", "bf16", "q8" or "q4"; by default, as they are stored
 };
 
 // What is left out is as an imported model's folder gave it, or else as in brackets.

@@ -253,8 +253,12 @@ def load(
     set: Assignments = (),
     context: int | None = None,
     cache_dir: AnyPath | None = None,
+    weights: str | None = None,
 ) -> Model:
-    """Loads a model folder. With 0 `threads`, it uses all that the process may."""
+    """Loads a model folder. With 0 `threads`, it uses all that the process may.
+
+    `weights` is "f32", "bf16", "q8" or "q4". By default they are held as they are stored.
+    """
     keywords = plain(
         {
             "device": device,
@@ -262,6 +266,7 @@ def load(
             "set": set,
             "context": context,
             "cache_dir": cache_dir,
+            "weights": weights,
         }
     )
     return Model(_core.load(Path(folder), keywords, listener_of(None)))

@@ -47,8 +47,12 @@ struct v1::TrainedModel::State {
   };
 
   State(const fs::path& folder, const LoadSettings& settings, Logger& logger)
-      : loaded(folder, {settings.device, settings.threads, settings.cache_dir}, logger,
-               settings.set, settings.context) {
+      : loaded(folder,
+               {.name = settings.device,
+                .threads = settings.threads,
+                .cache_folder = settings.cache_dir,
+                .weights = settings.weights},
+               logger, settings.set, settings.context) {
     loaded.weights(logger);
   }
 

@@ -15,6 +15,15 @@
 namespace headway::app {
 namespace {
 
+std::optional<Storage> storage_named(const std::string& name) {
+  if (name.empty()) return std::nullopt;
+  if (name == "f32") return Storage::f32;
+  if (name == "bf16") return Storage::bf16;
+  if (name == "q8") return Storage::q8;
+  if (name == "q4") return Storage::q4;
+  refuse("--weights is f32, bf16, q8 or q4, not '{}'", name);
+}
+
 // A pass is remembered for this build, GPU, driver and libraries.
 void check_before_first_use(const std::shared_ptr<Backend>& gpu, const fs::path& cache_folder,
                             Logger& logger) {
@@ -67,22 +76,28 @@ std::string describe_build() {
 }
 
 std::shared_ptr<Backend> make_backend(const DeviceOptions& device, Logger& logger) {
-  const auto& [name, threads, cache_folder, inline_composites, cluster] = device;
+  const auto& [name, threads, cache_folder, inline_composites, cluster, weights] = device;
   check_range("--threads", threads, 0, 1024);
+  const std::optional<Storage> storage = storage_named(weights);
+  const bool needs_cpu = storage.value_or(Storage::f32) != Storage::f32;
+  if (needs_cpu && (name == "cuda" || name == "reference"))
+    refuse("--weights {} is for the CPU, and cannot be used with --device {}", weights, name);
   const CudaOptions for_gpu{threads, cache_folder, !inline_composites, cluster};
   if (name == "cuda") return make_cuda_backend(for_gpu);
   if (name == "reference") return make_reference_backend();
-  if (name == "auto") {
+  if (name == "auto" && !needs_cpu) {
     std::shared_ptr<Backend> gpu = trusted_gpu(for_gpu, logger);
     if (cluster)
       check_agreement(*cluster,
                       {{"the device that --device auto finds", gpu ? "a GPU" : "the CPU"}});
     if (gpu) return gpu;
-  } else if (name != "cpu") {
+  } else if (name != "cpu" && name != "auto") {
     refuse("--device is auto, cpu, cuda or reference, not '{}'", name);
   }
-  return make_cpu_backend(
-      {.threads = threads, .tuned_kernels = !inline_composites, .cluster = cluster});
+  return make_cpu_backend({.threads = threads,
+                           .tuned_kernels = !inline_composites,
+                           .cluster = cluster,
+                           .weights = storage});
 }
 
 }  // namespace headway::app

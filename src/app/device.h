@@ -18,6 +18,7 @@ struct DeviceOptions {
   bool inline_composites = false;
   // The processes that share the work, if there are several. Plans can exchange tensors with them.
   std::shared_ptr<const Cluster> cluster{};
+  std::string weights{};  // the type to hold a loaded model's matrices in; empty for its file's
 
   [[nodiscard]] const Cluster& ranks() const { return cluster ? *cluster : Cluster::alone(); }
 };

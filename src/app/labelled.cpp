@@ -164,7 +164,9 @@ LabelledScore evaluate_labelled(LoadedModel& loaded, const std::string& file,
   check_range("--shots", settings.shots, 0, 1000);
   check_choice("--method", settings.method, {"likelihood", "generate"});
   std::optional<LoadedModel> other;
-  if (!settings.baseline.empty()) other.emplace(settings.baseline, loaded.device(), observer);
+  DeviceOptions as_stored = loaded.device();
+  as_stored.weights.clear();
+  if (!settings.baseline.empty()) other.emplace(settings.baseline, as_stored, observer);
   if (has_prompt(settings) && loaded.task().can(Use::predict) &&
       (!other || other->task().can(Use::predict)))
     refuse(

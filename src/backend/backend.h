@@ -9,6 +9,7 @@
 
 #include "compile/plan.h"
 #include "compile/recognise.h"
+#include "compile/weight_matrices.h"
 #include "headway/error.h"
 
 namespace headway {
@@ -27,6 +28,8 @@ class Buffer {
   virtual void write(std::span<const int32_t> values) = 0;
   virtual void read(std::span<float> values, int64_t offset = 0) const = 0;
 };
+
+constexpr int64_t kRowsInAWrite = 32;
 
 using Bindings = std::map<std::string, std::shared_ptr<Buffer>, std::less<>>;
 
@@ -67,8 +70,10 @@ class Backend {
   // Or else the composite runs as the primitives that define it.
   [[nodiscard]] virtual bool has_kernel(const Composite& composite, Precision precision) const = 0;
   [[nodiscard]] virtual int64_t free_bytes() const = 0;
-  // The memory that a run needs beside the named buffers. Plans take turns, and so share it.
-  [[nodiscard]] virtual int64_t working_bytes(const Plan& plan) const = 0;
+  // The memory that a run needs beside the named buffers, of which some are `allocated` already.
+  // Plans take turns, and so share it.
+  [[nodiscard]] virtual int64_t working_bytes(const Plan& plan,
+                                              const Bindings& allocated) const = 0;
 
   // A plan that asks for a precision which the device lacks runs in float32.
   [[nodiscard]] virtual bool has_precision(Precision precision) const = 0;
@@ -84,6 +89,11 @@ class Backend {
   }
 
   virtual std::shared_ptr<Buffer> allocate(int64_t elements, DType type) = 0;
+  // For weights that no plan changes. They are written before any plan is loaded with them, in
+  // multiples of kRowsInAWrite rows and then the rest.
+  virtual std::shared_ptr<Buffer> allocate_matrix(const WeightMatrix& matrix) {
+    return allocate(matrix.depth * matrix.columns, DType::float32);
+  }
   // `bindings` holds every named buffer of the plan.
   virtual std::unique_ptr<Executable> load(const Plan& plan, const Bindings& bindings) = 0;
 };

@@ -25,7 +25,7 @@ int64_t Workspace::bytes_needed(const std::vector<const Plan*>& plans) const {
   int64_t working = 0;
   std::set<std::string> counted;
   for (const Plan* plan : plans) {
-    working = std::max(working, backend_->working_bytes(*plan));
+    working = std::max(working, backend_->working_bytes(*plan, shared_));
     for (const Input& input : plan->graph.inputs()) {
       const bool own = input.kind == InputKind::data;
       if (own || (!shared_.contains(input.name) && counted.insert(input.name).second)) {
@@ -58,6 +58,10 @@ Buffer& Workspace::buffer(const Input& input) {
   std::shared_ptr<Buffer>& buffer = shared_[input.name];
   if (!buffer) buffer = backend_->allocate(input.shape.size(), input.type);
   return *buffer;
+}
+
+void Workspace::add_matrix(const Input& input, const WeightMatrix& matrix) {
+  shared_[input.name] = backend_->allocate_matrix(matrix);
 }
 
 Program Workspace::load(const Plan& plan) {

@@ -45,6 +45,8 @@ class Workspace {
 
   // The buffer of a parameter or a state, allocated on first use.
   Buffer& buffer(const Input& input);
+  // Before that use, makes it one of Backend::allocate_matrix.
+  void add_matrix(const Input& input, const WeightMatrix& matrix);
 
  private:
   std::shared_ptr<Backend> backend_;

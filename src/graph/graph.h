@@ -10,6 +10,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/storage.h"
 #include "graph/shape.h"
 
 namespace headway {
@@ -139,6 +140,7 @@ struct Input {
   std::string optimizer{};  // empty for the run's own
   bool sparse = false;      // a step touches only the rows that it looked up
   bool decays = true;       // weight decay applies, if it has more than one axis
+  Storage storage = Storage::f32;  // that it is to be saved in
 };
 
 struct NamedNode {

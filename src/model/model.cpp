@@ -96,6 +96,12 @@ std::string read_checked(const fs::path& folder, const json& entry) {
   return contents;
 }
 
+std::vector<Input> parameters_with_gate(const Model& model, const Graph& graph) {
+  std::vector<Input> all = parameters_of(graph);
+  if (mixes_counts(model)) all.push_back(gate_parameter());
+  return all;
+}
+
 json write_checked(const fs::path& folder, const std::string& name, const std::string& contents) {
   write_file(folder / name, contents);
   return {{"file", name}, {"checksum", hash_hex(contents)}};
@@ -124,9 +130,7 @@ Sizes Model::sizes(const PairShape& shape) const {
 }
 
 std::vector<Input> Model::parameters(Mode mode) const {
-  std::vector<Input> all = parameters_of(lower(architecture, sizes(1), mode));
-  if (mixes_counts(*this)) all.push_back(gate_parameter());
-  return all;
+  return parameters_with_gate(*this, lower(architecture, sizes(1), mode));
 }
 
 TokenId Model::start_token() const {
@@ -157,14 +161,18 @@ bool Model::ends_text(TokenId token) const {
   return token == tokenizer.end_of_document() || std::ranges::count(generation.ends, token) > 0;
 }
 
-void StoredModel::load_weights(Workspace& workspace, const std::vector<Input>& parameters) const {
-  const TensorFile weights(folder / kWeightsFile);
-  for (const Input& parameter : parameters) weights.load(workspace, parameter);
-}
-
 Workspace StoredModel::load_for_inference(std::shared_ptr<Backend> backend) const {
+  const Graph graph = lower(model.architecture, model.sizes(1), Mode::inference);
+  std::map<std::string, WeightMatrix> matrices = weight_matrices(graph, model.vocab());
+  const TensorFile weights(folder / kWeightsFile);
   Workspace workspace(std::move(backend));
-  load_weights(workspace, model.parameters(Mode::inference));
+  for (const Input& parameter : parameters_with_gate(model, graph)) {
+    if (const auto matrix = matrices.find(parameter.name); matrix != matrices.end()) {
+      matrix->second.storage = weights.storage(parameter);
+      workspace.add_matrix(parameter, matrix->second);
+    }
+    weights.load(workspace, parameter);
+  }
   return workspace;
 }
 

@@ -84,8 +84,8 @@ struct StoredModel {
   fs::path folder;
   std::string training;  // JSON: how it was trained, which is no concern of this layer
 
-  void load_weights(Workspace& workspace, const std::vector<Input>& parameters) const;
-  // All the weights that inference reads. A copy of the result shares them, but not later state.
+  // All the weights that inference reads, which cannot be changed. A copy of the result shares
+  // them, but not later state.
   [[nodiscard]] Workspace load_for_inference(std::shared_ptr<Backend> backend) const;
 };
 

@@ -1,6 +1,7 @@
 #include "model/safetensors.h"
 
 #include <algorithm>
+#include <array>
 #include <nlohmann/json.hpp>
 
 #include "base/fail.h"
@@ -63,6 +64,39 @@ void check_coverage(const File& file, const TensorHeader& header, uint64_t start
 
 void refuse_damaged_tensors(const File& file, std::string_view why) {
   refuse("{} is damaged: {}; restore it from a copy", file.path().string(), why);
+}
+
+const char* safetensors_type(Storage storage) {
+  return storage == Storage::bf16 ? "BF16" : storage == Storage::f16 ? "F16" : "F32";
+}
+
+std::optional<Storage> stored_type(const TensorEntry& entry) {
+  for (const Storage storage : {Storage::f32, Storage::bf16, Storage::f16}) {
+    if (entry.type == safetensors_type(storage)) return storage;
+  }
+  return std::nullopt;
+}
+
+void read_floats(const File& file, const TensorEntry& entry, int64_t first,
+                 std::span<float> values) {
+  const Storage storage = stored_type(entry).value();
+  if (storage == Storage::f32) {
+    file.read_at(entry.offset + first * sizeof(float), reinterpret_cast<char*>(values.data()),
+                 values.size_bytes());
+    return;
+  }
+  std::array<uint16_t, 16384> halves;
+  for (size_t at = 0; at < values.size(); at += halves.size()) {
+    const size_t count = std::min(halves.size(), values.size() - at);
+    file.read_at(entry.offset + (first + at) * sizeof(uint16_t),
+                 reinterpret_cast<char*>(halves.data()), count * sizeof(uint16_t));
+    float* const to = &values[at];
+    if (storage == Storage::bf16) {
+      for (size_t i = 0; i < count; ++i) to[i] = from_bfloat16(halves[i]);
+    } else {
+      for (size_t i = 0; i < count; ++i) to[i] = from_float16(halves[i]);
+    }
+  }
 }
 
 TensorHeader read_tensor_header(const File& file) {

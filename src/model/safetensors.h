@@ -2,10 +2,13 @@
 #pragma once
 
 #include <map>
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "base/files.h"
+#include "base/storage.h"
 
 namespace headway {
 
@@ -25,6 +28,14 @@ struct TensorHeader {
 
 // Throws unless every size fits its type and shape, and the tensors fill the file without overlap.
 TensorHeader read_tensor_header(const File& file);
+
+// Nothing unless it is F32, BF16 or F16.
+std::optional<Storage> stored_type(const TensorEntry& entry);
+const char* safetensors_type(Storage storage);
+
+// Fills `values` from element `first` on, of a tensor that has one of those types.
+void read_floats(const File& file, const TensorEntry& entry, int64_t first,
+                 std::span<float> values);
 
 [[noreturn]] void refuse_damaged_tensors(const File& file, std::string_view why);
 

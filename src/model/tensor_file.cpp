@@ -12,7 +12,9 @@
 namespace headway {
 namespace {
 
-constexpr const char* kVersion = "1";
+// A file with float32 alone has the older version, so that an older Headway can read it too.
+constexpr const char* kFloat32Version = "1";
+constexpr const char* kVersion = "2";
 constexpr const char* kVersionKey = "format_version";
 constexpr const char* kChecksumKey = "headway_checksum";
 constexpr int64_t kBlockFloats = 1 << 16;
@@ -21,27 +23,37 @@ std::vector<int64_t> declared_dims(const Input& tensor) {
   return {tensor.shape.dims.end() - tensor.rank, tensor.shape.dims.end()};
 }
 
-// Calls visit(block, its offset in elements) until `elements` are covered.
+// Calls visit(block, its offset in elements) until the tensor is covered.
 template <typename Visit>
-void in_blocks(int64_t elements, const Visit& visit) {
-  std::vector<float> block(std::min(elements, kBlockFloats));
-  for (int64_t at = 0; at < elements; at += kBlockFloats) {
-    visit(std::span(block).first(std::min(kBlockFloats, elements - at)), at);
-  }
+void in_blocks(const Input& tensor, const Visit& visit) {
+  const int64_t elements = tensor.shape.size();
+  const int64_t most = round_up(kBlockFloats, kRowsInAWrite * tensor.shape.width());
+  std::vector<float> block(std::min(elements, most));
+  for (int64_t at = 0; at < elements; at += most)
+    visit(std::span(block).first(std::min(most, elements - at)), at);
 }
 
+// Gives `take` the tensor's bytes as a file holds them, a part at a time.
 template <typename Take>
 void read_tensor(Workspace& workspace, const HostTensors& on_host, const Input& tensor,
                  const Take& take) {
-  if (on_host.contains(tensor.name)) return take(bytes_of(on_host.at(tensor.name)));
+  const auto take_values = [&](std::span<const float> values) {
+    if (tensor.storage == Storage::f32) return take(bytes_of(values));
+    std::vector<uint16_t> halves(values.size());
+    std::ranges::transform(values, halves.begin(),
+                           tensor.storage == Storage::bf16 ? to_bfloat16 : to_float16);
+    return take(bytes_of(halves));
+  };
+  if (on_host.contains(tensor.name)) return take_values(on_host.at(tensor.name));
   const Buffer& buffer = workspace.buffer(tensor);
-  in_blocks(tensor.shape.size(), [&](std::span<float> block, int64_t at) {
+  in_blocks(tensor, [&](std::span<float> block, int64_t at) {
     buffer.read(block, at);
-    take(bytes_of(block));
+    take_values(block);
   });
 }
 
-// The checksum covers the other metadata, then each tensor's name, shape and bytes, by name.
+// The checksum covers the other metadata, then each tensor's name, shape, type (unless that is
+// F32) and bytes, by name.
 Hasher start_checksum(Metadata metadata) {
   metadata.erase(kChecksumKey);
   Hasher checksum;
@@ -49,9 +61,11 @@ Hasher start_checksum(Metadata metadata) {
   return checksum;
 }
 
-void add_heading(Hasher& checksum, const std::string& name, const std::vector<int64_t>& dims) {
+void add_heading(Hasher& checksum, const std::string& name, const std::vector<int64_t>& dims,
+                 std::string_view type) {
   checksum.add(name);
   checksum.add(bytes_of(dims));
+  if (type != "F32") checksum.add(type);
 }
 
 }  // namespace
@@ -60,16 +74,19 @@ void save_tensors(const fs::path& path, Workspace& workspace, const std::vector<
                   Metadata metadata, const HostTensors& on_host) {
   std::vector<Input> sorted = tensors;
   std::ranges::sort(sorted, {}, &Input::name);
-  metadata.insert_or_assign(kVersionKey, std::string(kVersion));
+  const bool all_float32 =
+      std::ranges::count(sorted, Storage::f32, &Input::storage) == std::ssize(sorted);
+  metadata.insert_or_assign(kVersionKey, std::string(all_float32 ? kFloat32Version : kVersion));
   Hasher checksum = start_checksum(metadata);
   nlohmann::json header;
   int64_t offset = 0;
   for (const Input& tensor : sorted) {
-    const int64_t end = offset + tensor.shape.size() * int64_t{sizeof(float)};
+    const std::string type = safetensors_type(tensor.storage);
+    const int64_t end = offset + tensor.shape.size() * (tensor.storage == Storage::f32 ? 4 : 2);
     header[tensor.name] = {
-        {"dtype", "F32"}, {"shape", declared_dims(tensor)}, {"data_offsets", {offset, end}}};
+        {"dtype", type}, {"shape", declared_dims(tensor)}, {"data_offsets", {offset, end}}};
     offset = end;
-    add_heading(checksum, tensor.name, declared_dims(tensor));
+    add_heading(checksum, tensor.name, declared_dims(tensor), type);
     read_tensor(workspace, on_host, tensor, [&](std::string_view bytes) { checksum.add(bytes); });
   }
   metadata[kChecksumKey] = checksum.hex();
@@ -90,8 +107,9 @@ TensorFile::TensorFile(const fs::path& path)
     : file_(File::open(path)), header_(read_tensor_header(file_)) {
   if (!header_.metadata.contains(kVersionKey))
     refuse("{} was not written by Headway, or has been edited", path.string());
-  if (header_.metadata[kVersionKey] != kVersion) {
-    refuse("{} has format version {}, and this Headway reads version {}; upgrade Headway",
+  if (header_.metadata[kVersionKey] != kVersion &&
+      header_.metadata[kVersionKey] != kFloat32Version) {
+    refuse("{} has format version {}, and this Headway reads up to version {}; upgrade Headway",
            path.string(), header_.metadata[kVersionKey], kVersion);
   }
   verify();
@@ -99,16 +117,14 @@ TensorFile::TensorFile(const fs::path& path)
 
 void TensorFile::verify() const {
   Hasher checksum = start_checksum(header_.metadata);
-  for (const auto& named : header_.entries) {
-    const TensorEntry& entry = named.second;
-    if (entry.type != "F32") refuse_damaged_tensors(file_, named.first + " is not float32");
-    add_heading(checksum, named.first, entry.dims);
-    in_blocks(static_cast<int64_t>(entry.bytes / sizeof(float)),
-              [&](std::span<float> block, int64_t at) {
-                file_.read_at(entry.offset + at * sizeof(float),
-                              reinterpret_cast<char*>(block.data()), block.size_bytes());
-                checksum.add(bytes_of(block));
-              });
+  std::string block(kBlockFloats * sizeof(float), '\0');
+  for (const auto& [name, entry] : header_.entries) {
+    if (!stored_type(entry)) refuse_damaged_tensors(file_, name + " is not F32, BF16 or F16");
+    add_heading(checksum, name, entry.dims, entry.type);
+    for (uint64_t at = 0; at < entry.bytes; at += block.size()) {
+      const size_t wanted = std::min<uint64_t>(block.size(), entry.bytes - at);
+      checksum.add({block.data(), file_.read_at(entry.offset + at, block.data(), wanted)});
+    }
   }
   const auto stored = header_.metadata.find(kChecksumKey);
   if (stored == header_.metadata.end() || stored->second != checksum.hex()) {
@@ -129,19 +145,22 @@ const TensorEntry& TensorFile::entry_for(const Input& tensor) const {
   return entry;
 }
 
+Storage TensorFile::storage(const Input& tensor) const {
+  return stored_type(entry_for(tensor)).value();
+}
+
 std::vector<float> TensorFile::values(const Input& tensor) const {
   const TensorEntry& entry = entry_for(tensor);
   std::vector<float> values(tensor.shape.size());
-  file_.read_at(entry.offset, reinterpret_cast<char*>(values.data()), entry.bytes);
+  read_floats(file_, entry, 0, values);
   return values;
 }
 
 void TensorFile::load(Workspace& workspace, const Input& tensor) const {
   const TensorEntry& entry = entry_for(tensor);
   Buffer& buffer = workspace.buffer(tensor);
-  in_blocks(tensor.shape.size(), [&](std::span<float> block, int64_t at) {
-    file_.read_at(entry.offset + at * sizeof(float), reinterpret_cast<char*>(block.data()),
-                  block.size_bytes());
+  in_blocks(tensor, [&](std::span<float> block, int64_t at) {
+    read_floats(file_, entry, at, block);
     buffer.write(block, at);
   });
 }

@@ -13,8 +13,8 @@ namespace headway {
 
 using HostTensors = std::map<std::string, std::vector<float>>;
 
-// Adds the format's version and a checksum to the metadata. A tensor that is `on_host` is taken
-// from there, and not from the workspace.
+// Adds the format's version and a checksum to the metadata. Each tensor is saved in its `storage`.
+// One that is `on_host` is taken from there, and not from the workspace.
 void save_tensors(const fs::path& path, Workspace& workspace, const std::vector<Input>& tensors,
                   Metadata metadata = {}, const HostTensors& on_host = {});
 
@@ -27,7 +27,8 @@ class TensorFile {
   [[nodiscard]] bool contains(const std::string& name) const {
     return header_.entries.contains(name);
   }
-  // Both throw if the tensor is absent or has another shape.
+  // These throw if the tensor is absent or has another shape.
+  [[nodiscard]] Storage storage(const Input& tensor) const;
   void load(Workspace& workspace, const Input& tensor) const;
   [[nodiscard]] std::vector<float> values(const Input& tensor) const;
 

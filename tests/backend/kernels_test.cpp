@@ -159,7 +159,7 @@ TEST(Head, NeverHoldsAllTheLogits) {
   graph.set_output("loss",
                    cross_entropy(logits, graph.input({"t", InputKind::data, rows, DType::int32})));
   const Plan plan = make_plan(with_gradients(recognise_composites(graph), "loss"));
-  EXPECT_LT(make_cpu_backend({2})->working_bytes(plan), logits.shape().size() * 4 / 10);
+  EXPECT_LT(make_cpu_backend({2})->working_bytes(plan, {}), logits.shape().size() * 4 / 10);
 }
 
 TEST(Attention, IsRightAcrossItsTiles) {

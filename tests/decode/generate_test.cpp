@@ -154,9 +154,8 @@ class Generate : public TrainingTest {
  protected:
   Generation from_model(const GenerateOptions& options) {
     const StoredModel stored = open_model(path("model"));
-    Workspace workspace(make_cpu_backend({1}));
+    Workspace workspace = stored.load_for_inference(make_cpu_backend({1}));
     Decoder decoder(stored.model.architecture, stored.model.sizes(1), workspace);
-    stored.load_weights(workspace, parameters_of(decoder.graph()));
     std::string shown;
     Generation result =
         generate(stored.model, decoder, options, [&](std::string_view text) { shown += text; });

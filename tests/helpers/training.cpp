@@ -29,8 +29,7 @@ Score TrainingTest::score(const std::string& model, const std::string& text,
                           const ScoreOptions& options, int64_t rows, int64_t context) const {
   StoredModel stored = open_model(path(model));
   if (context > 0) stored.model.context = context;
-  Workspace workspace(make_cpu_backend({2}));
-  stored.load_weights(workspace, stored.model.parameters(Mode::inference));
+  Workspace workspace = stored.load_for_inference(make_cpu_backend({2}));
   Logger quiet;
   const std::shared_ptr<const Dataset> dataset =
       read_text_to_score(stored.model, {.files = {text}, .cache_folder = path("cache")}, 1, quiet);

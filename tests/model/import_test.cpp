@@ -1,6 +1,7 @@
 // `import`, on tiny folders in Hugging Face's layout. tests/parity has the real ones.
 #include "app/import.h"
 
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <nlohmann/json.hpp>
@@ -52,25 +53,47 @@ class Import : public FolderTest {
     add(name + ".bias", {outputs});
   }
 
-  void save() {
-    const std::string header = header_.dump();
+  void save(const std::string& header, std::string_view values) {
     const std::vector<uint64_t> length = {header.size()};
-    write("hub/model.safetensors",
-          std::string(bytes_of(length)) + header + std::string(bytes_of(values_)));
+    write("hub/model.safetensors", std::string(bytes_of(length)) + header + std::string(values));
   }
 
-  void write_gpt2(int64_t vocab = 260) {
+  void save() { save(header_.dump(), bytes_of(values_)); }
+
+  // Rounds the values to multiples of 1/256, and saves them in a type that has those.
+  void save_rounded(Storage storage) {
+    for (float& value : values_) value = std::round(value * 256) / 256;
+    if (storage == Storage::f32) return save();
+    nlohmann::json header = header_;
+    for (nlohmann::json& entry : header) {
+      entry["dtype"] = safetensors_type(storage);
+      for (nlohmann::json& offset : entry["data_offsets"]) offset = offset.get<size_t>() / 2;
+    }
+    std::vector<uint16_t> halves(values_.size());
+    std::ranges::transform(values_, halves.begin(),
+                           storage == Storage::bf16 ? to_bfloat16 : to_float16);
+    save(header.dump(), bytes_of(halves));
+  }
+
+  void write_gpt2(int64_t vocab = 260, int64_t width = 8) {
     write_byte_pairs();
-    write("hub/config.json",
-          R"({"model_type": "gpt2", "n_embd": 8, "n_head": 2, "n_layer": 1, "n_positions": 16})");
-    add("transformer.wte.weight", {vocab, 8});
-    add("wpe.weight", {16, 8});
-    for (const char* norm : {"h.0.ln_1", "h.0.ln_2", "ln_f"}) add_layer(norm, {8}, 8);
-    add_layer("h.0.attn.c_attn", {8, 24}, 24);
-    add_layer("h.0.attn.c_proj", {8, 8}, 8);
-    add_layer("h.0.mlp.c_fc", {8, 32}, 32);
-    add_layer("h.0.mlp.c_proj", {32, 8}, 8);
+    write("hub/config.json", fmt::format(R"({{"model_type": "gpt2", "n_embd": {}, "n_head": 2,
+                                            "n_layer": 1, "n_positions": 16}})",
+                                         width));
+    add("transformer.wte.weight", {vocab, width});
+    add("wpe.weight", {16, width});
+    for (const char* norm : {"h.0.ln_1", "h.0.ln_2", "ln_f"}) add_layer(norm, {width}, width);
+    add_layer("h.0.attn.c_attn", {width, 3 * width}, 3 * width);
+    add_layer("h.0.attn.c_proj", {width, width}, width);
+    add_layer("h.0.mlp.c_fc", {width, 4 * width}, 4 * width);
+    add_layer("h.0.mlp.c_proj", {4 * width, width}, width);
     save();
+  }
+
+  double loss_with(const std::string& flags) {
+    write("text.txt", sample_text(600));
+    return nlohmann::json::parse(output_of("headway eval model text.txt --json " + flags))
+        .at("loss");
   }
 
   // Makes that GPT-2 choose `token` after any text, by a wide margin.
@@ -206,6 +229,51 @@ TEST_F(Import, UnigramsAreTheLikeliestSplit) {
   const Tokenizer tokenizer = importer::read_tokenizer(path("hub"), "unigram");
   EXPECT_EQ(tokenizer.encode(R"(ab  aa ??</s>)"), (Ids{3, 7, 6, 4, 3, 2, 1}));
   EXPECT_EQ(tokenizer.decode(Ids{3, 7, 6, 1}), " ab a");
+}
+
+TEST_F(Import, WeightsKeepTheirTypeAndGiveTheSameResults) {
+  write_gpt2(260, 40);
+  save_rounded(Storage::f32);
+  import();
+  const auto whole = static_cast<double>(fs::file_size(path("model/model.safetensors")));
+  const double loss = loss_with("");
+  const std::string text = generated("--seed 1 --tokens 40");
+  for (const Storage storage : {Storage::f16, Storage::bf16}) {
+    save_rounded(storage);
+    import();
+    EXPECT_LT(static_cast<double>(fs::file_size(path("model/model.safetensors"))), 0.52 * whole);
+    EXPECT_EQ(loss_with(""), loss);
+    EXPECT_EQ(loss_with("--weights f32"), loss);
+    EXPECT_EQ(generated("--seed 1 --tokens 40"), text);
+  }
+
+  write("more.txt", sample_text(5000));
+  output_of("headway train more.txt --from model --steps 2 --out adapted");
+  const File adapted = File::open(path("adapted/model.safetensors"));
+  for (const auto& [name, entry] : read_tensor_header(adapted).entries)
+    EXPECT_EQ(entry.type, "F32");
+
+  const std::string stored = read_file(path("model/model.safetensors"));
+  write("model/model.safetensors", replace_all(stored, R"("BF16")", R"( "F16")"));
+  EXPECT_THAT(Process("headway generate model", path("")).wait().err, HasSubstr("checksum"));
+}
+
+TEST_F(Import, FewerBitsGiveNearlyTheSameLoss) {
+  write_gpt2(260, 40);
+  import();
+  const double loss = loss_with("");
+  for (const auto& [type, most] : {std::pair{"bf16", 0.002}, {"q8", 0.005}, {"q4", 0.05}}) {
+    const std::string flag = std::string("--weights ") + type;
+    EXPECT_THAT(std::abs(loss_with(flag) - loss), AllOf(::testing::Gt(0), ::testing::Lt(most)))
+        << type;
+    EXPECT_EQ(generated(flag + " --seed 1 --threads 1"), generated(flag + " --seed 1 --threads 3"));
+  }
+  EXPECT_NE(loss_with("--weights q4"), loss_with("--weights q8"));
+  const auto error_of = [&](const std::string& flags) {
+    return Process("headway generate model " + flags, path("")).wait().err;
+  };
+  EXPECT_THAT(error_of("--weights int8"), HasSubstr("f32, bf16, q8 or q4, not 'int8'"));
+  EXPECT_THAT(error_of("--weights q8 --device reference"), HasSubstr("is for the CPU"));
 }
 
 TEST_F(Import, AHeaderThatLiesIsRefusedAndNothingIsWritten) {

@@ -36,8 +36,7 @@ void dump_imported(const fs::path& folder, const fs::path& model_folder) {
   const Sizes sizes = model.sizes({1, std::ssize(batch.source), std::ssize(batch.tokens)});
   const Graph graph =
       keep_output(lower(model.architecture, sizes, Mode::inference), kLogitsOutput, false);
-  Workspace workspace(make_cpu_backend());
-  stored.load_weights(workspace, parameters_of(graph));
+  Workspace workspace = stored.load_for_inference(make_cpu_backend());
   Program program = workspace.load(make_plan(workspace.tune(graph)));
   write_batch(program, batch);
   program.run();

@@ -46,6 +46,15 @@ def test_train_makes_the_model_that_the_command_makes(tmp_path):
     assert [event.step for event in events if event.kind == "validation"][-1] == 30
 
 
+def test_a_model_loads_in_fewer_bits():
+    folder = STORED.parent / "v2-halves" / "model"
+    loss = headway.load(folder, weights="q4").evaluate(TEXT).loss
+    assert loss == result_of("eval", folder, TEXT, "--weights", "q4")["loss"]
+    assert loss != headway.load(folder).evaluate(TEXT).loss
+    with pytest.raises(headway.InputError, match="not 'q3'"):
+        headway.load(folder, weights="q3")
+
+
 class Enough(Exception):
     pass
 

@@ -132,8 +132,7 @@ TEST_F(PairModels, AnAverageIsTheMeanOfTheLastValidations) {
     const StoredModel stored = open_model(options.out);
     const std::vector<Input> all =
         parameters_of(lower(stored.model.architecture, stored.model.sizes(1), Mode::inference));
-    Workspace workspace(make_cpu_backend());
-    stored.load_weights(workspace, all);
+    Workspace workspace = stored.load_for_inference(make_cpu_backend());
     std::vector<float> values(100);
     workspace.buffer(*std::ranges::find(all, "embedding", &Input::name)).read(values);
     return values;

@@ -9,8 +9,8 @@
 #include <numeric>
 
 #include "backend/cpu/bfloat16.h"
-#include "backend/cpu/buffer.h"
 #include "backend/cpu/executable.h"
+#include "backend/cpu/panel_buffer.h"
 #include "base/fail.h"
 #include "base/machine.h"
 #include "base/words.h"
@@ -50,11 +50,12 @@ std::vector<std::pair<std::string, Kernels>> usable_kernels() {
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(std::string instruction_set, const Team& team, bool tuned,
+  CpuBackend(std::string instruction_set, const Team& team, const CpuOptions& options,
              std::shared_ptr<const Cluster> cluster)
       : instruction_set_(std::move(instruction_set)),
         team_(team),
-        tuned_(tuned),
+        tuned_(options.tuned_kernels),
+        weights_(options.weights),
         cluster_(std::move(cluster)),
         rounded_(instruction_set_ == "avx512" ? with_bfloat16(team.kernels) : std::nullopt) {}
 
@@ -70,8 +71,8 @@ class CpuBackend final : public Backend {
     return available_memory() / cluster_->ranks_on_this_machine();
   }
 
-  [[nodiscard]] int64_t working_bytes(const Plan& plan) const override {
-    return working_floats(plan, teams(plan.precision)) * int64_t{sizeof(float)};
+  [[nodiscard]] int64_t working_bytes(const Plan& plan, const Bindings& allocated) const override {
+    return working_floats(plan, allocated, teams(plan.precision)) * int64_t{sizeof(float)};
   }
 
   [[nodiscard]] bool has_precision(Precision precision) const override {
@@ -123,6 +124,15 @@ class CpuBackend final : public Backend {
     return std::make_shared<CpuBuffer>(elements, type);
   }
 
+  std::shared_ptr<Buffer> allocate_matrix(const WeightMatrix& matrix) override {
+    WeightMatrix held = matrix;
+    held.storage = weights_.value_or(matrix.storage);
+    if (held.storage == Storage::q4 && held.by_token) held.storage = Storage::q8;
+    // Panels would only slow a lookup, and save nothing.
+    if (held.storage == Storage::f32 && !held.multiplied) return Backend::allocate_matrix(matrix);
+    return std::make_shared<PanelBuffer>(held, team_);
+  }
+
   std::unique_ptr<Executable> load(const Plan& plan, const Bindings& bindings) override {
     return make_executable(plan, bindings, teams(plan.precision), working_);
   }
@@ -138,6 +148,7 @@ class CpuBackend final : public Backend {
   std::string instruction_set_;
   Team team_;
   bool tuned_;
+  std::optional<Storage> weights_;
   std::shared_ptr<const Cluster> cluster_;
   std::optional<Kernels> rounded_;
   std::shared_ptr<Memory> working_ = std::make_shared<Memory>(0);
@@ -165,8 +176,7 @@ std::shared_ptr<Backend> make_cpu_backend(const CpuOptions& options) {
   const int threads = options.threads > 0 ? options.threads : cluster->own_threads();
   for (const auto& [name, kernels] : cpu::usable_kernels()) {
     if (wanted.empty() || wanted == name) {
-      return std::make_shared<cpu::CpuBackend>(name, cpu::Team{kernels, threads},
-                                               options.tuned_kernels, cluster);
+      return std::make_shared<cpu::CpuBackend>(name, cpu::Team{kernels, threads}, options, cluster);
     }
   }
   refuse("the instruction set '{}' is not available here; this machine has {}", wanted,

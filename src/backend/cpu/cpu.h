@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,7 @@ struct CpuOptions {
   std::string instruction_set{};
   bool tuned_kernels = true;  // or else composites run as the primitives that define them
   std::shared_ptr<const Cluster> cluster{};  // the ranks that plans exchange with
+  std::optional<Storage> weights{};          // for every WeightMatrix, in place of its own
 };
 
 // Those that this build and this machine both have, best first.

@@ -1,14 +1,37 @@
 #include "backend/cpu/executable.h"
 
-#include "backend/cpu/buffer.h"
+#include "backend/cpu/panel_buffer.h"
 #include "base/machine.h"
 
 namespace headway::cpu {
 namespace {
 
-// The weights of a product, if the plan leaves them alone and wants them packed in advance.
-std::optional<WeightShape> steady_weights(const Plan& plan, const Instruction& instruction) {
-  if (!plan.steady_weights || instruction.op != Op::linear) return std::nullopt;
+size_t weights_operand(const Instruction& instruction) {
+  return instruction.op == Op::gather ? 0 : 1;
+}
+
+// The instruction's weights, if they are held in panels that it can read as they are.
+const StoredPanels* stored_weights(const Plan& plan, const Instruction& instruction,
+                                   const Bindings& bindings) {
+  const Op op = instruction.op;
+  if (op != Op::linear && op != Op::head_loss && op != Op::gather) return nullptr;
+  const Operand& weights = instruction.inputs[weights_operand(instruction)];
+  const auto found = bindings.find(plan.buffers[weights.buffer].name);
+  const auto* const held =
+      found == bindings.end() ? nullptr : dynamic_cast<const PanelBuffer*>(found->second.get());
+  if (held == nullptr) return nullptr;
+  const WeightMatrix& matrix = held->matrix();
+  const bool suits = weights.shape.dims == Index{1, 1, matrix.rows(), matrix.width()} &&
+                     matrix.transposed == (op == Op::gather || instruction.attributes.transposed);
+  return suits ? &held->panels() : nullptr;
+}
+
+// Other weights of a product, if the plan leaves them alone and wants them packed in advance.
+std::optional<WeightShape> steady_weights(const Plan& plan, const Instruction& instruction,
+                                          const Bindings& bindings) {
+  if (!plan.steady_weights || instruction.op != Op::linear ||
+      stored_weights(plan, instruction, bindings) != nullptr)
+    return std::nullopt;
   const Operand& weights = instruction.inputs[1];
   const std::string& name = plan.buffers[weights.buffer].name;
   const auto input = std::ranges::find(plan.graph.inputs(), name, &Input::name);
@@ -19,10 +42,16 @@ std::optional<WeightShape> steady_weights(const Plan& plan, const Instruction& i
                      instruction.attributes.transposed};
 }
 
-Task prepare(const Plan& plan, const Instruction& instruction, const Teams& teams) {
-  const bool packed = steady_weights(plan, instruction).has_value();
+Task prepare(const Plan& plan, const Instruction& instruction, const Bindings& bindings,
+             const Teams& teams) {
+  const bool packed = steady_weights(plan, instruction, bindings).has_value();
+  const StoredPanels* const stored = stored_weights(plan, instruction, bindings);
   const Team& team = teams.products;
   if (instruction.is_region()) return prepare_region(instruction, team);
+  if (stored != nullptr && instruction.op == Op::linear)
+    return prepare_stored_product(instruction, team, *stored);
+  if (stored != nullptr && instruction.op == Op::gather)
+    return prepare_stored_gather(instruction, team, *stored);
   switch (instruction.op) {
     case Op::linear:
     case Op::outer:
@@ -32,7 +61,7 @@ Task prepare(const Plan& plan, const Instruction& instruction, const Teams& team
     case Op::attention:
     case Op::attention_gradient: return prepare_attention(instruction, team);
     case Op::head_loss:
-    case Op::head_gradient: return prepare_head(instruction, team);
+    case Op::head_gradient: return prepare_head(instruction, team, stored);
     case Op::join:
     case Op::scan: return prepare_sequence(instruction, team);
     case Op::nearest:
@@ -50,10 +79,10 @@ Task prepare(const Plan& plan, const Instruction& instruction, const Teams& team
 // A plan's tasks, and the layout of its working memory: the arena, the scratch that a task's
 // threads share, then each thread's own.
 struct Prepared {
-  Prepared(const Plan& plan, const Teams& teams)
+  Prepared(const Plan& plan, const Bindings& bindings, const Teams& teams)
       : arena(plan.arena_bytes / int64_t{sizeof(float)}), threads(teams.exact.threads) {
     for (const Instruction& instruction : plan.instructions) {
-      tasks.push_back(prepare(plan, instruction, teams));
+      tasks.push_back(prepare(plan, instruction, bindings, teams));
       shared = std::max(shared, round_up(tasks.back().shared_scratch, kSlack));
       stacked = std::max(stacked, round_up(tasks.back().stacked_scratch, kSlack));
       own = std::max(own, round_up(tasks.back().thread_scratch, kSlack) + kSlack);
@@ -74,19 +103,25 @@ class CpuExecutable final : public Executable {
  public:
   CpuExecutable(const Plan& plan, Bindings bindings, const Teams& teams,
                 std::shared_ptr<Memory> working)
-      : prepared_(plan, teams),
+      : prepared_(plan, bindings, teams),
         team_(teams.exact),
         cluster_(teams.cluster),
         bindings_(std::move(bindings)),
         working_(std::move(working)) {
     if (working_->size() < prepared_.floats()) working_->reset(prepared_.floats());
     for (const Instruction& instruction : plan.instructions) {
-      if (const auto shape = steady_weights(plan, instruction))
+      if (const auto shape = steady_weights(plan, instruction, bindings_))
         packed_.push_back(
             {&named(plan.buffers[instruction.inputs[1].buffer].name), *shape, places_.size() + 1});
+      const StoredPanels* const stored = stored_weights(plan, instruction, bindings_);
       first_operands_.push_back(places_.size());
       for (const auto* operands : {&instruction.inputs, &instruction.outputs}) {
-        for (const Operand& operand : *operands) places_.push_back(place_of(plan, operand));
+        for (const Operand& operand : *operands) {
+          const bool is_stored =
+              stored != nullptr && &operand == &instruction.inputs[weights_operand(instruction)];
+          places_.push_back(is_stored ? Place{reinterpret_cast<float*>(stored->data)}
+                                      : place_of(plan, operand));
+        }
         first_operands_.push_back(places_.size());
       }
     }
@@ -203,7 +238,9 @@ class CpuExecutable final : public Executable {
   }
 
   [[nodiscard]] CpuBuffer& named(const std::string& name) const {
-    return dynamic_cast<CpuBuffer&>(*bindings_.at(name));
+    Buffer& buffer = *bindings_.at(name);
+    if (const auto* const held = dynamic_cast<const PanelBuffer*>(&buffer)) return held->expanded();
+    return dynamic_cast<CpuBuffer&>(buffer);
   }
 
   [[nodiscard]] Place place_of(const Plan& plan, const Operand& operand) const {
@@ -230,13 +267,13 @@ class CpuExecutable final : public Executable {
 
 }  // namespace
 
-int64_t working_floats(const Plan& plan, const Teams& teams) {
+int64_t working_floats(const Plan& plan, const Bindings& allocated, const Teams& teams) {
   std::map<std::pair<int, bool>, int64_t> packed;
   for (const Instruction& instruction : plan.instructions) {
-    if (const auto weights = steady_weights(plan, instruction))
+    if (const auto weights = steady_weights(plan, instruction, allocated))
       packed[{instruction.inputs[1].buffer, weights->transposed}] = weights->packed_floats();
   }
-  int64_t floats = Prepared(plan, teams).floats();
+  int64_t floats = Prepared(plan, allocated, teams).floats();
   for (const auto& [weights, size] : packed) floats += size;
   return floats;
 }

@@ -16,7 +16,7 @@ struct Teams {
 };
 
 // What the plan needs beside its named buffers.
-int64_t working_floats(const Plan& plan, const Teams& teams);
+int64_t working_floats(const Plan& plan, const Bindings& allocated, const Teams& teams);
 
 // `working` is shared with other plans, and grows if it has to.
 std::unique_ptr<Executable> make_executable(const Plan& plan, const Bindings& bindings,

@@ -7,8 +7,9 @@ namespace {
 
 class HeadTask {
  public:
-  HeadTask(const Instruction& instruction, const Team& team)
-      : whole_team_(team),
+  HeadTask(const Instruction& instruction, const Team& team, const StoredPanels* stored)
+      : stored_(stored),
+        whole_team_(team),
         team_(team),
         attributes_(instruction.attributes),
         backward_(instruction.op == Op::head_gradient),
@@ -31,6 +32,7 @@ class HeadTask {
 
   [[nodiscard]] int64_t shared_scratch() const { return parts_ * chunk_floats() + rows_; }
   [[nodiscard]] int64_t thread_scratch() const {
+    if (stored_ != nullptr) return stored_product_scratch(width_);
     return kProductScratch + (parts_ > 1 ? classes_ * (width_ + 1) : 0);
   }
 
@@ -96,7 +98,12 @@ class HeadTask {
     const bool adjacent = chosen.back() - chosen.front() == rows - 1;
     if (!adjacent) gather_rows(team_, {frame.inputs[0], rows_, width_}, chosen, gathered);
     const Matrix x{adjacent ? frame.inputs[0] + chosen[0] * width_ : gathered, width_};
-    multiply_in_parallel(team_, {x, weights, frame.shared, stride_, rows, classes_, width_}, frame);
+    const Product logits{x, weights, frame.shared, stride_, rows, classes_, width_};
+    if (stored_ != nullptr) {
+      multiply_in_parallel(team_, logits, *stored_, frame);
+    } else {
+      multiply_in_parallel(team_, logits, frame);
+    }
     find_losses(frame, chosen);
     if (!backward_) return;
 
@@ -146,6 +153,7 @@ class HeadTask {
     });
   }
 
+  const StoredPanels* stored_;  // only ever of a forward pass
   Team whole_team_;
   Team team_;  // that works on one chunk
   Attributes attributes_;
@@ -160,8 +168,8 @@ class HeadTask {
 
 }  // namespace
 
-Task prepare_head(const Instruction& instruction, const Team& team) {
-  const HeadTask task(instruction, team);
+Task prepare_head(const Instruction& instruction, const Team& team, const StoredPanels* stored) {
+  const HeadTask task(instruction, team, stored);
   return {task, task.thread_scratch(), task.shared_scratch()};
 }
 

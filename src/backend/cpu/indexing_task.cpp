@@ -106,6 +106,25 @@ void gather_rows(const Team& team, const Table& table, std::span<const int32_t> 
                 });
 }
 
+Task prepare_stored_gather(const Instruction& instruction, const Team& team,
+                           const StoredPanels& stored) {
+  const int64_t table_rows = instruction.inputs[0].shape.rows();
+  const Shape y = instruction.outputs[0].shape;
+  return {[=](const Frame& frame) {
+    split_copying(team, y.rows(), 8 * y.size(), [&](Range rows) {
+      for (int64_t row = rows.begin; row < rows.end; ++row) {
+        const int32_t index = as_integers(frame.inputs[1])[row];
+        float* const to = frame.outputs[0] + row * y.width();
+        if (within(index, table_rows)) {
+          team.kernels.read_column(stored, index, to);
+        } else {
+          std::fill_n(to, y.width(), 0.0F);
+        }
+      }
+    });
+  }};
+}
+
 Task prepare_indexing(const Instruction& instruction, const Team& team) {
   const Shape x = instruction.inputs.front().shape;
   const Shape second = instruction.inputs.size() > 1 ? instruction.inputs[1].shape : Shape{};

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <span>
 
+#include "backend/cpu/stored_panels.h"
 #include "graph/noise.h"
 
 namespace headway::cpu {
@@ -56,7 +57,7 @@ constexpr int64_t block_size(int64_t count, int64_t most, int64_t unit) {
 
 // Multiples of every instruction set's register tile.
 constexpr int64_t kRowUnit = 12;
-constexpr int64_t kColumnUnit = 32;
+constexpr int64_t kColumnUnit = kBlockSide;
 
 constexpr int64_t kPackedRightFloats = int64_t{64} * 1024;  // half of a small second-level cache
 constexpr int64_t kPackedLeftRows = 48;
@@ -140,9 +141,13 @@ struct TileRun;
 
 struct Kernels {
   void (*multiply)(const Product&, float* scratch);
-  // See simd/register_tile.h. Then the same product, with the result of that for its `b`.
+  // See simd/register_tile.h.
   void (*pack_panels)(const Matrix& b, int64_t depth, int64_t columns, float* panels);
-  void (*multiply_packed)(const Product&, float* unused);
+  // Puts in its place the block of values [kBlockSide, kBlockSide] that starts at a row and column.
+  void (*store_block)(const float* values, const StoredPanels&, int64_t row, int64_t column);
+  void (*read_column)(const StoredPanels&, int64_t column, float* values);
+  // The product with those for its `b`. The columns of its `a` are adjacent.
+  void (*multiply_stored)(const Product&, const StoredPanels&, float* scratch);
   void (*attend)(const AttentionHead&, float* scratch);
   void (*attend_backward)(const AttentionHead&, float* scratch);
   void (*cross_entropy)(const LossRows&);

@@ -64,12 +64,28 @@ Task prepare_split_sum(const ProductLayout& layout, const Team& team) {
   return {run, kProductScratch + layout.m * layout.n};
 }
 
-// A row's sums are the same whatever other rows there are, so rows may be stacked freely.
-Task prepare_packed(ProductLayout layout, Team team) {
-  layout.b = {.column = layout.k};  // which finds the panel that starts at a column
-  team.kernels.multiply = team.kernels.multiply_packed;
+// Calls body(block, its first column, the thread's scratch) for each thread's block of the result.
+template <typename Body>
+void split_product(const Team& team, const Product& product, const Frame& frame, const Body& body) {
+  const int parts = threads_for(team, product.m, product.n, product.k);
+  const int down = row_parts(product, parts);
+  in_parallel(team.threads, parts, [&](int part) {
+    const Range rows = share_of(product.m, part % down, down, kRowUnit / 2);
+    const Range columns = share_of(product.n, part / down, parts / down, kColumnUnit);
+    if (rows.size() == 0 || columns.size() == 0) return;
+    body(Product{product.a.from(rows.begin, 0), product.b,
+                 product.c + rows.begin * product.c_stride + columns.begin, product.c_stride,
+                 rows.size(), columns.size(), product.k, product.accumulate},
+         columns.begin, frame.scratch(part));
+  });
+}
+
+// For weights in panels, which `panels_of` finds for a frame. A row's sums are the same whatever
+// other rows there are, so rows may be stacked freely.
+template <typename PanelsOf>
+Task prepare_stackable(const ProductLayout& layout, const Team& team, const PanelsOf& panels_of) {
   const auto run = [=](const Frame& frame) {
-    multiply_in_parallel(team, product_at(layout, frame, 0), frame);
+    multiply_in_parallel(team, product_at(layout, frame, 0), panels_of(frame), frame);
   };
   const auto run_stacked = [=](std::span<const Frame> frames) {
     const int64_t rows = layout.m * std::ssize(frames);
@@ -79,16 +95,17 @@ Task prepare_packed(ProductLayout layout, Team team) {
       std::copy_n(frames[row / layout.m].inputs[0] + row % layout.m * layout.a.row, layout.k,
                   left + row * layout.k);
     }
-    const Matrix weights = product_at(layout, frames[0], 0).b;
-    multiply_in_parallel(
-        team, {{left, layout.k}, weights, result, layout.n, rows, layout.n, layout.k}, frames[0]);
+    multiply_in_parallel(team, {{left, layout.k}, {}, result, layout.n, rows, layout.n, layout.k},
+                         panels_of(frames[0]), frames[0]);
     for (int64_t row = 0; row < rows; ++row) {
       std::copy_n(result + row * layout.n, layout.n,
                   frames[row / layout.m].outputs[0] + row % layout.m * layout.c.row);
     }
   };
-  return {
-      .run = run, .run_stacked = run_stacked, .stacked_scratch = layout.m * (layout.k + layout.n)};
+  return {.run = run,
+          .thread_scratch = stored_product_scratch(layout.k),
+          .run_stacked = run_stacked,
+          .stacked_scratch = layout.m * (layout.k + layout.n)};
 }
 
 }  // namespace
@@ -105,23 +122,32 @@ void add_parts(const Team& team, const Frame& frame, int parts, int64_t offset,
 }
 
 void multiply_in_parallel(const Team& team, const Product& product, const Frame& frame) {
-  const int parts = threads_for(team, product.m, product.n, product.k);
-  const int down = row_parts(product, parts);
-  in_parallel(team.threads, parts, [&](int part) {
-    const Range rows = share_of(product.m, part % down, down, kRowUnit / 2);
-    const Range columns = share_of(product.n, part / down, parts / down, kColumnUnit);
-    if (rows.size() == 0 || columns.size() == 0) return;
-    team.kernels.multiply(
-        {product.a.from(rows.begin, 0), product.b.from(0, columns.begin),
-         product.c + rows.begin * product.c_stride + columns.begin, product.c_stride, rows.size(),
-         columns.size(), product.k, product.accumulate},
-        frame.scratch(part));
+  split_product(team, product, frame, [&](Product block, int64_t column, float* scratch) {
+    block.b = block.b.from(0, column);
+    team.kernels.multiply(block, scratch);
   });
+}
+
+void multiply_in_parallel(const Team& team, const Product& product, const StoredPanels& b,
+                          const Frame& frame) {
+  split_product(team, product, frame, [&](const Product& block, int64_t column, float* scratch) {
+    team.kernels.multiply_stored(block, {b.block(0, column), b.storage, b.depth}, scratch);
+  });
+}
+
+Task prepare_stored_product(const Instruction& instruction, const Team& team,
+                            const StoredPanels& stored) {
+  return prepare_stackable(product_layout(instruction), team,
+                           [stored](const Frame& /*frame*/) { return stored; });
 }
 
 Task prepare_product(const Instruction& instruction, const Team& team, bool packed) {
   const ProductLayout layout = product_layout(instruction);
-  if (packed) return prepare_packed(layout, team);
+  if (packed) {
+    return prepare_stackable(layout, team, [depth = layout.k](const Frame& frame) {
+      return StoredPanels{reinterpret_cast<uint8_t*>(frame.inputs[1]), Storage::f32, depth};
+    });
+  }
   const int64_t items = layout.batches * layout.heads;
   if (instruction.op == Op::outer && items == 1 &&
       team.threads * std::max(layout.m, layout.n) <= layout.k &&

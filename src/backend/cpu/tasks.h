@@ -43,7 +43,12 @@ Task prepare_region(const Instruction& instruction, const Team& team);
 // With `packed`, the second input is CpuBuffer::packed.
 Task prepare_product(const Instruction& instruction, const Team& team, bool packed);
 Task prepare_attention(const Instruction& instruction, const Team& team);
-Task prepare_head(const Instruction& instruction, const Team& team);
+// These three read their weights from `stored`, and not from the frame. The head's may be null.
+Task prepare_stored_product(const Instruction& instruction, const Team& team,
+                            const StoredPanels& stored);
+Task prepare_stored_gather(const Instruction& instruction, const Team& team,
+                           const StoredPanels& stored);
+Task prepare_head(const Instruction& instruction, const Team& team, const StoredPanels* stored);
 Task prepare_indexing(const Instruction& instruction, const Team& team);
 Task prepare_sequence(const Instruction& instruction, const Team& team);
 Task prepare_choice(const Instruction& instruction, const Team& team);
@@ -78,5 +83,8 @@ void add_parts(const Team& team, const Frame& frame, int parts, int64_t offset,
 
 // One matrix product, on all threads that it can use. Each needs kProductScratch.
 void multiply_in_parallel(const Team& team, const Product& product, const Frame& frame);
+// The same with `b` in place of the product's own. Each needs stored_product_scratch.
+void multiply_in_parallel(const Team& team, const Product& product, const StoredPanels& b,
+                          const Frame& frame);
 
 }  // namespace headway::cpu

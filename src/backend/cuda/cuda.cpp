@@ -49,7 +49,8 @@ class CudaBackend final : public Backend {
   [[nodiscard]] int64_t free_bytes() const override {
     return entered().gpu.free_bytes() + device_->arena_bytes();
   }
-  [[nodiscard]] int64_t working_bytes(const Plan& plan) const override {
+  [[nodiscard]] int64_t working_bytes(const Plan& plan,
+                                      const Bindings& /*allocated*/) const override {
     return make_schedule(entered(), plan).arena_bytes;
   }
 

@@ -57,7 +57,8 @@ class ReferenceBackend final : public Backend {
   }
   [[nodiscard]] int64_t free_bytes() const override { return available_memory(); }
 
-  [[nodiscard]] int64_t working_bytes(const Plan& plan) const override {
+  [[nodiscard]] int64_t working_bytes(const Plan& plan,
+                                      const Bindings& /*allocated*/) const override {
     int64_t elements = 0;
     for (NodeId id = 0; id < plan.graph.size(); ++id) elements += plan.graph[id].shape.size();
     return elements * int64_t{sizeof(double)};

@@ -316,6 +316,11 @@ Command parse_command(std::span<const std::string> words, Command parsed) {
       command(arch, "check", "Check that an architecture compiles, is causal and decodes",
               "headway arch check mine.arch"),
       "ARCH", parsed.shape);
+  for (const char* name : {"eval", "generate", "chat", "translate", "parse", "predict", "serve"}) {
+    add_text(*app.get_subcommand(name), "--weights", parsed.general.device.weights, "TYPE",
+             "f32, bf16, q8 or q4; fewer bits are faster, and less exact [as stored]")
+        ->group("General");
+  }
   add_completion_command(app, parsed.text);
   app.footer("Example:\n  headway train book.txt --out model --time 5m");
 

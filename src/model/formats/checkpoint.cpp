@@ -1,6 +1,5 @@
 #include "model/formats/checkpoint.h"
 
-#include <bit>
 #include <cmath>
 #include <set>
 
@@ -32,22 +31,6 @@ std::set<std::string> weight_files(const fs::path& folder) {
   return names;
 }
 
-float from_half(uint16_t half) {
-  const auto exponent = static_cast<int>(half >> 10U & 0x1FU);
-  const auto fraction = static_cast<float>(half & 0x3FFU);
-  const float size = exponent == 31  ? INFINITY
-                     : exponent == 0 ? std::ldexp(fraction, -24)
-                                     : std::ldexp(1024 + fraction, exponent - 25);
-  return (half & 0x8000U) != 0 ? -size : size;
-}
-
-template <typename Element>
-std::vector<Element> read_elements(const File& file, const TensorEntry& entry) {
-  std::vector<Element> elements(entry.bytes / sizeof(Element));
-  file.read_at(entry.offset, reinterpret_cast<char*>(elements.data()), entry.bytes);
-  return elements;
-}
-
 }  // namespace
 
 Checkpoint::Checkpoint(const fs::path& folder, const std::string& prefix) : folder_(folder) {
@@ -75,20 +58,17 @@ const std::vector<int64_t>& Checkpoint::dims(const std::string& name) const {
   return entries_.at(name).second.dims;
 }
 
+Storage Checkpoint::storage(const std::string& name) const {
+  const TensorEntry& entry = entries_.at(name).second;
+  if (const std::optional<Storage> known = stored_type(entry)) return *known;
+  refuse("{} holds {} as {}; Headway reads F32, F16 and BF16", folder_.string(), name, entry.type);
+}
+
 ForeignTensor Checkpoint::read(const std::string& name) const {
   ForeignTensor tensor{dims(name), {}};
   const auto& [file, entry] = entries_.at(name);
-  if (entry.type == "F32") {
-    tensor.values = read_elements<float>(files_[file], entry);
-  } else if (entry.type == "F16" || entry.type == "BF16") {
-    const bool is_half = entry.type == "F16";
-    for (const uint16_t bits : read_elements<uint16_t>(files_[file], entry))
-      tensor.values.push_back(is_half ? from_half(bits)
-                                      : std::bit_cast<float>(uint32_t{bits} << 16U));
-  } else {
-    refuse("{} holds {} as {}; Headway reads F32, F16 and BF16", folder_.string(), name,
-           entry.type);
-  }
+  tensor.values.resize(entry.bytes / (storage(name) == Storage::f32 ? 4 : 2));
+  read_floats(files_[file], entry, 0, tensor.values);
   if (!std::ranges::all_of(tensor.values, [](float value) { return std::isfinite(value); }))
     refuse("{} holds a value in {} that is not finite", folder_.string(), name);
   return tensor;

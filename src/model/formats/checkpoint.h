@@ -19,6 +19,7 @@ class Checkpoint {
   [[nodiscard]] std::vector<std::string> names() const;
   [[nodiscard]] bool contains(const std::string& name) const { return entries_.contains(name); }
   [[nodiscard]] const std::vector<int64_t>& dims(const std::string& name) const;
+  [[nodiscard]] Storage storage(const std::string& name) const;
   [[nodiscard]] ForeignTensor read(const std::string& name) const;
 
  private:

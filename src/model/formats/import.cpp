@@ -147,7 +147,7 @@ Imported read_model(const fs::path& folder, const Adopt& adopt, Workspace& works
     adopt(model, kind, kind == kClassifier ? labels_of(config) : std::vector<std::string>());
 
   const Checkpoint checkpoint(folder, std::string(family.prefix));
-  const std::vector<Input> parameters = parameters_to_store(
+  std::vector<Input> parameters = parameters_to_store(
       model, kind == kEncoder && checkpoint.contains(conversion.origins.at("pooled.weight").tensor),
       adopt);
   std::vector<std::string> fresh;
@@ -159,9 +159,10 @@ Imported read_model(const fs::path& folder, const Adopt& adopt, Workspace& works
     if (origin.by_token) config.require("vocab_size", checkpoint.dims(origin.tensor)[0]);
     used.insert(origin.tensor);
   }
-  for (const Input& parameter : parameters) {
+  for (Input& parameter : parameters) {
     if (const Origin& origin = conversion.origins.at(parameter.name);
         used.contains(origin.tensor)) {
+      parameter.storage = checkpoint.storage(origin.tensor);
       workspace.buffer(parameter).write(converted(checkpoint, parameter, origin));
     } else {
       initialise(workspace, {parameter}, 1);

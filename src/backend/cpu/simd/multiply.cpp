@@ -134,7 +134,7 @@ void multiply(const Product& product, float* scratch) {
   }
 }
 
-void multiply_packed(const Product& p, float* /*unused*/) {
+void multiply_packed(const Product& p) {
   if (p.m == 1) return multiply_row(p);
   // So many rows that they stay in the second-level cache, and that the panels arrive in time.
   const int64_t most_rows = std::max(2 * kPackedRightFloats / p.k, kPackedLeftRows);

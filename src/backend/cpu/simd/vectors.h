@@ -25,11 +25,17 @@ constexpr hn::CappedTag<float, 16> kFloats;
 constexpr hn::CappedTag<int32_t, 16> kIntegers;
 constexpr hn::CappedTag<uint32_t, 16> kWords;
 using Floats = hn::Vec<decltype(kFloats)>;
+using Integers = hn::Vec<decltype(kIntegers)>;
+using Words = hn::Vec<decltype(kWords)>;
 constexpr int64_t kLanes = hn::MaxLanes(kFloats);
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 void multiply(const Product& product, float* scratch);
-void multiply_packed(const Product& p, float* unused);
+// With the result of pack_panels for its `b`.
+void multiply_packed(const Product& p);
+void store_block(const float* values, const StoredPanels& panels, int64_t row, int64_t column);
+void read_column(const StoredPanels& panels, int64_t column, float* values);
+void multiply_stored(const Product& p, const StoredPanels& b, float* scratch);
 void attend(const AttentionHead& head, float* scratch);
 void attend_backward(const AttentionHead& head, float* scratch);
 void cross_entropy(const LossRows& rows);
