@@ -112,7 +112,8 @@ TEST_F(Compare, ResumingWithMoreSeedsAddsThemAndThePageOpensWithTheConclusion) {
   EXPECT_TRUE(more.finished);
   std::set<int64_t> seeds;
   for (const headway::Run& run : more.runs) {
-    EXPECT_GT(run.yardstick, 0) << "timed by the steady clock";
+    // A race may add ever shorter runs, and the yardstick comes only after the second step.
+    EXPECT_EQ(run.yardstick > 0, run.end.steps > 1) << "timed by the steady clock";
     if (!run.job.sweep) seeds.insert(recipe_for(more, run.job).seed);
   }
   EXPECT_THAT(seeds, ElementsAre(1, 2, 4, 5)) << "the sweep had the third";
