@@ -31,9 +31,9 @@ GenerateOptions options_from(const Model& model, const GenerateSettings& setting
 // `json` has what the result begins with.
 GeneratedText run_generation(LoadedModel& loaded, const GenerateOptions& options, Json json,
                              const OnText& on_text, Observer& observer) {
-  Decoder& decoder = loaded.decoder(observer);
+  Generator& generator = loaded.generator(observer);
   on_text("");
-  const Generation made = headway::generate(loaded.model(), decoder, options, on_text,
+  const Generation made = headway::generate(generator, options, on_text,
                                             [&] { observer.progressed("generating", {}); });
   if (options.grammar && made.finish_reason == "length")
     observer.note("warning",
@@ -99,7 +99,7 @@ GeneratedText generate(LoadedModel& loaded, std::string_view prompt,
   const int64_t length = std::ssize(model.tokenizer.encode(prompt));
   options.tokens = settings.tokens ? *settings.tokens
                                    : model.generation.tokens_after(length).value_or(options.tokens);
-  if (!has_memory(loaded.decoder(observer).graph()) && length > model.context) {
+  if (!has_memory(loaded.generator(observer).first_row().graph()) && length > model.context) {
     observer.note("note", fmt::format("the {} sees only the last {} tokens of this prompt",
                                       counts_wanted(model).cache_tokens > 0 ? "network" : "model",
                                       model.context));

@@ -64,11 +64,11 @@ Answers ask(LoadedModel& loaded, const LabelledData& data, const LabelledEvalSet
   const Model& model = loaded.model();
   const labelled::Prompting prompting = prompting_of(settings, model, data);
   Workspace workspace = loaded.weights(observer);
-  Decoder decoder(labelled::without_memory(model.architecture), model.sizes(1), workspace,
-                  kPromptTokensAtOnce);
-  decoder.use_counts(model);
+  TextRow row(std::make_shared<Engine>(labelled::without_memory(model.architecture), model.sizes(1),
+                                       workspace, kPromptTokensAtOnce));
+  row.use_counts(model);
   labelled::Prompted prompted =
-      answer_prompts(model, decoder, prompting, data, observer.progress_of("answering"));
+      answer_prompts(model, row, prompting, data, observer.progress_of("answering"));
   prompted.cut.note(data, "lose the start of their prompt", observer);
   if (prompted.unmatched > 0)
     observer.note("note",

@@ -32,13 +32,9 @@ const Workspace& LoadedModel::weights(Logger& logger) {
   return *weights_;
 }
 
-Decoder& LoadedModel::decoder(Logger& logger) {
-  if (!decoder_) {
-    decoder_.emplace(model().architecture, model().sizes(1), decoding_.emplace(weights(logger)));
-    decoder_->use_counts(model());
-    decoder_->warm_up();
-  }
-  return *decoder_;
+Generator& LoadedModel::generator(Logger& logger) {
+  if (!generator_) generator_.emplace(model(), weights(logger), 1);
+  return *generator_;
 }
 
 WindowScorer& LoadedModel::scorer(Logger& logger) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "app/device.h"
-#include "decode/decoder.h"
+#include "decode/generator.h"
 #include "headway/headway.h"
 #include "tasks/pairs/translation.h"
 #include "tasks/task.h"
@@ -27,7 +27,7 @@ class LoadedModel {
   const std::shared_ptr<Backend>& backend(Logger& logger);
   // A copy shares the weights, and has state of its own.
   const Workspace& weights(Logger& logger);
-  Decoder& decoder(Logger& logger);
+  Generator& generator(Logger& logger);
   WindowScorer& scorer(Logger& logger);
   Translator& translator(const BeamOptions& beam, int64_t batch, Logger& logger);
 
@@ -36,9 +36,8 @@ class LoadedModel {
   DeviceOptions device_;
   std::shared_ptr<Backend> backend_;
   std::optional<Workspace> weights_;
-  std::optional<Workspace> decoding_;
   std::optional<Workspace> scoring_;
-  std::optional<Decoder> decoder_;
+  std::optional<Generator> generator_;
   std::optional<WindowScorer> scorer_;
   std::optional<Translator> translator_;
   int64_t translator_batch_ = 0;

@@ -73,9 +73,9 @@ TextScore evaluate_text(LoadedModel& loaded, std::string_view text, Observer& ob
     const ScoreOptions options{.keep_going = observer.progress_of("scoring")};
     return summary_of(loaded.scorer(observer).score(tokens, options).value());
   }
-  return summary_of(
-      {std::ssize(tokens), bytes_of(model.tokenizer, tokens),
-       -loaded.decoder(observer).likelihoods(std::array{model.start_token()}, {tokens})[0]});
+  return summary_of({std::ssize(tokens), bytes_of(model.tokenizer, tokens),
+                     -loaded.generator(observer).first_row().likelihoods(
+                         std::array{model.start_token()}, {tokens})[0]});
 }
 
 }  // namespace headway::app

@@ -31,6 +31,9 @@ class Buffer {
 
 constexpr int64_t kRowsInAWrite = 32;
 
+// Bytes in a file, which stays mapped while they are in use. Null for none.
+using Mapped = std::shared_ptr<const char>;
+
 using Bindings = std::map<std::string, std::shared_ptr<Buffer>, std::less<>>;
 
 // A plan tied to its buffers.
@@ -89,11 +92,19 @@ class Backend {
   }
 
   virtual std::shared_ptr<Buffer> allocate(int64_t elements, DType type) = 0;
+  // Whether the next gives a buffer that takes memory only as it is written.
+  [[nodiscard]] virtual bool has_growing_buffers() const { return false; }
+  virtual std::shared_ptr<Buffer> allocate_growing(int64_t elements, DType type) {
+    return allocate(elements, type);
+  }
   // For weights that no plan changes. They are written before any plan is loaded with them, in
-  // multiples of kRowsInAWrite rows and then the rest.
-  virtual std::shared_ptr<Buffer> allocate_matrix(const WeightMatrix& matrix) {
+  // multiples of kRowsInAWrite rows and then the rest, unless they are `mapped`.
+  virtual std::shared_ptr<Buffer> allocate_matrix(const WeightMatrix& matrix,
+                                                  const Mapped& /*mapped*/) {
     return allocate(matrix.depth * matrix.columns, DType::float32);
   }
+  // Whether it can use that matrix where it lies in a file, in its `mappable_order`.
+  [[nodiscard]] virtual bool maps(const WeightMatrix& /*matrix*/) const { return false; }
   // `bindings` holds every named buffer of the plan.
   virtual std::unique_ptr<Executable> load(const Plan& plan, const Bindings& bindings) = 0;
 };

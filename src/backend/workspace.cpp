@@ -27,6 +27,7 @@ int64_t Workspace::bytes_needed(const std::vector<const Plan*>& plans) const {
   for (const Plan* plan : plans) {
     working = std::max(working, backend_->working_bytes(*plan, shared_));
     for (const Input& input : plan->graph.inputs()) {
+      if (grows(input)) continue;
       const bool own = input.kind == InputKind::data;
       if (own || (!shared_.contains(input.name) && counted.insert(input.name).second)) {
         named += input.shape.size() * bytes_per_element(input.type);
@@ -56,12 +57,14 @@ Buffer& Workspace::buffer(const Input& input) {
     refuse("{} is used with two different shapes", input.name);
   }
   std::shared_ptr<Buffer>& buffer = shared_[input.name];
-  if (!buffer) buffer = backend_->allocate(input.shape.size(), input.type);
+  if (buffer) return *buffer;
+  buffer = input.grows ? backend_->allocate_growing(input.shape.size(), input.type)
+                       : backend_->allocate(input.shape.size(), input.type);
   return *buffer;
 }
 
-void Workspace::add_matrix(const Input& input, const WeightMatrix& matrix) {
-  shared_[input.name] = backend_->allocate_matrix(matrix);
+void Workspace::add_matrix(const Input& input, const WeightMatrix& matrix, const Mapped& mapped) {
+  shared_[input.name] = backend_->allocate_matrix(matrix, mapped);
 }
 
 Program Workspace::load(const Plan& plan) {

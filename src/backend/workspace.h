@@ -35,7 +35,11 @@ class Workspace {
   // `graph` with its composites recognised, where the back end has kernels for them.
   [[nodiscard]] Graph tune(Graph graph, Precision precision = Precision::float32) const;
 
-  // What loading these plans would allocate.
+  // Whether its buffer takes memory only as it is written.
+  [[nodiscard]] bool grows(const Input& input) const {
+    return input.grows && backend_->has_growing_buffers();
+  }
+  // What loading these plans would allocate, without the buffers that grow.
   [[nodiscard]] int64_t bytes_needed(const std::vector<const Plan*>& plans) const;
   // Throws, with the amount needed, if that is more than the device has.
   void check_memory(const std::vector<const Plan*>& plans) const;
@@ -46,7 +50,7 @@ class Workspace {
   // The buffer of a parameter or a state, allocated on first use.
   Buffer& buffer(const Input& input);
   // Before that use, makes it one of Backend::allocate_matrix.
-  void add_matrix(const Input& input, const WeightMatrix& matrix);
+  void add_matrix(const Input& input, const WeightMatrix& matrix, const Mapped& mapped = {});
 
  private:
   std::shared_ptr<Backend> backend_;

@@ -171,12 +171,10 @@ void create_folder(const fs::path& path) {
 
 void sync_folder(const fs::path& path) { ::fsync(File::open(path).descriptor()); }
 
-MappedFile::MappedFile(const fs::path& path) {
-  const File file = File::open(path);
-  size_ = file.size();
+MappedFile::MappedFile(const File& file) : size_(file.size()) {
   if (size_ == 0) return;
   data_ = ::mmap(nullptr, size_, PROT_READ, MAP_SHARED, file.descriptor(), 0);
-  if (data_ == MAP_FAILED) fail("cannot map {}: {}", path.string(), last_error());
+  if (data_ == MAP_FAILED) fail("cannot map {}: {}", file.path().string(), last_error());
 }
 
 MappedFile::~MappedFile() {

@@ -74,7 +74,8 @@ void sync_folder(const fs::path& path);
 
 class MappedFile {
  public:
-  explicit MappedFile(const fs::path& path);
+  explicit MappedFile(const fs::path& path) : MappedFile(File::open(path)) {}
+  explicit MappedFile(const File& file);
   MappedFile(const MappedFile&) = delete;
   MappedFile& operator=(const MappedFile&) = delete;
   ~MappedFile();

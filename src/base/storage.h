@@ -10,6 +10,11 @@ namespace headway {
 // The last two are blocks of integers that share a scale, and exist only in memory.
 enum class Storage : uint8_t { f32, bf16, f16, q8, q4 };
 
+// How a matrix lies in a file. A panel is so many of its columns, or of its rows, side by side:
+// [panels, the other side, kPanelWidth]. The CPU's products read that as it is.
+enum class Order : uint8_t { plain, column_panels, row_panels };
+constexpr int64_t kPanelWidth = 32;
+
 inline float from_bfloat16(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16U); }
 
 // The nearest, with ties to even.

@@ -109,7 +109,7 @@ int run_chat(const GenerateFlags& flags, const GeneralFlags& general) {
   }
 
   const bool is_typed = ::isatty(STDIN_FILENO) != 0;
-  model.decoder(observer);
+  model.generator(observer);
   if (is_typed)
     print_cue("Type a message. /new starts again, Ctrl-C stops a reply, and Ctrl-D leaves.\n");
   LineStream input(File::standard_input());

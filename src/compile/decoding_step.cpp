@@ -67,8 +67,10 @@ class StepBuilder final : public StepContext {
   // [B, context, 1, H * C]
   Tensor new_cache(const Shape& of) {
     return graph_.input(
-        {fmt::format("cache/{}", node_), InputKind::state,
-         sequence_shape(batch_, context_, of[kHead] * of.width(), Role::source_time)});
+        {.name = fmt::format("cache/{}", node_),
+         .kind = InputKind::state,
+         .shape = sequence_shape(batch_, context_, of[kHead] * of.width(), Role::source_time),
+         .grows = batch_ == 1});
   }
 
   Tensor write_cache(Tensor state, Tensor x) {

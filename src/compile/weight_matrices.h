@@ -21,6 +21,12 @@ struct WeightMatrix {
   // Of the parameter.
   [[nodiscard]] int64_t rows() const { return transposed ? columns : depth; }
   [[nodiscard]] int64_t width() const { return transposed ? depth : columns; }
+  // In which a file's copy of it could be used where it lies.
+  [[nodiscard]] Order mappable_order() const {
+    const bool is_half = storage == Storage::bf16 || storage == Storage::f16;
+    if (!is_half || depth % kPanelWidth != 0 || columns % kPanelWidth != 0) return Order::plain;
+    return transposed ? Order::row_panels : Order::column_panels;
+  }
 };
 
 // By name, those that `graph` uses in no other way and that are at least 32 by 32.

@@ -88,7 +88,7 @@ class Continuation {
   [[nodiscard]] bool done() const { return next_.empty(); }
   // Until then, the model must be fed these, and `advance` given its logits.
   [[nodiscard]] std::span<const TokenId> next() const { return next_; }
-  // They are asked for as Decoder::logits takes it.
+  // They are asked for as TextRow::logits takes it.
   void advance(const std::function<std::span<const float>(int64_t ignored)>& logits_ignoring);
 
   Increment take_increment();

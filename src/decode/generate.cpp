@@ -4,30 +4,22 @@
 
 namespace headway {
 
-Generation generate(const Model& model, Decoder& decoder, const GenerateOptions& options,
+Generation generate(Generator& generator, const GenerateOptions& options,
                     const std::function<void(std::string_view)>& show,
                     const std::function<void()>& between_steps) {
   Stopwatch clock;
-  Continuation continuation(model, options);
-  Generation result{.prompt_tokens = continuation.prompt_tokens()};
+  const std::shared_ptr<Generator::Text> text = generator.join(options);
+  Generation result{.prompt_tokens = text->continuation.prompt_tokens()};
   int64_t later_steps = 0;  // than the one that gave the first new token
-  for (bool starts = true; !continuation.done(); starts = false) {
-    if (starts) {
-      decoder.start(continuation.next());
-    } else {
-      decoder.take(continuation.next());
-    }
-    while (!decoder.has_logits()) {
-      if (between_steps) between_steps();
-      Decoder::advance(std::array{&decoder});
-    }
+  while (!text->has_ended()) {
+    if (between_steps) between_steps();
+    generator.step();
+    const Increment added = text->take_increment();
     if (result.tokens == 0) {
       result.prompt_seconds += clock.lap();
-    } else {
+    } else if (added.tokens > 0 || text->has_ended()) {
       ++later_steps;
     }
-    continuation.advance([&](int64_t ignored) { return decoder.logits(ignored); });
-    const Increment added = continuation.take_increment();
     result.text += added.text;
     result.tokens += added.tokens;
     result.finish_reason = added.finish_reason;

@@ -6,8 +6,8 @@
 #include "base/fail.h"
 #include "base/numbers.h"
 #include "data/batches.h"
-#include "decode/decoder.h"
-#include "decode/pair_decoder.h"
+#include "decode/pair_rows.h"
+#include "decode/text_row.h"
 #include "model/weights.h"
 
 namespace headway {
@@ -94,12 +94,12 @@ Probe probe_translator(const Architecture& architecture, const Sizes& sizes, con
 
   Sizes wider = sizes;
   wider.source = sizes.context + 3;
-  PairDecoder decoder(architecture, wider, workspace);
-  decoder.start(sources);
+  PairRows rows(architecture, wider, workspace);
+  rows.start(sources);
   const std::vector<TokenId> tokens = probe_tokens(pass.shape(), 0);
   std::vector<float> cached(full.size());
   for (int64_t step = 0; step < sizes.context; ++step) {
-    const auto answers = decoder.feed(std::array{tokens[step], tokens[sizes.context + step]});
+    const auto answers = rows.feed(std::array{tokens[step], tokens[sizes.context + step]});
     for (int64_t row = 0; row < 2; ++row) {
       // Log-probabilities are the logits less a constant.
       const int64_t at = (row * sizes.context + step) * sizes.vocab;
@@ -163,8 +163,8 @@ Probe probe_architecture(const Architecture& architecture, int64_t vocab, int64_
   if (is_encoder(graph)) return probe_encoder(graph, workspace);
   if (reads_source(graph))
     return probe_translator(architecture, {vocab, context, 2}, graph, workspace);
-  Decoder decoder(architecture, {vocab, context}, workspace);
-  initialise_with_noise(workspace, parameters_of(decoder.graph()), 0);
+  TextRow text_row(std::make_shared<Engine>(architecture, Sizes{vocab, context}, workspace));
+  initialise_with_noise(workspace, parameters_of(text_row.graph()), 0);
   Probe probe = probe_causality(graph, workspace);
 
   FullPass pass(graph, workspace);
@@ -173,7 +173,7 @@ Probe probe_architecture(const Architecture& architecture, int64_t vocab, int64_
     const std::vector<TokenId> tokens = probe_tokens(pass.shape(), segment);
     // First a third of the context in one go, as a prompt would be; then one token at a time.
     for (int64_t fed = 0, count = context / 3 + 1; fed < context; fed += count, count = 1) {
-      const std::span<const float> cached = decoder.feed(std::span(tokens).subspan(fed, count));
+      const std::span<const float> cached = text_row.feed(std::span(tokens).subspan(fed, count));
       probe.from_caching =
           std::max(probe.from_caching,
                    relative_change(std::span(full).subspan((fed + count - 1) * vocab), cached));

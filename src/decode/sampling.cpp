@@ -18,7 +18,9 @@ auto likelier_by(std::span<const float> logits) {
 }  // namespace
 
 void check_logits(std::span<const float> logits) {
-  if (!std::ranges::all_of(logits, [](float x) { return x < HUGE_VALF; }))
+  int faults = 0;  // counted, so that the loop vectorises
+  for (const float logit : logits) faults += logit < HUGE_VALF ? 0 : 1;
+  if (faults > 0)
     fail("the model's output is not finite; its weights or its architecture are unusable");
 }
 
@@ -32,7 +34,13 @@ std::vector<TokenId> likeliest(std::span<const float> logits, std::span<const To
 TokenId sample(std::span<const float> logits, std::span<const TokenId> allowed,
                const Sampling& sampling, double draw) {
   check_logits(logits);
-  const TokenId best = *std::ranges::min_element(allowed, likelier_by(logits));
+  TokenId best = allowed[0];
+  for (float top = logits[best]; const TokenId id : allowed) {
+    if (logits[id] < top) [[likely]]
+      continue;
+    best = std::min(best, id, likelier_by(logits));
+    top = logits[best];
+  }
   if (sampling.temperature == 0) return best;
 
   const auto weight = [&](TokenId id) {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
-#include "decode/decoder.h"
+#include "decode/engine.h"
 
 namespace headway {
 namespace {
@@ -17,12 +17,6 @@ const Input& updated_state(const Graph& graph, size_t number) {
 
 }  // namespace
 
-Hoisted hoist_encoder(const Architecture& architecture, const Sizes& sizes,
-                      std::string_view prefix) {
-  return hoist(keep_output(lower(architecture, sizes, Mode::inference), kLogitsOutput, false),
-               prefix, {kSourceInput, kSourceLengthInput});
-}
-
 SourceEncoder::SourceEncoder(const Architecture& architecture, const Sizes& sizes,
                              const Graph& wide, Workspace& weights)
     : steps_(sizes.source_steps()),
@@ -31,7 +25,7 @@ SourceEncoder::SourceEncoder(const Architecture& architecture, const Sizes& size
       lengths_(sizes.batch, 1) {
   Sizes few = sizes;
   few.batch = at_once_;
-  const Graph narrow = hoist_encoder(architecture, few, "fresh/").prepare;
+  const Graph narrow = hoist_encoder(lower(architecture, few, Mode::inference), "fresh/").prepare;
   for (size_t i = 0; i < wide.updates().size(); ++i) {
     const Input& from = updated_state(narrow, i);
     const Input& to = updated_state(wide, i);

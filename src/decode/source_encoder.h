@@ -3,18 +3,13 @@
 
 #include "arch/lower.h"
 #include "backend/workspace.h"
-#include "compile/hoisting.h"
 #include "tokenize/tokenizer.h"
 
 namespace headway {
 
-// The model's logits, split into what follows from the source alone and the rest.
-Hoisted hoist_encoder(const Architecture& architecture, const Sizes& sizes,
-                      std::string_view prefix);
-
 class SourceEncoder {
  public:
-  // `wide` is the `prepare` of `hoist_encoder` for `sizes`: its states are those to fill.
+  // `wide` is Engine::hoisted for `sizes`: its states are those to fill.
   SourceEncoder(const Architecture& architecture, const Sizes& sizes, const Graph& wide,
                 Workspace& weights);
 

@@ -6,7 +6,8 @@
 #include <set>
 
 #include "base/machine.h"
-#include "decode/pair_decoder.h"
+#include "decode/pair_rows.h"
+#include "decode/text_row.h"
 #include "model/weights.h"
 
 namespace headway {
@@ -26,7 +27,7 @@ int64_t bytes_of_matrices(const Graph& graph) {
 }
 
 // Each reads or writes a text once, and gives the seconds for each of its tokens.
-using Pass = std::function<double()>;
+using TimedPass = std::function<double()>;
 
 double time_feeding(const Sizes& sizes, Stopwatch clock, const std::function<void(TokenId)>& feed) {
   const int64_t tokens = std::clamp<int64_t>(sizes.context - 1, 1, 512);
@@ -34,24 +35,27 @@ double time_feeding(const Sizes& sizes, Stopwatch clock, const std::function<voi
   return clock.seconds() / static_cast<double>(tokens);
 }
 
-Pass language_pass(const Architecture& architecture, const Sizes& sizes, Workspace& workspace) {
-  return [sizes, decoder = std::make_shared<Decoder>(architecture, sizes, workspace)] {
-    decoder->reset();
-    decoder->feed(std::array{0});  // this one also prepares the weights
-    return time_feeding(sizes, {}, [&](TokenId token) { decoder->feed(std::array{token}); });
+TimedPass language_pass(const Architecture& architecture, const Sizes& sizes,
+                        Workspace& workspace) {
+  return [sizes, rows = std::make_shared<TextRow>(
+                     std::make_shared<Engine>(architecture, sizes, workspace))] {
+    rows->reset();
+    rows->feed(std::array{0});  // this one also prepares the weights
+    return time_feeding(sizes, {}, [&](TokenId token) { rows->feed(std::array{token}); });
   };
 }
 
-Pass translating_pass(const Architecture& architecture, const Sizes& sizes, Workspace& workspace) {
-  return [sizes, decoder = std::make_shared<PairDecoder>(architecture, sizes, workspace)] {
+TimedPass translating_pass(const Architecture& architecture, const Sizes& sizes,
+                           Workspace& workspace) {
+  return [sizes, rows = std::make_shared<PairRows>(architecture, sizes, workspace)] {
     const Stopwatch clock;
-    decoder->start(std::array{std::vector<TokenId>(sizes.source_steps())});
-    return time_feeding(sizes, clock, [&](TokenId token) { decoder->feed(std::array{token}); });
+    rows->start(std::array{std::vector<TokenId>(sizes.source_steps())});
+    return time_feeding(sizes, clock, [&](TokenId token) { rows->feed(std::array{token}); });
   };
 }
 
 // As a classifier would run it: with the losses of no token.
-Pass encoding_pass(const Graph& graph, const Sizes& sizes, Workspace& workspace) {
+TimedPass encoding_pass(const Graph& graph, const Sizes& sizes, Workspace& workspace) {
   const Plan plan = inference_plan(keep_output(graph, kLossOutput, false), workspace);
   workspace.check_memory({&plan});
   const auto program = std::make_shared<Program>(workspace.load(plan));
@@ -83,7 +87,7 @@ class DecodingTimer {
 
  private:
   Workspace workspace_;
-  Pass pass_;
+  TimedPass pass_;
   int64_t weight_bytes_ = 0;
   std::vector<double> times_;
 };

@@ -1,7 +1,7 @@
 // Timing the decoder, on untrained weights.
 #pragma once
 
-#include "decode/decoder.h"
+#include "decode/engine.h"
 
 namespace headway {
 

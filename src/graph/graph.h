@@ -141,6 +141,8 @@ struct Input {
   bool sparse = false;      // a step touches only the rows that it looked up
   bool decays = true;       // weight decay applies, if it has more than one axis
   Storage storage = Storage::f32;  // that it is to be saved in
+  Order order = Order::plain;      // likewise
+  bool grows = false;              // a state that is filled from its start, and seldom to its end
 };
 
 struct NamedNode {

@@ -1,6 +1,7 @@
 #include "model/model.h"
 
 #include <algorithm>
+#include <future>
 #include <nlohmann/json.hpp>
 
 #include "base/fail.h"
@@ -162,16 +163,18 @@ bool Model::ends_text(TokenId token) const {
 }
 
 Workspace StoredModel::load_for_inference(std::shared_ptr<Backend> backend) const {
+  // Its checksum is checked meanwhile.
+  auto opening = std::async([&] { return TensorFile(folder / kWeightsFile); });
   const Graph graph = lower(model.architecture, model.sizes(1), Mode::inference);
-  std::map<std::string, WeightMatrix> matrices = weight_matrices(graph, model.vocab());
-  const TensorFile weights(folder / kWeightsFile);
+  const std::map<std::string, WeightMatrix> matrices = weight_matrices(graph, model.vocab());
+  const TensorFile weights = opening.get();
   Workspace workspace(std::move(backend));
   for (const Input& parameter : parameters_with_gate(model, graph)) {
     if (const auto matrix = matrices.find(parameter.name); matrix != matrices.end()) {
-      matrix->second.storage = weights.storage(parameter);
-      workspace.add_matrix(parameter, matrix->second);
+      weights.load_matrix(workspace, parameter, matrix->second);
+    } else {
+      weights.load(workspace, parameter);
     }
-    weights.load(workspace, parameter);
   }
   return workspace;
 }

@@ -8,6 +8,7 @@
 #include "base/fail.h"
 #include "base/hash.h"
 #include "base/numbers.h"
+#include "model/panel_order.h"
 
 namespace headway {
 namespace {
@@ -19,15 +20,17 @@ constexpr const char* kVersionKey = "format_version";
 constexpr const char* kChecksumKey = "headway_checksum";
 constexpr int64_t kBlockFloats = 1 << 16;
 
-std::vector<int64_t> declared_dims(const Input& tensor) {
-  return {tensor.shape.dims.end() - tensor.rank, tensor.shape.dims.end()};
-}
+constexpr std::array kOrderNames = {"", "column-panels", "row-panels"};
+
+std::string order_key(const std::string& tensor) { return "order/" + tensor; }
 
 // Calls visit(block, its offset in elements) until the tensor is covered.
 template <typename Visit>
 void in_blocks(const Input& tensor, const Visit& visit) {
   const int64_t elements = tensor.shape.size();
-  const int64_t most = round_up(kBlockFloats, kRowsInAWrite * tensor.shape.width());
+  const int64_t most = tensor.order == Order::column_panels
+                           ? elements
+                           : round_up(kBlockFloats, kRowsInAWrite * tensor.shape.width());
   std::vector<float> block(std::min(elements, most));
   for (int64_t at = 0; at < elements; at += most)
     visit(std::span(block).first(std::min(most, elements - at)), at);
@@ -48,7 +51,8 @@ void read_tensor(Workspace& workspace, const HostTensors& on_host, const Input& 
   const Buffer& buffer = workspace.buffer(tensor);
   in_blocks(tensor, [&](std::span<float> block, int64_t at) {
     buffer.read(block, at);
-    take_values(block);
+    if (tensor.order == Order::plain) return take_values(block);
+    take_values(in_panels(block, tensor.shape.width(), tensor.order));
   });
 }
 
@@ -77,22 +81,31 @@ void save_tensors(const fs::path& path, Workspace& workspace, const std::vector<
   const bool all_float32 =
       std::ranges::count(sorted, Storage::f32, &Input::storage) == std::ssize(sorted);
   metadata.insert_or_assign(kVersionKey, std::string(all_float32 ? kFloat32Version : kVersion));
+  for (const Input& tensor : sorted) {
+    if (tensor.order != Order::plain)
+      metadata[order_key(tensor.name)] = kOrderNames[static_cast<size_t>(tensor.order)];
+  }
   Hasher checksum = start_checksum(metadata);
+  for (const Input& tensor : sorted) {
+    add_heading(checksum, tensor.name, declared_dims(tensor, tensor.order),
+                safetensors_type(tensor.storage));
+    read_tensor(workspace, on_host, tensor, [&](std::string_view bytes) { checksum.add(bytes); });
+  }
+  // Panels come first, so that each starts on a cache line.
+  std::ranges::stable_sort(sorted, {}, [](const Input& one) { return one.order == Order::plain; });
   nlohmann::json header;
   int64_t offset = 0;
   for (const Input& tensor : sorted) {
-    const std::string type = safetensors_type(tensor.storage);
     const int64_t end = offset + tensor.shape.size() * (tensor.storage == Storage::f32 ? 4 : 2);
-    header[tensor.name] = {
-        {"dtype", type}, {"shape", declared_dims(tensor)}, {"data_offsets", {offset, end}}};
+    header[tensor.name] = {{"dtype", safetensors_type(tensor.storage)},
+                           {"shape", declared_dims(tensor, tensor.order)},
+                           {"data_offsets", {offset, end}}};
     offset = end;
-    add_heading(checksum, tensor.name, declared_dims(tensor), type);
-    read_tensor(workspace, on_host, tensor, [&](std::string_view bytes) { checksum.add(bytes); });
   }
   metadata[kChecksumKey] = checksum.hex();
   header["__metadata__"] = metadata;
   std::string text = header.dump();
-  text.resize(round_up(std::ssize(text), 8), ' ');
+  text.resize(round_up(8 + std::ssize(text), 64) - 8, ' ');
 
   AtomicFile file(path);
   file.write(bytes_of(std::array<uint64_t, 1>{text.size()}));
@@ -138,21 +151,26 @@ const TensorEntry& TensorFile::entry_for(const Input& tensor) const {
   if (found == header_.entries.end())
     refuse("{} has no tensor {}, which the architecture needs", file_.path().string(), tensor.name);
   const TensorEntry& entry = found->second;
-  if (entry.dims != declared_dims(tensor)) {
+  if (const auto dims = declared_dims(tensor, order(tensor)); entry.dims != dims) {
     refuse("{} holds {} with the shape {}, but the architecture and context need {}",
-           file_.path().string(), tensor.name, entry.dims, declared_dims(tensor));
+           file_.path().string(), tensor.name, entry.dims, dims);
   }
   return entry;
 }
 
-Storage TensorFile::storage(const Input& tensor) const {
-  return stored_type(entry_for(tensor)).value();
+Order TensorFile::order(const Input& tensor) const {
+  const auto named = header_.metadata.find(order_key(tensor.name));
+  if (named == header_.metadata.end()) return Order::plain;
+  const auto* const known = std::ranges::find(kOrderNames, named->second);
+  if (known == kOrderNames.end())
+    refuse_damaged_tensors(file_, tensor.name + " has no known order");
+  return static_cast<Order>(known - kOrderNames.begin());
 }
 
 std::vector<float> TensorFile::values(const Input& tensor) const {
   const TensorEntry& entry = entry_for(tensor);
   std::vector<float> values(tensor.shape.size());
-  read_floats(file_, entry, 0, values);
+  read_rows(file_, entry, order(tensor), 0, values);
   return values;
 }
 
@@ -160,9 +178,22 @@ void TensorFile::load(Workspace& workspace, const Input& tensor) const {
   const TensorEntry& entry = entry_for(tensor);
   Buffer& buffer = workspace.buffer(tensor);
   in_blocks(tensor, [&](std::span<float> block, int64_t at) {
-    read_floats(file_, entry, at, block);
+    read_rows(file_, entry, order(tensor), at, block);
     buffer.write(block, at);
   });
+}
+
+void TensorFile::load_matrix(Workspace& workspace, const Input& tensor, WeightMatrix matrix) const {
+  const TensorEntry& entry = entry_for(tensor);
+  matrix.storage = stored_type(entry).value();
+  if (order(tensor) != Order::plain && order(tensor) == matrix.mappable_order() &&
+      entry.offset % 2 == 0 && workspace.backend().maps(matrix)) {
+    if (!mapped_) mapped_ = std::make_shared<const MappedFile>(file_);
+    workspace.add_matrix(tensor, matrix, {mapped_, mapped_->bytes().data() + entry.offset});
+  } else {
+    workspace.add_matrix(tensor, matrix);
+    load(workspace, tensor);
+  }
 }
 
 }  // namespace headway

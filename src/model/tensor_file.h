@@ -13,8 +13,8 @@ namespace headway {
 
 using HostTensors = std::map<std::string, std::vector<float>>;
 
-// Adds the format's version and a checksum to the metadata. Each tensor is saved in its `storage`.
-// One that is `on_host` is taken from there, and not from the workspace.
+// Adds the format's version and a checksum to the metadata. Each tensor is saved in its `storage`
+// and `order`. One that is `on_host` is taken from there, and not from the workspace.
 void save_tensors(const fs::path& path, Workspace& workspace, const std::vector<Input>& tensors,
                   Metadata metadata = {}, const HostTensors& on_host = {});
 
@@ -28,16 +28,19 @@ class TensorFile {
     return header_.entries.contains(name);
   }
   // These throw if the tensor is absent or has another shape.
-  [[nodiscard]] Storage storage(const Input& tensor) const;
   void load(Workspace& workspace, const Input& tensor) const;
+  // As weights that nothing changes, in their stored type. They stay in the file if they can.
+  void load_matrix(Workspace& workspace, const Input& tensor, WeightMatrix matrix) const;
   [[nodiscard]] std::vector<float> values(const Input& tensor) const;
 
  private:
   [[nodiscard]] const TensorEntry& entry_for(const Input& tensor) const;
+  [[nodiscard]] Order order(const Input& tensor) const;
   void verify() const;
 
   File file_;
   TensorHeader header_;
+  mutable std::shared_ptr<const MappedFile> mapped_;
 };
 
 }  // namespace headway

@@ -1,7 +1,7 @@
 // A request to /v1/completions or /v1/chat/completions, with the fields of OpenAI's API.
 #pragma once
 
-#include "serve/generator.h"
+#include "serve/prompt_queue.h"
 #include "serve/service.h"
 
 namespace headway::serve {

@@ -8,7 +8,7 @@
 namespace headway::serve {
 namespace {
 
-constexpr int64_t kUsualDecoders = 8;
+constexpr int64_t kUsualPromptRows = 8;
 constexpr std::string_view kChatRoute = "/v1/chat/completions";
 
 int64_t count_characters(std::string_view bytes) {
@@ -175,8 +175,8 @@ class CompletionService final : public Service {
  public:
   explicit CompletionService(const Served& served)
       : served_(served),
-        queue_(served.options.queue, served.options.batch.value_or(kUsualDecoders)),
-        generator_(served.model, served.weights, served.options.batch.value_or(kUsualDecoders)) {}
+        queue_(served.options.queue, served.options.batch.value_or(kUsualPromptRows)),
+        generator_(served.model, served.weights, served.options.batch.value_or(kUsualPromptRows)) {}
 
   [[nodiscard]] const char* route() const override { return "/v1/completions"; }
 
@@ -196,7 +196,7 @@ class CompletionService final : public Service {
             .more = [completion] { return completion->next_events(); }};
   }
 
-  void work() override { generator_.work(queue_); }
+  void work() override { continue_prompts(queue_, generator_); }
   void close() override { queue_.close(); }
   [[nodiscard]] Load load() const override { return queue_.load(); }
 

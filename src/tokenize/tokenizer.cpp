@@ -107,7 +107,8 @@ Tokenizer Tokenizer::of_words(std::vector<std::string> tokens) {
   return tokenizer;
 }
 
-Tokenizer Tokenizer::of_imported(Vocabulary vocabulary, const std::string& name) {
+Tokenizer Tokenizer::of_imported(Vocabulary vocabulary, const std::string& name,
+                                 std::string stored) {
   Tokenizer tokenizer;
   try {
     tokenizer.imported_ = std::make_shared<ImportedTokenizer>(std::move(vocabulary));
@@ -116,7 +117,8 @@ Tokenizer Tokenizer::of_imported(Vocabulary vocabulary, const std::string& name)
   }
   tokenizer.pieces_ = tokenizer.imported_->pieces();
   tokenizer.end_of_document_ = tokenizer.imported_->vocabulary().end;
-  tokenizer.stored_ = to_json(tokenizer.imported_->vocabulary());
+  tokenizer.stored_ =
+      stored.empty() ? to_json(tokenizer.imported_->vocabulary()) : std::move(stored);
   return tokenizer;
 }
 
@@ -142,7 +144,8 @@ Tokenizer Tokenizer::parse(std::string contents, const std::string& name) {
     refuse("{} has format version {}, and this Headway reads up to version {}", name,
            version.dump(), latest);
   }
-  if (format == kImportedFormat) return of_imported(parse_vocabulary(contents, name), name);
+  if (format == kImportedFormat)
+    return of_imported(parse_vocabulary(json, name), name, std::move(contents));
   if (format == kWordsFormat)
     return of_words(parse_words(json.value("tokens", nlohmann::json()), name));
   const auto listed = json.value("characters", nlohmann::json());

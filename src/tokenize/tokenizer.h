@@ -30,7 +30,9 @@ class Tokenizer {
   // Ids follow the order given, which must have every byte, and "" for the end of a document.
   static Tokenizer of_words(std::vector<std::string> tokens);
   // Throws if it cannot work, and blames the file `name`.
-  static Tokenizer of_imported(Vocabulary vocabulary, const std::string& name);
+  // `stored` is the JSON that it was read from, if any.
+  static Tokenizer of_imported(Vocabulary vocabulary, const std::string& name,
+                               std::string stored = {});
   // What `stored` gave, or any SentencePiece model, whose normalisation is then turned off.
   static Tokenizer parse(std::string contents, const std::string& name);
   static Tokenizer load(const fs::path& path);

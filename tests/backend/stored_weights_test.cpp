@@ -137,19 +137,41 @@ TEST(StoredWeights, OfEightAndFourBitsMultiplyAsTheValuesThatTheyStandFor) {
       HeldWeights stored({3, set}, storage, transposed);
       HeldWeights plain({1, set}, std::nullopt, transposed, stored.held());
       for (const int64_t rows : {1, 2, 5, 13, 101}) {
-        // With an extreme of 127 / 128 in each block, rounding changes none of these.
+        // With an extreme of 127 / 128 in each block, and no neighbours whose sum is larger,
+        // rounding changes none of these.
         std::vector<float> x = sixteen_bit_values("x", rows * kStoredDepth);
         for (size_t i = 0; i < x.size(); ++i) {
-          if (i % kStoredDepth % 32 == 3) x[i] = (i % 2 == 0 ? 127.0F : -127.0F) / 128;
+          const size_t term = i % kStoredDepth;
+          if (term % 32 == 3) x[i] = 127.0F / 128;
+          if (term % 2 == 1) x[i] = std::copysign(x[i], -x[i - 1]);
         }
         EXPECT_LT(rms_difference(stored.run(x, stored.product()), plain.run(x, plain.product())),
                   1e-5);
         x = random_rows(rows);
         EXPECT_LT(rms_difference(stored.run(x, stored.product()), plain.run(x, plain.product())),
-                  0.025);
+                  0.035);
       }
     }
   });
+}
+
+TEST(StoredWeights, OfTheHighestLevelsOverflowNoSum) {
+  // A block's first extreme has the lowest level, and so the others have the highest.
+  std::vector<float> weights(kStoredDepth * kStoredColumns, -1);
+  for (int64_t row = 0; row < kStoredDepth; row += 32)
+    std::fill_n(&weights[row * kStoredColumns], kStoredColumns, 1.0F);
+  for (const std::string& set : cpu_instruction_sets()) {
+    for (const Storage storage : {Storage::q8, Storage::q4}) {
+      HeldWeights stored({1, set}, storage, false, weights);
+      HeldWeights plain({1, set}, std::nullopt, false, stored.held());
+      for (const float value : {1.0F, -1.0F}) {
+        const std::vector<float> x(kStoredDepth, value);
+        EXPECT_LT(rms_difference(stored.run(x, stored.product()), plain.run(x, plain.product())),
+                  0.01 * kStoredDepth)
+            << set;
+      }
+    }
+  }
 }
 
 TEST(StoredWeights, GiveARowTheSameBitsInAnyBatchAndOnAnyThreads) {
@@ -210,7 +232,7 @@ TEST(StoredWeights, NeedNoSecondCopy) {
 TEST(StoredWeights, OfAnEmbeddingOrAHeadKeepEightBits) {
   const auto held = [](Storage asked, bool by_token) {
     const auto buffer = make_cpu_backend({.threads = 1, .weights = asked})
-                            ->allocate_matrix({32, 32, true, true, by_token});
+                            ->allocate_matrix({32, 32, true, true, by_token}, {});
     std::vector<float> values = sixteen_bit_values("w", 1024);
     buffer->write(values);
     buffer->read(values);

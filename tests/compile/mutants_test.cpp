@@ -5,8 +5,8 @@
 #include <set>
 
 #include "compile/recognise.h"
-#include "decode/decoder.h"
 #include "decode/probe.h"
+#include "decode/text_row.h"
 #include "experiment/search/best_file.h"
 #include "experiment/search/spaces/mutation.h"
 #include "experiment/search/spaces/tidy.h"
@@ -128,7 +128,8 @@ TEST_P(Mutants, RunOrAreRefusedAndAgreeOnEveryPath) {
     const auto backend = make_cpu_backend({1});
     ASSERT_NO_THROW(benchmark_step(architecture, {kMutantSizes}, 1, backend));
     Workspace workspace(backend);
-    ASSERT_NO_THROW(Decoder(architecture, space.sizes, workspace).feed(std::array{1}));
+    ASSERT_NO_THROW(TextRow(std::make_shared<Engine>(architecture, space.sizes, workspace))
+                        .feed(std::array{1}));
     if (100 * checked >= 3 * (number + 1) + 300) continue;
     ASSERT_NO_THROW(++counts[check_in_full(space, genome)]);
   }

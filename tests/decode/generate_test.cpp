@@ -76,15 +76,15 @@ TEST(TextStream, EveryPieceIsValidUtf8HoweverTheBytesAreCut) {
   }));
 }
 
-TEST(Decoder, PastTheContextItEqualsAFreshStartOnTheLaterHalf) {
+TEST(TextRow, PastTheContextItEqualsAFreshStartOnTheLaterHalf) {
   Workspace workspace(make_cpu_backend());
-  Decoder decoder(parse_architecture("extends gpt2\nwidth = 16\ndepth = 2", "small"), {20, 8},
-                  workspace);
-  initialise_with_noise(workspace, parameters_of(decoder.graph()), 0);
+  TextRow text_row(std::make_shared<Engine>(
+      parse_architecture("extends gpt2\nwidth = 16\ndepth = 2", "small"), Sizes{20, 8}, workspace));
+  initialise_with_noise(workspace, parameters_of(text_row.graph()), 0);
   const auto after = [&](const std::vector<std::vector<TokenId>>& feeds) {
-    decoder.reset();
+    text_row.reset();
     std::span<const float> logits;
-    for (const std::vector<TokenId>& tokens : feeds) logits = decoder.feed(tokens);
+    for (const std::vector<TokenId>& tokens : feeds) logits = text_row.feed(tokens);
     return std::vector<double>(logits.begin(), logits.end());
   };
   expect_close(after({{1, 2, 3, 4, 5, 6, 7, 8}, {9}, {10}}), after({{6, 7, 8, 9, 10}}), 1e-6);
@@ -92,16 +92,28 @@ TEST(Decoder, PastTheContextItEqualsAFreshStartOnTheLaterHalf) {
                1e-6);
 }
 
-class Decoders : public ::testing::TestWithParam<std::string> {};
+TEST(TextRow, CachesNeedNoMemoryUntilTheyFill) {
+  const Architecture architecture = sized("llama", {"width=256", "depth=2"});
+  Workspace weights(make_cpu_backend({1}));
+  TextRow usual(std::make_shared<Engine>(architecture, Sizes{20, 8}, weights));
+  initialise_with_noise(weights, parameters_of(usual.graph()), 0);
+  const auto engine = std::make_shared<Engine>(architecture, Sizes{20, 131072}, weights);
+  std::deque<TextRow> rows;  // with room for 137 GB
+  while (rows.size() < 256) rows.emplace_back(engine);
+  const std::array prompt = {1, 2, 3};
+  EXPECT_TRUE(std::ranges::equal(rows.back().feed(prompt), usual.feed(prompt)));
+}
 
-TEST_P(Decoders, ThatAdvanceTogetherGetTheBitsThatEachGetsAlone) {
+class TextRows : public ::testing::TestWithParam<std::string> {};
+
+TEST_P(TextRows, ThatAdvanceTogetherGetTheBitsThatEachGetsAlone) {
   const Architecture architecture = sized(GetParam(), {"width=32", "heads=2"});
   const Sizes sizes{.vocab = 50, .context = 12};
   Workspace weights(make_cpu_backend({2}));
   initialise_with_noise(weights, parameters_of(lower(architecture, sizes, Mode::inference)), 0);
-  std::vector<Workspace> workspaces(3, weights);
-  std::deque<Decoder> decoders;
-  for (Workspace& own : workspaces) decoders.emplace_back(architecture, sizes, own, 4);
+  const auto engine = std::make_shared<Engine>(architecture, sizes, weights, 4);
+  std::deque<TextRow> rows;
+  while (rows.size() < 3) rows.emplace_back(engine);
   // Prompts of 1, 6 and 11 tokens, and then single tokens until all have passed the context.
   constexpr size_t kFeeds = 14;
   const auto tokens_of = [](size_t row, size_t feed) {
@@ -110,60 +122,76 @@ TEST_P(Decoders, ThatAdvanceTogetherGetTheBitsThatEachGetsAlone) {
     return tokens;
   };
 
-  std::vector<std::vector<std::vector<float>>> together(decoders.size());
-  for (size_t row = 0; row < decoders.size(); ++row) decoders[row].take(tokens_of(row, 0));
+  std::vector<std::vector<std::vector<float>>> together(rows.size());
+  for (size_t row = 0; row < rows.size(); ++row) rows[row].take(tokens_of(row, 0));
   while (together.back().size() < kFeeds) {
-    Decoder::advance(std::array{&decoders[0], &decoders[1], &decoders[2]});
-    for (size_t row = 0; row < decoders.size(); ++row) {
-      const std::span<const float> logits = decoders[row].logits();
+    TextRow::advance(std::array{&rows[0], &rows[1], &rows[2]});
+    for (size_t row = 0; row < rows.size(); ++row) {
+      const std::span<const float> logits = rows[row].logits();
       if (logits.empty()) continue;
       together[row].emplace_back(logits.begin(), logits.end());
-      decoders[row].take(tokens_of(row, together[row].size()));
+      rows[row].take(tokens_of(row, together[row].size()));
     }
   }
-  for (size_t row = 0; row < decoders.size(); ++row) {
-    decoders[0].reset();
+  for (size_t row = 0; row < rows.size(); ++row) {
+    rows[0].reset();
     for (size_t feed = 0; feed < kFeeds; ++feed) {
-      ASSERT_TRUE(std::ranges::equal(decoders[0].feed(tokens_of(row, feed)), together[row][feed]))
+      ASSERT_TRUE(std::ranges::equal(rows[0].feed(tokens_of(row, feed)), together[row][feed]))
           << "row " << row << ", feed " << feed;
     }
   }
 }
 
-TEST_P(Decoders, GetTheSameBitsFromAPrefixThatTheyKept) {
+TEST_P(TextRows, GetTheSameBitsFromAPrefixThatTheyKept) {
   const Architecture architecture = sized(GetParam(), {"width=32", "heads=2"});
   Workspace workspace(make_cpu_backend());
-  Decoder decoder(architecture, {.vocab = 50, .context = 20}, workspace, 4);
-  initialise_with_noise(workspace, parameters_of(decoder.graph()), 0);
+  TextRow text_row(
+      std::make_shared<Engine>(architecture, Sizes{.vocab = 50, .context = 20}, workspace, 4));
+  initialise_with_noise(workspace, parameters_of(text_row.graph()), 0);
   const auto after = [&](const std::vector<TokenId>& prompt) {
-    for (decoder.start(prompt); !decoder.has_logits();) Decoder::advance(std::array{&decoder});
-    return std::vector(decoder.logits().begin(), decoder.logits().end());
+    for (text_row.start(prompt); !text_row.has_logits();) TextRow::advance(std::array{&text_row});
+    return std::vector(text_row.logits().begin(), text_row.logits().end());
   };
   const std::vector<TokenId> prompt = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14};
   const std::vector<float> fresh = after(prompt);
   after({1, 2, 3, 4, 5, 6, 7, 8, 9, 10});
-  for (const TokenId token : {11, 12, 13, 40}) decoder.feed(std::array{token});
-  EXPECT_EQ(decoder.known(prompt), has_memory(decoder.graph()) ? 0 : 8);
+  for (const TokenId token : {11, 12, 13, 40}) text_row.feed(std::array{token});
+  EXPECT_EQ(text_row.known(prompt), has_memory(text_row.graph()) ? 0 : 8);
   EXPECT_EQ(after(prompt), fresh);
-  EXPECT_EQ(decoder.known(std::array{1, 2, 3, 9, 5, 6}), 0);
+  EXPECT_EQ(text_row.known(std::array{1, 2, 3, 9, 5, 6}), 0);
 }
 
-INSTANTIATE_TEST_SUITE_P(OfEveryPreset, Decoders, every_preset(), test_name);
+INSTANTIATE_TEST_SUITE_P(OfEveryPreset, TextRows, every_preset(), test_name);
 
 class Generate : public TrainingTest {
  protected:
   Generation from_model(const GenerateOptions& options) {
     const StoredModel stored = open_model(path("model"));
-    Workspace workspace = stored.load_for_inference(make_cpu_backend({1}));
-    Decoder decoder(stored.model.architecture, stored.model.sizes(1), workspace);
+    Generator generator(stored.model, stored.load_for_inference(make_cpu_backend({1})), 1);
     std::string shown;
-    Generation result =
-        generate(stored.model, decoder, options, [&](std::string_view text) { shown += text; });
+    Generation result = generate(generator, options, [&](std::string_view text) { shown += text; });
     EXPECT_EQ(shown, result.text);
     EXPECT_EQ(valid_utf8_length(shown), shown.size());
     return result;
   }
 };
+
+TEST_F(Generate, TextsJoinAndLeaveBetweenStepsAndGetWhatTheyWouldAlone) {
+  run(tiny());
+  const StoredModel stored = open_model(path("model"));
+  Generator generator(stored.model, stored.load_for_inference(make_cpu_backend({1})), 2);
+  const GenerateOptions first{.prompt = "The cat", .tokens = 12, .seed = 1};
+  const GenerateOptions last{.prompt = "A small fox sees", .tokens = 5, .seed = 2};
+  const auto staying = generator.join(first);
+  auto passing = generator.join({.prompt = "The", .tokens = 100});
+  generator.step();
+  EXPECT_THROW(generator.join(last), Error) << "both rows are taken";
+  passing.reset();
+  passing = generator.join(last);
+  while (!staying->has_ended() || !passing->has_ended()) generator.step();
+  EXPECT_EQ(staying->take_increment().text, from_model(first).text);
+  EXPECT_EQ(passing->take_increment().text, from_model(last).text);
+}
 
 TEST_F(Generate, CompletesAPromptThatEndsInMidWord) {
   TrainRequest options = tiny();

@@ -14,6 +14,7 @@
 #include "helpers/training.h"
 #include "model/formats/generation.h"
 #include "model/formats/tokenizer_files.h"
+#include "model/model.h"
 #include "model/safetensors.h"
 
 namespace headway::testing {
@@ -256,6 +257,37 @@ TEST_F(Import, WeightsKeepTheirTypeAndGiveTheSameResults) {
   const std::string stored = read_file(path("model/model.safetensors"));
   write("model/model.safetensors", replace_all(stored, R"("BF16")", R"( "F16")"));
   EXPECT_THAT(Process("headway generate model", path("")).wait().err, HasSubstr("checksum"));
+}
+
+TEST_F(Import, MatricesOfSixteenBitsAreUsedWhereTheyLieInTheFile) {
+  write_gpt2(288, 64);
+  auto vocab = nlohmann::json::parse(read_file(path("hub/vocab.json")));
+  for (int id = 260; id < 288; ++id) vocab[fmt::format("spare{}", id)] = id;
+  write("hub/vocab.json", vocab.dump());
+  save_rounded(Storage::f32);
+  import();
+  const auto results = [&] {
+    write("more.txt", sample_text(5000));
+    output_of("headway train more.txt --from model --steps 2 --out adapted --overwrite");
+    return std::tuple(loss_with(""), loss_with("--weights f32"), loss_with("--weights q8"),
+                      generated("--seed 1 --tokens 40"),
+                      read_file(path("adapted/model.safetensors")));
+  };
+  const auto plain = results();
+  const auto is_mapped = [&] {
+    return read_file("/proc/self/maps").find(fs::canonical(path("model")).string()) !=
+           std::string::npos;
+  };
+  for (const Storage storage : {Storage::f16, Storage::bf16}) {
+    save_rounded(storage);
+    import();
+    EXPECT_TRUE(results() == plain);
+    EXPECT_THAT(read_file(path("model/model.safetensors")),
+                AllOf(HasSubstr("row-panels"), HasSubstr("column-panels")));
+    EXPECT_FALSE(is_mapped());
+    const Workspace weights = open_model(path("model")).load_for_inference(make_cpu_backend());
+    EXPECT_TRUE(is_mapped());
+  }
 }
 
 TEST_F(Import, FewerBitsGiveNearlyTheSameLoss) {

@@ -7,7 +7,7 @@
 #include "backend/reference/reference.h"
 #include "compile/recognise.h"
 #include "data/pair_batches.h"
-#include "decode/pair_decoder.h"
+#include "decode/pair_rows.h"
 #include "decode/probe.h"
 #include "helpers/architectures.h"
 #include "helpers/graphs.h"
@@ -132,8 +132,8 @@ class ToyTranslator : public ::testing::Test {
   }
 
   std::vector<std::vector<Hypothesis>> search(const BeamOptions& options, int64_t seats = 3) {
-    PairDecoder decoder(architecture_, sizes(seats * options.width), workspace_);
-    return decoder.search(sources_, std::vector(sources_.size(), Constraint{0, kLimit}), options);
+    PairRows rows(architecture_, sizes(seats * options.width), workspace_);
+    return rows.search(sources_, std::vector(sources_.size(), Constraint{0, kLimit}), options);
   }
 
   Architecture architecture_ = small_translator({"mdha=true"});

@@ -7,8 +7,8 @@
 #include "backend/cpu/cpu.h"
 #include "base/numbers.h"
 #include "data/masks.h"
-#include "decode/decoder.h"
 #include "decode/sampling.h"
+#include "decode/text_row.h"
 #include "helpers/files.h"
 #include "helpers/process.h"
 #include "model/safetensors.h"
@@ -33,19 +33,20 @@ TEST(Likelihoods, AreThoseOfFeedingEachContinuationAfresh) {
     Workspace workspace(make_cpu_backend({1}));
     const Architecture architecture =
         with_settings(load_architecture(preset), {"width=16", "heads=2", "depth=1"});
-    Decoder decoder(architecture, {.vocab = 11, .context = 32}, workspace, 4);
-    initialise_with_noise(workspace, parameters_of(decoder.graph()), 1);
+    TextRow text_row(
+        std::make_shared<Engine>(architecture, Sizes{.vocab = 11, .context = 32}, workspace, 4));
+    initialise_with_noise(workspace, parameters_of(text_row.graph()), 1);
     const std::vector<TokenId> prompt = {1, 2, 3, 4, 5, 6, 7};
     const std::vector<std::vector<TokenId>> endings = {
         {9, 8, 7, 6, 5, 4, 3, 2, 1, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9}, {3}, {9, 8, 1}};
-    const std::vector<float> found = decoder.likelihoods(prompt, endings);
+    const std::vector<float> found = text_row.likelihoods(prompt, endings);
     for (size_t i = 0; i < endings.size(); ++i) {
-      decoder.reset();
+      text_row.reset();
       double expected = 0;
-      std::span<const float> logits = decoder.feed(prompt);
+      std::span<const float> logits = text_row.feed(prompt);
       for (const TokenId token : endings[i]) {
         expected += logits[token] - log_sum_exp(logits);
-        logits = decoder.feed(std::array{token});
+        logits = text_row.feed(std::array{token});
       }
       EXPECT_NEAR(found[i], expected, 1e-3) << preset << " " << i;
     }

@@ -7,7 +7,7 @@
 #include "base/fail.h"
 #include "base/words.h"
 #include "decode/continuation.h"
-#include "decode/decoder.h"
+#include "decode/text_row.h"
 #include "helpers/process.h"
 #include "helpers/training.h"
 #include "model/counts.h"
@@ -136,12 +136,12 @@ TEST_F(CountingModel, AnArithmeticCoderRestoresATextFromTheBitsThatAreScored) {
   const StoredModel stored = open_model(path("model"));
   const Model& model = stored.model;
   Workspace workspace = stored.load_for_inference(make_cpu_backend({1}));
-  Decoder decoder(model.architecture, model.sizes(1), workspace);
-  decoder.use_counts(model);
+  TextRow text_row(std::make_shared<Engine>(model.architecture, model.sizes(1), workspace));
+  text_row.use_counts(model);
   const auto pass = [&](ArithmeticCoder& coder, std::vector<TokenId> tokens) {
-    decoder.reset();
+    text_row.reset();
     TokenId last = model.start_token();
-    for (TokenId& token : tokens) last = token = coder.step(decoder.feed(std::array{last}), token);
+    for (TokenId& token : tokens) last = token = coder.step(text_row.feed(std::array{last}), token);
     return tokens;
   };
   const std::vector<TokenId> tokens = model.tokenizer.encode(text);
@@ -152,14 +152,14 @@ TEST_F(CountingModel, AnArithmeticCoderRestoresATextFromTheBitsThatAreScored) {
   EXPECT_NEAR(static_cast<double>(writer.bits.size()), scored.nats / std::numbers::ln2 + 1, 2);
   ArithmeticCoder reader(writer.bits);
   EXPECT_EQ(model.tokenizer.decode(pass(reader, std::vector<TokenId>(tokens.size()))), text);
-  EXPECT_NEAR(decoder.likelihoods(std::array{model.start_token()}, {{1, 2}, tokens})[1],
+  EXPECT_NEAR(text_row.likelihoods(std::array{model.start_token()}, {{1, 2}, tokens})[1],
               -scored.nats, 1e-2);
   // The same, with the first tokens read in chunks, as a prompt.
   std::vector<TokenId> prompt = {model.start_token()};
   const std::vector<TokenId> first(tokens.begin(), tokens.begin() + 100);
-  const float before = decoder.likelihoods(prompt, {first})[0];
+  const float before = text_row.likelihoods(prompt, {first})[0];
   prompt.insert(prompt.end(), first.begin(), first.end());
-  EXPECT_NEAR(before + decoder.likelihoods(prompt, {{tokens.begin() + 100, tokens.end()}})[0],
+  EXPECT_NEAR(before + text_row.likelihoods(prompt, {{tokens.begin() + 100, tokens.end()}})[0],
               -scored.nats, 1e-2);
 }
 
@@ -233,12 +233,13 @@ TEST_F(CountingModel, ThePromptIsCopiedFromButIgnoredTokensAreNot) {
   run(counting());
   const StoredModel stored = open_model(path("model"));
   Workspace workspace = stored.load_for_inference(make_cpu_backend({1}));
-  Decoder decoder(stored.model.architecture, stored.model.sizes(1), workspace);
-  decoder.use_counts(stored.model);
+  TextRow text_row(
+      std::make_shared<Engine>(stored.model.architecture, stored.model.sizes(1), workspace));
+  text_row.use_counts(stored.model);
   const float copied =
-      decoder.feed(stored.model.tokenizer.encode("QZX#J@ the cat sees QZX#J"))['@'];
-  EXPECT_NEAR(decoder.logits(5)['@'], copied, 0.3);
-  EXPECT_LT(decoder.logits(20)['@'], copied - 1);
+      text_row.feed(stored.model.tokenizer.encode("QZX#J@ the cat sees QZX#J"))['@'];
+  EXPECT_NEAR(text_row.logits(5)['@'], copied, 0.3);
+  EXPECT_LT(text_row.logits(20)['@'], copied - 1);
 }
 
 TEST_F(CountingModel, SettingsOutOfRangeAreRefusedByName) {

@@ -30,8 +30,12 @@ class AttentionTask {
     learns_bias_ = instruction.outputs.size() > 3 && instruction.outputs[3].buffer != kNoBuffer;
     const bool shared_bias = learns_bias_ && bias_[kBatch] == 1;
     groups_ = shared_bias ? std::min(batches_, ceil_div(team.threads, sizes_.heads)) : batches_;
-    parts_ = useful_threads(team.threads, groups_ * sizes_.heads,
-                            static_cast<double>(q.size()) * static_cast<double>(sizes_.keys) / 4);
+    // A few heads would leave threads idle. A query's result does not depend on the others'.
+    cuts_queries_ =
+        !backward_ && !sizes_.relative && sizes_.dropout == 0 && sizes_.queries % kRowUnit == 0;
+    parts_ = useful_threads(
+        team.threads, groups_ * sizes_.heads * (cuts_queries_ ? sizes_.queries / kRowUnit : 1),
+        static_cast<double>(q.size()) * static_cast<double>(sizes_.keys) / 4);
   }
 
   [[nodiscard]] int64_t thread_scratch() const { return AttentionScratch(sizes_).total(); }
@@ -40,6 +44,7 @@ class AttentionTask {
   }
 
   void operator()(const Frame& frame) const {
+    if (cuts_queries_) return attend_by_queries(frame);
     const auto kernel = backward_ ? team_.kernels.attend_backward : team_.kernels.attend;
     in_parallel(team_.threads, parts_, [&](int part) {
       const Range items = share_of(groups_ * sizes_.heads, part, parts_);
@@ -59,6 +64,24 @@ class AttentionTask {
 
  private:
   [[nodiscard]] int64_t scores() const { return sizes_.queries * sizes_.keys; }
+
+  void attend_by_queries(const Frame& frame) const {
+    const int64_t queries = sizes_.queries;
+    in_parallel(team_.threads, parts_, [&](int part) {
+      const Range own = share_of(batches_ * sizes_.heads * queries, part, parts_, kRowUnit);
+      for (int64_t item = own.begin / queries; item * queries < own.end; ++item) {
+        AttentionHead head = head_at(frame, item / sizes_.heads, item % sizes_.heads);
+        const int64_t first = std::max<int64_t>(own.begin - item * queries, 0);
+        head.q += first * head.heads * head.key_width;
+        head.output += first * head.heads * head.value_width;
+        for (Matrix* const by_query : {&head.first, &head.last, &head.bias}) {
+          if (by_query->data != nullptr) *by_query = by_query->from(first, 0);
+        }
+        head.queries = std::min(own.end - item * queries, head.queries) - first;
+        team_.kernels.attend(head, frame.scratch(part));
+      }
+    });
+  }
 
   [[nodiscard]] AttentionHead head_at(const Frame& frame, int64_t b, int64_t h) const {
     AttentionHead head = sizes_;
@@ -124,6 +147,7 @@ class AttentionTask {
   AttentionHead sizes_;
   Shape bias_;
   bool learns_bias_ = false;
+  bool cuts_queries_ = false;
   int64_t groups_ = 0;
   int parts_ = 1;
 };
@@ -132,7 +156,10 @@ class AttentionTask {
 
 Task prepare_attention(const Instruction& instruction, const Team& team) {
   const AttentionTask task(instruction, team);
-  return {task, task.thread_scratch(), task.shared_scratch()};
+  return {.run = task,
+          .thread_scratch = task.thread_scratch(),
+          .shared_scratch = task.shared_scratch(),
+          .self_contained = task.shared_scratch() == 0};
 }
 
 }  // namespace headway::cpu

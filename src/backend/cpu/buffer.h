@@ -21,7 +21,8 @@ struct WeightShape {
 
 class CpuBuffer final : public Buffer {
  public:
-  CpuBuffer(int64_t elements, DType type) : memory_(elements), type_(type) {}
+  CpuBuffer(int64_t elements, DType type, Pages pages = Pages::huge)
+      : memory_(elements, pages), type_(type) {}
 
   void write(std::span<const float> values, int64_t offset) override;
   void write(std::span<const int32_t> values) override;

@@ -124,13 +124,23 @@ class CpuBackend final : public Backend {
     return std::make_shared<CpuBuffer>(elements, type);
   }
 
-  std::shared_ptr<Buffer> allocate_matrix(const WeightMatrix& matrix) override {
+  [[nodiscard]] bool has_growing_buffers() const override { return true; }
+  std::shared_ptr<Buffer> allocate_growing(int64_t elements, DType type) override {
+    return std::make_shared<CpuBuffer>(elements, type, Pages::small);
+  }
+
+  [[nodiscard]] bool maps(const WeightMatrix& matrix) const override {
+    return weights_.value_or(matrix.storage) == matrix.storage;
+  }
+  std::shared_ptr<Buffer> allocate_matrix(const WeightMatrix& matrix,
+                                          const Mapped& mapped) override {
     WeightMatrix held = matrix;
     held.storage = weights_.value_or(matrix.storage);
     if (held.storage == Storage::q4 && held.by_token) held.storage = Storage::q8;
     // Panels would only slow a lookup, and save nothing.
-    if (held.storage == Storage::f32 && !held.multiplied) return Backend::allocate_matrix(matrix);
-    return std::make_shared<PanelBuffer>(held, team_);
+    if (held.storage == Storage::f32 && !held.multiplied)
+      return Backend::allocate_matrix(matrix, {});
+    return std::make_shared<PanelBuffer>(held, team_, mapped);
   }
 
   std::unique_ptr<Executable> load(const Plan& plan, const Bindings& bindings) override {

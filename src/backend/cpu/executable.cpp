@@ -44,12 +44,13 @@ std::optional<WeightShape> steady_weights(const Plan& plan, const Instruction& i
 
 Task prepare(const Plan& plan, const Instruction& instruction, const Bindings& bindings,
              const Teams& teams) {
-  const bool packed = steady_weights(plan, instruction, bindings).has_value();
   const StoredPanels* const stored = stored_weights(plan, instruction, bindings);
   const Team& team = teams.products;
   if (instruction.is_region()) return prepare_region(instruction, team);
   if (stored != nullptr && instruction.op == Op::linear)
-    return prepare_stored_product(instruction, team, *stored);
+    return prepare_panel_product(instruction, team, stored->storage);
+  if (steady_weights(plan, instruction, bindings))
+    return prepare_panel_product(instruction, team, Storage::f32);
   if (stored != nullptr && instruction.op == Op::gather)
     return prepare_stored_gather(instruction, team, *stored);
   switch (instruction.op) {
@@ -57,7 +58,7 @@ Task prepare(const Plan& plan, const Instruction& instruction, const Bindings& b
     case Op::outer:
     case Op::scores:
     case Op::mix:
-    case Op::spread: return prepare_product(instruction, team, packed);
+    case Op::spread: return prepare_product(instruction, team);
     case Op::attention:
     case Op::attention_gradient: return prepare_attention(instruction, team);
     case Op::head_loss:
@@ -146,21 +147,22 @@ class CpuExecutable final : public Executable {
 
     float* const scratch = working_->data() + std::ssize(all) * arena;
     const FlushDenormals flush;
-    std::vector<Frame> frames(all.size());
     PoisonedArena poisoned({working_->data(), scratch});
-    const auto has_same_weights = [&](const Frame& frame) {
-      return frame.inputs[1] == frames[0].inputs[1];
-    };
-    for (size_t number = 0; number < prepared_.tasks.size(); ++number) {
-      for (size_t i = 0; i < all.size(); ++i)
-        frames[i] = all[i]->frame_of(number, scratch, scratch + shared);
-      for (const CpuExecutable* const one : all) one->allow_operands(number, poisoned);
+    // Between two products, each thread takes whole programs, if that leaves few idle.
+    const std::vector<Task>& tasks = prepared_.tasks;
+    const bool by_program = 2 * std::ssize(all) > team_.threads;
+    for (size_t first = 0, end = 0; first < tasks.size(); first = end) {
+      while (by_program && end < tasks.size() && tasks[end].self_contained) ++end;
+      const bool side_by_side = end > first;
+      end = std::max(end, first + 1);
+      for (size_t number = first; number < end; ++number) {
+        for (const CpuExecutable* const one : all) one->allow_operands(number, poisoned);
+      }
       poisoned.open();
-      const Task& task = prepared_.tasks[number];
-      if (task.run_stacked && std::ranges::all_of(frames, has_same_weights)) {
-        task.run_stacked(frames);
+      if (side_by_side) {
+        run_side_by_side(all, first, end, scratch + shared);
       } else {
-        for (size_t i = 0; i < all.size(); ++i) all[i]->prepared_.tasks[number].run(frames[i]);
+        run_stacked(all, first, scratch, scratch + shared);
       }
       poisoned.close();
     }
@@ -207,6 +209,34 @@ class CpuExecutable final : public Executable {
             .shared = shared,
             .own = own,
             .own_floats = prepared_.own};
+  }
+
+  void run_side_by_side(std::span<CpuExecutable* const> all, size_t first, size_t end,
+                        float* scratch) const {
+    const int parts = std::min(team_.threads, static_cast<int>(all.size()));
+    in_parallel(team_.threads, parts, [&](int part) {
+      for (size_t i = part; i < all.size(); i += parts) {
+        for (size_t task = first; task < end; ++task) {
+          Frame frame = all[i]->frame_of(task, nullptr, scratch + part * prepared_.own);
+          frame.own_floats = 0;
+          all[i]->prepared_.tasks[task].run(frame);
+        }
+      }
+    });
+  }
+
+  // Or else one after another.
+  void run_stacked(std::span<CpuExecutable* const> all, size_t number, float* shared,
+                   float* own) const {
+    std::vector<Frame> frames;
+    for (const CpuExecutable* const one : all) frames.push_back(one->frame_of(number, shared, own));
+    const auto has_same_weights = [&](const Frame& frame) {
+      return frame.inputs[1] == frames[0].inputs[1];
+    };
+    const Task& task = prepared_.tasks[number];
+    if (task.run_stacked && std::ranges::all_of(frames, has_same_weights))
+      return task.run_stacked(frames);
+    for (size_t i = 0; i < all.size(); ++i) all[i]->prepared_.tasks[number].run(frames[i]);
   }
 
   void allow_operands(size_t task, PoisonedArena& poisoned) const {

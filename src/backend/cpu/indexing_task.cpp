@@ -138,7 +138,9 @@ Task prepare_indexing(const Instruction& instruction, const Team& team) {
                     frame.outputs[0]);
       }};
     case Op::scatter: return {[=](const Frame& frame) { scatter(team, x, y, frame); }};
-    case Op::put: return {[=](const Frame& frame) { put(team, x, second, frame); }};
+    case Op::put:
+      return {.run = [=](const Frame& frame) { put(team, x, second, frame); },
+              .self_contained = true};
     case Op::take: return {[=](const Frame& frame) { take(team, x, second, y, frame); }};
     case Op::untake: return {[=](const Frame& frame) { untake(team, x, second, y, frame); }};
     default: fail("the CPU back end has no kernel for {}", primitive(instruction.op).name);

@@ -26,15 +26,14 @@ constexpr int64_t kHugePage = 2 << 20;
   fail("could not get {} of memory", format_bytes(static_cast<double>(bytes)));
 }
 
-// Zeros, in huge pages. They spare the TLB, which strided rows would otherwise exhaust.
-std::shared_ptr<char> map_pages(int64_t bytes) {
+std::shared_ptr<char> map_pages(int64_t bytes, Pages pages = Pages::huge) {
+  const int flags = MAP_PRIVATE | MAP_ANONYMOUS | (pages == Pages::small ? MAP_NORESERVE : 0);
   const int64_t mapped = bytes + kHugePage;
-  void* const mapping =
-      ::mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void* const mapping = ::mmap(nullptr, mapped, PROT_READ | PROT_WRITE, flags, -1, 0);
   if (mapping == MAP_FAILED) out_of_memory(bytes);
   const auto address = reinterpret_cast<intptr_t>(mapping);
   char* const start = static_cast<char*>(mapping) + (round_up(address, kHugePage) - address);
-  ::madvise(start, bytes, MADV_HUGEPAGE);
+  ::madvise(start, bytes, pages == Pages::huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
   return {start, [mapping, mapped](char* /*start*/) { ::munmap(mapping, mapped); }};
 }
 
@@ -53,13 +52,14 @@ std::shared_ptr<char> share_pages(int64_t bytes) {
 
 }  // namespace
 
-void Memory::reset(int64_t floats) {
+void Memory::reset(int64_t floats, Pages pages) {
   owner_.reset();
   data_ = nullptr;
   size_ = 0;
   const int64_t bytes = round_up((floats + kSlack) * int64_t{sizeof(float)}, kCacheLine);
   if (bytes >= kHugePage / 8) {
-    owner_ = bytes < kHugePage ? share_pages(bytes) : map_pages(bytes);
+    owner_ =
+        bytes < kHugePage && pages == Pages::huge ? share_pages(bytes) : map_pages(bytes, pages);
   } else {
     owner_ = {std::aligned_alloc(kCacheLine, bytes), std::free};
     if (!owner_) out_of_memory(bytes);

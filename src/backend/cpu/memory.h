@@ -11,14 +11,18 @@ namespace headway::cpu {
 // Kernels may read, but never write, this many floats past the end of any tensor.
 constexpr int64_t kSlack = 64;
 
+// A page takes memory when it is first written. Huge ones spare the TLB, which strided rows would
+// otherwise exhaust.
+enum class Pages : uint8_t { huge, small };
+
 class Memory {
  public:
-  explicit Memory(int64_t floats) { reset(floats); }
+  explicit Memory(int64_t floats, Pages pages = Pages::huge) { reset(floats, pages); }
   Memory(const Memory&) = delete;
   Memory& operator=(const Memory&) = delete;
 
   // Discards the contents.
-  void reset(int64_t floats);
+  void reset(int64_t floats, Pages pages = Pages::huge);
   [[nodiscard]] float* data() const { return data_; }
   [[nodiscard]] int64_t size() const { return size_; }
 

@@ -21,13 +21,16 @@ void copy_block(const float* from, int64_t stride, int64_t rows, int64_t columns
 
 }  // namespace
 
-PanelBuffer::PanelBuffer(const WeightMatrix& matrix, const Team& team)
+PanelBuffer::PanelBuffer(const WeightMatrix& matrix, const Team& team, Mapped mapped)
     : matrix_(matrix),
       team_(team),
       panels_{nullptr, matrix.storage, matrix.depth},
-      memory_(ceil_div(matrix.columns, kBlockSide) * panels_.panel_bytes() /
-              int64_t{sizeof(float)}) {
-  panels_.data = reinterpret_cast<uint8_t*>(memory_.data());
+      mapped_(std::move(mapped)),
+      memory_(mapped_ ? 0
+                      : ceil_div(matrix.columns, kBlockSide) * panels_.panel_bytes() /
+                            int64_t{sizeof(float)}) {
+  panels_.data = mapped_ ? reinterpret_cast<uint8_t*>(const_cast<char*>(mapped_.get()))
+                         : reinterpret_cast<uint8_t*>(memory_.data());
 }
 
 void PanelBuffer::write(std::span<const float> values, int64_t offset) {
@@ -35,7 +38,7 @@ void PanelBuffer::write(std::span<const float> values, int64_t offset) {
   const int64_t first = offset / width;
   const int64_t rows = std::ssize(values) / width;
   const int64_t rest = matrix_.rows() - first - rows;
-  if (expanded_ || offset < 0 || offset % (kBlockSide * width) != 0 ||
+  if (mapped_ || expanded_ || offset < 0 || offset % (kBlockSide * width) != 0 ||
       std::ssize(values) % width != 0 || rest < 0 || (rest > 0 && rows % kBlockSide != 0))
     fail("{} values at {} are not whole blocks of a matrix that is being loaded", values.size(),
          offset);

@@ -7,7 +7,7 @@ namespace headway::cpu {
 
 class PanelBuffer final : public Buffer {
  public:
-  PanelBuffer(const WeightMatrix& matrix, const Team& team);
+  PanelBuffer(const WeightMatrix& matrix, const Team& team, Mapped mapped);
 
   void write(std::span<const float> values, int64_t offset) override;
   void write(std::span<const int32_t> values) override;
@@ -23,7 +23,8 @@ class PanelBuffer final : public Buffer {
   WeightMatrix matrix_;
   Team team_;
   StoredPanels panels_;
-  Memory memory_;
+  Mapped mapped_;
+  Memory memory_;  // unless it is mapped
   mutable std::optional<CpuBuffer> expanded_;
 };
 

@@ -66,8 +66,8 @@ Task prepare_split_sum(const ProductLayout& layout, const Team& team) {
 
 // Calls body(block, its first column, the thread's scratch) for each thread's block of the result.
 template <typename Body>
-void split_product(const Team& team, const Product& product, const Frame& frame, const Body& body) {
-  const int parts = threads_for(team, product.m, product.n, product.k);
+void split_product(const Team& team, int parts, const Product& product, const Frame& frame,
+                   const Body& body) {
   const int down = row_parts(product, parts);
   in_parallel(team.threads, parts, [&](int part) {
     const Range rows = share_of(product.m, part % down, down, kRowUnit / 2);
@@ -80,10 +80,43 @@ void split_product(const Team& team, const Product& product, const Frame& frame,
   });
 }
 
-// For weights in panels, which `panels_of` finds for a frame. A row's sums are the same whatever
-// other rows there are, so rows may be stacked freely.
-template <typename PanelsOf>
-Task prepare_stackable(const ProductLayout& layout, const Team& team, const PanelsOf& panels_of) {
+}  // namespace
+
+void add_parts(const Team& team, const Frame& frame, int parts, int64_t offset,
+               std::span<float> total) {
+  split_copying(team, std::ssize(total), (parts - 1) * std::ssize(total), [&](Range own) {
+    for (int part = 1; part < parts; ++part) {
+      const float* const from = frame.scratch(part) + offset;
+#pragma omp simd
+      for (int64_t i = own.begin; i < own.end; ++i) total[i] += from[i];
+    }
+  });
+}
+
+void multiply_in_parallel(const Team& team, const Product& product, const Frame& frame) {
+  const int parts = threads_for(team, product.m, product.n, product.k);
+  split_product(team, parts, product, frame, [&](Product block, int64_t column, float* scratch) {
+    block.b = block.b.from(0, column);
+    team.kernels.multiply(block, scratch);
+  });
+}
+
+void multiply_in_parallel(const Team& team, const Product& product, const StoredPanels& b,
+                          const Frame& frame) {
+  // Only the left operand crosses between caches, so more threads pay.
+  const int parts = threads_for(team, product.m, 2 * product.n, product.k);
+  split_product(
+      team, parts, product, frame, [&](const Product& block, int64_t column, float* scratch) {
+        team.kernels.multiply_stored(block, {b.block(0, column), b.storage, b.depth}, scratch);
+      });
+}
+
+// A row's sums are the same whatever other rows there are, so rows may be stacked freely.
+Task prepare_panel_product(const Instruction& instruction, const Team& team, Storage storage) {
+  const ProductLayout layout = product_layout(instruction);
+  const auto panels_of = [=](const Frame& frame) {
+    return StoredPanels{reinterpret_cast<uint8_t*>(frame.inputs[1]), storage, layout.k};
+  };
   const auto run = [=](const Frame& frame) {
     multiply_in_parallel(team, product_at(layout, frame, 0), panels_of(frame), frame);
   };
@@ -108,46 +141,8 @@ Task prepare_stackable(const ProductLayout& layout, const Team& team, const Pane
           .stacked_scratch = layout.m * (layout.k + layout.n)};
 }
 
-}  // namespace
-
-void add_parts(const Team& team, const Frame& frame, int parts, int64_t offset,
-               std::span<float> total) {
-  split_copying(team, std::ssize(total), (parts - 1) * std::ssize(total), [&](Range own) {
-    for (int part = 1; part < parts; ++part) {
-      const float* const from = frame.scratch(part) + offset;
-#pragma omp simd
-      for (int64_t i = own.begin; i < own.end; ++i) total[i] += from[i];
-    }
-  });
-}
-
-void multiply_in_parallel(const Team& team, const Product& product, const Frame& frame) {
-  split_product(team, product, frame, [&](Product block, int64_t column, float* scratch) {
-    block.b = block.b.from(0, column);
-    team.kernels.multiply(block, scratch);
-  });
-}
-
-void multiply_in_parallel(const Team& team, const Product& product, const StoredPanels& b,
-                          const Frame& frame) {
-  split_product(team, product, frame, [&](const Product& block, int64_t column, float* scratch) {
-    team.kernels.multiply_stored(block, {b.block(0, column), b.storage, b.depth}, scratch);
-  });
-}
-
-Task prepare_stored_product(const Instruction& instruction, const Team& team,
-                            const StoredPanels& stored) {
-  return prepare_stackable(product_layout(instruction), team,
-                           [stored](const Frame& /*frame*/) { return stored; });
-}
-
-Task prepare_product(const Instruction& instruction, const Team& team, bool packed) {
+Task prepare_product(const Instruction& instruction, const Team& team) {
   const ProductLayout layout = product_layout(instruction);
-  if (packed) {
-    return prepare_stackable(layout, team, [depth = layout.k](const Frame& frame) {
-      return StoredPanels{reinterpret_cast<uint8_t*>(frame.inputs[1]), Storage::f32, depth};
-    });
-  }
   const int64_t items = layout.batches * layout.heads;
   if (instruction.op == Op::outer && items == 1 &&
       team.threads * std::max(layout.m, layout.n) <= layout.k &&

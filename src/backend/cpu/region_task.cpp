@@ -20,6 +20,7 @@ Task prepare_region(const Instruction& instruction, const Team& team) {
   const double cycles = static_cast<double>(program.domain.size()) *
                         static_cast<double>(program.steps.size() + 2) / 8;
   const int parts = useful_threads(team.threads, program.tiles(), cycles);
+  const bool self_contained = program.sums.empty();
   auto run = [program = std::move(program), team, parts](const Frame& frame) {
     in_parallel(team.threads, parts, [&](int part) {
       float* const own = frame.scratch(part);
@@ -29,7 +30,7 @@ Task prepare_region(const Instruction& instruction, const Team& team) {
     });
     for (const PartialSum& sum : program.sums) add_partial_sums(sum, parts, frame);
   };
-  return {std::move(run), scratch};
+  return {.run = std::move(run), .thread_scratch = scratch, .self_contained = self_contained};
 }
 
 }  // namespace headway::cpu

@@ -15,7 +15,7 @@
 
 namespace headway::cpu {
 
-constexpr int64_t kBlockSide = 32;
+constexpr int64_t kBlockSide = kPanelWidth;
 
 // Without its scales.
 constexpr int64_t block_value_bytes(Storage storage) {

@@ -37,15 +37,17 @@ struct Task {
   // one pass over them. The shared scratch must hold `stacked_scratch` for each.
   std::function<void(std::span<const Frame>)> run_stacked{};
   int64_t stacked_scratch = 0;
+  // It has no shared scratch, and no part's scratch is read after that part. So one thread can run
+  // all its parts while others run those of other frames.
+  bool self_contained = false;
 };
 
 Task prepare_region(const Instruction& instruction, const Team& team);
-// With `packed`, the second input is CpuBuffer::packed.
-Task prepare_product(const Instruction& instruction, const Team& team, bool packed);
+Task prepare_product(const Instruction& instruction, const Team& team);
+// The second input is the `data` of StoredPanels.
+Task prepare_panel_product(const Instruction& instruction, const Team& team, Storage storage);
 Task prepare_attention(const Instruction& instruction, const Team& team);
-// These three read their weights from `stored`, and not from the frame. The head's may be null.
-Task prepare_stored_product(const Instruction& instruction, const Team& team,
-                            const StoredPanels& stored);
+// These two read their weights from `stored`, and not from the frame. The head's may be null.
 Task prepare_stored_gather(const Instruction& instruction, const Team& team,
                            const StoredPanels& stored);
 Task prepare_head(const Instruction& instruction, const Team& team, const StoredPanels* stored);

@@ -2,6 +2,8 @@
 // repeats bit for bit.
 #pragma once
 
+#include <omp.h>
+
 #include <algorithm>
 #include <cstdint>
 
@@ -80,10 +82,14 @@ class TeamWatch {
 };
 
 // Calls body(part) for each part below `parts`, which is at most `threads`. The whole team always
-// starts, because OpenMP ends the threads that a smaller team leaves out.
+// starts, because OpenMP ends the threads that a smaller team leaves out. A member of a team
+// runs all the parts itself.
 template <typename Body>
 void in_parallel(int threads, int parts, const Body& body) {
-  if (parts == 1) return body(0);
+  if (parts == 1 || omp_in_parallel() != 0) {
+    for (int part = 0; part < parts; ++part) body(part);
+    return;
+  }
   TeamWatch* const watch = TeamWatch::current;
   if (watch != nullptr) watch->seconds_alone += watch->alone.seconds();
 #pragma omp parallel for schedule(static, 1) num_threads(threads)

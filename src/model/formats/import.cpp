@@ -159,10 +159,16 @@ Imported read_model(const fs::path& folder, const Adopt& adopt, Workspace& works
     if (origin.by_token) config.require("vocab_size", checkpoint.dims(origin.tensor)[0]);
     used.insert(origin.tensor);
   }
+  std::map<std::string, WeightMatrix> matrices =
+      weight_matrices(lower(model.architecture, model.sizes(1), Mode::inference), model.vocab());
   for (Input& parameter : parameters) {
     if (const Origin& origin = conversion.origins.at(parameter.name);
         used.contains(origin.tensor)) {
       parameter.storage = checkpoint.storage(origin.tensor);
+      if (const auto matrix = matrices.find(parameter.name); matrix != matrices.end()) {
+        matrix->second.storage = parameter.storage;
+        parameter.order = matrix->second.mappable_order();
+      }
       workspace.buffer(parameter).write(converted(checkpoint, parameter, origin));
     } else {
       initialise(workspace, {parameter}, 1);

@@ -16,12 +16,12 @@ constexpr int64_t kLongestOpenAnswer = 24;  // in tokens
 constexpr int64_t kSpareTokens = 4;  // that a generated answer may have beyond those on offer
 
 // Greedily, up to the end of a line.
-std::string generate_answer(const Model& model, Decoder& decoder, std::vector<TokenId> next,
+std::string generate_answer(const Model& model, TextRow& text_row, std::vector<TokenId> next,
                             int64_t most) {
   std::string text;
-  decoder.reset();
+  text_row.reset();
   for (int64_t count = 0; count < most; ++count) {
-    const std::span<const float> logits = decoder.feed(next);
+    const std::span<const float> logits = text_row.feed(next);
     next = {static_cast<TokenId>(std::ranges::max_element(logits) - logits.begin())};
     if (model.ends_text(next[0])) break;
     text += model.tokenizer.piece(next[0]);
@@ -72,7 +72,7 @@ std::string prompt_for(const Prompting& prompting, const LabelledData& data, siz
   return text + own;
 }
 
-Prompted answer_prompts(const Model& model, Decoder& decoder, const Prompting& prompting,
+Prompted answer_prompts(const Model& model, TextRow& text_row, const Prompting& prompting,
                         const LabelledData& data, const std::function<void(double)>& progress) {
   Prompted result;
   for (size_t item = 0; item < data.items.size(); ++item) {
@@ -102,14 +102,14 @@ Prompted answer_prompts(const Model& model, Decoder& decoder, const Prompting& p
       result.cut.add(data.sheet.rows[item]);
     }
     if (open || prompting.generates) {
-      const std::string answer = generate_answer(model, decoder, prompt, room);
+      const std::string answer = generate_answer(model, text_row, prompt, room);
       result.predictions.push_back(
           {open ? answer : meaning_of(answer, question, data.columns.output == Output::choice),
            NAN});
       result.unmatched += !open && result.predictions.back().text.empty() ? 1 : 0;
       continue;
     }
-    const std::vector<float> likelihoods = decoder.likelihoods(prompt, continuations);
+    const std::vector<float> likelihoods = text_row.likelihoods(prompt, continuations);
     const double total = log_sum_exp(likelihoods);
     if (!std::isfinite(total)) fail("the model's output is not finite");
     const size_t best = std::ranges::max_element(likelihoods) - likelihoods.begin();

@@ -1,7 +1,7 @@
 // A language model on a task that it has not been trained for: zero-, one- and few-shot.
 #pragma once
 
-#include "decode/decoder.h"
+#include "decode/text_row.h"
 #include "tasks/labelled/prompts.h"
 #include "tasks/labelled/scores.h"
 #include "tasks/labelled/sequences.h"
@@ -25,8 +25,8 @@ struct Prompted {
 // The whole prompt for an item. No shot has the same texts as the item.
 std::string prompt_for(const Prompting& prompting, const LabelledData& data, size_t item);
 
-// `decoder` has no memory. `progress` is told the share that is done.
-Prompted answer_prompts(const Model& model, Decoder& decoder, const Prompting& prompting,
+// `text_row` has no memory. `progress` is told the share that is done.
+Prompted answer_prompts(const Model& model, TextRow& text_row, const Prompting& prompting,
                         const LabelledData& data, const std::function<void(double)>& progress);
 
 }  // namespace headway::labelled

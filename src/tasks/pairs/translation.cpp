@@ -163,8 +163,8 @@ std::vector<std::vector<Hypothesis>> Translator::run(const std::vector<Job>& job
     const int64_t count = std::ssize(alike);
     const int64_t lines = std::min({most, count, std::max(count / kTurns, kFewestLines)});
     const PairShape shape{lines * beam_.width, lengths.source, lengths.target};
-    if (!decoder_ || shape != shape_) {
-      decoder_.emplace(model_.architecture, model_.sizes(shape), weights_);
+    if (!rows_ || shape != shape_) {
+      rows_.emplace(model_.architecture, model_.sizes(shape), weights_);
       shape_ = shape;
     }
     std::vector<std::vector<TokenId>> sources;
@@ -174,7 +174,7 @@ std::vector<std::vector<Hypothesis>> Translator::run(const std::vector<Job>& job
       constraints.push_back(jobs[i].constraint);
     }
     std::vector<std::vector<Hypothesis>> found =
-        decoder_->search(sources, constraints, beam_, between_steps);
+        rows_->search(sources, constraints, beam_, between_steps);
     for (size_t i = 0; i < alike.size(); ++i) results[alike[i]] = std::move(found[i]);
   }
   return results;

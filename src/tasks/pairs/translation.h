@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "decode/pair_decoder.h"
+#include "decode/pair_rows.h"
 #include "model/model.h"
 
 namespace headway {
@@ -70,7 +70,7 @@ class Translator {
   std::vector<TokenId> banned_;  // they would break the line, or are not text
   std::vector<TokenId> blank_;
   PairShape shape_;
-  std::optional<PairDecoder> decoder_;  // for that shape
+  std::optional<PairRows> rows_;  // for that shape
 };
 
 }  // namespace headway

@@ -159,10 +159,9 @@ std::string to_json(const Vocabulary& vocabulary) {
   return stored.dump() + "\n";
 }
 
-Vocabulary parse_vocabulary(const std::string& json_text, const std::string& name) {
+Vocabulary parse_vocabulary(const nlohmann::json& stored, const std::string& name) {
   Vocabulary vocabulary;
   try {
-    const auto stored = nlohmann::json::parse(json_text);
     for_each_vocabulary_field(vocabulary,
                               [&](const char* key, auto& field) { stored.at(key).get_to(field); });
     const auto read_if_stored = [&](const char* key, auto& field) {

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <span>
 #include <string>
@@ -82,6 +83,7 @@ class TokenIndex {
  public:
   // Keeps views of the tokens.
   explicit TokenIndex(std::span<const std::string> tokens) {
+    ids_.reserve(tokens.size());
     for (const std::string& token : tokens) {
       ids_.emplace(token, static_cast<TokenId>(&token - tokens.data()));
       longest_ = std::max(longest_, token.size());
@@ -171,6 +173,6 @@ class ImportedTokenizer {
 };
 
 std::string to_json(const Vocabulary& vocabulary);
-Vocabulary parse_vocabulary(const std::string& json_text, const std::string& name);
+Vocabulary parse_vocabulary(const nlohmann::json& stored, const std::string& name);
 
 }  // namespace headway

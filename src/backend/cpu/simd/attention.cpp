@@ -287,35 +287,73 @@ class DistanceTerm {
   float* d_k_;
 };
 
+// out [width] = the sum over keys of weights [key] * v [key, :], with kVectors sums in registers.
+template <int kVectors>
+HWY_INLINE void mix_once(const float* weights, Range keys, const Matrix& v, int64_t width,
+                         float* out) {
+  int64_t j = 0;
+  for (; width - j > (kVectors - 1) * kLanes; j += kVectors * kLanes) {
+    Floats sums[kVectors];  // NOLINT(modernize-avoid-c-arrays): as in a tile
+#pragma GCC unroll 8
+    for (Floats& sum : sums) sum = splat(0);
+    for (int64_t key = keys.begin; key < keys.end; ++key) {
+      const float* const row = v.from(key, j).data;
+#pragma GCC unroll 8
+      for (int i = 0; i < kVectors; ++i)
+        sums[i] = hn::MulAdd(splat(weights[key]), load(row + i * kLanes), sums[i]);
+    }
+#pragma GCC unroll 8
+    for (int i = 0; i < kVectors; ++i)
+      store_first(sums[i], out + j + i * kLanes, width - j - i * kLanes);
+  }
+  if constexpr (kVectors > 1) {
+    if (j < width) mix_once<kVectors / 2>(weights, keys, v.from(0, j), width - j, out + j);
+  }
+}
+
+// The scores of kKeys keys from `k` on. It asks for their values and later keys meanwhile.
+template <int kKeys>
+HWY_INLINE void score_keys(const AttentionHead& head, const Matrix& k, const Matrix& v,
+                           float* scores) {
+  constexpr int64_t kKeysAhead = 8;
+  Floats sums[kKeys];  // NOLINT(modernize-avoid-c-arrays): as in a tile
+#pragma GCC unroll 4
+  for (Floats& sum : sums) sum = splat(0);
+  int64_t j = 0;
+  for (; j + kLanes <= head.key_width; j += kLanes) {
+#pragma GCC unroll 4
+    for (int i = 0; i < kKeys; ++i)
+      sums[i] = hn::MulAdd(load(head.q + j), load(k.data + i * k.row_stride + j), sums[i]);
+  }
+#pragma GCC unroll 4
+  for (int i = 0; i < kKeys; ++i) {
+    if (j < head.key_width)
+      sums[i] =
+          sums[i] + first_lanes(load(head.q + j) * load(k.from(i, j).data), head.key_width - j, 0);
+    scores[i] = sum_of_lanes(sums[i]);
+  }
+  for (int64_t line = 0; line < head.key_width; line += 16) {
+#pragma GCC unroll 4
+    for (int i = 0; i < kKeys; ++i) {
+      hwy::Prefetch(k.data + (kKeysAhead + i) * k.row_stride + line);
+      hwy::Prefetch(v.data + i * v.row_stride + line);
+    }
+  }
+}
+
 // A step of decoding. The cache is read once and in place, as packing would cost more than it
 // saves.
 void attend_once(const AttentionHead& head, float* weights) {
-  constexpr int64_t kKeysAhead = 8;
   const QueryTile tile(head, 0);
   const Matrix k{head.k, head.heads * head.key_width};
   const Matrix v{head.v, head.heads * head.value_width};
-  for (int64_t key = tile.keys.begin; key < tile.keys.end; ++key) {
-    const float* const row = k.from(key, 0).data;
-    for (int64_t j = 0; j < head.key_width; j += 16)
-      hwy::Prefetch(row + kKeysAhead * k.row_stride + j);
-    for (int64_t j = 0; j < head.value_width; j += 16) hwy::Prefetch(v.from(key, j).data);
-    Floats sum = splat(0);
-    int64_t j = 0;
-    for (; j + kLanes <= head.key_width; j += kLanes)
-      sum = hn::MulAdd(load(head.q + j), load(row + j), sum);
-    if (j < head.key_width)
-      sum = sum + first_lanes(load(head.q + j) * load(row + j), head.key_width - j, 0);
-    weights[key] = sum_of_lanes(sum);
-  }
+  int64_t key = tile.keys.begin;
+  for (; key + 4 <= tile.keys.end; key += 4)
+    score_keys<4>(head, k.from(key, 0), v.from(key, 0), weights + key);
+  for (; key < tile.keys.end; ++key)
+    score_keys<1>(head, k.from(key, 0), v.from(key, 0), weights + key);
   softmax(head, tile, weights, 0);
-  multiply({{weights + tile.keys.begin},
-            v.from(tile.keys.begin, 0),
-            head.output,
-            0,
-            1,
-            head.value_width,
-            tile.keys.size()},
-           nullptr);
+  mix_once<8>(weights, tile.keys, v, head.value_width, head.output);
 }
 
 }  // namespace

@@ -46,6 +46,9 @@ void multiply_few_rows(const Product& p) {
   }
 }
 
+// Memory delivers more to a few streams that are fetched ahead than to one.
+constexpr int kFetchedStreams = 3;
+
 // One row by `count` packed panels, which start `apart` columns from each other at column `first`.
 // Each is a stream from memory.
 template <int kStreams>
@@ -53,13 +56,16 @@ HWY_NOINLINE void multiply_row(const Product& p, int64_t first, int64_t apart, i
   if constexpr (kStreams > 1) {
     if (count < kStreams) return multiply_row<kStreams - 1>(p, first, apart, count);
   }
-  constexpr int64_t kFloatsAhead = 1024;
+  constexpr int64_t kFloatsAhead = 256;
   Floats sums[2 * kStreams];  // NOLINT(modernize-avoid-c-arrays): as in a tile
   for (Floats& sum : sums) sum = splat(0);
   const float* row = p.b.data + first * p.k;
   for (int64_t k = 0; k < p.k; ++k, row += kTileColumns) {
-    for (int64_t line = 0; kStreams == 1 && line < kTileColumns; line += 16)
-      hwy::Prefetch(row + kFloatsAhead + line);
+#pragma GCC unroll 4
+    for (int i = 0; i < (kStreams <= kFetchedStreams ? kStreams : 0); ++i) {
+      for (int64_t line = 0; line < kTileColumns; line += 16)
+        hwy::Prefetch(row + i * apart * p.k + kFloatsAhead + line);
+    }
     const Floats factor = splat(p.a.data[k]);
 #pragma GCC unroll 16
     for (int i = 0; i < 2 * kStreams; ++i)
@@ -72,13 +78,13 @@ HWY_NOINLINE void multiply_row(const Product& p, int64_t first, int64_t apart, i
   }
 }
 
-// Intel's cores read many streams a tenth faster than one. AMD's read one faster.
+// Intel's cores follow many streams by themselves.
 void multiply_row(const Product& p) {
   constexpr int kMostStreams = kLanes == 16 ? 8 : 6;
 #if HWY_ARCH_X86
-  const int64_t streams = __builtin_cpu_is("intel") ? kMostStreams : 1;
+  const int64_t streams = __builtin_cpu_is("intel") ? kMostStreams : kFetchedStreams;
 #else
-  const int64_t streams = 1;
+  const int64_t streams = kFetchedStreams;
 #endif
   const int64_t apart = round_up(ceil_div(p.n, streams), kTileColumns);
   for (int64_t j = 0; j < apart; j += kTileColumns)

@@ -52,12 +52,34 @@ HWY_INLINE Floats fitted_scale(const float* block, Floats extreme) {
   return best_scale * extreme;
 }
 
+// With 256, each scale that can be stored rounds the weights afresh, and some have better luck.
+HWY_INLINE Floats luckiest_scale(const float* block, Floats extreme) {
+  constexpr int kScales = 8;
+  const Words least = hn::BitCast(kWords, extreme / splat(-128)) & hn::Set(kWords, 0xFFFF0000U);
+  Floats best_scale = extreme / splat(-127);
+  Floats best_error = splat(kInfinity);
+  for (int i = 0; i < kScales; ++i) {
+    const Floats scale =
+        hn::BitCast(kFloats, least + hn::Set(kWords, static_cast<uint32_t>(i) << 16U));
+    const Floats inverse = reciprocal_or_zero(scale);
+    Floats error = splat(0);
+    for (int64_t k = 0; k < kBlockSide; ++k) {
+      const Floats value = load(block + k * kBlockSide);
+      const Floats off = hn::NegMulAdd(level_of<Storage::q8>(value, inverse), scale, value);
+      error = hn::MulAdd(off, off, error);
+    }
+    best_scale = hn::IfThenElse(error < best_error, scale, best_scale);
+    best_error = hn::IfThenElse(error < best_error, error, best_error);
+  }
+  return best_scale;
+}
+
 // The levels are those for the scale as it is stored, so its rounding adds no error of its own.
 template <Storage kStorage>
 HWY_INLINE void quantise(const float* block, uint32_t* words, uint16_t* scales) {
   const Floats extreme = extreme_of(block);
   std::array<float, kLanes> rounded{};
-  store(kStorage == Storage::q8 ? extreme / splat(-127) : fitted_scale(block, extreme),
+  store(kStorage == Storage::q8 ? luckiest_scale(block, extreme) : fitted_scale(block, extreme),
         rounded.data());
   for (int64_t j = 0; j < kLanes; ++j) {
     scales[j] = to_bfloat16(rounded[j]);

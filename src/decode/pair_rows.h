@@ -1,17 +1,16 @@
-// An encoder and decoder that works on many rows at once, a token at a time.
+// Sources in a translator's engine, and the beams that take turns in its rows.
 #pragma once
 
-#include <optional>
-
 #include "decode/beam.h"
+#include "decode/engine.h"
 #include "decode/source_encoder.h"
 
 namespace headway {
 
-class PairDecoder {
+class PairRows {
  public:
-  // `weights` must already hold the parameters. The caches are this decoder's own.
-  PairDecoder(const Architecture& architecture, const Sizes& sizes, Workspace weights);
+  // `weights` must already hold the parameters.
+  PairRows(const Architecture& architecture, const Sizes& sizes, Workspace weights);
 
   // Encodes a source for each row.
   void start(std::span<const std::vector<TokenId>> sources);
@@ -29,13 +28,10 @@ class PairDecoder {
   // Moves on the beam whose rows start at `row`, and adds the copies that its caches need.
   void advance(Beam& beam, int64_t row, int64_t width, std::vector<int32_t>& from,
                std::vector<int32_t>& to);
-  // Between rows of the caches, which are [rows, context].
-  void copy_cached(std::span<const int32_t> from, std::span<const int32_t> to);
 
   Sizes sizes_;
-  Program step_;
-  Program copy_;
-  std::optional<SourceEncoder> encoder_;
+  Rows rows_;
+  SourceEncoder encoder_;
   std::vector<int32_t> positions_;  // of each row's next token
   std::vector<float> log_probabilities_;
 };
