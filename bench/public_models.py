@@ -1,4 +1,4 @@
-"""Imported public models against CTranslate2, in float32 on the same weights and threads."""
+"""Imported public models against CTranslate2, on the same threads, in 32 bits and in 8."""
 
 import argparse
 import statistics
@@ -6,7 +6,9 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from entrants import json_of, print_table
 
@@ -14,6 +16,7 @@ PROMPT = "The history of the printing press begins"
 NEW_TOKENS = 128
 INSTRUCTION = "translate English to German:"
 LINES = 200
+TYPES = {"f32": "float32", "q8": "int8"}  # our name, and theirs
 
 # Gives its seconds and its texts.
 Run = Callable[[], tuple[float, list[str]]]
@@ -69,27 +72,31 @@ def race_gpt2(options: argparse.Namespace) -> None:
         folder = Path(name)
         source = convert("openai-community/gpt2", folder, options.headway)
         tokenizer = AutoTokenizer.from_pretrained(source)
-        generator = ctranslate2.Generator(
-            str(folder / "theirs"), compute_type="float32", intra_threads=options.threads
-        )
 
-        def ours() -> tuple[float, list[str]]:
+        def ours(weights: str) -> tuple[float, list[str]]:
             result = json_of(
                 *(options.headway, "generate", folder / "ours", "--prompt", PROMPT, "--json"),
                 *("--tokens", NEW_TOKENS, "--temperature", 0, "--threads", options.threads),
+                *("--weights", weights),
             )
             seconds = (result["tokens"] - 1) / result["tokens_per_second"]
             return result["prompt_seconds"] + seconds, [result["text"]]
 
-        def theirs() -> tuple[float, list[str]]:
+        def theirs(generator: Any) -> tuple[float, list[str]]:
             start = time.perf_counter()
             result = generator.generate_batch(
                 [tokenizer.tokenize(PROMPT)], max_length=NEW_TOKENS, include_prompt_in_result=False
             )
             return time.perf_counter() - start, [tokenizer.decode(result[0].sequences_ids[0])]
 
-        theirs()
-        race(f"GPT-2, {NEW_TOKENS} tokens", ours, {"CTranslate2": theirs}, options.rounds)
+        for weights, kind in TYPES.items():
+            generator = ctranslate2.Generator(
+                str(folder / "theirs"), compute_type=kind, intra_threads=options.threads
+            )
+            theirs(generator)
+            peers: dict[str, Run] = {f"CTranslate2 {kind}": partial(theirs, generator)}
+            title = f"GPT-2, {weights}, {NEW_TOKENS} tokens"
+            race(title, partial(ours, weights), peers, options.rounds)
 
 
 def race_t5(options: argparse.Namespace) -> None:
@@ -108,28 +115,32 @@ def race_t5(options: argparse.Namespace) -> None:
         (folder / "lines.txt").write_text("\n".join(lines) + "\n")
         sources = [[*tokenizer.tokenize(f"{INSTRUCTION} {line}"), "</s>"] for line in lines]
 
-        def ours() -> tuple[float, list[str]]:
+        def ours(weights: str) -> tuple[float, list[str]]:
             start = time.perf_counter()
             result = json_of(
                 *(options.headway, "translate", folder / "ours", folder / "lines.txt", "--json"),
                 *("--source-prefix", INSTRUCTION, "--beam", 4, "--threads", options.threads),
+                *("--weights", weights),
             )
             return time.perf_counter() - start, [each["text"] for each in result["outputs"]]
 
-        def theirs(batch: int) -> Run:
-            def run() -> tuple[float, list[str]]:
-                start = time.perf_counter()
-                translator = ctranslate2.Translator(
-                    str(folder / "theirs"), compute_type="float32", intra_threads=options.threads
-                )
-                results = translator.translate_batch(
-                    sources, beam_size=4, length_penalty=0.6, max_batch_size=batch
-                )
-                taken = time.perf_counter() - start
-                best = [each.hypotheses[0] for each in results]
-                return taken, [tokenizer.convert_tokens_to_string(each) for each in best]
+        def theirs(kind: str, batch: int) -> tuple[float, list[str]]:
+            start = time.perf_counter()
+            translator = ctranslate2.Translator(
+                str(folder / "theirs"), compute_type=kind, intra_threads=options.threads
+            )
+            results = translator.translate_batch(
+                sources, beam_size=4, length_penalty=0.6, max_batch_size=batch
+            )
+            taken = time.perf_counter() - start
+            return taken, [
+                tokenizer.convert_tokens_to_string(each.hypotheses[0]) for each in results
+            ]
 
-            return run
-
-        peers = {f"CTranslate2, batches of {batch}": theirs(batch) for batch in (32, 128)}
-        race(f"T5-small, {len(lines)} lines", ours, peers, min(options.rounds, 3))
+        for weights, kind in TYPES.items():
+            peers: dict[str, Run] = {
+                f"CTranslate2 {kind}, batches of {batch}": partial(theirs, kind, batch)
+                for batch in (32, 128)
+            }
+            title = f"T5-small, {weights}, {len(lines)} lines"
+            race(title, partial(ours, weights), peers, min(options.rounds, 3))

@@ -14,6 +14,7 @@ import quality
 import ranks
 import searching
 import serving
+import smollm
 import steps
 from entrants import SHAPES
 
@@ -25,6 +26,7 @@ PARTS |= {"translator": steps.race_translator, "generate": steps.race_generating
 PARTS |= {"ranks": ranks.race_ranks}
 PARTS |= {"gpt2": public_models.race_gpt2, "t5": public_models.race_t5}
 PARTS |= {"serving": serving.measure}
+PARTS |= {f"smollm-{size.lower()}": partial(smollm.race_smollm, size) for size in ("135M", "360M")}
 ON_BOOKS: dict[str, Part] = {
     "default": steps.race_default,
     "first-token": steps.time_first_token,
@@ -57,6 +59,8 @@ def main() -> None:
     parser.add_argument(
         "--code", type=Path, default=Path("/usr/lib/python3.11"), help="Python files"
     )
+    prose = data / "wikitext2" / "wiki.test.raw"
+    parser.add_argument("--prose", type=Path, default=prose, help="English, for SmolLM2 to read")
     genome = Path("/usr/share/doc/bowtie/examples/genomes/NC_008253.fna.gz")
     parser.add_argument("--dna", type=Path, default=genome, help="one genome, as gzipped FASTA")
     parser.add_argument("--seeds", type=int, default=3, help="for the part counting")

@@ -9,7 +9,9 @@ import subprocess
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from http.client import HTTPResponse
 from pathlib import Path
 
@@ -79,6 +81,12 @@ def measure_batching(port: int, rounds: int) -> None:
     print_table(["Tokens a second, 1 client", "8 clients", "Ratio (quartiles)"], [row])
 
 
+def memory_of(process: int, kind: str) -> float:
+    """In MB."""
+    status = Path(f"/proc/{process}/status").read_text()
+    return int(re.findall(rf"{kind}:\s*(\d+)", status)[0]) * 1024 / 1e6
+
+
 def measure_load(port: int, process: int) -> None:
     """In a wave, each client makes two good requests, two bad ones, and one that it hangs up on."""
     alone = [ask(port, completion(i, 16)) for i in range(len(SUBJECTS))]
@@ -99,24 +107,28 @@ def measure_load(port: int, process: int) -> None:
     for wave in range(1, WAVES + 1):
         with ThreadPoolExecutor(CLIENTS) as pool:
             tally = sum(pool.map(client, range(CLIENTS)), Counter[str]())
-        status = Path(f"/proc/{process}/status").read_text()
-        kilobytes = int(re.findall(r"VmRSS:\s*(\d+)", status)[0])
         counts = [f"{tally[key]} of {2 * CLIENTS}" for key in ("same", "refused")]
-        rows.append([str(wave), *counts, f"{kilobytes * 1024 / 1e6:.0f}"])
+        rows.append([str(wave), *counts, f"{memory_of(process, 'VmRSS'):.0f}"])
     print_table(["Wave", "The text that it gets alone", "Refused rightly", "Memory, MB"], rows)
+
+
+@contextmanager
+def served(model: Path, options: argparse.Namespace, *more: str) -> Iterator[tuple[int, int]]:
+    """Gives the server's port and process."""
+    flags = ["--port=0", "--json", "--quiet", "--device=cpu", f"--threads={options.threads}", *more]
+    command = [options.headway, "serve", model, *flags]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
+        try:
+            assert server.stdout is not None
+            yield json.loads(server.stdout.readline())["port"], server.pid
+        finally:
+            server.terminate()
 
 
 def measure(options: argparse.Namespace) -> None:
     with tempfile.TemporaryDirectory() as folder:
         model = Path(folder, "gpt2")
         import_model("openai-community/gpt2", model, options.headway)
-        flags = ["--port=0", "--json", "--quiet", "--device=cpu", f"--threads={options.threads}"]
-        command = [options.headway, "serve", model, *flags]
-        with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
-            try:
-                assert server.stdout is not None
-                port = json.loads(server.stdout.readline())["port"]
-                measure_batching(port, options.rounds)
-                measure_load(port, server.pid)
-            finally:
-                server.terminate()
+        with served(model, options) as (port, process):
+            measure_batching(port, options.rounds)
+            measure_load(port, process)

@@ -36,7 +36,11 @@ void dump_imported(const fs::path& folder, const fs::path& model_folder) {
   const Sizes sizes = model.sizes({1, std::ssize(batch.source), std::ssize(batch.tokens)});
   const Graph graph =
       keep_output(lower(model.architecture, sizes, Mode::inference), kLogitsOutput, false);
-  Workspace workspace = stored.load_for_inference(make_cpu_backend());
+  const std::map<std::string, Storage> types = {
+      {"f32", Storage::f32}, {"bf16", Storage::bf16}, {"q8", Storage::q8}, {"q4", Storage::q4}};
+  CpuOptions options;
+  if (request.contains("weights")) options.weights = types.at(request["weights"]);
+  Workspace workspace = stored.load_for_inference(make_cpu_backend(options));
   Program program = workspace.load(make_plan(workspace.tune(graph)));
   write_batch(program, batch);
   program.run();

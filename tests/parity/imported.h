@@ -5,8 +5,8 @@
 
 namespace headway {
 
-// `folder` has request.json, with "texts" and perhaps "tokens" and "source". It gets ids.json, with
-// the tokens of each text, and logits.f32.
+// `folder` has request.json, with "texts" and perhaps "tokens", "source" and "weights". It gets
+// ids.json, with the tokens of each text, and logits.f32.
 void dump_imported(const fs::path& folder, const fs::path& model_folder);
 
 }  // namespace headway
