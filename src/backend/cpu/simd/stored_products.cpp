@@ -11,6 +11,15 @@ namespace {
 constexpr int64_t kLineBytes = 64;
 constexpr int64_t kBytesAhead = 1024;
 
+// With the sanitizers' checks, unrolled tiles would take minutes to compile.
+#ifdef __SANITIZE_ADDRESS__
+constexpr int kUnrolledTerms = 1;
+constexpr int kUnrolledQuads = 1;
+#else
+constexpr int kUnrolledTerms = 4;
+constexpr int kUnrolledQuads = 8;
+#endif
+
 // Memory to ask for meanwhile: `step` bytes for each line of weights that is read.
 struct Ahead {
   const uint8_t* from = nullptr;
@@ -74,7 +83,7 @@ struct HalfTile {
     const int64_t apart = strip.apart;
     const uint8_t* line = strip.panel;
     Ahead ahead = strip.ahead;
-#pragma GCC unroll 4
+#pragma GCC unroll kUnrolledTerms
     for (const float *a = strip.a, *end = a + strip.depth; a != end; ++a, line += kLineBytes) {
       ahead.fetch<kRows, kPanels>(apart);
 #pragma GCC unroll 4
@@ -83,7 +92,7 @@ struct HalfTile {
 #pragma GCC unroll 4
         for (int v = 0; v < kVectors; ++v)
           weights[v] = load_weights(line + panel * apart, column, v);
-        Floats* const own = sums + panel * kVectors;
+        Floats* const own = sums + int64_t{panel} * kVectors;
 #pragma GCC unroll 16
         for (int i = 0; i < kRows * kVectors; ++i)
           own[i] = hn::MulAdd(splat(a[i / kVectors * a_stride]), weights[i % kVectors], own[i]);
@@ -163,7 +172,7 @@ struct IntegerTile {
       Integers dots[kSums];
 #pragma GCC unroll 16
       for (int i = 0; i < kSums; ++i) dots[i] = Dot::begin(left(i).start);
-#pragma GCC unroll 8
+#pragma GCC unroll kUnrolledQuads
       for (int64_t quad = 0; quad < kBlockSide / 4; ++quad) {
 #pragma GCC unroll 2
         for (int64_t line = 0; line < kQuadLines; ++line) ahead.fetch<kRows, kPanels>(apart);
