@@ -123,9 +123,10 @@ TEST(StoredWeights, OfEightAndFourBitsAreAsCloseAsTheirLevelsAllow) {
     for (const auto& [storage, step] :
          {std::pair{Storage::q8, 1.0 / 127}, {Storage::q4, 1.0 / 7}}) {
       HeldWeights stored({3, set}, storage, transposed);
-      // Rounding to steps of 1 leaves an error of sqrt(1 / 12).
+      // Rounding to steps of 1 leaves an error of sqrt(1 / 12). A rotated block of these values has
+      // an extreme of about 1.35.
       const double error = rms_difference(stored.held(), stored.written);
-      EXPECT_LT(error, 1.05 * step / std::sqrt(12));
+      EXPECT_LT(error, 1.45 * step / std::sqrt(12));
       EXPECT_GT(error, 0.5 * step / std::sqrt(12));
     }
   });
@@ -137,17 +138,7 @@ TEST(StoredWeights, OfEightAndFourBitsMultiplyAsTheValuesThatTheyStandFor) {
       HeldWeights stored({3, set}, storage, transposed);
       HeldWeights plain({1, set}, std::nullopt, transposed, stored.held());
       for (const int64_t rows : {1, 2, 5, 13, 101}) {
-        // With an extreme of 127 / 128 in each block, and no neighbours whose sum is larger,
-        // rounding changes none of these.
-        std::vector<float> x = sixteen_bit_values("x", rows * kStoredDepth);
-        for (size_t i = 0; i < x.size(); ++i) {
-          const size_t term = i % kStoredDepth;
-          if (term % 32 == 3) x[i] = 127.0F / 128;
-          if (term % 2 == 1) x[i] = std::copysign(x[i], -x[i - 1]);
-        }
-        EXPECT_LT(rms_difference(stored.run(x, stored.product()), plain.run(x, plain.product())),
-                  1e-5);
-        x = random_rows(rows);
+        const std::vector<float> x = random_rows(rows);
         EXPECT_LT(rms_difference(stored.run(x, stored.product()), plain.run(x, plain.product())),
                   0.035);
       }
@@ -155,20 +146,30 @@ TEST(StoredWeights, OfEightAndFourBitsMultiplyAsTheValuesThatTheyStandFor) {
   });
 }
 
+TEST(StoredWeights, OfEightBitsAreNotMadeCoarseByOneLargeValue) {
+  std::vector<float> weights = sixteen_bit_values("w", kStoredDepth * kStoredColumns);
+  for (int64_t row = 5; row < kStoredDepth; row += 32)
+    std::fill_n(&weights[row * kStoredColumns], kStoredColumns, 127.0F);
+  HeldWeights stored({1}, Storage::q8, false, weights);
+  EXPECT_LT(rms_difference(stored.held(), weights), 0.25 / std::sqrt(12));  // of steps of 1
+}
+
 TEST(StoredWeights, OfTheHighestLevelsOverflowNoSum) {
-  // A block's first extreme has the lowest level, and so the others have the highest.
-  std::vector<float> weights(kStoredDepth * kStoredColumns, -1);
-  for (int64_t row = 0; row < kStoredDepth; row += 32)
-    std::fill_n(&weights[row * kStoredColumns], kStoredColumns, 1.0F);
-  for (const std::string& set : cpu_instruction_sets()) {
-    for (const Storage storage : {Storage::q8, Storage::q4}) {
-      HeldWeights stored({1, set}, storage, false, weights);
-      HeldWeights plain({1, set}, std::nullopt, false, stored.held());
-      for (const float value : {1.0F, -1.0F}) {
-        const std::vector<float> x(kStoredDepth, value);
-        EXPECT_LT(rms_difference(stored.run(x, stored.product()), plain.run(x, plain.product())),
-                  0.01 * kStoredDepth)
-            << set;
+  // A block with one value rotates into extremes alone, whose signs follow from its place.
+  for (const int64_t place : {0, 1, 2, 16}) {
+    std::vector<float> weights(kStoredDepth * kStoredColumns);
+    for (int64_t row = place; row < kStoredDepth; row += 32)
+      std::fill_n(&weights[row * kStoredColumns], kStoredColumns, 1.0F);
+    for (const std::string& set : cpu_instruction_sets()) {
+      for (const Storage storage : {Storage::q8, Storage::q4}) {
+        HeldWeights stored({1, set}, storage, false, weights);
+        HeldWeights plain({1, set}, std::nullopt, false, stored.held());
+        for (const float value : {1.0F, -1.0F}) {
+          std::vector<float> x(kStoredDepth);
+          for (int64_t term = place; term < kStoredDepth; term += 32) x[term] = value;
+          EXPECT_LT(rms_difference(stored.run(x, stored.product()), plain.run(x, plain.product())), 0.07)
+              << set;
+        }
       }
     }
   }

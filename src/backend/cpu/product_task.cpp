@@ -64,11 +64,11 @@ Task prepare_split_sum(const ProductLayout& layout, const Team& team) {
   return {run, kProductScratch + layout.m * layout.n};
 }
 
-// Calls body(block, its first column, the thread's scratch) for each thread's block of the result.
+// Calls body(block, its first column, the thread's scratch) for each thread's block of the result,
+// whose rows are cut into `down` parts.
 template <typename Body>
-void split_product(const Team& team, int parts, const Product& product, const Frame& frame,
-                   const Body& body) {
-  const int down = row_parts(product, parts);
+void split_product(const Team& team, int parts, int down, const Product& product,
+                   const Frame& frame, const Body& body) {
   in_parallel(team.threads, parts, [&](int part) {
     const Range rows = share_of(product.m, part % down, down, kRowUnit / 2);
     const Range columns = share_of(product.n, part / down, parts / down, kColumnUnit);
@@ -95,18 +95,24 @@ void add_parts(const Team& team, const Frame& frame, int parts, int64_t offset,
 
 void multiply_in_parallel(const Team& team, const Product& product, const Frame& frame) {
   const int parts = threads_for(team, product.m, product.n, product.k);
-  split_product(team, parts, product, frame, [&](Product block, int64_t column, float* scratch) {
-    block.b = block.b.from(0, column);
-    team.kernels.multiply(block, scratch);
-  });
+  split_product(team, parts, row_parts(product, parts), product, frame,
+                [&](Product block, int64_t column, float* scratch) {
+                  block.b = block.b.from(0, column);
+                  team.kernels.multiply(block, scratch);
+                });
 }
 
 void multiply_in_parallel(const Team& team, const Product& product, const StoredPanels& b,
                           const Frame& frame) {
   // Only the left operand crosses between caches, so more threads pay.
   const int parts = threads_for(team, product.m, 2 * product.n, product.k);
+  // A thread that has its own rows rounds only those, and has just written them. It reads all the
+  // weights, though, and needs enough rows to hide that.
+  constexpr int64_t kRowsOfItsOwn = 24;
+  int down = parts;
+  while (down > 1 && (parts % down != 0 || product.m < down * kRowsOfItsOwn)) --down;
   split_product(
-      team, parts, product, frame, [&](const Product& block, int64_t column, float* scratch) {
+      team, parts, down, product, frame, [&](const Product& block, int64_t column, float* scratch) {
         team.kernels.multiply_stored(block, {b.block(0, column), b.storage, b.depth}, scratch);
       });
 }

@@ -7,6 +7,7 @@
 //              then a bfloat16 scale for each column
 //   q4         [4][32 columns] words, whose low nibbles are four rows, plus 8, and whose high ones
 //              are the next four; then the scales
+// The columns of the last two are rotated first (simd/rotation.h).
 // A panel of f32 is that of Kernels::pack_panels, with no padding in its depth.
 #pragma once
 

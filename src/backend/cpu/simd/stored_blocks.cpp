@@ -1,5 +1,6 @@
 // Putting weights into the blocks of stored_panels.h, and reading them back.
 #include "backend/cpu/simd/register_tile.h"
+#include "backend/cpu/simd/rotation.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace headway::cpu::HEADWAY_ISA {
@@ -52,34 +53,12 @@ HWY_INLINE Floats fitted_scale(const float* block, Floats extreme) {
   return best_scale * extreme;
 }
 
-// With 256, each scale that can be stored rounds the weights afresh, and some have better luck.
-HWY_INLINE Floats luckiest_scale(const float* block, Floats extreme) {
-  constexpr int kScales = 8;
-  const Words least = hn::BitCast(kWords, extreme / splat(-128)) & hn::Set(kWords, 0xFFFF0000U);
-  Floats best_scale = extreme / splat(-127);
-  Floats best_error = splat(kInfinity);
-  for (int i = 0; i < kScales; ++i) {
-    const Floats scale =
-        hn::BitCast(kFloats, least + hn::Set(kWords, static_cast<uint32_t>(i) << 16U));
-    const Floats inverse = reciprocal_or_zero(scale);
-    Floats error = splat(0);
-    for (int64_t k = 0; k < kBlockSide; ++k) {
-      const Floats value = load(block + k * kBlockSide);
-      const Floats off = hn::NegMulAdd(level_of<Storage::q8>(value, inverse), scale, value);
-      error = hn::MulAdd(off, off, error);
-    }
-    best_scale = hn::IfThenElse(error < best_error, scale, best_scale);
-    best_error = hn::IfThenElse(error < best_error, error, best_error);
-  }
-  return best_scale;
-}
-
 // The levels are those for the scale as it is stored, so its rounding adds no error of its own.
 template <Storage kStorage>
 HWY_INLINE void quantise(const float* block, uint32_t* words, uint16_t* scales) {
   const Floats extreme = extreme_of(block);
   std::array<float, kLanes> rounded{};
-  store(kStorage == Storage::q8 ? luckiest_scale(block, extreme) : fitted_scale(block, extreme),
+  store(kStorage == Storage::q8 ? extreme / splat(-127) : fitted_scale(block, extreme),
         rounded.data());
   for (int64_t j = 0; j < kLanes; ++j) {
     scales[j] = to_bfloat16(rounded[j]);
@@ -103,8 +82,14 @@ HWY_INLINE void quantise(const float* block, uint32_t* words, uint16_t* scales) 
 template <Storage kStorage>
 void store_quantised(const float* values, uint8_t* block) {
   auto* const scales = reinterpret_cast<uint16_t*>(block + block_value_bytes(kStorage));
+  std::array<float, kBlockSide * kBlockSide> rotated;
+  for (int64_t k = 0; k < kBlockSide; ++k) {
+    for (int64_t j = k * kBlockSide; j < (k + 1) * kBlockSide; j += kLanes)
+      store(load(values + j) * splat(kFlips[k] / kBlockSide), &rotated[j]);
+  }
+  hadamard<kBlockSide>(rotated.data());
   for (int64_t j = 0; j < kBlockSide; j += kLanes)
-    quantise<kStorage>(values + j, reinterpret_cast<uint32_t*>(block) + j, scales + j);
+    quantise<kStorage>(&rotated[j], reinterpret_cast<uint32_t*>(block) + j, scales + j);
 }
 
 float* float_at(const StoredPanels& panels, int64_t row, int64_t column) {
@@ -156,8 +141,14 @@ void read_column(const StoredPanels& panels, int64_t column, float* values) {
   }
   for (int64_t first = 0; first < panels.depth; first += kBlockSide) {
     const uint8_t* const block = panels.block(first, column);
-    for (int64_t k = 0; k < std::min(kBlockSide, panels.depth - first); ++k)
-      values[first + k] = value_in(block, panels.storage, k, column % kBlockSide);
+    std::array<float, kBlockSide> own;
+    for (int64_t k = 0; k < kBlockSide; ++k)
+      own[k] = value_in(block, panels.storage, k, column % kBlockSide);
+    if (is_quantised(panels.storage)) {
+      hadamard<1>(own.data());
+      std::ranges::transform(own, kFlips, own.begin(), std::multiplies());
+    }
+    std::copy_n(own.begin(), std::min(kBlockSide, panels.depth - first), values + first);
   }
 }
 

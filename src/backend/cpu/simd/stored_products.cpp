@@ -1,6 +1,7 @@
 // Products by weights in 16, 8 or 4 bits. Those of 16 give the results of float32, bit for bit. For
 // the others, each block of a row of activations is rounded to 8 bits too.
 #include "backend/cpu/simd/integer_dot.h"
+#include "backend/cpu/simd/rotation.h"
 #include "backend/cpu/threads.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -117,12 +118,13 @@ struct RoundedBlock {
 
 template <typename Dot>
 HWY_INLINE void round_block(const float* values, int zero, RoundedBlock<Dot>& block) {
+  Floats rotated[kBlockSide / kLanes];
+  rotate(values, rotated);
   Floats top = splat(0);
 #pragma GCC unroll 4
-  for (int64_t j = 0; j < kBlockSide; j += kLanes) {
-    top = hn::Max(top, hn::Abs(load(values + j)));
-    if constexpr (Dot::kLimitsPairs)
-      top = hn::Max(top, hn::Abs(load(values + j) + hn::Reverse2(kFloats, load(values + j))));
+  for (const Floats x : rotated) {
+    top = hn::Max(top, hn::Abs(x));
+    if constexpr (Dot::kLimitsPairs) top = hn::Max(top, hn::Abs(x + hn::Reverse2(kFloats, x)));
   }
   const float largest = max_of_lanes(top);
   const Floats inverse = splat(largest > 1e-30F ? 127 / largest : 0);
@@ -131,7 +133,7 @@ HWY_INLINE void round_block(const float* values, int zero, RoundedBlock<Dot>& bl
   Floats total = splat(0);
 #pragma GCC unroll 4
   for (int64_t j = 0; j < kBlockSide; j += kLanes) {
-    const Floats level = hn::Round(load(values + j) * inverse);
+    const Floats level = hn::Round(rotated[j / kLanes] * inverse);
     hn::StoreU(hn::DemoteTo(bytes, hn::ConvertTo(kIntegers, level)), bytes, levels.data() + j);
     total = total + level;
   }
