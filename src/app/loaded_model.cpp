@@ -7,7 +7,7 @@ namespace headway::app {
 
 LoadedModel::LoadedModel(const fs::path& folder, DeviceOptions device, Logger& logger,
                          const std::vector<std::string>& set, std::optional<int64_t> context)
-    : stored_(open_model(folder)), device_(std::move(device)) {
+    : stored_(open_for_inference(folder)), device_(std::move(device)) {
   check_range("--context", context, 1, kLargestSize);
   Model& own = stored_.model;
   task_of(own);  // throws if its kind needs a newer Headway

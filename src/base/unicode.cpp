@@ -28,6 +28,7 @@ std::shared_ptr<void> converter_from(const std::string& encoding) {
 
 // The length is 0 if `text` is empty, or does not start with a valid character.
 std::pair<utf8proc_int32_t, size_t> decode_first(std::string_view text) {
+  if (!text.empty() && static_cast<uint8_t>(text.front()) < 0x80U) return {text.front(), 1};
   utf8proc_int32_t code = 0;
   const auto length = utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()),
                                        std::ssize(text.substr(0, 4)), &code);

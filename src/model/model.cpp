@@ -103,6 +103,10 @@ std::vector<Input> parameters_with_gate(const Model& model, const Graph& graph) 
   return all;
 }
 
+std::shared_ptr<const TensorFile> open_weights(const fs::path& folder) {
+  return std::make_shared<const TensorFile>(folder / kWeightsFile);
+}
+
 json write_checked(const fs::path& folder, const std::string& name, const std::string& contents) {
   write_file(folder / name, contents);
   return {{"file", name}, {"checksum", hash_hex(contents)}};
@@ -163,17 +167,15 @@ bool Model::ends_text(TokenId token) const {
 }
 
 Workspace StoredModel::load_for_inference(std::shared_ptr<Backend> backend) const {
-  // Its checksum is checked meanwhile.
-  auto opening = std::async([&] { return TensorFile(folder / kWeightsFile); });
   const Graph graph = lower(model.architecture, model.sizes(1), Mode::inference);
   const std::map<std::string, WeightMatrix> matrices = weight_matrices(graph, model.vocab());
-  const TensorFile weights = opening.get();
+  const TensorFile& file = *weights.get();
   Workspace workspace(std::move(backend));
   for (const Input& parameter : parameters_with_gate(model, graph)) {
     if (const auto matrix = matrices.find(parameter.name); matrix != matrices.end()) {
-      weights.load_matrix(workspace, parameter, matrix->second);
+      file.load_matrix(workspace, parameter, matrix->second);
     } else {
-      weights.load(workspace, parameter);
+      file.load(workspace, parameter);
     }
   }
   return workspace;
@@ -238,10 +240,19 @@ StoredModel open_model(const fs::path& named) {
       if (std::ranges::count(kOwnKeys, key) == 0) model.fields[key] = field_of(value);
     }
     model.architecture.name = config.at("architecture").at("name");
-    return {std::move(model), folder, config.at("training").dump()};
+    return {std::move(model), folder, config.at("training").dump(),
+            std::async(std::launch::deferred, open_weights, folder)};
   } catch (const json::exception& error) {
     refuse("{} is damaged: {}", (folder / kConfigFile).string(), error.what());
   }
+}
+
+StoredModel open_for_inference(const fs::path& named) {
+  const auto weights = std::async(std::launch::async, open_weights, folder_in_use(named)).share();
+  StoredModel stored = open_model(named);
+  stored.weights = weights;
+  weights.wait();  // a child of fork would not have its thread
+  return stored;
 }
 
 }  // namespace headway

@@ -1,6 +1,7 @@
 // A model's description, and the folder that stores it with its weights (docs/formats.md).
 #pragma once
 
+#include <future>
 #include <map>
 #include <optional>
 #include <string>
@@ -79,10 +80,13 @@ struct Model {
   [[nodiscard]] bool ends_text(TokenId token) const;
 };
 
+class TensorFile;
+
 struct StoredModel {
   Model model;
   fs::path folder;
   std::string training;  // JSON: how it was trained, which is no concern of this layer
+  std::shared_future<std::shared_ptr<const TensorFile>> weights{};  // opened when first asked for
 
   // All the weights that inference reads, which cannot be changed. A copy of the result shares
   // them, but not later state.
@@ -94,5 +98,7 @@ void save_description(const fs::path& folder, const Model& model, const std::str
 
 // Throws if a file is missing, has been edited, or comes from a newer Headway.
 StoredModel open_model(const fs::path& named);
+// The same, and checks the weights meanwhile. Their faults are still thrown when they are used.
+StoredModel open_for_inference(const fs::path& named);
 
 }  // namespace headway

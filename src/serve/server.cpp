@@ -120,7 +120,7 @@ void run_server(const Options& options, const std::shared_ptr<Backend>& backend,
   ::mallopt(M_TRIM_THRESHOLD, 1 << 20);
   HttpServer http(options.host, options.port);
   check_exposure(options, http.is_loopback());
-  StoredModel stored = open_model(options.model);
+  StoredModel stored = open_for_inference(options.model);
   Model& model = stored.model;
   if (options.context) {
     require_use(stored, Use::generate);

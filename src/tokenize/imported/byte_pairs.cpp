@@ -50,9 +50,9 @@ class BytePairs final : public Segmenter {
   [[nodiscard]] std::string spell(const std::string& token) const override {
     std::string piece;
     for (const char32_t code : code_points(token)) {
-      const auto byte = bytes_.find(code);
-      if (byte == bytes_.end()) return token;  // a special token, among the others
-      piece += byte->second;
+      if (code >= bytes_.size() || !bytes_[code])
+        return token;  // a special token, among the others
+      piece += *bytes_[code];
     }
     return piece;
   }
@@ -105,7 +105,7 @@ class BytePairs final : public Segmenter {
   std::vector<WordPattern> patterns_;
   std::array<char32_t, 256> codes_ = visible_bytes();
   std::array<TokenId, 256> byte_ids_{};
-  std::unordered_map<char32_t, char> bytes_;
+  std::array<std::optional<char>, 512> bytes_{};  // by code
 };
 
 }  // namespace

@@ -15,9 +15,13 @@ uint64_t key_of_merge(TokenId left, TokenId right) {
 
 PairMerger::PairMerger(const Vocabulary& vocabulary, const TokenIndex& index) {
   merges_.reserve(vocabulary.merges.size());
+  const std::span<const std::string> tokens = vocabulary.own_tokens();
+  std::string both;
+  TokenId id = -1;
   for (const auto& [left, right] : vocabulary.merges) {
-    const std::string both = vocabulary.tokens[left] + vocabulary.tokens[right];
-    const TokenId id = index.find(both);
+    both.assign(vocabulary.tokens[left]).append(vocabulary.tokens[right]);
+    // Tokens mostly stand in the order of their merges, and to look there first saves much time.
+    id = id + 1 < std::ssize(tokens) && tokens[id + 1] == both ? id + 1 : index.find(both);
     if (id < 0) refuse("it merges two tokens into '{}', which is none", both);
     merges_.emplace(key_of_merge(left, right), Merged{merges_.size(), id});
   }
