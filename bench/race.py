@@ -16,6 +16,7 @@ import searching
 import serving
 import smollm
 import steps
+import teaching
 from entrants import SHAPES
 
 Part = Callable[[argparse.Namespace], None]
@@ -27,6 +28,7 @@ PARTS |= {"ranks": ranks.race_ranks}
 PARTS |= {"gpt2": public_models.race_gpt2, "t5": public_models.race_t5}
 PARTS |= {"serving": serving.measure}
 PARTS |= {f"smollm-{size.lower()}": partial(smollm.race_smollm, size) for size in ("135M", "360M")}
+PARTS |= {"teaching-speed": teaching.race_speed, "teaching-quality": teaching.race_quality}
 ON_BOOKS: dict[str, Part] = {
     "default": steps.race_default,
     "first-token": steps.time_first_token,
@@ -61,6 +63,8 @@ def main() -> None:
     )
     prose = data / "wikitext2" / "wiki.test.raw"
     parser.add_argument("--prose", type=Path, default=prose, help="English, for SmolLM2 to read")
+    squad = data / "squad" / "dev-v1.1.json.gz"
+    parser.add_argument("--squad", type=Path, default=squad, help="SQuAD's JSON, gzipped")
     genome = Path("/usr/share/doc/bowtie/examples/genomes/NC_008253.fna.gz")
     parser.add_argument("--dna", type=Path, default=genome, help="one genome, as gzipped FASTA")
     parser.add_argument("--seeds", type=int, default=3, help="for the part counting")

@@ -158,9 +158,19 @@ std::string run(const std::string& job, const nb::dict& given, nb::handle callba
 }
 
 std::string import_folder(const path& folder, const path& out, bool overwrite,
-                          nb::handle callback) {
+                          const std::optional<path>& base, nb::handle callback) {
   Released released;
-  return headway::import_model({folder, out, overwrite}, released.listener(callback)).json;
+  return headway::import_model({folder, out, overwrite, base.value_or(path())},
+                               released.listener(callback))
+      .json;
+}
+
+std::string export_folder(const path& model, const std::string& format, const path& out,
+                          const std::string& weights, bool overwrite, nb::handle callback) {
+  Released released;
+  return headway::export_model({model, format, out, weights, overwrite},
+                               released.listener(callback))
+      .json;
 }
 
 std::string score_file(const nb::dict& given, nb::handle callback) {
@@ -337,7 +347,8 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   nb::register_exception_translator(translate_exception);
   module.def("version", headway::version);
   module.def("run", run);
-  module.def("import_folder", import_folder);
+  module.def("import_folder", import_folder, any, any, any, or_none, any);
+  module.def("export_folder", export_folder);
   module.def("score", score_file);
   module.def("report", report, any, or_none);
   module.def("load", load);

@@ -61,7 +61,7 @@ struct RunSettings {
   std::vector<std::string> include{};  // patterns for what to read of a folder
   std::vector<std::string> exclude{};
   std::string encoding{};   // of the files, as iconv names it; none means UTF-8
-  std::string objective{};  // "next", "spans" or "masked"
+  std::string objective{};  // "next", "spans", "masked" or "replies"
 
   // For a translator or a parser, in place of `files`.
   std::filesystem::path source{};
@@ -140,12 +140,13 @@ CompareSummary compare_architectures(const RunSettings& settings, const Listener
 SearchSummary search_architecture(SearchMethod method, const RunSettings& settings,
                                   const Listener& listener = {});
 
-// Importing, scoring outputs, and reports
+// Importing, exporting, scoring outputs, and reports
 
 struct ImportSettings {
-  std::filesystem::path folder{};  // of a Hugging Face model
+  std::filesystem::path folder{};  // of a Hugging Face model, or of a PEFT adapter
   std::filesystem::path out{};
   bool overwrite = false;
+  std::filesystem::path base{};  // the model that an adapter is for, imported or not
 };
 
 struct ImportSummary {
@@ -156,6 +157,22 @@ struct ImportSummary {
 };
 
 ImportSummary import_model(const ImportSettings& settings, const Listener& listener = {});
+
+struct ExportSettings {
+  std::filesystem::path model{};
+  std::string format{};  // "hf", "peft" or "gguf"
+  std::filesystem::path out{};
+  std::string weights{};  // "f32" or "bf16"; for GGUF also "q8" or "q4"
+  bool overwrite = false;
+};
+
+struct ExportSummary {
+  std::vector<std::filesystem::path> files;  // for GGUF, the last is the Modelfile
+  int64_t bytes = 0;
+  std::string json;
+};
+
+ExportSummary export_model(const ExportSettings& settings, const Listener& listener = {});
 
 struct ScoreSettings {
   std::string metric = "bleu";  // or "chrf" or "brackets"

@@ -14,6 +14,7 @@ from ._results import (
     Entrant,
     Error,
     Event,
+    ExportResult,
     FinetuneResult,
     Generation,
     ImportResult,
@@ -28,7 +29,7 @@ from ._results import (
     SearchResult,
     TrainResult,
 )
-from ._runs import compare, finetune, import_model, plan, report, score, search, train
+from ._runs import compare, export_model, finetune, import_model, plan, report, score, search, train
 
 __version__ = _core.version()
 
@@ -37,6 +38,7 @@ __all__ = [
     "Entrant",
     "Error",
     "Event",
+    "ExportResult",
     "FinetuneResult",
     "Generation",
     "ImportResult",
@@ -52,6 +54,7 @@ __all__ = [
     "SearchResult",
     "TrainResult",
     "compare",
+    "export_model",
     "finetune",
     "import_model",
     "load",

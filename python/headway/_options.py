@@ -61,7 +61,7 @@ class DataOptions(RunOptions, total=False):
     include: str | Iterable[str] | None
     exclude: str | Iterable[str] | None
     encoding: str | None
-    objective: Literal["next", "spans", "masked"] | None
+    objective: Literal["next", "spans", "masked", "replies"] | None
     source: AnyPath | None
     target: AnyPath | None
     valid_source: AnyPath | None

@@ -113,6 +113,12 @@ class ImportResult:
 
 
 @dataclass(frozen=True)
+class ExportResult:
+    files: list[Path]
+    details: dict[str, Any] = field(repr=False)
+
+
+@dataclass(frozen=True)
 class Report:
     page: Path
     details: dict[str, Any] = field(repr=False)

@@ -13,6 +13,7 @@ from ._options import CompareOptions, FinetuneOptions, ScoreOptions, SearchOptio
 from ._results import (
     CompareResult,
     Entrant,
+    ExportResult,
     FinetuneResult,
     ImportResult,
     InputError,
@@ -102,13 +103,43 @@ def search(
 
 
 def import_model(
-    folder: AnyPath, *, out: AnyPath, overwrite: bool = False, progress: Progress | None = None
+    folder: AnyPath,
+    *,
+    out: AnyPath,
+    overwrite: bool = False,
+    base: AnyPath | None = None,
+    progress: Progress | None = None,
 ) -> ImportResult:
-    """Makes a model of a Hugging Face folder."""
-    if "" in (folder, out):  # as a Path, it would be the current folder
+    """Makes a model of a Hugging Face folder, or of a PEFT adapter and its `base`."""
+    if "" in (folder, out, base):  # as a Path, it would be the current folder
         raise InputError("the name of a folder is empty")
-    text = _core.import_folder(Path(folder), Path(out), overwrite, listener_of(progress))
+    text = _core.import_folder(
+        Path(folder),
+        Path(out),
+        overwrite,
+        None if base is None else Path(base),
+        listener_of(progress),
+    )
     return result_of(ImportResult, json.loads(text), out=Path(out))
+
+
+def export_model(
+    model: AnyPath,
+    *,
+    format: Literal["hf", "peft", "gguf"],
+    out: AnyPath,
+    weights: Literal["f32", "bf16", "q8", "q4"] | None = None,
+    overwrite: bool = False,
+    progress: Progress | None = None,
+) -> ExportResult:
+    """Writes a model for transformers, PEFT, or llama.cpp and Ollama."""
+    if "" in (model, out):
+        raise InputError("a path is empty")
+    text = _core.export_folder(
+        Path(model), format, Path(out), weights or "", overwrite, listener_of(progress)
+    )
+    details = json.loads(text)
+    return ExportResult([Path(name) for name in details["files"]], details)
 
 
 def score(

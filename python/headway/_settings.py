@@ -36,3 +36,5 @@ class TrainSettings(TypedDict, total=False):
     patience: int | None
     average: int | None
     checkpoint_every: Duration | None
+    lora: int | None
+    frozen_weights: Literal["stored", "q8"] | None

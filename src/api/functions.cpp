@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 
 #include "app/experiments.h"
+#include "app/export.h"
 #include "app/import.h"
 #include "app/score.h"
 #include "app/training.h"
@@ -162,6 +163,11 @@ SearchSummary v1::search_architecture(SearchMethod method, const RunSettings& se
 ImportSummary v1::import_model(const ImportSettings& settings, const Listener& listener) {
   ListenerObserver observer(listener);
   return app::import_folder(settings, {"cpu"}, observer);
+}
+
+ExportSummary v1::export_model(const ExportSettings& settings, const Listener& listener) {
+  ListenerObserver observer(listener);
+  return app::export_folder(settings, observer);
 }
 
 OutputScore v1::score_output(const ScoreSettings& settings, const Listener& listener) {

@@ -15,15 +15,6 @@
 namespace headway::app {
 namespace {
 
-std::optional<Storage> storage_named(const std::string& name) {
-  if (name.empty()) return std::nullopt;
-  if (name == "f32") return Storage::f32;
-  if (name == "bf16") return Storage::bf16;
-  if (name == "q8") return Storage::q8;
-  if (name == "q4") return Storage::q4;
-  refuse("--weights is f32, bf16, q8 or q4, not '{}'", name);
-}
-
 // A pass is remembered for this build, GPU, driver and libraries.
 void check_before_first_use(const std::shared_ptr<Backend>& gpu, const fs::path& cache_folder,
                             Logger& logger) {
@@ -73,6 +64,15 @@ std::string describe_build() {
   constexpr const char* kRanks = "without";
 #endif
   return fmt::format("headway {}\nback ends: {}; {} MPI", HEADWAY_VERSION, join(backends), kRanks);
+}
+
+std::optional<Storage> storage_named(const std::string& name) {
+  if (name.empty()) return std::nullopt;
+  if (name == "f32") return Storage::f32;
+  if (name == "bf16") return Storage::bf16;
+  if (name == "q8") return Storage::q8;
+  if (name == "q4") return Storage::q4;
+  refuse("--weights is f32, bf16, q8 or q4, not '{}'", name);
 }
 
 std::shared_ptr<Backend> make_backend(const DeviceOptions& device, Logger& logger) {

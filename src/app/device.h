@@ -25,6 +25,9 @@ struct DeviceOptions {
 
 std::shared_ptr<Backend> make_backend(const DeviceOptions& device, Logger& logger);
 
+// By the value of --weights. Nothing if that is empty.
+std::optional<Storage> storage_named(const std::string& name);
+
 // The version, and the back ends that are built in.
 std::string describe_build();
 

@@ -5,6 +5,7 @@
 #include "app/checks.h"
 #include "base/json.h"
 #include "data/reader.h"
+#include "tasks/chats/chat_task.h"
 #include "tasks/text/text_task.h"
 
 namespace headway::app {
@@ -52,8 +53,9 @@ TextScore evaluate_files(LoadedModel& loaded, const std::vector<std::string>& fi
                             .encoding = settings.encoding,
                             .cache_folder = loaded.device().cache_folder,
                             .while_reading = [&] { observer.progressed("reading the text", {}); }};
-  const std::shared_ptr<const Dataset> text =
-      read_text_to_score(model, request, loaded.backend(observer)->host_threads(), observer);
+  std::shared_ptr<const Dataset> text = read_chats_to_score(model, request, observer);
+  if (!text)
+    text = read_text_to_score(model, request, loaded.backend(observer)->host_threads(), observer);
   Workspace workspace = loaded.weights(observer);
   const std::unique_ptr<Scorer> scorer =
       text->scorer(model, workspace, settings.batch.value_or(default_batch(model.context, 1)));

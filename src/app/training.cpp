@@ -8,7 +8,8 @@ namespace headway::app {
 
 TrainRequest prepare(TrainRequest request, const DeviceOptions& device, Observer& observer) {
   check_settings(request.settings);
-  check_choice("--objective", request.data.objective, {"next", "spans", "masked"});
+  check_choice("--objective", request.data.objective,
+               {"next", "spans", "masked", kRepliesObjective});
   check_choice("--normalize", request.data.normalize, {"nfc", "none"});
   request.data.cache_folder = device.cache_folder;
   request.data.while_reading = [&observer] { observer.progressed("reading the text", {}); };

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "arch/adapter.h"
 #include "arch/syntax.h"
 
 namespace headway {
@@ -18,6 +19,7 @@ struct Architecture {
   std::vector<std::string> description{};
   std::vector<Definition> definitions{};
   std::vector<std::string> warnings{};
+  Adapter adapter{};  // which is no part of its text
 
   [[nodiscard]] const Definition* find(std::string_view defined) const;
 };

@@ -106,7 +106,7 @@ Graph lower(const Architecture& architecture, const Sizes& sizes, Mode mode) {
           ? result_of(evaluator, *loss, per_token, "give one number for each token")
           : cross_entropy(logits, std::get<Tensor>(builtin_value("targets", evaluator)));
   graph.set_output(kLossOutput, add_effects(own, evaluator.effects()));
-  return prune(graph);
+  return architecture.adapter ? with_adapter(std::move(graph), architecture.adapter) : prune(graph);
 }
 
 Trace trace_evaluation(const Architecture& architecture, const Sizes& sizes,

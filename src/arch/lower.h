@@ -20,7 +20,8 @@ struct Sizes {
   // these are that of its sources and the model's own context. For both, 0 means `context`.
   int64_t source = 0;
   int64_t longest = 0;
-  int64_t ranks = 1;  // that each take as many micro-batches
+  int64_t ranks = 1;    // that each take as many micro-batches
+  bool packed = false;  // the rows are, so the graph has to go through `for_packed_rows`
 
   [[nodiscard]] int64_t source_steps() const { return source > 0 ? source : context; }
 };

@@ -19,7 +19,7 @@ struct Recipe {
 };
 
 // The forms of data that a model learns from, as bits.
-enum DataForm : uint8_t { kText = 1, kPairs = 2, kLabelled = 4 };
+enum DataForm : uint8_t { kText = 1, kPairs = 2, kLabelled = 4, kChats = 8 };
 
 // What a setting belongs to. Races share the first two, and a search's winner carries them.
 enum class Scope : uint8_t {
@@ -44,7 +44,7 @@ struct Setting {
   double below = HUGE_VAL;
   std::string_view choices{};  // with spaces between
   std::string_view rival{};    // giving this one sets aside an inherited value of that one
-  int forms = kText | kPairs | kLabelled;
+  int forms = kText | kPairs | kLabelled | kChats;
   Scope scope = Scope::recipe;
   std::string_view stored_as{};  // if not under its name
   std::string_view section = "Optimisation";

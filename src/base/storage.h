@@ -10,6 +10,10 @@ namespace headway {
 // The last two are blocks of integers that share a scale, and exist only in memory.
 enum class Storage : uint8_t { f32, bf16, f16, q8, q4 };
 
+constexpr bool is_quantised(Storage storage) {
+  return storage == Storage::q8 || storage == Storage::q4;
+}
+
 // How a matrix lies in a file. A panel is so many of its columns, or of its rows, side by side:
 // [panels, the other side, kPanelWidth]. The CPU's products read that as it is.
 enum class Order : uint8_t { plain, column_panels, row_panels };
@@ -33,11 +37,14 @@ inline float from_float16(uint16_t bits) {
   return (bits & 0x8000U) != 0 ? -size : size;
 }
 
-// Only for a finite value that float16 has: nothing is ever rounded to that type.
+// The nearest, with ties to even, of a value that is not NaN.
 inline uint16_t to_float16(float value) {
   const float size = std::abs(value);
-  const uint32_t rest = size < 0x1p-14F ? static_cast<uint32_t>(size * 0x1p24F)
-                                        : (std::bit_cast<uint32_t>(size) >> 13U) - (112U << 10U);
+  const auto bits = std::bit_cast<uint32_t>(size);
+  const uint32_t rest = size < 0x1p-14F ? static_cast<uint32_t>(std::nearbyint(size * 0x1p24F))
+                        : size < 65520
+                            ? ((bits + 0xFFFU + (bits >> 13U & 1U)) >> 13U) - (112U << 10U)
+                            : 0x7C00U;
   return static_cast<uint16_t>((std::signbit(value) ? 0x8000U : 0U) | rest);
 }
 

@@ -10,6 +10,9 @@
 #include "tokenize/tokenizer.h"
 
 namespace headway {
+namespace jinja {
+struct Statement;
+}
 
 constexpr size_t kLongestChatTemplate = 1U << 18U;
 
@@ -31,5 +34,16 @@ jinja::Text render_chat(const ChatTemplate& chat, std::span<const ChatMessage> m
 std::vector<TokenId> encode_chat(const ChatTemplate& chat, const Tokenizer& tokenizer,
                                  std::span<const ChatMessage> messages,
                                  const TemplateOptions& options = {});
+
+// For a model that has none.
+ChatTemplate plain_template(const Tokenizer& tokenizer);
+
+// The parts of `encode_chat`, for many chats. Unless it `opens_reply`, the text ends with the last
+// message.
+jinja::Text render_parsed(const ChatTemplate& chat, const std::vector<jinja::Statement>& parsed,
+                          std::span<const ChatMessage> messages, bool opens_reply,
+                          const TemplateOptions& options = {});
+std::vector<TokenId> encode_rendered(const ChatTemplate& chat, const Tokenizer& tokenizer,
+                                     const jinja::Text& text, std::vector<Extent>& extents);
 
 }  // namespace headway

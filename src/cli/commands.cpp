@@ -22,6 +22,7 @@ int run_command(const Command& command) {
   if (name == "parse") return run_translate(command.translate, Use::parse, general);
   if (name == "predict") return run_predict(command.predict, general);
   if (name == "import") return run_import(command.import, general);
+  if (name == "export") return run_export(command.exported, general);
   if (name == "serve") return run_serve(command.serve, general);
   if (name == "compare") return run_compare(command);
   if (name == "evolve" || name == "par") return run_search(command);

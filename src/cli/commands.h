@@ -17,6 +17,8 @@ int run_train(const TrainRequest& request, const GeneralFlags& general);
 int run_dry(const TrainRequest& request, const GeneralFlags& general);
 int run_import(const ImportSettings& settings, const GeneralFlags& general);
 
+int run_export(const ExportSettings& settings, const GeneralFlags& general);
+
 int run_compare(const Command& command);
 int run_search(const Command& command);
 int run_worker(const WorkerFlags& flags, const GeneralFlags& general);

@@ -1,4 +1,5 @@
-// The commands that make a model: train, finetune and import.
+// The commands that make a model: train, finetune and import; and export.
+#include "app/export.h"
 #include "app/import.h"
 #include "app/training.h"
 #include "base/fail.h"
@@ -18,15 +19,20 @@ std::string summary_text(const TrainResult& result, const fs::path& out) {
   const RunState& state = result.state;
   const Times& times = state.times;
   const Task& task = *result.task;
+  const std::string change =
+      std::isnan(state.loss_before)
+          ? ""
+          : fmt::format("On the same held-out sample, the loss went from {:.4f} to {:.4f}.\n",
+                        state.loss_before, state.loss_after);
   return fmt::format(
       "Trained for {}, {} {}, in {} (preparing {}, validating {}, saving {}; {} in all).\n"
       "Validation loss {:.4f}, {}, with the weights of step {}.\n"
-      "Try it: {}\n",
+      "{}Try it: {}\n",
       plural(state.step, "step"), format_count(static_cast<double>(state.tokens)),
       task.models_text ? "tokens" : "targets", format_duration(times.train),
       format_duration(times.prepare), format_duration(times.validate), format_duration(times.save),
       format_duration(times.total()), state.best.loss(), describe_quality(state.best, task),
-      state.best_step, example_use(task, out));
+      state.best_step, change, example_use(task, out));
 }
 
 void note_ending(const RunState& state, const TrainRequest& request) {
@@ -86,6 +92,18 @@ int run_import(const ImportSettings& settings, const GeneralFlags& general) {
       "Imported {} parameters, with a context of {} tokens.\nTry it: {}{}\n",
       format_count(static_cast<double>(parameters)), context, use,
       task.can(Use::translate) ? " --source-prefix 'translate English to German:'" : "");
+  print_result(general.json ? json : text);
+  return 0;
+}
+
+int run_export(const ExportSettings& settings, const GeneralFlags& general) {
+  ConsoleObserver observer;
+  const auto [files, bytes, json] = app::export_folder(settings, observer);
+  std::string text = fmt::format("Wrote {} to {}.\n", format_bytes(static_cast<double>(bytes)),
+                                 settings.out.string());
+  if (settings.format == "gguf")
+    text += fmt::format("Try it: ollama create mine -f {} && ollama run mine\n",
+                        shell_path(files.back()));
   print_result(general.json ? json : text);
   return 0;
 }

@@ -9,7 +9,7 @@
 #include "base/words.h"
 #include "model/counts.h"
 #include "model/sealed_json.h"
-#include "model/tensor_file.h"
+#include "model/stored_weights.h"
 
 namespace headway {
 namespace {
@@ -19,10 +19,10 @@ using nlohmann::json;
 constexpr SealedFormat kFormat{"headway-model", 2};
 
 // Every other key of config.json is a field of the model's task.
-constexpr std::array kOwnKeys = {"format",      "format_version", "kind",    "architecture",
-                                 "tokenizer",   "vocab",          "context", "ends_documents",
-                                 "text_fields", "normalize",      "symbols", "bidirectional",
-                                 "training",    "generation",     "counts",  "chat"};
+constexpr std::array kOwnKeys = {
+    "format",   "format_version", "kind",        "architecture", "tokenizer", "vocab",
+    "context",  "ends_documents", "text_fields", "normalize",    "symbols",   "bidirectional",
+    "training", "generation",     "counts",      "chat",         "adapter"};
 
 Model::Field field_of(const json& value) {
   if (value.is_number()) return value.get<int64_t>();
@@ -97,10 +97,10 @@ std::string read_checked(const fs::path& folder, const json& entry) {
   return contents;
 }
 
-std::vector<Input> parameters_with_gate(const Model& model, const Graph& graph) {
-  std::vector<Input> all = parameters_of(graph);
-  if (mixes_counts(model)) all.push_back(gate_parameter());
-  return all;
+Adapter read_adapter(const json& stored, const fs::path& path) {
+  Adapter adapter{stored.at("rank"), stored.at("alpha"), stored.at("matrices"), stored.at("base")};
+  if (adapter.rank < 1) refuse("{} is damaged: its adapter has no rank", path.string());
+  return adapter;
 }
 
 std::shared_ptr<const TensorFile> open_weights(const fs::path& folder) {
@@ -135,7 +135,9 @@ Sizes Model::sizes(const PairShape& shape) const {
 }
 
 std::vector<Input> Model::parameters(Mode mode) const {
-  return parameters_with_gate(*this, lower(architecture, sizes(1), mode));
+  std::vector<Input> all = parameters_of(lower(architecture, sizes(1), mode));
+  if (mixes_counts(*this)) all.push_back(gate_parameter());
+  return all;
 }
 
 TokenId Model::start_token() const {
@@ -167,17 +169,12 @@ bool Model::ends_text(TokenId token) const {
 }
 
 Workspace StoredModel::load_for_inference(std::shared_ptr<Backend> backend) const {
-  const Graph graph = lower(model.architecture, model.sizes(1), Mode::inference);
-  const std::map<std::string, WeightMatrix> matrices = weight_matrices(graph, model.vocab());
-  const TensorFile& file = *weights.get();
+  const StoredWeights stored(*this);
   Workspace workspace(std::move(backend));
-  for (const Input& parameter : parameters_with_gate(model, graph)) {
-    if (const auto matrix = matrices.find(parameter.name); matrix != matrices.end()) {
-      file.load_matrix(workspace, parameter, matrix->second);
-    } else {
-      file.load(workspace, parameter);
-    }
-  }
+  stored.load_steady(lower(model.architecture, model.sizes(1), Mode::inference), model.vocab(),
+                     workspace, [](const std::string& /*name*/) { return true; });
+  if (const Input gate = gate_parameter(); mixes_counts(model))
+    stored.file_of(gate.name).load(workspace, gate);
   return workspace;
 }
 
@@ -199,6 +196,13 @@ void save_description(const fs::path& folder, const Model& model, const std::str
   store_defaults(model.generation, config);
   if (model.chat)
     config["chat"] = {{"template", model.chat->source}, {"tokens", model.chat->tokens}};
+  const Adapter& adapter = model.architecture.adapter;
+  if (adapter)
+    config["adapter"] = {{"file", kAdapterFile},
+                         {"rank", adapter.rank},
+                         {"alpha", adapter.alpha},
+                         {"matrices", adapter.matrices},
+                         {"base", adapter.base}};
   for (size_t i = 0; i < model.tables.size(); ++i)
     config["counts"].push_back(
         write_checked(folder, kCountsFiles.at(i), model.tables[i]->stored()));
@@ -208,8 +212,9 @@ void save_description(const fs::path& folder, const Model& model, const std::str
   config["architecture"]["settings"].update(json(settings.texts));
   config["tokenizer"]["kind"] = model.tokenizer.kind();
   // A model that uses nothing of version 2 can be read by an older Headway too.
-  const int version =
-      mixes_counts(model) || config.contains("generation") || model.chat ? kFormat.version : 1;
+  const int version = mixes_counts(model) || config.contains("generation") || model.chat || adapter
+                          ? kFormat.version
+                          : 1;
   write_sealed(folder / kConfigFile, {kFormat.name, version}, std::move(config));
 }
 
@@ -240,6 +245,8 @@ StoredModel open_model(const fs::path& named) {
       if (std::ranges::count(kOwnKeys, key) == 0) model.fields[key] = field_of(value);
     }
     model.architecture.name = config.at("architecture").at("name");
+    if (config.contains("adapter"))
+      model.architecture.adapter = read_adapter(config.at("adapter"), folder / kConfigFile);
     return {std::move(model), folder, config.at("training").dump(),
             std::async(std::launch::deferred, open_weights, folder)};
   } catch (const json::exception& error) {

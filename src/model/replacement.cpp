@@ -12,14 +12,13 @@ bool config_mentions(const fs::path& folder, std::string_view word) {
          read_file(folder / kConfigFile).find(fmt::format("\"{}\"", word)) != std::string::npos;
 }
 
-// Leaves `from` as it is. A link needs no room on the disk.
+// Leaves `from` as it is.
 void install(const fs::path& from, const fs::path& to) {
   create_folder(to.parent_path());
   const fs::path link = from.string() + ".link";
   std::error_code error;
   fs::remove(link, error);
-  fs::create_hard_link(from, link, error);
-  if (error) return write_file(to, MappedFile(from).bytes());
+  link_or_copy(from, link);
   fs::rename(link, to, error);
   if (error) fail("cannot write {}: {}", to.string(), error.message());
 }
@@ -42,7 +41,7 @@ bool holds_own_model(const fs::path& folder) {
 bool is_foreign_file(const fs::path& folder, const std::string& name) {
   if (!fs::exists(folder / name)) return false;
   if (!holds_own_model(folder)) return true;
-  if (name.ends_with(".ngrams")) return !config_mentions(folder, name);
+  if (name.ends_with(".ngrams") || name == kAdapterFile) return !config_mentions(folder, name);
   // A model has one of the two.
   return (name == "tokenizer.json" && config_mentions(folder, "tokenizer.model")) ||
          (name == "tokenizer.model" && config_mentions(folder, "tokenizer.json"));

@@ -13,14 +13,15 @@ namespace headway {
 constexpr const char* kConfigFile = "config.json";
 constexpr const char* kArchitectureFile = "model.arch";
 constexpr const char* kWeightsFile = "model.safetensors";
+constexpr const char* kAdapterFile = "adapter.safetensors";
 constexpr const char* kMetricsFile = "metrics.jsonl";
 constexpr const char* kCheckpointFile = "checkpoint/state.safetensors";
 // Of the model's own text, and of its parent's.
 inline constexpr std::array kCountsFiles = {"counts.ngrams", "inherited.ngrams"};
 // All that a model may have. A folder with the last is a model.
-inline constexpr std::array kModelFiles = {kWeightsFile,     kArchitectureFile, "tokenizer.model",
-                                           "tokenizer.json", kMetricsFile,      kCheckpointFile,
-                                           kCountsFiles[0],  kCountsFiles[1],   kConfigFile};
+inline constexpr std::array kModelFiles = {
+    kWeightsFile,    kArchitectureFile, "tokenizer.model", "tokenizer.json", kMetricsFile,
+    kCheckpointFile, kCountsFiles[0],   kCountsFiles[1],   kAdapterFile,     kConfigFile};
 
 inline fs::path replacement_in(const fs::path& folder) { return folder / ".headway-next"; }
 

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <nlohmann/json.hpp>
+#include <numeric>
 
 #include "base/fail.h"
+#include "base/numbers.h"
 
 namespace headway {
 namespace {
@@ -121,6 +123,30 @@ TensorHeader read_tensor_header(const File& file) {
   }
   check_coverage(file, header, sizeof length + length);
   return header;
+}
+
+std::string tensor_header(std::span<const DeclaredTensor> tensors, const Metadata& metadata) {
+  nlohmann::json header = {{"__metadata__", metadata}};
+  int64_t offset = 0;
+  for (const auto& [name, dims, storage] : tensors) {
+    const int64_t end =
+        offset + std::accumulate(dims.begin(), dims.end(), int64_t{storage == Storage::f32 ? 4 : 2},
+                                 std::multiplies());
+    header[name] = {
+        {"dtype", safetensors_type(storage)}, {"shape", dims}, {"data_offsets", {offset, end}}};
+    offset = end;
+  }
+  std::string text = header.dump();
+  text.resize(round_up(8 + std::ssize(text), 64) - 8, ' ');
+  return std::string(bytes_of(std::array<uint64_t, 1>{text.size()})) + text;
+}
+
+std::string stored_bytes(std::span<const float> values, Storage storage) {
+  if (storage == Storage::f32) return std::string(bytes_of(values));
+  std::vector<uint16_t> halves(values.size());
+  std::ranges::transform(values, halves.begin(),
+                         storage == Storage::bf16 ? to_bfloat16 : to_float16);
+  return std::string(bytes_of(halves));
 }
 
 }  // namespace headway

@@ -37,6 +37,15 @@ const char* safetensors_type(Storage storage);
 void read_floats(const File& file, const TensorEntry& entry, int64_t first,
                  std::span<float> values);
 
+// What a file begins with, whose tensors follow in this order and have one of those types.
+struct DeclaredTensor {
+  std::string name;
+  std::vector<int64_t> dims;
+  Storage storage = Storage::f32;
+};
+std::string tensor_header(std::span<const DeclaredTensor> tensors, const Metadata& metadata);
+std::string stored_bytes(std::span<const float> values, Storage storage);
+
 [[noreturn]] void refuse_damaged_tensors(const File& file, std::string_view why);
 
 }  // namespace headway

@@ -42,10 +42,7 @@ void read_tensor(Workspace& workspace, const HostTensors& on_host, const Input& 
                  const Take& take) {
   const auto take_values = [&](std::span<const float> values) {
     if (tensor.storage == Storage::f32) return take(bytes_of(values));
-    std::vector<uint16_t> halves(values.size());
-    std::ranges::transform(values, halves.begin(),
-                           tensor.storage == Storage::bf16 ? to_bfloat16 : to_float16);
-    return take(bytes_of(halves));
+    return take(stored_bytes(values, tensor.storage));
   };
   if (on_host.contains(tensor.name)) return take_values(on_host.at(tensor.name));
   const Buffer& buffer = workspace.buffer(tensor);
@@ -93,23 +90,14 @@ void save_tensors(const fs::path& path, Workspace& workspace, const std::vector<
   }
   // Panels come first, so that each starts on a cache line.
   std::ranges::stable_sort(sorted, {}, [](const Input& one) { return one.order == Order::plain; });
-  nlohmann::json header;
-  int64_t offset = 0;
-  for (const Input& tensor : sorted) {
-    const int64_t end = offset + tensor.shape.size() * (tensor.storage == Storage::f32 ? 4 : 2);
-    header[tensor.name] = {{"dtype", safetensors_type(tensor.storage)},
-                           {"shape", declared_dims(tensor, tensor.order)},
-                           {"data_offsets", {offset, end}}};
-    offset = end;
-  }
+  std::vector<DeclaredTensor> declared(sorted.size());
+  std::ranges::transform(sorted, declared.begin(), [](const Input& tensor) {
+    return DeclaredTensor{tensor.name, declared_dims(tensor, tensor.order), tensor.storage};
+  });
   metadata[kChecksumKey] = checksum.hex();
-  header["__metadata__"] = metadata;
-  std::string text = header.dump();
-  text.resize(round_up(8 + std::ssize(text), 64) - 8, ' ');
 
   AtomicFile file(path);
-  file.write(bytes_of(std::array<uint64_t, 1>{text.size()}));
-  file.write(text);
+  file.write(tensor_header(declared, metadata));
   for (const Input& tensor : sorted) {
     read_tensor(workspace, on_host, tensor, [&](std::string_view bytes) { file.write(bytes); });
   }
@@ -185,7 +173,7 @@ void TensorFile::load(Workspace& workspace, const Input& tensor) const {
 
 void TensorFile::load_matrix(Workspace& workspace, const Input& tensor, WeightMatrix matrix) const {
   const TensorEntry& entry = entry_for(tensor);
-  matrix.storage = stored_type(entry).value();
+  if (!is_quantised(matrix.storage)) matrix.storage = stored_type(entry).value();
   if (order(tensor) != Order::plain && order(tensor) == matrix.mappable_order() &&
       entry.offset % 2 == 0 && workspace.backend().maps(matrix)) {
     if (!mapped_) mapped_ = std::make_shared<const MappedFile>(file_);

@@ -29,9 +29,13 @@ class TensorFile {
   }
   // These throw if the tensor is absent or has another shape.
   void load(Workspace& workspace, const Input& tensor) const;
-  // As weights that nothing changes, in their stored type. They stay in the file if they can.
+  // As weights that nothing changes, in their stored type unless `matrix` asks for integers. They
+  // stay in the file if they can.
   void load_matrix(Workspace& workspace, const Input& tensor, WeightMatrix matrix) const;
   [[nodiscard]] std::vector<float> values(const Input& tensor) const;
+  [[nodiscard]] Storage storage(const Input& tensor) const {
+    return stored_type(entry_for(tensor)).value();
+  }
 
  private:
   [[nodiscard]] const TensorEntry& entry_for(const Input& tensor) const;

@@ -13,6 +13,12 @@ int64_t default_batch(int64_t context, int64_t parts) {
   return round_up(std::clamp<int64_t>(kUsualTokens / context, 1, 32), parts);
 }
 
+double gentle_rate(const Model& model) {
+  constexpr double kRateTimesWidth = 0.04;
+  std::map<std::string, double> sizes = settings_of(model.architecture, model.sizes(1)).numbers;
+  return kRateTimesWidth / sizes.emplace("width", 256).first->second;
+}
+
 Score pool_scores(const Cluster& ranks, const Score& own) {
   const auto total = [&](int64_t count) {
     return std::llround(sum_of(ranks, static_cast<double>(count)));

@@ -68,6 +68,8 @@ class Scorer {
   // Those that it has compiled already, for a check of memory.
   [[nodiscard]] virtual std::vector<const Plan*> plans() const { return {}; }
   virtual std::optional<Score> score(const ScoreOptions& options) = 0;
+  // Notes what the model makes of one held-out example, `before` training or after it.
+  virtual void show_example(bool /*before*/, Logger& /*logger*/) {}
   // Sets whatever a model learns from held-out data, for the weights as they are now.
   virtual void fit(const ScoreOptions& /*options*/) {}
   // What that costs on kFittedTokens, in checks of kValidationSampleTokens.
@@ -129,6 +131,9 @@ class Dataset {
 
 // About the same number of tokens whatever the context, and a multiple of `parts`.
 int64_t default_batch(int64_t context, int64_t parts);
+
+// The learning rate of AdamW that suits a model which has already learned.
+double gentle_rate(const Model& model);
 
 // Of what all the ranks have scored, without its quality.
 Score pool_scores(const Cluster& ranks, const Score& own);

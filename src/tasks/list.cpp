@@ -1,6 +1,7 @@
 #include "tasks/list.h"
 
 #include "base/fail.h"
+#include "data/chats.h"
 
 namespace headway {
 
@@ -9,6 +10,10 @@ const Task& task_named(std::string_view kind) {
     if (task->kind == kind) return *task;
   }
   refuse("a model of the kind \"{}\" needs a newer Headway", kind);
+}
+
+const Task& task_of(const Model& model, const Provenance& provenance) {
+  return provenance.objective == kRepliesObjective ? chat_task() : task_of(model);
 }
 
 const Task& choose_task(const DataRequest& request, const std::function<bool()>& encoder_at_hand) {
@@ -32,13 +37,32 @@ const Task& choose_task(const DataRequest& request, const std::function<bool()>&
         "--valid-source, --valid-target and --normalize are for pairs, and FILE is plain text; for "
         "a file of pairs, use --pairs");
   }
+  if (objective == kRepliesObjective) return chat_task();
   // Masking is all that an encoder can learn from, so it needs no --objective.
   if (objective == "masked" || (objective.empty() && encoder_at_hand())) return encoder_task();
   return objective == "spans" ? denoiser_task() : language_task();
 }
 
+const Task& choose_new_task(const DataRequest& request, bool has_parent,
+                            const std::function<bool()>& encoder_at_hand) {
+  const Task& named = choose_task(request, encoder_at_hand);
+  const ColumnOptions& columns = request.columns;
+  const bool is_labelled = named.form == kLabelled;
+  if ((&named != &language_task() && !is_labelled) || request.training_files().empty() ||
+      !(request.objective + columns.task + columns.label + columns.answer).empty() ||
+      request.text_fields.size() + columns.texts.size() + columns.choices.size() > 0)
+    return named;
+  const ChatEvidence found = look_for_chats(
+      request.training_files()[0], request.encoding.empty() ? columns.encoding : request.encoding);
+  if (!found.holds_chats || (found.has_text && !has_parent) ||
+      (is_labelled && (found.has_question || encoder_at_hand())))
+    return named;
+  return chat_task();
+}
+
 void check_same_task(const DataRequest& request, const Task& stored, const fs::path& folder) {
   const Task& wanted = choose_task(request, [] { return false; });
+  if (stored.form == kChats && wanted.form != kPairs && request.objective.empty()) return;
   if (stored.form == kLabelled && wanted.form != kLabelled)
     refuse("{} was begun by finetune; to continue it, repeat that command with --resume",
            folder.string());

@@ -7,6 +7,7 @@
 namespace headway {
 
 const Task& language_task();
+const Task& chat_task();
 const Task& denoiser_task();
 const Task& encoder_task();
 const Task& translator_task();

@@ -73,6 +73,14 @@ std::string quote_start(std::string_view text) {
   return fmt::format("{:?}{}", start, start.size() < whole.size() ? "..." : "");
 }
 
+std::string quote_ends(std::string_view text) {
+  constexpr size_t kBytesOfAnEnd = 120;
+  const std::string_view whole = trim(text);
+  if (whole.size() <= 2 * kBytesOfAnEnd) return fmt::format("{:?}", whole);
+  return fmt::format("{:?}...{:?}", whole.substr(0, character_boundary(whole, kBytesOfAnEnd)),
+                     whole.substr(character_boundary(whole, whole.size() - kBytesOfAnEnd)));
+}
+
 Paths absolute_paths(Paths paths) {
   for (std::string& path : paths) {
     if (path != "-") path = fs::absolute(path).lexically_normal().string();

@@ -11,6 +11,8 @@ namespace headway {
 
 class Task;
 
+constexpr const char* kRepliesObjective = "replies";  // of chats
+
 struct DataRequest {
   std::vector<std::string> files{};  // of text
   // In place of `files`: two parallel files, one that holds both sides, trees, or a labelled file.
@@ -29,7 +31,7 @@ struct DataRequest {
   std::vector<std::string> exclude{};
   std::string encoding{};  // for a labelled file, that of `columns` serves too
   ColumnOptions columns{};
-  std::string objective{};  // for `files`: "next", "spans" or "masked"
+  std::string objective{};  // for `files`: "next", "spans", "masked" or kRepliesObjective
   std::string normalize{};  // for pairs: "nfc" or "none"
   fs::path cache_folder{};
   std::function<void()> while_reading{};  // called often, and may throw
@@ -54,6 +56,7 @@ struct Provenance {
   double excerpt = 1;  // the share of the text that is read at all
   std::string from{};
   bool from_competes = false;  // whether the inherited weights may stay the best
+  std::string objective{};     // if the kind of the model does not tell it
 };
 
 struct ReadContext {
@@ -63,6 +66,8 @@ struct ReadContext {
   double readable_bytes = HUGE_VAL;    // of a far longer text, only an excerpt is read
   int threads = 1;
   const Cluster* ranks = &Cluster::alone();
+  int parallelism = 1;  // of the device of each rank
+  std::optional<int64_t> asked_context{};
 };
 
 // A task's records, read and split.
@@ -96,6 +101,8 @@ std::unique_ptr<Records> read_records(const Task& task, const DataRequest& reque
 
 // For a note: the first few words of a user's text, in quotation marks and with no control code.
 std::string quote_start(std::string_view text);
+// The same with more, from both of its ends.
+std::string quote_ends(std::string_view text);
 
 std::vector<std::string> absolute_paths(std::vector<std::string> paths);
 // Those that are given, or else the stored ones, unless they were a pipe.

@@ -75,10 +75,15 @@ void check_no_memory(const Architecture& architecture, const Graph& graph);
 // Throw if the kind needs a newer Headway.
 const Task& task_named(std::string_view kind);
 inline const Task& task_of(const Model& model) { return task_named(model.kind); }
+// That of the run which made the model. Chats teach a model that is then like any language model.
+const Task& task_of(const Model& model, const Provenance& provenance);
 
 // The task that the flags which name the data ask for. Throws if they contradict one another.
 // `encoder_at_hand` is asked whether the model to train is an encoder, if that is left to decide.
 const Task& choose_task(const DataRequest& request, const std::function<bool()>& encoder_at_hand);
+// For a new run, where what the files hold has a say too.
+const Task& choose_new_task(const DataRequest& request, bool has_parent,
+                            const std::function<bool()>& encoder_at_hand);
 // Throws if the request names other data than that of a stored run, which is in `folder`.
 void check_same_task(const DataRequest& request, const Task& stored, const fs::path& folder);
 

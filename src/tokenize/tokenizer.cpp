@@ -245,14 +245,18 @@ std::vector<TokenId> Tokenizer::encode(std::string_view text) const {
   return ids;
 }
 
-std::vector<TokenId> Tokenizer::encode(std::string_view text, std::vector<Extent>& extents) const {
+std::vector<TokenId> Tokenizer::encode(std::string_view text, std::vector<Extent>& extents,
+                                       const EncodeOptions& options) const {
   std::vector<TokenId> ids;
   extents.clear();
   if (imported_) {
-    imported_->encode(text, [&](TokenId id, Extent extent) {
-      ids.push_back(id);
-      extents.push_back(extent);
-    });
+    imported_->encode(
+        text,
+        [&](TokenId id, Extent extent) {
+          ids.push_back(id);
+          extents.push_back(extent);
+        },
+        options);
     return ids;
   }
   encode(text, ids);

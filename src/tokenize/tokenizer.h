@@ -23,6 +23,9 @@ namespace headway {
 // 256 bytes and the end of a document.
 constexpr int64_t kByteVocabulary = 257;
 
+// What a chat template or an exported file calls the end token of our own tokenizers.
+constexpr std::string_view kOwnEndToken = "<|endoftext|>";
+
 class Tokenizer {
  public:
   // Bytes, and one more token for each of `characters`.
@@ -47,6 +50,9 @@ class Tokenizer {
     return imported_ ? &imported_->vocabulary() : nullptr;
   }
 
+  // In the terms of public tokenizers. Throws if those cannot give the same ids.
+  [[nodiscard]] Vocabulary as_vocabulary() const;
+
   [[nodiscard]] int64_t size() const { return std::ssize(pieces_); }
   [[nodiscard]] TokenId end_of_document() const { return end_of_document_; }
   // What a decoder's tokenizer puts before every text, such as Llama's <s>, or -1. `encode` leaves
@@ -62,12 +68,12 @@ class Tokenizer {
   // Appends to `ids`. A `memory`, which must serve this tokenizer alone, speeds up a long text.
   void encode(std::string_view text, std::vector<TokenId>& ids, WordMemory* memory = nullptr) const;
   [[nodiscard]] std::vector<TokenId> encode(std::string_view text) const;
-  // The options concern only an imported tokenizer.
+  // Also gives what each token stands for. It may begin or end within a character. The options
+  // concern only an imported tokenizer.
+  [[nodiscard]] std::vector<TokenId> encode(std::string_view text, std::vector<Extent>& extents,
+                                            const EncodeOptions& options = {}) const;
   [[nodiscard]] std::vector<TokenId> encode_with(std::string_view text,
                                                  const EncodeOptions& options) const;
-  // Also gives what each token stands for. It may begin or end within a character.
-  [[nodiscard]] std::vector<TokenId> encode(std::string_view text,
-                                            std::vector<Extent>& extents) const;
   [[nodiscard]] std::string decode(std::span<const TokenId> ids) const;
 
  private:

@@ -10,10 +10,6 @@
 namespace headway {
 namespace {
 
-bool is_head(const std::string& name) {
-  return name.starts_with(kTaskLogits) || name.starts_with("pooled.");
-}
-
 // Of a parameter such as "blocks.3.q.weight"; -1 if it is in no block.
 int64_t block_of(const std::string& name) {
   int64_t block = -1;

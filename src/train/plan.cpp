@@ -8,6 +8,7 @@
 #include "tasks/text/text_task.h"
 #include "tokenize/tokenizer_training.h"
 #include "train/freezing.h"
+#include "train/inheritance.h"
 
 namespace headway {
 namespace {
@@ -49,7 +50,19 @@ Architecture architecture_for(const TrainRequest& request, const Task& task, con
                                                            : request.architecture);
   architecture =
       with_optimizer(with_settings(architecture, request.set), request.settings.optimizer);
+  architecture.adapter = {};  // the recipe decides
   return parent == nullptr && task.form == kText ? architecture : unsized(architecture);
+}
+
+std::string name_forms(int forms) {
+  std::vector<std::string> names;
+  for (const auto& [form, name] : {std::pair{kText, "plain text"},
+                                   {kPairs, "pairs"},
+                                   {kLabelled, "labelled files"},
+                                   {kChats, "chats"}}) {
+    if ((forms & form) != 0) names.emplace_back(name);
+  }
+  return join(names, " or ");
 }
 
 void describe_sizing(const Sizing& sizing, const RunFacts& facts, bool is_timed, Logger& logger) {
@@ -64,14 +77,13 @@ void describe_sizing(const Sizing& sizing, const RunFacts& facts, bool is_timed,
 }  // namespace
 
 const Task& task_for(const TrainRequest& request) {
-  const Task& task = choose_task(request.data, [&] { return starts_from_encoder(request); });
+  const Task& task = choose_new_task(request.data, !request.from.empty(),
+                                     [&] { return starts_from_encoder(request); });
   check_settings(request.settings);
   for (const Setting& setting : all_settings()) {
     if ((setting.forms & task.form) == 0 && is_given(setting, request))
-      refuse("{} is for {}; leave it out", setting.flag(),
-             (setting.forms & kText) == 0    ? "pairs and labelled files, and not for plain text"
-             : (setting.forms & kPairs) == 0 ? "plain text, and not for pairs or labelled files"
-                                             : "a new model, and not for fine-tuning");
+      refuse("{} is for {}, and not for {}; leave it out", setting.flag(),
+             name_forms(setting.forms), name_forms(task.form));
   }
   return task;
 }
@@ -168,7 +180,7 @@ std::pair<RunPlan, std::unique_ptr<Records>> read_and_plan(const TrainRequest& r
   std::unique_ptr<Records> records =
       read_records(task, request.data,
                    {parent, nullptr, request.out, readable_bytes(chosen, threads),
-                    backend.host_threads(), &ranks},
+                    backend.host_threads(), &ranks, threads / ranks.size(), chosen.context},
                    logger);
   for (const std::string& fact : records->facts) {
     const std::string name = setting_name(fact);
@@ -196,7 +208,12 @@ std::pair<RunPlan, std::unique_ptr<Records>> read_and_plan(const TrainRequest& r
 
   chosen = choose_at(model.sizes(1));
   Recipe recipe = settle(chosen);
+  recipe.lora = choose_rank(request, stored_parent ? &*stored_parent : nullptr, model, chosen);
   dataset->complete(recipe, chosen, model, ranks.size(), logger);
+  if (stored_parent)
+    add_adapter(*stored_parent, is_given(*find_setting("lr"), request), model, recipe);
+  if (recipe.lora == 0 && recipe.frozen_weights != Recipe().frozen_weights)
+    refuse("--frozen-weights is for a run with an adapter; give --lora, or leave it out");
   recipe.precision = precision;
   if (!request.frozen.empty())
     std::ranges::copy(frozen_groups(model, request.frozen, recipe.optimizer),
@@ -227,7 +244,7 @@ std::unique_ptr<Records> read_same_records(const TrainRequest& request, const St
   const Provenance provenance = parse_training(stored.training).provenance;
   Logger quiet;
   std::unique_ptr<Records> records =
-      read_records(task_of(stored.model), request.data,
+      read_records(task_of(stored.model, provenance), request.data,
                    {&stored.model, &provenance, request.out, HUGE_VAL, threads, &ranks}, quiet);
   // Other labels would call for a new head.
   if (records->provenance.fingerprint != provenance.fingerprint || !records->fresh_prefix.empty())

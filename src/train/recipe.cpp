@@ -31,6 +31,7 @@ void for_each_provenance_field(AnyProvenance& provenance, const Visit& visit) {
   visit("excerpt", provenance.excerpt);
   visit("from", provenance.from);
   visit("from_competes", provenance.from_competes);
+  visit("objective", provenance.objective);
 }
 
 std::string stored_key(const Setting& setting) {
@@ -151,6 +152,8 @@ void describe_recipe(const Recipe& recipe, int64_t context, Logger& logger) {
   for (const char* name : {"batch", "batch_tokens", "optimizer", "group", "lr", "schedule",
                            "warmup", "warmup_share", "beta1", "beta2", "weight_decay", "clip"})
     find_setting(name)->set(others, find_setting(name)->usual());
+  if (recipe.frozen_weights == "q8")
+    logger.note("frozen", "the layers are multiplied in 8 bits, and saved as they came");
   if (recipe.optimizer != "muon") others.muon_iterations = Recipe().muon_iterations;
   std::vector<std::string> listed;
   for (const Setting& setting : all_settings()) {

@@ -38,6 +38,10 @@ void for_each_state_field(State& state, const Visit& visit) {
   visit("finished", state.finished);
 }
 
+const char* learned_file(const Model& model) {
+  return model.architecture.adapter ? kAdapterFile : kWeightsFile;
+}
+
 void check_not_foreign(const fs::path& folder, const std::string& name) {
   if (is_foreign_file(folder, name))
     refuse("{} already holds a model's file, {}, that Headway did not write; choose another --out",
@@ -97,11 +101,13 @@ void RunFolder::claim(bool overwrite) {
 }
 
 void RunFolder::start(const Model& model, const std::string& training, Workspace& workspace,
-                      const std::vector<Input>& parameters, const RunState& state) {
+                      const std::vector<Input>& parameters, const RunState& state,
+                      const std::function<void(const fs::path&)>& write_frozen) {
   copy_from_first_rank(ranks_, workspace, parameters);
   if (!writes()) return;
   if (path_ != folder_) {
     check_not_foreign(folder_, model.tokenizer.file_name());
+    check_not_foreign(folder_, learned_file(model));
     for (size_t i = 0; i < model.tables.size(); ++i) check_not_foreign(folder_, kCountsFiles.at(i));
   }
   if (!curves_folder_.empty()) curves_.emplace(curves_folder_, 0);
@@ -111,7 +117,8 @@ void RunFolder::start(const Model& model, const std::string& training, Workspace
   fs::remove(path_ / kConfigFile);  // first, as it makes the rest a model
   for (const char* name : kModelFiles) fs::remove(path_ / name);
   metrics_ = File::append(path_ / kMetricsFile);
-  save_weights(workspace, parameters);
+  if (model.architecture.adapter) write_frozen(path_ / kWeightsFile);
+  save_weights(model, workspace, parameters);
   save_checkpoint(workspace, state.finished ? std::vector<Input>() : parameters, state);
   save_description(path_, model, training);
   fs::remove(path_ / kStartingMark);
@@ -133,12 +140,14 @@ void RunFolder::load_checkpoint(Workspace& workspace, const std::vector<Input>& 
   load_pooled(ranks_, path_ / kCheckpointFile, workspace, tensors);
 }
 
-void RunFolder::load_weights(Workspace& workspace, const std::vector<Input>& parameters) const {
-  load_pooled(ranks_, path_ / kWeightsFile, workspace, parameters);
+void RunFolder::load_weights(const Model& model, Workspace& workspace,
+                             const std::vector<Input>& parameters) const {
+  load_pooled(ranks_, path_ / learned_file(model), workspace, parameters);
 }
 
-void RunFolder::save_weights(Workspace& workspace, const std::vector<Input>& parameters) const {
-  save_pooled(ranks_, path_ / kWeightsFile, workspace, parameters);
+void RunFolder::save_weights(const Model& model, Workspace& workspace,
+                             const std::vector<Input>& parameters) const {
+  save_pooled(ranks_, path_ / learned_file(model), workspace, parameters);
 }
 
 void RunFolder::save_checkpoint(Workspace& workspace, const std::vector<Input>& tensors,
@@ -155,6 +164,8 @@ void RunFolder::save_checkpoint(Workspace& workspace, const std::vector<Input>& 
                  {"count_seconds", state.count_seconds},
                  {"fit_seconds", state.fit_seconds},
                  {"best_share", state.best.share}});
+  if (std::isfinite(state.loss_before))
+    stored.update({{"loss_before", state.loss_before}, {"loss_after", state.loss_after}});
   if (std::isfinite(state.best.quality)) stored["best_quality"] = state.best.quality;
   save_pooled(ranks_, path_ / kCheckpointFile, workspace, tensors, {{"run", stored.dump()}});
 }
@@ -218,6 +229,8 @@ RunState read_run_state(const fs::path& folder, const Cluster& ranks) {
     state.count_seconds = stored.value("count_seconds", state.count_seconds);
     state.fit_seconds = stored.value("fit_seconds", state.fit_seconds);
     state.check_share = stored.value("check_share", state.check_share);
+    state.loss_before = stored.value("loss_before", state.loss_before);
+    state.loss_after = stored.value("loss_after", state.loss_after);
     state.best.share = stored.value("best_share", state.best.share);
     state.best.quality = stored.value("best_quality", state.best.quality);
   } catch (const json::exception& error) {

@@ -34,6 +34,9 @@ struct RunState {
   double validated_progress = 0;
   int64_t best_step = -1;  // the weights in the model file; -1 until some are validated
   Score best;
+  // On one sample: of the inherited weights, if they were validated, and of the best.
+  double loss_before = NAN;
+  double loss_after = NAN;
   int64_t worse_validations = 0;  // in a row
   uint64_t metrics_bytes = 0;
   std::string stop_reason;  // empty while there is training left to do
@@ -59,15 +62,19 @@ class RunFolder {
   // Before `start` or `resume`: the metrics also go to TensorBoard in `folder`, if it has a name.
   void draw_curves_in(const fs::path& folder) { curves_folder_ = folder; }
 
-  // Saves a new model, at step 0.
+  // Saves a new model, at step 0. If it has an adapter, the `parameters` are that, and
+  // `write_frozen` puts the rest in the file that it is given.
   void start(const Model& model, const std::string& training, Workspace& workspace,
-             const std::vector<Input>& parameters, const RunState& state);
+             const std::vector<Input>& parameters, const RunState& state,
+             const std::function<void(const fs::path&)>& write_frozen = {});
   // Also drops the metrics that were written after the checkpoint.
   RunState resume();
   void load_checkpoint(Workspace& workspace, const std::vector<Input>& tensors) const;
-  void load_weights(Workspace& workspace, const std::vector<Input>& parameters) const;
+  void load_weights(const Model& model, Workspace& workspace,
+                    const std::vector<Input>& parameters) const;
 
-  void save_weights(Workspace& workspace, const std::vector<Input>& parameters) const;
+  void save_weights(const Model& model, Workspace& workspace,
+                    const std::vector<Input>& parameters) const;
   void save_checkpoint(Workspace& workspace, const std::vector<Input>& tensors, RunState state);
   void add_metrics(const std::string& json_line);
   // After a finished run's last checkpoint. Only now does it replace a model that was there.

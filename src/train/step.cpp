@@ -5,6 +5,8 @@
 #include "base/fail.h"
 #include "compile/exchanges.h"
 #include "compile/gradient.h"
+#include "compile/packing.h"
+#include "compile/recomputation.h"
 #include "graph/noise.h"
 #include "graph/ops.h"
 #include "model/batch_input.h"
@@ -220,7 +222,9 @@ StepPlans plan_step(const Architecture& architecture, const StepSettings& settin
     refuse("{} has no parameters to train; add a 'param'", architecture.name);
   const std::vector<Input> assigned =
       assign_optimizers(settings.recipe, plans.parameters, hidden_matrices(lowered));
+  if (settings.sizes.packed) lowered = for_packed_rows(std::move(lowered)).value();
   Graph graph = workspace.tune(std::move(lowered), precision_of(settings.recipe));
+  const NodeId forward_end = graph.size();
   const Tensor per_token = graph.tensor(graph.output(kLossOutput));
   std::vector<NamedNode> gauges = graph.outputs();
   std::erase_if(gauges,
@@ -241,7 +245,8 @@ StepPlans plan_step(const Architecture& architecture, const StepSettings& settin
   assign(graph, memories);
   assign(graph, totals.after_part);
   for (const NamedNode& gauge : gauges) graph.set_output(gauge.name, graph.tensor(gauge.node));
-  (settings.recipe.accumulate > 1 ? plans.accumulate.emplace() : plans.update) = make_plan(graph);
+  (settings.recipe.accumulate > 1 ? plans.accumulate.emplace() : plans.update) =
+      settings.recomputes ? make_plan(with_recomputation(graph, forward_end)) : make_plan(graph);
   plans.update.precision = precision_of(settings.recipe);
   if (plans.accumulate) plans.accumulate->precision = precision_of(settings.recipe);
   return plans;

@@ -17,6 +17,7 @@ struct StepSettings {
   // Each rank takes an equal run of the batch's rows, in as many parts as the recipe accumulates.
   int64_t ranks = 1;
   int64_t rank = 0;
+  bool recomputes = false;  // activations in the backward pass, to save memory
 
   [[nodiscard]] int64_t parts() const { return ranks * recipe.accumulate; }
 };

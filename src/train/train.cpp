@@ -6,34 +6,12 @@
 #include "base/words.h"
 #include "model/counts.h"
 #include "model/weights.h"
+#include "train/inheritance.h"
 #include "train/replicas.h"
 #include "train/training_run.h"
 
 namespace headway {
 namespace {
-
-// Takes the weights of another model wherever it has them.
-void inherit_weights(const RunPlan& plan, Workspace& workspace,
-                     const std::vector<Input>& parameters, Logger& logger) {
-  const std::string& parent = plan.provenance.from;
-  const TensorFile weights(folder_in_use(parent) / kWeightsFile);
-  std::vector<std::string> fresh;
-  for (const Input& parameter : parameters) {
-    if (weights.contains(parameter.name) &&
-        (plan.fresh_prefix.empty() || !parameter.name.starts_with(plan.fresh_prefix))) {
-      weights.load(workspace, parameter);
-    } else {
-      fresh.push_back(parameter.name);
-    }
-  }
-  if (fresh.size() == parameters.size())
-    refuse("{} has none of this architecture's parameters", parent);
-  std::string text = parent;
-  if (!fresh.empty()) text += "; what it lacks starts fresh: " + fresh[0];
-  if (fresh.size() > 1) text += fmt::format(" and {} more", fresh.size() - 1);
-  logger.note("from", text);
-  note_if_unfinished(parent, logger);
-}
 
 std::string describe_model(const Model& model, std::vector<Input> parameters) {
   const std::map<std::string, double> settings =
@@ -79,14 +57,25 @@ void warn_if_too_short(const Recipe& recipe, const Trainer& trainer, Logger& log
 
 void describe_run(const RunPlan& plan, const Trainer& trainer, const Backend& backend,
                   Logger& logger, const Cluster& ranks) {
-  logger.note("model", describe_model(plan.model, trainer.parameters()));
+  logger.note("model", describe_model(plan.model, plan.model.parameters(Mode::training)));
+  if (const Adapter& adapter = plan.model.architecture.adapter) {
+    logger.note(
+        "adapter",
+        fmt::format("LoRA of rank {} on {} matrices, so only {} parameters learn; --lora 0 trains "
+                    "every weight",
+                    adapter.rank, adapter.matrices.size(),
+                    format_count(static_cast<double>(count_elements(trainer.parameters())))));
+  }
+  if (trainer.recomputes())
+    logger.note("note", "memory is short, so each step computes its activations twice");
   describe_counts(plan.model, logger);
   describe_recipe(plan.recipe, plan.model.context, logger);
   logger.note("device",
               fmt::format("{}, {}; {} of memory", backend.description(),
                           backend.has_precision(precision_of(plan.recipe)) ? plan.recipe.precision
                                                                            : "float32",
-                          format_bytes(static_cast<double>(trainer.bytes()))));
+                          format_bytes(static_cast<double>(trainer.bytes()))) +
+                  (plan.model.architecture.adapter ? ", beside the frozen weights" : ""));
   for (const std::string& warning : backend.warnings()) logger.note("warning", warning);
   warn_if_too_short(plan.recipe, trainer, logger);
   if (ranks.size() > 1) {
@@ -96,8 +85,12 @@ void describe_run(const RunPlan& plan, const Trainer& trainer, const Backend& ba
   }
 }
 
-TrainResult result_of(const Model& model, const RunState& state) {
-  return {state, count_elements(model.parameters(Mode::training)), &task_of(model)};
+TrainResult result_of(const Model& model, const Provenance& provenance, const RunState& state) {
+  return {state, count_elements(model.parameters(Mode::training)), &task_of(model, provenance)};
+}
+
+const Task& task_of_run(const StoredModel& stored) {
+  return task_of(stored.model, parse_training(stored.training).provenance);
 }
 
 // Says so if the request asks for anything that the stored run does not do.
@@ -115,7 +108,7 @@ void note_ignored_settings(const TrainRequest& request, const StoredModel& store
   for (const Setting& setting : all_settings()) {
     const std::optional<SettingValue> given = setting.given(request.settings);
     const bool holds =
-        setting.is_stored() && (setting.name != "accumulate" || task_of(model).form != kText);
+        setting.is_stored() && (setting.name != "accumulate" || task_of_run(stored).form != kText);
     same = same && !(holds && given && *given != setting.get(recipe));
   }
   if (!same) {
@@ -128,7 +121,7 @@ void note_ignored_settings(const TrainRequest& request, const StoredModel& store
 StoredModel open_to_resume(const TrainRequest& request, Logger& logger) {
   StoredModel stored = open_model(latest_run_in(request.out));
   check_settings(request.settings);
-  check_same_task(request.data, task_of(stored.model), request.out);
+  check_same_task(request.data, task_of_run(stored), request.out);
   note_ignored_settings(request, stored, logger);
   return stored;
 }
@@ -150,7 +143,7 @@ RunPlan plan_again(const TrainRequest& request, const StoredModel& stored, int t
   auto [recipe, provenance] = parse_training(stored.training);
   recipe.checkpoint_every = request.settings.checkpoint_every.value_or(recipe.checkpoint_every);
   // Windows of a text keep their batch, but another number of ranks may call for other parts.
-  if (task_of(stored.model).form == kText) {
+  if (task_of(stored.model, provenance).form == kText) {
     if (recipe.batch % ranks.size() != 0) {
       refuse(
           "this run's batch of {} cannot be shared among {} ranks; resume it on a number that "
@@ -170,7 +163,7 @@ TrainResult leave_finished(const TrainRequest& request, const RunState& state, L
   const StoredModel stored = open_to_resume(request, logger);
   if (!request.data.training_files().empty()) same_records(request, stored, 1, Cluster::alone());
   logger.note("resume", "this run has already finished; to train further, use --from");
-  return result_of(stored.model, state);
+  return result_of(stored.model, parse_training(stored.training).provenance, state);
 }
 
 // Continues from the `saved` state, or else starts. `clock` has run since the call began.
@@ -182,10 +175,13 @@ TrainResult run(RunPlan plan, const std::optional<RunState>& saved, Stopwatch cl
   if (!saved) add_counts(plan, backend->host_threads(), ranks);
   const double counting = plan.model.tables.empty() ? 0 : first_of(ranks, clock.lap());
   Workspace workspace(backend);
+  load_frozen(plan, saved ? latest_run_in(folder.path()) : fs::path(plan.provenance.from),
+              workspace);
+  const double loading = plan.model.architecture.adapter ? first_of(ranks, clock.lap()) : 0;
   Trainer trainer(plan, workspace, {.ranks = &ranks, .pace = pace});
   trainer.state = saved.value_or(RunState());
   if (!saved) trainer.state.times.train = trainer.state.count_seconds = counting;
-  trainer.state.times.prepare += preparing;
+  trainer.state.times.prepare += preparing + loading;
   describe_run(plan, trainer, *backend, observer, ranks);
   TrainingRun training(plan, trainer, workspace, folder, observer, ranks);
   if (saved) {
@@ -198,7 +194,7 @@ TrainResult run(RunPlan plan, const std::optional<RunState>& saved, Stopwatch cl
   }
   training.run();
   if (trainer.state.finished) folder.finish();
-  return result_of(plan.model, trainer.state);
+  return result_of(plan.model, plan.provenance, trainer.state);
 }
 
 }  // namespace
@@ -243,7 +239,7 @@ TrainResult train(const RunPlan& plan, const fs::path& out, const std::shared_pt
   const std::optional<RunState> saved =
       folder.has_model() ? std::optional(folder.resume()) : std::nullopt;
   if (!saved) folder.claim(false);
-  if (saved && saved->finished) return result_of(plan.model, *saved);
+  if (saved && saved->finished) return result_of(plan.model, plan.provenance, *saved);
   RunPlan own = plan;
   if (saved) own.model.tables = open_model(out).model.tables;
   return run(own, saved, {}, folder, backend, observer, Cluster::alone(), pace);
@@ -255,10 +251,11 @@ DryRun dry_run(const TrainRequest& request, const std::shared_ptr<Backend>& back
   const RunPlan plan = plan_run(request, *backend, logger, ranks);
   check_same_run(ranks, plan);
   Workspace workspace(backend);
+  load_frozen(plan, plan.provenance.from, workspace);
   const Trainer trainer(plan, workspace, {.ranks = &ranks});
   describe_run(plan, trainer, *backend, logger, ranks);
   const Batches& batches = trainer.batches();
-  return {plan, count_elements(trainer.parameters()), trainer.bytes(),
+  return {plan, count_elements(plan.model.parameters(Mode::training)), trainer.bytes(),
           std::llround(batches.step_tokens * batches.epoch_steps)};
 }
 

@@ -30,26 +30,44 @@ Trainer::Trainer(const RunPlan& plan, Workspace& workspace, TrainerOptions optio
       options_(std::move(options)),
       batches_(plan.dataset->batches(plan.model, recipe_, options_.ranks->size())),
       steppers_(options_.updates.size()) {
-  for (size_t update = 0; update < steppers_.size(); ++update)
-    first_.push_back(plan_for(batches_->largest, update));
+  std::vector<const Plan*> all = plan_largest_steps();
+  recomputes_ = workspace.bytes_needed(all) > workspace.backend().free_bytes();
+  if (recomputes_) all = plan_largest_steps();
   parameters_ = first_[0].parameters;
+  check_all_trained(
+      parameters_of(lower(plan.model.architecture, plan.model.sizes(1), Mode::inference)),
+      parameters_);
+  if (plan.model.architecture.adapter)
+    std::erase_if(parameters_, [](const Input& one) { return !learns_in_adapter(one.name); });
   if (mixes_counts(plan.model)) parameters_.push_back(gate_parameter());
-  check_all_trained(plan.model.parameters(Mode::inference), parameters());
   scorer_ = plan.dataset->scorer(plan.model, workspace, recipe_.batch / first_[0].settings.parts(),
                                  options_.split);
-  std::vector<const Plan*> all = scorer_->plans();
-  for (const StepPlans& plans : first_) std::ranges::copy(plans.all(), std::back_inserter(all));
+  std::ranges::copy(scorer_->plans(), std::back_inserter(all));
   workspace.check_memory(all);
   bytes_ = workspace.bytes_needed(all);
   bytes_ += averaging_bytes(parameters(), recipe_.average, bytes_, workspace.backend());
   if (recipe_.steps > 0) return;
   const RunFacts machine =
       measure_machine(workspace.backend(), precision_of(recipe_), {}, *options_.ranks);
-  estimated_step_seconds_ = first_[0].flops() / machine.flops;
+  const auto tokens = [](const Sizes& sizes) {
+    return static_cast<double>(sizes.batch * (sizes.context + sizes.source));
+  };
+  estimated_step_seconds_ =
+      first_[0].flops() / machine.flops * tokens(batches_->usual) / tokens(batches_->largest);
+}
+
+std::vector<const Plan*> Trainer::plan_largest_steps() {
+  first_.clear();
+  for (size_t update = 0; update < steppers_.size(); ++update)
+    first_.push_back(plan_for(batches_->largest, update));
+  std::vector<const Plan*> all;
+  for (const StepPlans& plans : first_) std::ranges::copy(plans.all(), std::back_inserter(all));
+  return all;
 }
 
 StepPlans Trainer::plan_for(const Sizes& sizes, size_t update) const {
-  StepSettings settings{sizes, recipe_, options_.ranks->size(), options_.ranks->rank()};
+  StepSettings settings{sizes, recipe_, options_.ranks->size(), options_.ranks->rank(),
+                        recomputes_};
   std::ranges::copy(options_.updates[update], std::back_inserter(settings.recipe.group));
   return plan_step(plan_.model.architecture, settings, workspace_);
 }
@@ -114,6 +132,11 @@ bool Trainer::train_until(double share, const StepHooks& hooks) {
     hooks.after(take_step(*next));
   }
   return true;
+}
+
+void Trainer::show_example(bool before, Logger& logger) {
+  scorer_->show_example(before, logger);
+  charge(state.times.prepare);
 }
 
 void Trainer::fit(const ScoreOptions& options, bool is_last) {

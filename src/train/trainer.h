@@ -50,10 +50,12 @@ class Trainer {
   // Compiles the model, and refuses one that will not fit. Allocates nothing, and keeps references.
   Trainer(const RunPlan& plan, Workspace& workspace, TrainerOptions options = {});
 
+  // Without those that an adapter freezes.
   [[nodiscard]] const std::vector<Input>& parameters() const { return parameters_; }
   // What a checkpoint has to hold beside them.
   [[nodiscard]] std::vector<Input> optimizer_state() const { return first_[0].state(); }
   [[nodiscard]] int64_t bytes() const { return bytes_; }
+  [[nodiscard]] bool recomputes() const { return recomputes_; }
   [[nodiscard]] const Batches& batches() const { return *batches_; }
   [[nodiscard]] const Scorer& scorer() const { return *scorer_; }
   // The fewest steps between validations, lest they cost too much.
@@ -61,6 +63,7 @@ class Trainer {
 
   // Until that share of the budget is spent. False if a hook ended it sooner.
   bool train_until(double share, const StepHooks& hooks = {});
+  void show_example(bool before, Logger& logger);
   // On the data that is held out. The time of the last fit, which sets the model, is training's.
   void fit(const ScoreOptions& options, bool is_last);
   std::optional<Score> score(ScoreOptions options);
@@ -87,6 +90,7 @@ class Trainer {
     int64_t steps = 0;
   };
 
+  std::vector<const Plan*> plan_largest_steps();
   [[nodiscard]] StepPlans plan_for(const Sizes& sizes, size_t update) const;
   Stepper& stepper_for(size_t update);
   StepRecord take_step(const NextStep& next);
@@ -108,6 +112,7 @@ class Trainer {
   std::unique_ptr<Scorer> scorer_;
   std::vector<Steppers> steppers_;
   const Stepper* latest_ = nullptr;
+  bool recomputes_ = false;
   int64_t bytes_ = 0;
   double step_seconds_ = 0;  // smoothed
   double estimated_step_seconds_ = 0;

@@ -30,7 +30,10 @@ void TrainingRun::start() {
         std::min(fits * usual_check_seconds() * checks / (1 + checks), recipe_.time / 10);
   }
   observer_.started();
-  folder_.start(plan_.model, to_json({recipe_, plan_.provenance}), workspace_, parameters_, state_);
+  folder_.start(plan_.model, to_json({recipe_, plan_.provenance}), workspace_, parameters_, state_,
+                [&](const fs::path& file) {
+                  link_or_copy(folder_in_use(plan_.provenance.from) / kWeightsFile, file);
+                });
   is_new_ = true;
   trainer_.charge(state_.times.save);
 }
@@ -167,9 +170,11 @@ void TrainingRun::validate() {
           : fmt::format(R"(,"{}":{:.2f})", task_.quality_key, score.quality)));
   const bool is_saved = is_new_ && state_.step == 0 && trainer_.scorer().fit_checks() == 0;
   if (is_best) {
-    if (!is_saved) folder_.save_weights(workspace_, parameters_);
+    if (!is_saved) folder_.save_weights(plan_.model, workspace_, parameters_);
     state_.best = score;
     state_.best_step = state_.step;
+    state_.loss_after = score.loss();
+    if (state_.step == 0) state_.loss_before = score.loss();
   }
   swap_out_average(workspace_, parameters_, recipe_.average, state_.validations++);
   const bool text_used_up = static_cast<double>(state_.step) >= trainer_.batches().epoch_steps;
@@ -179,6 +184,7 @@ void TrainingRun::validate() {
   }
   trainer_.charge(state_.times.save);
   observer_.validated(task_, state_.step, score, is_best);
+  if (state_.step == 0) trainer_.show_example(true, observer_);
   if (!is_saved) save_checkpoint();
 }
 
@@ -187,7 +193,7 @@ void TrainingRun::save_checkpoint() {
   // Until some weights have been validated, the latest are the best guess, unless the loss climbs.
   if (state_.best_step < 0 && state_.step > 0 &&
       std::max(latest_loss_, state_.smoothed_loss) <= 1.1 * lowest_saved_loss_) {
-    folder_.save_weights(workspace_, parameters_);
+    folder_.save_weights(plan_.model, workspace_, parameters_);
     lowest_saved_loss_ = std::min(lowest_saved_loss_, state_.smoothed_loss);
   }
   folder_.save_checkpoint(workspace_, checkpoint_tensors(), state_);
@@ -202,7 +208,7 @@ void TrainingRun::keep_last_good_weights(const Diverged& error) {
   const double loss = score_sample().loss();
   const double guessing = std::log(static_cast<double>(plan_.model.vocab()));
   if (loss < (state_.best_step < 0 ? std::min(guessing, lowest_saved_loss_) : state_.best.loss()))
-    folder_.save_weights(workspace_, parameters_);
+    folder_.save_weights(plan_.model, workspace_, parameters_);
   throw Diverged(fmt::format(
       "{}, so training has stopped. The last good weights are kept in {}; try a lower --lr than "
       "{:.3g}",
@@ -212,14 +218,15 @@ void TrainingRun::keep_last_good_weights(const Diverged& error) {
 // Scores the best weights on all of the validation text, or on what there is time for.
 void TrainingRun::finish() {
   const double share = budget_.final_share();
+  folder_.load_weights(plan_.model, workspace_, parameters_);
   if (!trainer_.scorer().is_whole(state_.best) && share > 0) {
-    folder_.load_weights(workspace_, parameters_);
     const std::optional<Score> score = trainer_.score(
         {.share = share, .keep_going = [&](double) { return !observer_.interrupted(); }});
     if (!score) return;
     check_finite(*score, state_.best_step);
     state_.best = *score;
   }
+  trainer_.show_example(false, observer_);
   // Nothing is left to resume, so the optimiser's state, twice the model's size, is dropped.
   state_.finished = true;
   folder_.save_checkpoint(workspace_, {}, state_);

@@ -13,7 +13,7 @@ class TrainingRun {
   TrainingRun(const RunPlan& plan, Trainer& trainer, Workspace& workspace, RunFolder& folder,
               TrainObserver& observer, const Cluster& ranks)
       : plan_(plan),
-        task_(task_of(plan.model)),
+        task_(task_of(plan.model, plan.provenance)),
         trainer_(trainer),
         workspace_(workspace),
         folder_(folder),

@@ -167,7 +167,8 @@ TEST(StoredWeights, OfTheHighestLevelsOverflowNoSum) {
         for (const float value : {1.0F, -1.0F}) {
           std::vector<float> x(kStoredDepth);
           for (int64_t term = place; term < kStoredDepth; term += 32) x[term] = value;
-          EXPECT_LT(rms_difference(stored.run(x, stored.product()), plain.run(x, plain.product())), 0.07)
+          EXPECT_LT(rms_difference(stored.run(x, stored.product()), plain.run(x, plain.product())),
+                    0.07)
               << set;
         }
       }

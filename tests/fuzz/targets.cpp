@@ -77,7 +77,7 @@ void fuzz_architectures(std::string_view bytes) {
 void fuzz_tensors(std::string_view bytes) {
   const fs::path path = place("model.safetensors", bytes);
   unless_refused([&] { const TensorFile ours(path); });
-  const importer::Checkpoint theirs(path.parent_path(), "bert.");
+  const formats::Checkpoint theirs(path.parent_path(), "bert.");
   for (const std::string& name : theirs.names())
     unless_refused([&] { static_cast<void>(theirs.read(name)); });
 }
@@ -125,7 +125,7 @@ void fuzz_hub_tokenizers(std::string_view bytes) {
   place("old/merges.txt", bytes.substr(merges));
   for (const fs::path file : {place("old/vocab.txt", bytes), place("new/tokenizer.json", bytes)}) {
     for (const char* method : {"byte-pairs", "word-pieces", "unigram"})
-      unless_refused([&] { use_tokenizer(importer::read_tokenizer(file.parent_path(), method)); });
+      unless_refused([&] { use_tokenizer(formats::read_tokenizer(file.parent_path(), method)); });
   }
 }
 

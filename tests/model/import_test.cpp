@@ -227,7 +227,7 @@ TEST_F(Import, DistilBertKeepsItsHeadAndItsLabels) {
 TEST_F(Import, UnigramsAreTheLikeliestSplit) {
   write("hub/tokenizer.json", R"({"model": {"vocab": [["<pad>", 0], ["</s>", 0], ["<unk>", 0],
     ["▁", -2], ["a", -3], ["b", -3], ["▁a", -4], ["ab", -1], ["▁ab", -9]]}})");
-  const Tokenizer tokenizer = importer::read_tokenizer(path("hub"), "unigram");
+  const Tokenizer tokenizer = formats::read_tokenizer(path("hub"), "unigram");
   EXPECT_EQ(tokenizer.encode(R"(ab  aa ??</s>)"), (Ids{3, 7, 6, 4, 3, 2, 1}));
   EXPECT_EQ(tokenizer.decode(Ids{3, 7, 6, 1}), " ab a");
 }
@@ -362,7 +362,7 @@ TEST_F(Import, ASpecialTokenOfTheVocabularyKeepsItsText) {
   write_byte_pairs();
   patch("vocab.json", R"({"<a▁turn>": 260})");
   patch("special_tokens_map.json", R"({"sep_token": "<a▁turn>"})");
-  const Tokenizer tokenizer = importer::read_tokenizer(path("hub"), "byte-pairs");
+  const Tokenizer tokenizer = formats::read_tokenizer(path("hub"), "byte-pairs");
   EXPECT_EQ(tokenizer.encode("he<a▁turn>"), (Ids{256, 260}));
   EXPECT_EQ(tokenizer.piece(260), "<a▁turn>");
 }
@@ -431,9 +431,8 @@ TEST_F(Import, ATranslatorTakesItsBeamAndRefusesTheRest) {
   write("hub/tokenizer.json", R"({"model": {"vocab": [["<pad>", 0], ["</s>", 0], ["<unk>", 0]]}})");
   const auto read = [&](const char* keys) {
     write("hub/generation_config.json", keys);
-    return importer::read_generation(path("hub"), importer::Config(path("hub/config.json")),
-                                     "translator",
-                                     importer::read_tokenizer(path("hub"), "unigram"));
+    return formats::read_generation(path("hub"), formats::Config(path("hub/config.json")),
+                                    "translator", formats::read_tokenizer(path("hub"), "unigram"));
   };
   EXPECT_EQ(read(R"({"num_beams": 2, "eos_token_id": 1, "decoder_start_token_id": 0})").beam, 2);
   for (const char* keys :

@@ -25,7 +25,7 @@ class ImportedTokens : public FolderTest {
     auto whole = nlohmann::json::parse(method == "unigram" ? kUnigrams : kWordPieces);
     whole.update(nlohmann::json::parse(changes), true);
     write("tokenizer.json", whole.dump());
-    return Tokenizer::parse(importer::read_tokenizer(path(""), method, true).stored(), "stored");
+    return Tokenizer::parse(formats::read_tokenizer(path(""), method, true).stored(), "stored");
   }
 
   Tokenizer with_added(const std::string& keys) {
@@ -93,7 +93,7 @@ TEST_F(ImportedTokens, CharacterPairsPutASpaceWhereTheirFileSays) {
     nlohmann::json changed = whole;
     changed.update(nlohmann::json::parse(steps));
     write("tokenizer.json", changed.dump());
-    return Tokenizer::parse(importer::read_tokenizer(path(""), "byte-pairs").stored(), "stored");
+    return Tokenizer::parse(formats::read_tokenizer(path(""), "byte-pairs").stored(), "stored");
   };
   const Tokenizer older = with(
       R"({"normalizer": {"type": "Sequence", "normalizers": [{"type": "Prepend"}, {"type": "Replace"}]}})");

@@ -10,27 +10,36 @@ size_t weights_operand(const Instruction& instruction) {
   return instruction.op == Op::gather ? 0 : 1;
 }
 
-// The instruction's weights, if they are held in panels that it can read as they are.
-const StoredPanels* stored_weights(const Plan& plan, const Instruction& instruction,
-                                   const Bindings& bindings) {
+struct StoredWeights {
+  const StoredPanels* panels = nullptr;
+  bool turned = false;  // the instruction multiplies by their transpose
+};
+
+// The instruction's weights, if they are held in panels that it can read.
+StoredWeights stored_weights(const Plan& plan, const Instruction& instruction,
+                             const Bindings& bindings) {
   const Op op = instruction.op;
-  if (op != Op::linear && op != Op::head_loss && op != Op::gather) return nullptr;
+  if (op != Op::linear && op != Op::head_loss && op != Op::head_gradient && op != Op::gather)
+    return {};
   const Operand& weights = instruction.inputs[weights_operand(instruction)];
   const auto found = bindings.find(plan.buffers[weights.buffer].name);
   const auto* const held =
       found == bindings.end() ? nullptr : dynamic_cast<const PanelBuffer*>(found->second.get());
-  if (held == nullptr) return nullptr;
+  if (held == nullptr) return {};
   const WeightMatrix& matrix = held->matrix();
-  const bool suits = weights.shape.dims == Index{1, 1, matrix.rows(), matrix.width()} &&
-                     matrix.transposed == (op == Op::gather || instruction.attributes.transposed);
-  return suits ? &held->panels() : nullptr;
+  if (weights.shape.dims != Index{1, 1, matrix.rows(), matrix.width()}) return {};
+  if (matrix.transposed == (op == Op::gather || instruction.attributes.transposed))
+    return {&held->panels()};
+  if (op != Op::linear) return {};
+  return is_quantised(matrix.storage) ? StoredWeights{&held->turned()}
+                                      : StoredWeights{&held->panels(), true};
 }
 
 // Other weights of a product, if the plan leaves them alone and wants them packed in advance.
 std::optional<WeightShape> steady_weights(const Plan& plan, const Instruction& instruction,
                                           const Bindings& bindings) {
   if (!plan.steady_weights || instruction.op != Op::linear ||
-      stored_weights(plan, instruction, bindings) != nullptr)
+      stored_weights(plan, instruction, bindings).panels != nullptr)
     return std::nullopt;
   const Operand& weights = instruction.inputs[1];
   const std::string& name = plan.buffers[weights.buffer].name;
@@ -44,11 +53,15 @@ std::optional<WeightShape> steady_weights(const Plan& plan, const Instruction& i
 
 Task prepare(const Plan& plan, const Instruction& instruction, const Bindings& bindings,
              const Teams& teams) {
-  const StoredPanels* const stored = stored_weights(plan, instruction, bindings);
+  const auto [stored, turned] = stored_weights(plan, instruction, bindings);
   const Team& team = teams.products;
   if (instruction.is_region()) return prepare_region(instruction, team);
-  if (stored != nullptr && instruction.op == Op::linear)
-    return prepare_panel_product(instruction, team, stored->storage);
+  if (stored != nullptr && instruction.op == Op::linear) {
+    // Only the team's ordinary product rounds to bfloat16.
+    return turned || (plan.precision == Precision::bfloat16 && !is_quantised(stored->storage))
+               ? prepare_expanding_product(instruction, team, *stored, turned)
+               : prepare_panel_product(instruction, team, stored->storage);
+  }
   if (steady_weights(plan, instruction, bindings))
     return prepare_panel_product(instruction, team, Storage::f32);
   if (stored != nullptr && instruction.op == Op::gather)
@@ -114,7 +127,7 @@ class CpuExecutable final : public Executable {
       if (const auto shape = steady_weights(plan, instruction, bindings_))
         packed_.push_back(
             {&named(plan.buffers[instruction.inputs[1].buffer].name), *shape, places_.size() + 1});
-      const StoredPanels* const stored = stored_weights(plan, instruction, bindings_);
+      const StoredPanels* const stored = stored_weights(plan, instruction, bindings_).panels;
       first_operands_.push_back(places_.size());
       for (const auto* operands : {&instruction.inputs, &instruction.outputs}) {
         for (const Operand& operand : *operands) {

@@ -32,7 +32,8 @@ class HeadTask {
 
   [[nodiscard]] int64_t shared_scratch() const { return parts_ * chunk_floats() + rows_; }
   [[nodiscard]] int64_t thread_scratch() const {
-    if (stored_ != nullptr) return stored_product_scratch(width_);
+    if (stored_ != nullptr)
+      return std::max(stored_product_scratch(width_), backward_ ? kExpandingScratch : 0);
     return kProductScratch + (parts_ > 1 ? classes_ * (width_ + 1) : 0);
   }
 
@@ -110,8 +111,12 @@ class HeadTask {
     const Matrix d_logits{frame.shared, stride_};
     if (float* const d_x = frame.output(1)) {
       float* const found = adjacent ? d_x + chosen[0] * width_ : gathered + longest_chunk_ * width_;
-      multiply_in_parallel(
-          team_, {d_logits, weights.transposed(), found, width_, rows, width_, classes_}, frame);
+      const Product back{d_logits, weights.transposed(), found, width_, rows, width_, classes_};
+      if (stored_ != nullptr) {
+        multiply_expanding(team_, back, *stored_, true, frame);
+      } else {
+        multiply_in_parallel(team_, back, frame);
+      }
       split_copying(team_, adjacent ? 0 : rows, rows * width_, [&](Range own) {
         for (int64_t r = own.begin; r < own.end; ++r)
           std::copy_n(found + r * width_, width_, d_x + chosen[r] * width_);
@@ -153,7 +158,7 @@ class HeadTask {
     });
   }
 
-  const StoredPanels* stored_;  // only ever of a forward pass
+  const StoredPanels* stored_;  // then they have no gradient
   Team whole_team_;
   Team team_;  // that works on one chunk
   Attributes attributes_;

@@ -145,6 +145,9 @@ struct Kernels {
   void (*pack_panels)(const Matrix& b, int64_t depth, int64_t columns, float* panels);
   // Puts in its place the block of values [kBlockSide, kBlockSide] that starts at a row and column.
   void (*store_block)(const float* values, const StoredPanels&, int64_t row, int64_t column);
+  // The reverse, into rows that are `stride` apart.
+  void (*read_block)(const StoredPanels&, int64_t row, int64_t column, float* values,
+                     int64_t stride);
   void (*read_column)(const StoredPanels&, int64_t column, float* values);
   // The product with those for its `b`. The columns of its `a` are adjacent.
   void (*multiply_stored)(const Product&, const StoredPanels&, float* scratch);

@@ -38,7 +38,7 @@ void PanelBuffer::write(std::span<const float> values, int64_t offset) {
   const int64_t first = offset / width;
   const int64_t rows = std::ssize(values) / width;
   const int64_t rest = matrix_.rows() - first - rows;
-  if (mapped_ || expanded_ || offset < 0 || offset % (kBlockSide * width) != 0 ||
+  if (mapped_ || expanded_ || turned_ || offset < 0 || offset % (kBlockSide * width) != 0 ||
       std::ssize(values) % width != 0 || rest < 0 || (rest > 0 && rows % kBlockSide != 0))
     fail("{} values at {} are not whole blocks of a matrix that is being loaded", values.size(),
          offset);
@@ -74,6 +74,28 @@ CpuBuffer& PanelBuffer::expanded() const {
       all[matrix_.transposed ? j * matrix_.depth + k : k * matrix_.columns + j] = column[k];
   }
   return *expanded_;
+}
+
+const StoredPanels& PanelBuffer::turned() const {
+  if (turned_) return turned_->panels_;
+  turned_ = std::make_unique<PanelBuffer>(
+      WeightMatrix{.depth = matrix_.columns, .columns = matrix_.depth, .storage = matrix_.storage},
+      team_, nullptr);
+  split_copying(team_, ceil_div(matrix_.columns, kBlockSide), 4 * matrix_.depth * matrix_.columns,
+                [&](Range own) {
+                  BlockValues block;
+                  BlockValues across;
+                  for (int64_t j = own.begin * kBlockSide; j < own.end * kBlockSide;
+                       j += kBlockSide) {
+                    for (int64_t k = 0; k < matrix_.depth; k += kBlockSide) {
+                      team_.kernels.read_block(panels_, k, j, block.data(), kBlockSide);
+                      copy_block(block.data(), kBlockSide, std::min(kBlockSide, matrix_.depth - k),
+                                 kBlockSide, true, across);
+                      team_.kernels.store_block(across.data(), turned_->panels_, j, k);
+                    }
+                  }
+                });
+  return turned_->panels_;
 }
 
 }  // namespace headway::cpu

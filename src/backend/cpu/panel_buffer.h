@@ -18,6 +18,8 @@ class PanelBuffer final : public Buffer {
   // A plain copy, made when it is first asked for. A graph for other sizes than those that
   // weight_matrices saw may use the matrix in another way.
   [[nodiscard]] CpuBuffer& expanded() const;
+  // Its transpose in the same type, likewise. Integer products need that for a gradient.
+  [[nodiscard]] const StoredPanels& turned() const;
 
  private:
   WeightMatrix matrix_;
@@ -26,6 +28,7 @@ class PanelBuffer final : public Buffer {
   Mapped mapped_;
   Memory memory_;  // unless it is mapped
   mutable std::optional<CpuBuffer> expanded_;
+  mutable std::unique_ptr<PanelBuffer> turned_;
 };
 
 }  // namespace headway::cpu

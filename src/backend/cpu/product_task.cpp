@@ -117,6 +117,43 @@ void multiply_in_parallel(const Team& team, const Product& product, const Stored
       });
 }
 
+void multiply_expanding(const Team& team, const Product& product, const StoredPanels& b,
+                        bool turned, const Frame& frame) {
+  const auto multiply = [&](const Product& own, int64_t first, float* scratch) {
+    float* const plain = scratch + kProductScratch;
+    const int64_t depth = block_size(own.k, kExpandedSide, kBlockSide);
+    const int64_t columns = block_size(own.n, kExpandedSide, kBlockSide);
+    for (int64_t j = 0; j < own.n; j += columns) {
+      for (int64_t k = 0; k < own.k; k += depth) {
+        Product block = own.block(k, depth, j, columns);
+        // Of `b`: the rows and the columns that it needs.
+        Range down{k, k + block.k};
+        Range across{first + j, first + j + block.n};
+        if (turned) std::swap(down, across);
+        for (int64_t x = 0; x < across.size(); x += kBlockSide) {
+          for (int64_t y = 0; y < down.size(); y += kBlockSide)
+            team.kernels.read_block(b, down.begin + y, across.begin + x,
+                                    plain + y * kExpandedStride + x, kExpandedStride);
+        }
+        block.b = turned ? Matrix{plain, 1, kExpandedStride} : Matrix{plain, kExpandedStride};
+        team.kernels.multiply(block, scratch);
+      }
+    }
+  };
+  const int parts = threads_for(team, product.m, product.n, product.k);
+  Product whole = product;
+  whole.b = {nullptr, 0, 0};
+  split_product(team, parts, row_parts(product, parts), whole, frame, multiply);
+}
+
+Task prepare_expanding_product(const Instruction& instruction, const Team& team,
+                               const StoredPanels& stored, bool turned) {
+  const auto run = [=, layout = product_layout(instruction)](const Frame& frame) {
+    multiply_expanding(team, product_at(layout, frame, 0), stored, turned, frame);
+  };
+  return {run, kExpandingScratch};
+}
+
 // A row's sums are the same whatever other rows there are, so rows may be stacked freely.
 Task prepare_panel_product(const Instruction& instruction, const Team& team, Storage storage) {
   const ProductLayout layout = product_layout(instruction);

@@ -7,7 +7,7 @@
 //              then a bfloat16 scale for each column
 //   q4         [4][32 columns] words, whose low nibbles are four rows, plus 8, and whose high ones
 //              are the next four; then the scales
-// The columns of the last two are rotated first (simd/rotation.h).
+// The columns of q8 are rotated first (simd/rotation.h).
 // A panel of f32 is that of Kernels::pack_panels, with no padding in its depth.
 #pragma once
 
@@ -27,10 +27,6 @@ constexpr int64_t block_value_bytes(Storage storage) {
     case Storage::q4: return kValues / 2;
     default: return 2 * kValues;
   }
-}
-
-constexpr bool is_quantised(Storage storage) {
-  return storage == Storage::q8 || storage == Storage::q4;
 }
 
 constexpr int64_t block_bytes(Storage storage) {

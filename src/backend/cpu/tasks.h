@@ -46,6 +46,9 @@ Task prepare_region(const Instruction& instruction, const Team& team);
 Task prepare_product(const Instruction& instruction, const Team& team);
 // The second input is the `data` of StoredPanels.
 Task prepare_panel_product(const Instruction& instruction, const Team& team, Storage storage);
+// By weights that are `turned`, or as they are.
+Task prepare_expanding_product(const Instruction& instruction, const Team& team,
+                               const StoredPanels& stored, bool turned);
 Task prepare_attention(const Instruction& instruction, const Team& team);
 // These two read their weights from `stored`, and not from the frame. The head's may be null.
 Task prepare_stored_gather(const Instruction& instruction, const Team& team,
@@ -88,5 +91,13 @@ void multiply_in_parallel(const Team& team, const Product& product, const Frame&
 // The same with `b` in place of the product's own. Each needs stored_product_scratch.
 void multiply_in_parallel(const Team& team, const Product& product, const StoredPanels& b,
                           const Frame& frame);
+
+// The same with `b`, or with its transpose if `turned`, made float32 a block at a time for the
+// team's ordinary product. So a frozen matrix serves a gradient too. Each needs kExpandingScratch.
+void multiply_expanding(const Team& team, const Product& product, const StoredPanels& b,
+                        bool turned, const Frame& frame);
+constexpr int64_t kExpandedSide = 256;
+constexpr int64_t kExpandedStride = kExpandedSide + 16;
+constexpr int64_t kExpandingScratch = kProductScratch + kExpandedSide * kExpandedStride;
 
 }  // namespace headway::cpu

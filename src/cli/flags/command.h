@@ -75,6 +75,7 @@ struct Command {
   TranslateFlags translate;
   PredictFlags predict;
   ImportSettings import;
+  ExportSettings exported;
   serve::Options serve;
   ScoreSettings score;
   app::BenchRequest bench;

@@ -54,12 +54,26 @@ void add_predict_flags(CLI::App& app, PredictFlags& flags) {
 }
 
 void add_import_flags(CLI::App& app, ImportSettings& settings) {
-  add_text(
-      app, "FOLDER", settings.folder, "",
-      "Of Llama, Mistral, Qwen, GPT-2, T5 or BERT, with config.json, safetensors and its tokenizer")
+  add_text(app, "FOLDER", settings.folder, "",
+           "Of Llama, Mistral, Qwen, GPT-2, T5 or BERT, or of a PEFT adapter for one")
       ->required();
   add_text(app, "--out", settings.out, "DIR", "The folder to write")->required();
   app.add_flag("--overwrite", settings.overwrite, "Replace the model in --out");
+  add_text(app, "--base", settings.base, "MODEL",
+           "The model that an adapter is for, imported or not [the one that it names]");
+}
+
+void add_export_flags(CLI::App& app, ExportSettings& settings) {
+  for (const char* name : {"--device", "--threads"}) app.get_option(name)->group("");
+  add_text(app, "MODEL", settings.model, "", "A model's folder")->required();
+  add_text(app, "--format", settings.format, "NAME",
+           "hf for transformers, peft for its adapter alone, or gguf for llama.cpp and Ollama")
+      ->check(CLI::IsMember({"hf", "peft", "gguf"}))
+      ->required();
+  add_text(app, "--out", settings.out, "PATH", "The folder to write, or the GGUF file")->required();
+  add_text(app, "--weights", settings.weights, "TYPE",
+           "f32 or bf16; for gguf also q8 or q4 [as stored; with an adapter, f32]");
+  app.add_flag("--overwrite", settings.overwrite, "Replace an earlier export");
 }
 
 void add_report_flags(CLI::App& app, ReportFlags& flags) {
@@ -264,6 +278,10 @@ Command parse_command(std::span<const std::string> words, Command parsed) {
   add_import_flags(command(app, "import", "Make a model of a Hugging Face folder",
                            "headway import downloads/gpt2 --out gpt2"),
                    parsed.import);
+  add_export_flags(
+      command(app, "export", "Write a model for transformers, PEFT, llama.cpp or Ollama",
+              "headway export mine --format gguf --weights q8 --out mine.gguf"),
+      parsed.exported);
   add_serve_flags(command(app, "serve", "Answer requests to a model over HTTP",
                           "headway serve model --port 8080"),
                   parsed.serve);

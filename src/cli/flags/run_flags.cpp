@@ -54,7 +54,7 @@ void add_pair_flags(CLI::App& app, DataRequest& o) {
 void add_run_flags(CLI::App& app, Command& command, std::vector<std::string>* entrants = nullptr) {
   TrainRequest& request = command.train;
   DataRequest& data = request.data;
-  app.add_option("FILE", data.files, "Text files or folders; - reads standard input")
+  app.add_option("FILE", data.files, "Text files or folders, or chats; - reads standard input")
       ->type_name("");
   add_folder_flags(app, request);
   add_text(app, "--from", request.from, "MODEL", "Start from this model's weights and tokenizer");
@@ -65,9 +65,9 @@ void add_run_flags(CLI::App& app, Command& command, std::vector<std::string>* en
   add_text_flags(app, data);
   add_cache_dir(app, command.general);
   add_text(app, "--objective", data.objective, "NAME",
-           "next token, masked tokens for an encoder, or hidden spans for an encoder and decoder "
-           "[next; for an encoder, masked]")
-      ->check(CLI::IsMember({"next", "spans", "masked"}));
+           "next token, masked tokens for an encoder, hidden spans for an encoder and decoder, "
+           "or the replies of chats [by the file and the model]")
+      ->check(CLI::IsMember({"next", "spans", "masked", kRepliesObjective}));
   add_pair_flags(app, data);
 
   app.option_defaults()->group("Model");
@@ -106,7 +106,8 @@ void add_train_flags(CLI::App& app, Command& command) {
 void add_finetune_flags(CLI::App& app, TrainRequest& request) {
   DataRequest& data = request.data;
   add_text(app, "MODEL", request.from, "", "An encoder's or a language model's folder")->required();
-  add_text(app, "--train", data.labelled, "FILE", "CSV, TSV, JSON Lines or SQuAD's JSON")
+  add_text(app, "--train", data.labelled, "FILE",
+           "CSV, TSV, JSON Lines or SQuAD's JSON; or chats, as for train")
       ->required();
   app.add_option_function<std::string>(
          "--valid", [&data](const std::string& file) { data.valid_files = {file}; },
@@ -120,7 +121,7 @@ void add_finetune_flags(CLI::App& app, TrainRequest& request) {
   add_set(app, request.set);
   add_encoding(app, data.encoding);
   add_column_flags(app, data.columns, true);
-  add_setting_flags(app, request.settings, kLabelled);
+  add_setting_flags(app, request.settings, kLabelled | kChats);
   add_tensorboard(app, request);
   reword(app, {{"--epochs", "Read the examples this often [3, and at least 100 steps]"},
                {"--time", "Train for this long, in place of --epochs"},
@@ -128,7 +129,7 @@ void add_finetune_flags(CLI::App& app, TrainRequest& request) {
                {"--batch", "Sequences in a step [16; fewer if they are long]"},
                {"--batch-tokens", "Tokens in a step, in place of --batch"},
                {"--optimizer", "adamw, muon, adafactor, lamb, adagrad or rowwise [adamw]"},
-               {"--lr", "The peak learning rate [0.04 / width]"},
+               {"--lr", "The peak learning rate [0.04 / width; ten times that for an adapter]"},
                {"--schedule", "linear, trapezoid, cosine, inverse-root or primer [linear]"},
                {"--warmup", "Warm-up steps [a tenth of the budget]"},
                {"--warmup-share", "The share of the budget that warms up [0.1]"},
@@ -140,7 +141,7 @@ void add_compare_flags(CLI::App& app, Command& command) {
   RaceSettings& o = command.race;
   add_run_flags(app, command, &o.entrants);
   app.get_option("--out")->required();
-  hide(app, {"--from", "--epochs"});
+  hide(app, {"--from", "--lora", "--frozen-weights", "--epochs"});
   reword(app, {{"--time", "The full budget of each run [30s]"}, {"--patience", kNoPatience}});
   app.option_defaults()->group("Race");
   add_integer(app, "--seeds", o.seeds,
@@ -170,8 +171,8 @@ void add_search_flags(CLI::App& app, Command& command, bool par) {
   SearchSettings& o = command.search;
   add_run_flags(app, command);
   app.get_option("--out")->required();
-  hide(app, {"--from", "--steps", "--epochs", "--valid-every", "--validations", "--patience",
-             "--checkpoint-every"});
+  hide(app, {"--from", "--lora", "--frozen-weights", "--steps", "--epochs", "--valid-every",
+             "--validations", "--patience", "--checkpoint-every"});
   reword(app,
          {{"--resume", "Start or continue; with a longer --time, extend"},
           {"--time", "Of the whole search, confirmation included [30m]"},

@@ -147,7 +147,7 @@ std::string run_page(const fs::path& folder) {
                {"tokenizer", fmt::format("{} {}", model.tokenizer.kind(), model.tokenizer.size())},
                {"parameters", std::to_string(count_elements(model.parameters(Mode::training)))},
                {"budget", describe_budget(recipe)},
-               {"batch", task_of(model).form == kText
+               {"batch", task_of(model, provenance).form == kText
                              ? fmt::format("{} sequences of {} tokens", recipe.batch, model.context)
                              : describe_batch(recipe)},
                {"optimizer", describe_optimizer(recipe)}}};

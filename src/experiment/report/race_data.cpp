@@ -142,6 +142,9 @@ std::string run_json(const TrainResult& result, const fs::path& out) {
                   {"peak_memory_bytes", peak_memory()},
                   {"gauges", state.gauges},
                   {"out", out.string()}};
+  if (std::isfinite(state.loss_before))
+    summary.update(
+        {{"valid_loss_before", state.loss_before}, {"valid_loss_after", state.loss_after}});
   if (!result.task->models_text) summary.erase("valid_bits_per_byte");
   if (!result.task->quality.empty())
     summary[std::string(result.task->quality_key)] = state.best.quality;

@@ -7,7 +7,7 @@
 #include "base/words.h"
 #include "model/formats/config.h"
 
-namespace headway::importer {
+namespace headway::formats {
 namespace {
 
 using nlohmann::json;
@@ -33,11 +33,13 @@ std::set<std::string> weight_files(const fs::path& folder) {
 
 }  // namespace
 
-Checkpoint::Checkpoint(const fs::path& folder, const std::string& prefix) : folder_(folder) {
-  for (const std::string& file : weight_files(folder)) {
-    files_.push_back(File::open(folder / file));
+Checkpoint::Checkpoint(const fs::path& folder, const std::string& prefix, const std::string& file)
+    : folder_(folder) {
+  for (const std::string& shard : file.empty() ? weight_files(folder) : std::set{file}) {
+    files_.push_back(File::open(folder / shard));
     for (const auto& [stored, entry] : read_tensor_header(files_.back()).entries) {
-      std::string name = stored.substr(stored.starts_with(prefix) ? prefix.size() : 0);
+      std::string name = stored.substr(stored.starts_with(kPeftPrefix) ? kPeftPrefix.size() : 0);
+      name.erase(0, name.starts_with(prefix) ? prefix.size() : 0);
       name = replace_all(replace_all(name, "LayerNorm.gamma", "LayerNorm.weight"), "LayerNorm.beta",
                          "LayerNorm.bias");
       if (!entries_.try_emplace(name, files_.size() - 1, entry).second)
@@ -74,4 +76,4 @@ ForeignTensor Checkpoint::read(const std::string& name) const {
   return tensor;
 }
 
-}  // namespace headway::importer
+}  // namespace headway::formats

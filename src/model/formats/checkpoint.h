@@ -3,7 +3,9 @@
 
 #include "model/safetensors.h"
 
-namespace headway::importer {
+namespace headway::formats {
+
+constexpr std::string_view kPeftPrefix = "base_model.model.";
 
 struct ForeignTensor {
   std::vector<int64_t> dims;
@@ -14,7 +16,8 @@ struct ForeignTensor {
 // "gamma" and "beta" become "weight" and "bias".
 class Checkpoint {
  public:
-  Checkpoint(const fs::path& folder, const std::string& prefix);
+  // Without a `file`, it reads the model's.
+  Checkpoint(const fs::path& folder, const std::string& prefix, const std::string& file = {});
 
   [[nodiscard]] std::vector<std::string> names() const;
   [[nodiscard]] bool contains(const std::string& name) const { return entries_.contains(name); }
@@ -28,4 +31,4 @@ class Checkpoint {
   std::map<std::string, std::pair<size_t, TensorEntry>> entries_;  // with the number of its file
 };
 
-}  // namespace headway::importer
+}  // namespace headway::formats

@@ -6,7 +6,7 @@
 #include "base/json.h"
 #include "base/unicode.h"
 
-namespace headway::importer {
+namespace headway::formats {
 namespace {
 
 using nlohmann::json;
@@ -141,4 +141,4 @@ void Config::require(const std::string& key, const json& value) const {
   if (this->value(key, value) != value) refuse_setting(key, "it can only be " + value.dump());
 }
 
-}  // namespace headway::importer
+}  // namespace headway::formats

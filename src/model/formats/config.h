@@ -6,7 +6,7 @@
 
 #include "base/files.h"
 
-namespace headway::importer {
+namespace headway::formats {
 
 // Throws unless the file holds a JSON object.
 nlohmann::json read_object(const fs::path& path);
@@ -27,6 +27,8 @@ class Config {
  public:
   // Empty if there is no such file.
   explicit Config(const fs::path& path);
+  Config(fs::path path, nlohmann::json values)
+      : path_(std::move(path)), values_(std::move(values)) {}
 
   [[nodiscard]] const nlohmann::json& all() const { return values_; }
   // Null if it is absent.
@@ -61,4 +63,4 @@ class Config {
   nlohmann::json values_;
 };
 
-}  // namespace headway::importer
+}  // namespace headway::formats

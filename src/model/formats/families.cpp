@@ -4,7 +4,7 @@
 #include "base/words.h"
 #include "model/formats/generation.h"
 
-namespace headway::importer {
+namespace headway::formats {
 namespace {
 
 constexpr Keys kEveryFamily = {
@@ -22,19 +22,24 @@ constexpr Keys kEveryFamily = {
 
 }  // namespace
 
+std::vector<Family> all_families() {
+  std::vector<Family> all;
+  for (const auto& group : {llama_families(), gpt2_families(), t5_families(), bert_families()})
+    all.insert(all.end(), group.begin(), group.end());
+  return all;
+}
+
 Family family_of(const Config& config) {
   if (config.text("format", "") == "headway-model")
     refuse("this is a Headway model already, and needs no import");
   const std::string type = config.text("model_type", "");
   std::vector<std::string> types;
-  for (const auto& group : {llama_families(), gpt2_families(), t5_families(), bert_families()}) {
-    for (const Family& family : group) {
-      if (types.emplace_back(family.type) != type) continue;
-      config.check({family.keys, kEveryFamily, generation_keys()});
-      return family;
-    }
+  for (const Family& family : all_families()) {
+    if (types.emplace_back(family.type) != type) continue;
+    config.check({family.keys, kEveryFamily, generation_keys()});
+    return family;
   }
   refuse("this model's type is '{}', and Headway imports only {}", type, join(types));
 }
 
-}  // namespace headway::importer
+}  // namespace headway::formats

@@ -2,7 +2,7 @@
 
 #include "model/formats/families.h"
 
-namespace headway::importer {
+namespace headway::formats {
 namespace {
 
 using nlohmann::json;
@@ -166,4 +166,4 @@ GenerationDefaults read_generation(const fs::path& folder, const Config& config,
   return made;
 }
 
-}  // namespace headway::importer
+}  // namespace headway::formats

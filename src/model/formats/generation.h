@@ -4,7 +4,7 @@
 #include "model/formats/config.h"
 #include "model/model.h"
 
-namespace headway::importer {
+namespace headway::formats {
 
 // The keys of config.json that are for `read_generation` to judge.
 Keys generation_keys();
@@ -15,4 +15,4 @@ Keys generation_keys();
 GenerationDefaults read_generation(const fs::path& folder, const Config& config,
                                    std::string_view kind, const Tokenizer& tokenizer);
 
-}  // namespace headway::importer
+}  // namespace headway::formats

@@ -13,7 +13,7 @@
 #include "model/formats/tokenizer_steps.h"
 #include "model/weights.h"
 
-namespace headway::importer {
+namespace headway::formats {
 namespace {
 
 // What suits a model that has already learned.
@@ -44,18 +44,6 @@ std::vector<std::string> labels_of(const Config& config) {
   if (labels.size() < 2)
     refuse("this model has one output, so it is a regression, which Headway does not import");
   return labels;
-}
-
-// An encoder also keeps what a classifier would read, if the checkpoint has that.
-std::vector<Input> parameters_to_store(const Model& model, bool with_pooler, const Adopt& adopt) {
-  std::vector<Input> parameters = model.parameters(Mode::training);
-  if (!with_pooler) return parameters;
-  Model with_head = model;
-  adopt(with_head, kChooser, {});
-  for (const Input& parameter : with_head.parameters(Mode::training)) {
-    if (parameter.name.starts_with("pooled.")) parameters.push_back(parameter);
-  }
-  return parameters;
 }
 
 // Before anything is allocated, as config.json may claim any size.
@@ -121,6 +109,17 @@ void note_if_no_chat(const ChatTemplate& chat, Logger& logger) {
 
 }  // namespace
 
+std::vector<Input> parameters_to_store(const Model& model, bool with_pooler, const Adopt& adopt) {
+  std::vector<Input> parameters = model.parameters(Mode::training);
+  if (!with_pooler) return parameters;
+  Model with_head = model;
+  adopt(with_head, kChooser, {});
+  for (const Input& parameter : with_head.parameters(Mode::training)) {
+    if (parameter.name.starts_with("pooled.")) parameters.push_back(parameter);
+  }
+  return parameters;
+}
+
 Imported read_model(const fs::path& folder, const Adopt& adopt, Workspace& workspace,
                     Logger& logger) {
   const Config config = read_model_config(folder);
@@ -183,4 +182,4 @@ Imported read_model(const fs::path& folder, const Adopt& adopt, Workspace& works
   return {std::move(model), parameters};
 }
 
-}  // namespace headway::importer
+}  // namespace headway::formats

@@ -6,7 +6,7 @@
 #include "base/logger.h"
 #include "model/model.h"
 
-namespace headway::importer {
+namespace headway::formats {
 
 // Makes a model one of the named kind, with the symbols or the head that it needs.
 using Adopt =
@@ -17,8 +17,11 @@ struct Imported {
   std::vector<Input> parameters;
 };
 
+// An encoder also keeps what a classifier would read, if it comes `with_pooler`.
+std::vector<Input> parameters_to_store(const Model& model, bool with_pooler, const Adopt& adopt);
+
 // The parameters' values go into `workspace`.
 Imported read_model(const fs::path& folder, const Adopt& adopt, Workspace& workspace,
                     Logger& logger);
 
-}  // namespace headway::importer
+}  // namespace headway::formats

@@ -8,7 +8,7 @@
 #include "data/reader.h"
 #include "model/formats/tokenizer_steps.h"
 
-namespace headway::importer {
+namespace headway::formats {
 namespace {
 
 using nlohmann::json;
@@ -324,4 +324,4 @@ std::optional<ChatTemplate> read_chat_template(const fs::path& folder) {
   return chat;
 }
 
-}  // namespace headway::importer
+}  // namespace headway::formats

@@ -4,7 +4,7 @@
 #include "chat/chat_template.h"
 #include "tokenize/tokenizer.h"
 
-namespace headway::importer {
+namespace headway::formats {
 
 // From tokenizer.json, or else from vocab.txt, or vocab.json and merges.txt. Throws unless it is of
 // that method (see Vocabulary and `method_of`), and does to a text only what Headway can do too.
@@ -15,4 +15,4 @@ Tokenizer read_tokenizer(const fs::path& folder, const std::string& usual_method
 // None if the folder has none.
 std::optional<ChatTemplate> read_chat_template(const fs::path& folder);
 
-}  // namespace headway::importer
+}  // namespace headway::formats

@@ -8,7 +8,7 @@
 #include "base/words.h"
 #include "tokenize/imported/word_pattern.h"
 
-namespace headway::importer {
+namespace headway::formats {
 namespace {
 
 using nlohmann::json;
@@ -270,7 +270,7 @@ void read_byte_pairs(const Config& whole, Vocabulary& vocabulary) {
     } else if (&step != &steps.back()) {
       whole.refuse_setting("pre_tokenizer", "ByteLevel must be its last step");
     } else if (!step.flag("use_regex", true)) {
-      if (patterns.empty()) patterns.emplace_back("(?s).+");
+      if (patterns.empty()) patterns.emplace_back(kWholeTextPattern);
     } else if (!patterns.empty()) {
       patterns.emplace_back(kGpt2Pattern);
     }
@@ -340,4 +340,4 @@ void read_steps(const Config& whole, const Config& settings, Vocabulary& vocabul
   }
 }
 
-}  // namespace headway::importer
+}  // namespace headway::formats

@@ -4,7 +4,7 @@
 #include "model/formats/config.h"
 #include "tokenize/imported/vocabulary.h"
 
-namespace headway::importer {
+namespace headway::formats {
 
 // Judges every key of tokenizer.json, `whole`, and of tokenizer_config.json, `settings`, but those
 // of added tokens, and sets the vocabulary's rules. It has its tokens and their roles already.
@@ -22,4 +22,4 @@ constexpr Keys kNamedTokens = {
         "bos_token eos_token unk_token sep_token pad_token cls_token mask_token "
         "additional_special_tokens extra_special_tokens"};
 
-}  // namespace headway::importer
+}  // namespace headway::formats

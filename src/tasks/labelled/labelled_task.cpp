@@ -18,7 +18,6 @@ constexpr double kUsualEpochs = 3;
 constexpr int64_t kFewestUsualSteps = 100;
 constexpr int64_t kUsualRows = 16;
 constexpr int64_t kMostTokensInAStep = 4096;
-constexpr double kRateTimesWidth = 0.04;
 
 class LabelledScorer final : public Scorer {
  public:
@@ -70,10 +69,9 @@ class LabelledDataset final : public Dataset {
   // What suits a model that has already learned.
   void complete(Recipe& recipe, const TrainSettings& chosen, const Model& model, int /*ranks*/,
                 Logger& /*logger*/) const override {
-    std::map<std::string, double> sizes = settings_of(model.architecture, model.sizes(1)).numbers;
     const TrainSettings usual{.batch = kUsualRows,
                               .batch_tokens = kMostTokensInAStep,
-                              .lr = kRateTimesWidth / sizes.emplace("width", 256).first->second,
+                              .lr = gentle_rate(model),
                               .schedule = "linear",
                               .warmup_share = 0.1,
                               .weight_decay = 0.01,

@@ -8,6 +8,8 @@ namespace headway {
 constexpr std::string_view kGpt2Pattern =
     R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 
+constexpr std::string_view kWholeTextPattern = "(?s).+";
+
 class WordPattern {
  public:
   // `source` is in Oniguruma's syntax. Throws if PCRE2 might read it differently.

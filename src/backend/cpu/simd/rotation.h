@@ -8,6 +8,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace headway::cpu::HEADWAY_ISA {
 
+// With 16 levels it does harm, as a scale that is fitted to the largest weights then spares none.
+constexpr bool is_rotated(Storage storage) { return storage == Storage::q8; }
+
 constexpr std::array<float, kBlockSide> kFlips = [] {
   std::array<float, kBlockSide> flips{};
   for (size_t i = 0; i < flips.size(); ++i) flips[i] = (0x9E3779B9U >> i & 1U) != 0 ? -1 : 1;
@@ -29,12 +32,12 @@ HWY_INLINE void hadamard(float* block) {
   }
 }
 
-// Of one block of activations, into kBlockSide / kLanes vectors.
-HWY_INLINE void rotate(const float* values, Floats* rotated) {
+// One block of activations, in kBlockSide / kLanes vectors.
+HWY_INLINE void rotate(Floats* rotated) {
   constexpr int64_t kVectors = kBlockSide / kLanes;
 #pragma GCC unroll 4
   for (int64_t v = 0; v < kVectors; ++v) {
-    Floats x = load(values + v * kLanes) * load(kFlips.data() + v * kLanes);
+    Floats x = rotated[v] * load(kFlips.data() + v * kLanes);
 #pragma GCC unroll 4
     for (int32_t apart = 1; apart < kLanes; apart *= 2) {
       const Integers lane = hn::Iota(kIntegers, 0);

@@ -83,13 +83,14 @@ template <Storage kStorage>
 void store_quantised(const float* values, uint8_t* block) {
   auto* const scales = reinterpret_cast<uint16_t*>(block + block_value_bytes(kStorage));
   std::array<float, kBlockSide * kBlockSide> rotated;
-  for (int64_t k = 0; k < kBlockSide; ++k) {
-    for (int64_t j = k * kBlockSide; j < (k + 1) * kBlockSide; j += kLanes)
-      store(load(values + j) * splat(kFlips[k] / kBlockSide), &rotated[j]);
+  if constexpr (is_rotated(kStorage)) {
+    for (int64_t j = 0; j < std::ssize(rotated); j += kLanes)
+      store(load(values + j) * splat(kFlips[j / kBlockSide] / kBlockSide), &rotated[j]);
+    hadamard<kBlockSide>(rotated.data());
+    values = rotated.data();
   }
-  hadamard<kBlockSide>(rotated.data());
   for (int64_t j = 0; j < kBlockSide; j += kLanes)
-    quantise<kStorage>(&rotated[j], reinterpret_cast<uint32_t*>(block) + j, scales + j);
+    quantise<kStorage>(values + j, reinterpret_cast<uint32_t*>(block) + j, scales + j);
 }
 
 float* float_at(const StoredPanels& panels, int64_t row, int64_t column) {
@@ -109,6 +110,14 @@ float value_in(const uint8_t* block, Storage storage, int64_t k, int64_t j) {
                              : words[k / 8 * kBlockSide + j] >> (k % 4 * 8 + k / 4 % 2 * 4) & 15U;
   return static_cast<float>(static_cast<int>(level) - zero_level(storage)) *
          from_bfloat16(reinterpret_cast<const uint16_t*>(block + block_value_bytes(storage))[j]);
+}
+
+template <typename Half>
+void read_halves(const uint8_t* block, float* values, int64_t stride) {
+  for (int64_t k = 0; k < kBlockSide; ++k) {
+    for (int64_t j = 0; j < kBlockSide; j += kLanes)
+      store(load_halves<Half>(block, k * kBlockSide + j), values + k * stride + j);
+  }
 }
 
 }  // namespace
@@ -133,6 +142,30 @@ void store_block(const float* values, const StoredPanels& panels, int64_t row, i
   for (int64_t i = 0; i < kBlockSide * kBlockSide; ++i) halves[i] = to_bfloat16(values[i]);
 }
 
+void read_block(const StoredPanels& panels, int64_t row, int64_t column, float* values,
+                int64_t stride) {
+  if (panels.storage == Storage::f32) {
+    for (int64_t k = 0; k < kBlockSide; ++k) {
+      for (int64_t j = 0; j < kBlockSide; j += kLanes)
+        store(row + k < panels.depth ? load(float_at(panels, row + k, column + j)) : splat(0),
+              values + k * stride + j);
+    }
+    return;
+  }
+  const uint8_t* const block = panels.block(row, column);
+  if (panels.storage == Storage::bf16) return read_halves<hwy::bfloat16_t>(block, values, stride);
+  if (panels.storage == Storage::f16) return read_halves<hwy::float16_t>(block, values, stride);
+  std::array<float, kBlockSide * kBlockSide> rotated;
+  for (int64_t i = 0; i < std::ssize(rotated); ++i)
+    rotated[i] = value_in(block, panels.storage, i / kBlockSide, i % kBlockSide);
+  if (is_rotated(panels.storage)) hadamard<kBlockSide>(rotated.data());
+  for (int64_t k = 0; k < kBlockSide; ++k) {
+    for (int64_t j = 0; j < kBlockSide; j += kLanes)
+      store(load(&rotated[k * kBlockSide + j]) * splat(is_rotated(panels.storage) ? kFlips[k] : 1),
+            values + k * stride + j);
+  }
+}
+
 void read_column(const StoredPanels& panels, int64_t column, float* values) {
   if (panels.storage == Storage::f32) {
     const float* const first = float_at(panels, 0, column);
@@ -144,7 +177,7 @@ void read_column(const StoredPanels& panels, int64_t column, float* values) {
     std::array<float, kBlockSide> own;
     for (int64_t k = 0; k < kBlockSide; ++k)
       own[k] = value_in(block, panels.storage, k, column % kBlockSide);
-    if (is_quantised(panels.storage)) {
+    if (is_rotated(panels.storage)) {
       hadamard<1>(own.data());
       std::ranges::transform(own, kFlips, own.begin(), std::multiplies());
     }

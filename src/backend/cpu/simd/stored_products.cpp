@@ -50,15 +50,6 @@ struct PanelStrip {
   int64_t apart = 0;  // bytes between panels
 };
 
-template <typename Half>
-HWY_INLINE Floats load_halves(const uint8_t* line, int64_t column) {
-  const hn::Rebind<uint16_t, decltype(kFloats)> bits;
-  const hn::Rebind<Half, decltype(kFloats)> halves;
-  return hn::PromoteTo(
-      kFloats,
-      hn::BitCast(halves, hn::LoadU(bits, reinterpret_cast<const uint16_t*>(line) + column)));
-}
-
 // A tile's `add` sums kRows rows by kPanels panels, of which one is 1, for the kVectors vectors of
 // columns from `column` on.
 template <typename Half>
@@ -116,10 +107,12 @@ struct RoundedBlock {
   int32_t start;  // of a sum, which takes back what the weights' zero level will add to it
 };
 
-template <typename Dot>
-HWY_INLINE void round_block(const float* values, int zero, RoundedBlock<Dot>& block) {
+template <typename Dot, Storage kStorage>
+HWY_INLINE void round_block(const float* values, RoundedBlock<Dot>& block) {
   Floats rotated[kBlockSide / kLanes];
-  rotate(values, rotated);
+#pragma GCC unroll 4
+  for (int64_t j = 0; j < kBlockSide; j += kLanes) rotated[j / kLanes] = load(values + j);
+  if constexpr (is_rotated(kStorage)) rotate(rotated);
   Floats top = splat(0);
 #pragma GCC unroll 4
   for (const Floats x : rotated) {
@@ -141,7 +134,7 @@ HWY_INLINE void round_block(const float* values, int zero, RoundedBlock<Dot>& bl
   // It is NaN if any value is not finite, and is passed on so that divergence shows.
   const float sum = sum_of_lanes(total);
   block.scale = std::isnan(sum) ? sum : largest * (1.0F / 127);
-  block.start = std::isnan(sum) ? 0 : -zero * static_cast<int32_t>(sum);
+  block.start = std::isnan(sum) ? 0 : -zero_level(kStorage) * static_cast<int32_t>(sum);
 }
 
 template <typename Dot, Storage kStorage>
@@ -293,8 +286,8 @@ void multiply_quantised(const Product& p, const StoredPanels& b, float* scratch)
       const float* const values = p.a.from(row, i * kBlockSide).data;
       const int64_t left = p.k - i * kBlockSide;
       if (left < kBlockSide) std::copy_n(values, left, last.begin());
-      round_block(left < kBlockSide ? last.data() : values, zero_level(kStorage),
-                  rounded[row * blocks + i]);
+      round_block<Dot, kStorage>(left < kBlockSide ? last.data() : values,
+                                 rounded[row * blocks + i]);
     }
   }
   multiply_tiles<IntegerTile<Dot, kStorage>>(rounded, blocks, p, b);

@@ -34,6 +34,8 @@ void multiply(const Product& product, float* scratch);
 // With the result of pack_panels for its `b`.
 void multiply_packed(const Product& p);
 void store_block(const float* values, const StoredPanels& panels, int64_t row, int64_t column);
+void read_block(const StoredPanels& panels, int64_t row, int64_t column, float* values,
+                int64_t stride);
 void read_column(const StoredPanels& panels, int64_t column, float* values);
 void multiply_stored(const Product& p, const StoredPanels& b, float* scratch);
 void attend(const AttentionHead& head, float* scratch);
@@ -47,6 +49,15 @@ float read_idly(const float* data, int64_t count);
 HWY_INLINE Floats splat(float value) { return hn::Set(kFloats, value); }
 HWY_INLINE Floats load(const float* from) { return hn::LoadU(kFloats, from); }
 HWY_INLINE void store(Floats value, float* to) { hn::StoreU(value, kFloats, to); }
+
+template <typename Half>
+HWY_INLINE Floats load_halves(const uint8_t* line, int64_t column) {
+  const hn::Rebind<uint16_t, decltype(kFloats)> bits;
+  const hn::Rebind<Half, decltype(kFloats)> halves;
+  return hn::PromoteTo(
+      kFloats,
+      hn::BitCast(halves, hn::LoadU(bits, reinterpret_cast<const uint16_t*>(line) + column)));
+}
 
 // Stores the first `count` lanes, or all if there are no more than that.
 HWY_INLINE void store_first(Floats value, float* to, int64_t count) {

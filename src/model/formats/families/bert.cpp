@@ -5,7 +5,7 @@
 
 #include "model/formats/families/family.h"
 
-namespace headway::importer {
+namespace headway::formats {
 namespace {
 
 constexpr Keys kBertKeys = {
@@ -68,8 +68,14 @@ constexpr auto kDistilBertNames = std::to_array<TensorName>({
 });
 
 struct EncoderKeys {
-  std::string width, heads, depth, hidden, activation, dropout, attention_dropout;
+  const char *width, *heads, *depth, *hidden, *activation, *dropout, *attention_dropout;
 };
+
+constexpr EncoderKeys kBertSizes = {
+    "hidden_size", "num_attention_heads", "num_hidden_layers",           "intermediate_size",
+    "hidden_act",  "hidden_dropout_prob", "attention_probs_dropout_prob"};
+constexpr EncoderKeys kDistilBertSizes = {"dim",        "n_heads", "n_layers",         "hidden_dim",
+                                          "activation", "dropout", "attention_dropout"};
 
 Conversion convert_encoder(const Config& config, const EncoderKeys& keys,
                            std::span<const TensorName> names, int64_t usual_depth,
@@ -97,26 +103,41 @@ Conversion convert_encoder(const Config& config, const EncoderKeys& keys,
 
 Conversion convert_bert(const Config& config) {
   return convert_encoder(
-      config,
-      {"hidden_size", "num_attention_heads", "num_hidden_layers", "intermediate_size", "hidden_act",
-       "hidden_dropout_prob", "attention_probs_dropout_prob"},
-      kBertNames, 12,
+      config, kBertSizes, kBertNames, 12,
       fmt::format("segments = {}\nepsilon = {}\n", config.count("type_vocab_size", 2),
                   config.share("layer_norm_eps", 1e-12)));
 }
 
 Conversion convert_distilbert(const Config& config) {
-  return convert_encoder(
-      config,
-      {"dim", "n_heads", "n_layers", "hidden_dim", "activation", "dropout", "attention_dropout"},
-      kDistilBertNames, 6, "segments = 0\npooled = relu(dense(final, width))\n");
+  return convert_encoder(config, kDistilBertSizes, kDistilBertNames, 6,
+                         "segments = 0\npooled = relu(dense(final, width))\n");
+}
+
+nlohmann::json describe_encoder(const ModelFacts& facts) {
+  const bool is_bert = facts.type == "bert";
+  const EncoderKeys& keys = is_bert ? kBertSizes : kDistilBertSizes;
+  nlohmann::json config = {
+      {"architectures", classes_for(facts.kind, is_bert ? "Bert" : "DistilBert", "ForMaskedLM")},
+      {keys.width, facts.count("width")},
+      {keys.heads, facts.count("heads")},
+      {keys.depth, facts.count("depth")},
+      {keys.hidden, facts.count("hidden")},
+      {keys.activation, facts.activation},
+      {keys.dropout, facts.number("dropout")},
+      {keys.attention_dropout, facts.number("attention_dropout")},
+      {"max_position_embeddings", std::max(facts.positions, facts.context)}};
+  if (is_bert)
+    config.update(
+        {{"type_vocab_size", facts.count("segments")}, {"layer_norm_eps", facts.epsilon}});
+  return config;
 }
 
 }  // namespace
 
 std::vector<Family> bert_families() {
-  return {{"bert", "bert.", "word-pieces", convert_bert, kBertKeys},
-          {"distilbert", "distilbert.", "word-pieces", convert_distilbert, kDistilBertKeys}};
+  return {{"bert", "bert.", "word-pieces", convert_bert, describe_encoder, kBertKeys},
+          {"distilbert", "distilbert.", "word-pieces", convert_distilbert, describe_encoder,
+           kDistilBertKeys}};
 }
 
-}  // namespace headway::importer
+}  // namespace headway::formats

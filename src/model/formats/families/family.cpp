@@ -2,7 +2,7 @@
 
 #include "base/words.h"
 
-namespace headway::importer {
+namespace headway::formats {
 
 void add_names(std::span<const TensorName> names, int64_t depth, int64_t blocks, Conversion& to) {
   for (int64_t layer = 0; layer < depth; ++layer) {
@@ -69,4 +69,12 @@ std::string_view kind_of(const Config& config, std::string_view base) {
   return base;
 }
 
-}  // namespace headway::importer
+nlohmann::json classes_for(std::string_view kind, const std::string& stem,
+                           const std::string& plain) {
+  return nlohmann::json::array({stem + (kind == kClassifier ? "ForSequenceClassification"
+                                        : kind == kChooser  ? "ForMultipleChoice"
+                                        : kind == kAnswerer ? "ForQuestionAnswering"
+                                                            : plain)});
+}
+
+}  // namespace headway::formats

@@ -2,12 +2,13 @@
 // that says where each parameter comes from.
 #pragma once
 
+#include <cmath>
 #include <map>
 #include <span>
 
 #include "model/formats/config.h"
 
-namespace headway::importer {
+namespace headway::formats {
 
 // The kinds of model that a checkpoint can become, as Headway's config.json names them.
 constexpr std::string_view kLanguageModel = "language-model";
@@ -35,11 +36,30 @@ struct Conversion {
   std::map<std::string, Origin> origins{};  // by parameter
 };
 
+// What `describe` needs to know of a model.
+struct ModelFacts {
+  std::string_view type;  // of the family
+  std::string_view kind;
+  std::map<std::string, double> numbers{};  // its definitions
+  int64_t context = 0;
+  int64_t positions = 0;     // that it has learned
+  double epsilon = 0;        // of its first norm
+  std::string activation{};  // a guess, by transformers' name
+
+  [[nodiscard]] double number(const std::string& name, double usual = 0) const {
+    return numbers.contains(name) ? numbers.at(name) : usual;
+  }
+  [[nodiscard]] int64_t count(const std::string& name) const { return std::llround(number(name)); }
+  [[nodiscard]] bool flag(const std::string& name) const { return number(name) != 0; }
+};
+
 struct Family {
   std::string_view type;  // config.json's model_type
   std::string_view prefix;
   std::string_view tokenizer;
   Conversion (*convert)(const Config&);
+  // The reverse: the config.json that a model would have, if it were of this family.
+  nlohmann::json (*describe)(const ModelFacts&);
   Keys keys;  // of config.json, besides those that every family has
 };
 
@@ -79,4 +99,8 @@ std::string activation(const Config& config, const std::string& key, const std::
 // ours.
 std::string_view kind_of(const Config& config, std::string_view base);
 
-}  // namespace headway::importer
+// The reverse, such as "BertForMaskedLM", given "Bert" and "ForMaskedLM".
+nlohmann::json classes_for(std::string_view kind, const std::string& stem,
+                           const std::string& plain);
+
+}  // namespace headway::formats

@@ -5,7 +5,7 @@
 
 #include "model/formats/families/family.h"
 
-namespace headway::importer {
+namespace headway::formats {
 namespace {
 
 constexpr Keys kGpt2Keys = {
@@ -65,10 +65,25 @@ Conversion convert_gpt2(const Config& config) {
   return made;
 }
 
+nlohmann::json describe_gpt2(const ModelFacts& facts) {
+  const double dropout = facts.number("dropout");
+  return {{"architectures", classes_for(facts.kind, "GPT2", "LMHeadModel")},
+          {"n_embd", facts.count("width")},
+          {"n_head", facts.count("heads")},
+          {"n_layer", facts.count("depth")},
+          {"n_inner", facts.count("hidden")},
+          {"n_positions", std::max(facts.positions, facts.context)},
+          {"activation_function", facts.activation},
+          {"layer_norm_epsilon", facts.epsilon},
+          {"resid_pdrop", dropout},
+          {"attn_pdrop", dropout},
+          {"embd_pdrop", dropout}};
+}
+
 }  // namespace
 
 std::vector<Family> gpt2_families() {
-  return {{"gpt2", "transformer.", "byte-pairs", convert_gpt2, kGpt2Keys}};
+  return {{"gpt2", "transformer.", "byte-pairs", convert_gpt2, describe_gpt2, kGpt2Keys}};
 }
 
-}  // namespace headway::importer
+}  // namespace headway::formats

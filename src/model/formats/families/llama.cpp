@@ -5,7 +5,7 @@
 
 #include "model/formats/families/family.h"
 
-namespace headway::importer {
+namespace headway::formats {
 namespace {
 
 // Caches and training grow with the context, so a longer one has to be asked for.
@@ -150,13 +150,57 @@ Conversion convert_qwen3(const Config& config) {
                           attention_biases(config) + qwen_window(config));
 }
 
+nlohmann::json describe_rotary_scaling(const ModelFacts& facts) {
+  const double factor = facts.number("rotary_factor", 1);
+  if (!facts.flag("rotary_length"))
+    return factor == 1 ? nlohmann::json()
+                       : nlohmann::json{{"rope_type", "linear"}, {"factor", factor}};
+  return {{"rope_type", "llama3"},
+          {"factor", factor},
+          {"low_freq_factor", facts.number("rotary_low")},
+          {"high_freq_factor", facts.number("rotary_high")},
+          {"original_max_position_embeddings", facts.count("rotary_length")}};
+}
+
+nlohmann::json describe_relative(const ModelFacts& facts) {
+  std::string stem(facts.type);
+  stem[0] = static_cast<char>(std::toupper(stem[0]));
+  nlohmann::json config = {{"architectures", {stem + "ForCausalLM"}},
+                           {"hidden_size", facts.count("width")},
+                           {"intermediate_size", facts.count("hidden")},
+                           {"num_hidden_layers", facts.count("depth")},
+                           {"num_attention_heads", facts.count("heads")},
+                           {"num_key_value_heads", facts.count("key_heads")},
+                           {"head_dim", facts.count("head_width")},
+                           {"hidden_act", facts.activation},
+                           {"rms_norm_eps", facts.epsilon},
+                           {"attention_dropout", facts.number("attention_dropout")},
+                           {"max_position_embeddings", facts.count("longest")},
+                           {"tie_word_embeddings", facts.flag("tied")},
+                           {"rope_theta", facts.number("rotary_base")}};
+  if (const nlohmann::json scaling = describe_rotary_scaling(facts); !scaling.is_null())
+    config["rope_scaling"] = scaling;
+  if (facts.type == "llama" || facts.type == "qwen3")
+    config["attention_bias"] = facts.flag("qkv_bias");
+  if (facts.type == "llama") {
+    config["mlp_bias"] = facts.flag("hidden_bias");
+    return config;
+  }
+  config["sliding_window"] =
+      facts.flag("window") ? nlohmann::json(facts.count("window")) : nlohmann::json();
+  if (facts.type != "mistral")
+    config.update({{"use_sliding_window", facts.flag("window")},
+                   {"max_window_layers", facts.count("unwindowed")}});
+  return config;
+}
+
 }  // namespace
 
 std::vector<Family> llama_families() {
-  return {{"llama", "model.", "byte-pairs", convert_llama, kLlamaKeys},
-          {"mistral", "model.", "byte-pairs", convert_mistral, kLlamaKeys},
-          {"qwen2", "model.", "byte-pairs", convert_qwen2, kLlamaKeys},
-          {"qwen3", "model.", "byte-pairs", convert_qwen3, kLlamaKeys}};
+  return {{"llama", "model.", "byte-pairs", convert_llama, describe_relative, kLlamaKeys},
+          {"mistral", "model.", "byte-pairs", convert_mistral, describe_relative, kLlamaKeys},
+          {"qwen2", "model.", "byte-pairs", convert_qwen2, describe_relative, kLlamaKeys},
+          {"qwen3", "model.", "byte-pairs", convert_qwen3, describe_relative, kLlamaKeys}};
 }
 
-}  // namespace headway::importer
+}  // namespace headway::formats

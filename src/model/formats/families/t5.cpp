@@ -6,7 +6,7 @@
 #include "base/words.h"
 #include "model/formats/families/family.h"
 
-namespace headway::importer {
+namespace headway::formats {
 namespace {
 
 constexpr Keys kT5Keys = {
@@ -86,8 +86,28 @@ Conversion convert_t5(const Config& config) {
   return made;
 }
 
+nlohmann::json describe_t5(const ModelFacts& facts) {
+  const bool gated = facts.flag("gated");
+  return {{"architectures", {"T5ForConditionalGeneration"}},
+          {"d_model", facts.count("width")},
+          {"d_kv", facts.count("key_width")},
+          {"d_ff", facts.count("hidden")},
+          {"num_heads", facts.count("heads")},
+          {"num_layers", facts.count("depth")},
+          {"num_decoder_layers", facts.count("decoder_depth")},
+          {"feed_forward_proj",
+           gated ? "gated-" + replace_all(facts.activation, "_new", "") : facts.activation},
+          {"layer_norm_epsilon", facts.epsilon},
+          {"dropout_rate", facts.number("dropout")},
+          {"tie_word_embeddings", facts.flag("tied")},
+          {"is_encoder_decoder", true},
+          {"decoder_start_token_id", 0}};
+}
+
 }  // namespace
 
-std::vector<Family> t5_families() { return {{"t5", "", "unigram", convert_t5, kT5Keys}}; }
+std::vector<Family> t5_families() {
+  return {{"t5", "", "unigram", convert_t5, describe_t5, kT5Keys}};
+}
 
-}  // namespace headway::importer
+}  // namespace headway::formats
