@@ -86,8 +86,8 @@ class FinetuneResult:
     train_seconds: float
     total_seconds: float
     valid_loss: float
-    valid_score: float
-    """The task's first metric, as a percentage."""
+    valid_score: float | None
+    """The task's first metric, as a percentage. Chats have none."""
     details: dict[str, Any] = field(repr=False)
 
 

@@ -68,7 +68,7 @@ def finetune(
 ) -> FinetuneResult:
     """Teaches the encoder or language model in `model` the task in the labelled file `train`."""
     details = _run("finetune", {"from_": model, "files": train, "out": out, **options}, progress)
-    return result_of(FinetuneResult, details, out=Path(out))
+    return result_of(FinetuneResult, details, out=Path(out), valid_score=details.get("valid_score"))
 
 
 def compare(

@@ -53,7 +53,7 @@ const ChatTemplate& template_of(const LoadedModel& loaded) {
   if (!loaded.model().chat) {
     refuse(
         "{} has no chat template, so it can only continue a text; use 'headway generate', or "
-        "import an instruction-tuned model",
+        "teach it chats with 'headway train'",
         loaded.stored().folder.string());
   }
   return *loaded.model().chat;

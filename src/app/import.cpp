@@ -48,8 +48,7 @@ ToStore read_with_adapter(const ImportSettings& settings, const fs::path& base,
   for (const Input& one : learned) {
     if (is_head(one.name)) weights.file_of(one.name).load(workspace, one);
   }
-  return {{model, learned},
-          [from = own->folder / kWeightsFile](const fs::path& file) { link_or_copy(from, file); }};
+  return {{model, learned}, [base](const fs::path& file) { copy_weights(base, file); }};
 }
 
 }  // namespace

@@ -163,12 +163,6 @@ void write_file(const fs::path& path, std::string_view bytes) {
   file.commit();
 }
 
-void link_or_copy(const fs::path& from, const fs::path& to) {
-  std::error_code error;
-  fs::create_hard_link(fs::canonical(from, error), to, error);
-  if (error) write_file(to, MappedFile(from).bytes());
-}
-
 void create_folder(const fs::path& path) {
   std::error_code error;
   fs::create_directories(path, error);

@@ -68,9 +68,6 @@ void remove_abandoned_files(const fs::path& folder);
 
 std::string read_file(const fs::path& path, uint64_t limit = std::numeric_limits<uint64_t>::max());
 void write_file(const fs::path& path, std::string_view bytes);
-// `to` must not exist. A link needs no room on the disk, and is safe for files that are only ever
-// replaced whole.
-void link_or_copy(const fs::path& from, const fs::path& to);
 void create_folder(const fs::path& path);
 // Makes the renames in it durable. Some file systems cannot, which is no failure.
 void sync_folder(const fs::path& path);

@@ -57,6 +57,7 @@ MarkedChat ReplyMarker::mark(std::span<const ChatMessage> messages,
   jinja::Text whole;
   std::vector<Extent> replies;  // in `whole`, each with what the template writes after it
   size_t bytes = 0;
+  auto next_count = static_cast<size_t>(context_);  // the bytes at which its tokens are counted
   for (size_t i = 0; i < std::min<size_t>(messages.size(), context_); ++i) {
     bytes += messages[i].content.size();
     if (bytes > kMostBytesInAToken * context_) break;
@@ -64,7 +65,8 @@ MarkedChat ReplyMarker::mark(std::span<const ChatMessage> messages,
     const jinja::Text prompt = render_parsed(chat_, parsed_, messages.first(i), true);
     jinja::Text text = render_parsed(chat_, parsed_, messages.first(i + 1), false);
     if (!text.bytes.starts_with(prompt.bytes)) {
-      const size_t start = text.bytes.rfind(trim(messages[i].content));
+      const std::string_view content = trim(messages[i].content);
+      const size_t start = text.bytes.rfind(content, text.typed.rfind('\1') + 1 - content.size());
       if (start == std::string::npos) refuse("the model's chat template leaves out a reply");
       const jinja::Text reply = text.part(start);
       text = prompt;
@@ -75,6 +77,11 @@ MarkedChat ReplyMarker::mark(std::span<const ChatMessage> messages,
       break;
     replies.push_back({prompt.bytes.size(), text.bytes.size()});
     whole = std::move(text);
+    // Each turn writes out all the earlier ones, so a very long chat has to be left early.
+    if (whole.bytes.size() <= next_count) continue;
+    std::vector<Extent> extents;
+    if (std::ssize(encode_rendered(chat_, tokenizer_, whole, extents)) > context_) break;
+    next_count = 2 * whole.bytes.size();
   }
   if (!replies.empty()) add_text(whole, replies, marked);
   marked.replies_cut = std::ranges::count(learned, true) - marked.replies;

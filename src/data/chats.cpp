@@ -144,8 +144,9 @@ ChatEvidence look_for_chats(const std::string& path, const std::string& encoding
     // On purpose: whatever reads the file will name the fault.
   }
   if (!first) return {};
-  return {has_turns(*first) || has_request_and_reply(*first), first->contains("text"),
-          !has_turns(*first) && first->contains("question")};
+  return {
+      has_turns(*first) || has_request_and_reply(*first), first->contains("text"),
+      !has_turns(*first) && first_of(*first, {"question", "label", "labels", "class"}) != nullptr};
 }
 
 Chat chat_of(const Record& record) {

@@ -16,8 +16,8 @@ struct Chat {
 // What the first record of a file shows.
 struct ChatEvidence {
   bool holds_chats = false;
-  bool has_text = false;      // a field that would make it plain text too
-  bool has_question = false;  // its fields might as well be those of a labelled file
+  bool has_text = false;  // a field that would make it plain text too
+  bool may_be_labelled = false;
 };
 
 // It finds nothing in a pipe, a folder, or a file that cannot be read.

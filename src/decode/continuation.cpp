@@ -98,7 +98,7 @@ Continuation::Continuation(const Model& model, GenerateOptions options)
       stream_(options_.stops),
       any_(tokens_extending(model_.tokenizer, "")) {
   check_options(options_);
-  if (model.ends_documents || model_.tokenizer.imported() != nullptr)
+  if (model.ends_documents || model.chat || model_.tokenizer.imported() != nullptr)
     any_.push_back(model_.tokenizer.end_of_document());
   for (const TokenId end : model.generation.ends) {
     if (std::ranges::count(any_, end) == 0) any_.push_back(end);

@@ -12,13 +12,14 @@ bool config_mentions(const fs::path& folder, std::string_view word) {
          read_file(folder / kConfigFile).find(fmt::format("\"{}\"", word)) != std::string::npos;
 }
 
-// Leaves `from` as it is.
+// Leaves `from` as it is. A link needs no room on the disk.
 void install(const fs::path& from, const fs::path& to) {
   create_folder(to.parent_path());
   const fs::path link = from.string() + ".link";
   std::error_code error;
   fs::remove(link, error);
-  link_or_copy(from, link);
+  fs::create_hard_link(from, link, error);
+  if (error) return write_file(to, MappedFile(from).bytes());
   fs::rename(link, to, error);
   if (error) fail("cannot write {}: {}", to.string(), error.message());
 }

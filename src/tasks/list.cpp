@@ -55,7 +55,7 @@ const Task& choose_new_task(const DataRequest& request, bool has_parent,
   const ChatEvidence found = look_for_chats(
       request.training_files()[0], request.encoding.empty() ? columns.encoding : request.encoding);
   if (!found.holds_chats || (found.has_text && !has_parent) ||
-      (is_labelled && (found.has_question || encoder_at_hand())))
+      (is_labelled && (found.may_be_labelled || encoder_at_hand())))
     return named;
   return chat_task();
 }

@@ -103,6 +103,10 @@ void load_frozen(const RunPlan& plan, const fs::path& source, Workspace& workspa
   }
 }
 
+void copy_weights(const fs::path& parent, const fs::path& to) {
+  write_file(to, MappedFile(folder_in_use(parent) / kWeightsFile).bytes());
+}
+
 void inherit_weights(const RunPlan& plan, Workspace& workspace,
                      const std::vector<Input>& parameters, Logger& logger) {
   const std::string& parent = plan.provenance.from;

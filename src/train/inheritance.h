@@ -21,6 +21,10 @@ void add_adapter(const StoredModel& parent, bool rate_is_given, Model& model, Re
 // own folder.
 void load_frozen(const RunPlan& plan, const fs::path& source, Workspace& workspace);
 
+// Of the model in `parent`. Not a link, which would change if something wrote into the parent's
+// file.
+void copy_weights(const fs::path& parent, const fs::path& to);
+
 // Takes the parent's values wherever it has them. Its adapter is merged, unless the run has one
 // too.
 void inherit_weights(const RunPlan& plan, Workspace& workspace,

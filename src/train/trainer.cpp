@@ -21,6 +21,14 @@ void check_all_trained(const std::vector<Input>& evaluated, const std::vector<In
   }
 }
 
+double tokens_in(const Sizes& sizes) {
+  return static_cast<double>(sizes.batch * (sizes.context + sizes.source));
+}
+
+int64_t arena_of(const StepPlans& plans) {
+  return (plans.accumulate ? *plans.accumulate : plans.update).arena_bytes;
+}
+
 }  // namespace
 
 Trainer::Trainer(const RunPlan& plan, Workspace& workspace, TrainerOptions options)
@@ -31,8 +39,16 @@ Trainer::Trainer(const RunPlan& plan, Workspace& workspace, TrainerOptions optio
       batches_(plan.dataset->batches(plan.model, recipe_, options_.ranks->size())),
       steppers_(options_.updates.size()) {
   std::vector<const Plan*> all = plan_largest_steps();
-  recomputes_ = workspace.bytes_needed(all) > workspace.backend().free_bytes();
-  if (recomputes_) all = plan_largest_steps();
+  most_arena_ =
+      workspace.backend().free_bytes() - (workspace.bytes_needed(all) - arena_of(first_[0]));
+  if (arena_of(first_[0]) > most_arena_) all = plan_largest_steps();
+  std::optional<StepPlans> usual;
+  if (first_[0].settings.recomputes && !batches_->one_shape) {
+    usual = plan_for(batches_->usual, 0);
+    std::ranges::copy(usual->all(), std::back_inserter(all));
+  }
+  const StepPlans& typical = usual ? *usual : first_[0];
+  recomputes_ = typical.settings.recomputes;
   parameters_ = first_[0].parameters;
   check_all_trained(
       parameters_of(lower(plan.model.architecture, plan.model.sizes(1), Mode::inference)),
@@ -49,11 +65,8 @@ Trainer::Trainer(const RunPlan& plan, Workspace& workspace, TrainerOptions optio
   if (recipe_.steps > 0) return;
   const RunFacts machine =
       measure_machine(workspace.backend(), precision_of(recipe_), {}, *options_.ranks);
-  const auto tokens = [](const Sizes& sizes) {
-    return static_cast<double>(sizes.batch * (sizes.context + sizes.source));
-  };
-  estimated_step_seconds_ =
-      first_[0].flops() / machine.flops * tokens(batches_->usual) / tokens(batches_->largest);
+  estimated_step_seconds_ = typical.flops() / machine.flops * tokens_in(batches_->usual) /
+                            tokens_in(typical.settings.sizes);
 }
 
 std::vector<const Plan*> Trainer::plan_largest_steps() {
@@ -66,10 +79,16 @@ std::vector<const Plan*> Trainer::plan_largest_steps() {
 }
 
 StepPlans Trainer::plan_for(const Sizes& sizes, size_t update) const {
-  StepSettings settings{sizes, recipe_, options_.ranks->size(), options_.ranks->rank(),
-                        recomputes_};
+  StepSettings settings{sizes, recipe_, options_.ranks->size(), options_.ranks->rank()};
   std::ranges::copy(options_.updates[update], std::back_inserter(settings.recipe.group));
-  return plan_step(plan_.model.architecture, settings, workspace_);
+  StepPlans plans = plan_step(plan_.model.architecture, settings, workspace_);
+  // A few long examples should not set the peak of the whole run.
+  constexpr int64_t kLargeArena = 750'000'000;
+  const bool is_outlier =
+      tokens_in(sizes) > 1.25 * tokens_in(batches_->usual) && arena_of(plans) > kLargeArena;
+  settings.recomputes = is_outlier || arena_of(plans) > most_arena_;
+  return settings.recomputes ? plan_step(plan_.model.architecture, settings, workspace_)
+                             : std::move(plans);
 }
 
 // A shape is compiled when it is first met.
@@ -79,7 +98,7 @@ Stepper& Trainer::stepper_for(size_t update) {
   std::map<PairShape, Stepper>& known = steppers_[update].by_shape;
   if (const auto found = known.find(shape); found != known.end()) return found->second;
   const StepPlans plans = batches_->one_shape ? first_[update] : plan_for(sizes, update);
-  if (!batches_->one_shape) workspace_.check_memory(plans.all());
+  if (arena_of(plans) > most_arena_) workspace_.check_memory(plans.all());
   Stepper& stepper = known.try_emplace(shape, plans, workspace_).first->second;
   charge(batches_->one_shape && !options_.pace ? state.times.train : state.times.prepare);
   return stepper;

@@ -55,6 +55,7 @@ class Trainer {
   // What a checkpoint has to hold beside them.
   [[nodiscard]] std::vector<Input> optimizer_state() const { return first_[0].state(); }
   [[nodiscard]] int64_t bytes() const { return bytes_; }
+  // Whether memory is so short that even a usual step computes its activations twice.
   [[nodiscard]] bool recomputes() const { return recomputes_; }
   [[nodiscard]] const Batches& batches() const { return *batches_; }
   [[nodiscard]] const Scorer& scorer() const { return *scorer_; }
@@ -112,6 +113,7 @@ class Trainer {
   std::unique_ptr<Scorer> scorer_;
   std::vector<Steppers> steppers_;
   const Stepper* latest_ = nullptr;
+  int64_t most_arena_ = std::numeric_limits<int64_t>::max();  // that there is memory for
   bool recomputes_ = false;
   int64_t bytes_ = 0;
   double step_seconds_ = 0;  // smoothed

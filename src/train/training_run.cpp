@@ -5,6 +5,7 @@
 #include "base/fail.h"
 #include "base/words.h"
 #include "train/averaging.h"
+#include "train/inheritance.h"
 #include "train/replicas.h"
 
 namespace headway {
@@ -31,9 +32,7 @@ void TrainingRun::start() {
   }
   observer_.started();
   folder_.start(plan_.model, to_json({recipe_, plan_.provenance}), workspace_, parameters_, state_,
-                [&](const fs::path& file) {
-                  link_or_copy(folder_in_use(plan_.provenance.from) / kWeightsFile, file);
-                });
+                [&](const fs::path& file) { copy_weights(plan_.provenance.from, file); });
   is_new_ = true;
   trainer_.charge(state_.times.save);
 }

@@ -5,8 +5,9 @@
 
 namespace headway::formats {
 
-inline constexpr std::array kHubFiles = {"config.json", "generation_config.json", "model.safetensors",
-                                  "tokenizer.json", "tokenizer_config.json"};
+inline constexpr std::array kHubFiles = {"config.json", "generation_config.json",
+                                         "model.safetensors", "tokenizer.json",
+                                         "tokenizer_config.json"};
 
 // `storage` is f32 or bf16, in place of each tensor's own.
 void write_hub_folder(const Exported& exported, const fs::path& folder,

@@ -65,11 +65,12 @@ class ChatRecords final : public Records {
               Logger& logger)
       : model_(*context.model) {
     const int64_t least = context.asked_context.value_or(model_.context);
-    model_.context =
-        context.stored != nullptr || context.asked_context ? least : widest_context(model_);
+    // A resumed run has to read them just as it first did.
+    model_.context = std::max(widest_context(model_), least);
     if (!model_.chat) logger.note("template", "the model has none, so it gets a plain one");
     EncodedChats train = encode_chats(model_, named.files, named.encoding, request.while_reading);
-    model_.context = context_for(train.chats, least, model_.context);
+    const bool is_settled = context.stored != nullptr || context.asked_context;
+    model_.context = is_settled ? least : context_for(train.chats, least, model_.context);
     cut_to_context(train, model_.context);
     report_losses(train, named.files, model_.context, logger);
     ends_ = train.ends;
