@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "compile/gradient.h"
 #include "helpers/graphs.h"
 
 namespace headway::testing {
@@ -46,17 +47,20 @@ class HeldWeights {
     return values;
   }
 
-  [[nodiscard]] Plan plan_of(int64_t rows, const WeightUse& use) const {
+  [[nodiscard]] Plan plan_of(int64_t rows, const WeightUse& use,
+                             Precision precision = Precision::float32) const {
     Graph graph;
     const Tensor x = graph.input({"x", InputKind::data, activations(1, rows, 1, kStoredDepth)});
     graph.set_output("y", use(x, graph.input(input_)));
     Plan plan = make_plan(workspace_.tune(graph));
     plan.steady_weights = true;
+    plan.precision = precision;
     return plan;
   }
 
-  std::vector<float> run(const std::vector<float>& x, const WeightUse& use) {
-    const Plan plan = plan_of(std::ssize(x) / kStoredDepth, use);
+  std::vector<float> run(const std::vector<float>& x, const WeightUse& use,
+                         Precision precision = Precision::float32) {
+    const Plan plan = plan_of(std::ssize(x) / kStoredDepth, use, precision);
     Program program = workspace_.load(plan);
     program.write("x", x);
     program.run();
@@ -118,15 +122,15 @@ TEST(StoredWeights, OfSixteenBitsGiveTheBitsOfFloat32) {
   });
 }
 
+// A rotated block of these values has an extreme of about 1.4.
 TEST(StoredWeights, OfEightAndFourBitsAreAsCloseAsTheirLevelsAllow) {
   on_every_layout([](const std::string& set, bool transposed) {
     for (const auto& [storage, step] :
-         {std::pair{Storage::q8, 1.0 / 127}, {Storage::q4, 1.0 / 7}}) {
+         {std::pair{Storage::q8, 1.4 / 127}, {Storage::q4, 1.0 / 7}}) {
       HeldWeights stored({3, set}, storage, transposed);
-      // Rounding to steps of 1 leaves an error of sqrt(1 / 12). A rotated block of these values has
-      // an extreme of about 1.35.
+      // Rounding to steps of 1 leaves an error of sqrt(1 / 12).
       const double error = rms_difference(stored.held(), stored.written);
-      EXPECT_LT(error, 1.45 * step / std::sqrt(12));
+      EXPECT_LT(error, 1.05 * step / std::sqrt(12));
       EXPECT_GT(error, 0.5 * step / std::sqrt(12));
     }
   });
@@ -155,24 +159,31 @@ TEST(StoredWeights, OfEightBitsAreNotMadeCoarseByOneLargeValue) {
 }
 
 TEST(StoredWeights, OfTheHighestLevelsOverflowNoSum) {
-  // A block with one value rotates into extremes alone, whose signs follow from its place.
-  for (const int64_t place : {0, 1, 2, 16}) {
+  const auto check = [](Storage storage, const std::function<float(int64_t)>& weight,
+                        const std::function<float(int64_t)>& term) {
     std::vector<float> weights(kStoredDepth * kStoredColumns);
-    for (int64_t row = place; row < kStoredDepth; row += 32)
-      std::fill_n(&weights[row * kStoredColumns], kStoredColumns, 1.0F);
+    for (int64_t row = 0; row < kStoredDepth; ++row)
+      std::fill_n(&weights[row * kStoredColumns], kStoredColumns, weight(row % 32));
     for (const std::string& set : cpu_instruction_sets()) {
-      for (const Storage storage : {Storage::q8, Storage::q4}) {
-        HeldWeights stored({1, set}, storage, false, weights);
-        HeldWeights plain({1, set}, std::nullopt, false, stored.held());
-        for (const float value : {1.0F, -1.0F}) {
-          std::vector<float> x(kStoredDepth);
-          for (int64_t term = place; term < kStoredDepth; term += 32) x[term] = value;
-          EXPECT_LT(rms_difference(stored.run(x, stored.product()), plain.run(x, plain.product())),
-                    0.07)
-              << set;
-        }
+      HeldWeights stored({1, set}, storage, false, weights);
+      HeldWeights plain({1, set}, std::nullopt, false, stored.held());
+      for (const float sign : {1.0F, -1.0F}) {
+        std::vector<float> x(kStoredDepth);
+        for (int64_t i = 0; i < kStoredDepth; ++i) x[i] = sign * term(i % 32);
+        EXPECT_LT(rms_difference(stored.run(x, stored.product()), plain.run(x, plain.product())),
+                  0.07)
+            << set;
       }
     }
+  };
+  // A block's first extreme has the lowest level, and so the others have the highest.
+  check(
+      Storage::q4, [](int64_t i) { return i == 0 ? 1.0F : -1.0F; },
+      [](int64_t /*i*/) { return 1.0F; });
+  // A block with one value rotates into extremes alone, whose signs follow from its place.
+  for (const int64_t place : {0, 1, 2, 16}) {
+    const auto alone = [place](int64_t i) { return i == place ? 1.0F : 0.0F; };
+    check(Storage::q8, alone, alone);
   }
 }
 
@@ -207,6 +218,42 @@ TEST(StoredWeights, ServeLookupsHeadsAndAnyOtherUse) {
               storage < Storage::q8 ? 0 : 0.04);
     EXPECT_EQ(stored.run(x, other), plain.run(x, other));
   }
+}
+
+TEST(StoredWeights, PassAGradientBack) {
+  on_every_layout([](const std::string& set, bool transposed) {
+    const auto gradient_of = [=](bool is_head) -> WeightUse {
+      return [=](Tensor x, Tensor weights) {
+        const Tensor y = linear(x, weights, transposed);
+        const Tensor targets =
+            broadcast(iota(*x.graph, kTime, 61, Role::time) - 9, x.shape().with(kChannel, 1));
+        const Tensor loss =
+            is_head ? x.graph->add(Op::head_loss, {x, weights, apply(Op::to_index, targets)},
+                                   {.transposed = transposed})
+                    : apply(Op::sin, y * 0.1);
+        return differentiate(loss, {x}).of[0];
+      };
+    };
+    const std::vector<float> x = random_rows(61);
+    for (const Storage storage : kEveryStorage) {
+      HeldWeights stored({3, set}, storage, transposed);
+      HeldWeights plain({1, set}, std::nullopt, transposed,
+                        HeldWeights({1, set}, storage, transposed).held());
+      for (const bool is_head : {false, true}) {
+        const std::vector<float> expected = plain.run(x, gradient_of(is_head));
+        const double size = rms_difference(expected, std::vector<float>(expected.size()));
+        // The transposed copy of integers is rounded once more.
+        EXPECT_LE(rms_difference(stored.run(x, gradient_of(is_head)), expected) / size,
+                  storage == Storage::q4   ? 0.12
+                  : storage == Storage::q8 ? 0.02
+                                           : 1e-6)
+            << is_head;
+      }
+      EXPECT_LT(rms_difference(stored.run(x, stored.product(), Precision::bfloat16),
+                               plain.run(x, plain.product())),
+                0.035);
+    }
+  });
 }
 
 TEST(StoredWeights, DoNotHideANumberThatIsNotFinite) {
@@ -272,6 +319,8 @@ TEST(SixteenBits, ConvertExactly) {
   EXPECT_EQ(from_float16(0x0001), 0x1p-24F);
   EXPECT_EQ(from_float16(0xC100), -2.5F);
   EXPECT_EQ(from_float16(0x7BFF), 65504.0F);
+  EXPECT_EQ(from_float16(to_float16(1 + 0x1p-11F)), 1.0F);
+  EXPECT_EQ(from_float16(to_float16(1 + 0x3p-11F)), 1 + 0x1p-9F);
   EXPECT_EQ(from_bfloat16(to_bfloat16(1 + 0x1p-8F)), 1.0F);  // ties go to the even one
   EXPECT_EQ(from_bfloat16(to_bfloat16(1 + 0x3p-8F)), 1 + 0x1p-6F);
 }

@@ -143,14 +143,16 @@ TEST_P(Mutants, RunOrAreRefusedAndAgreeOnEveryPath) {
   EXPECT_GE(100 * checked, 3 * count);
 }
 
-// Each half takes 50 that differ from their seeds and from each other, and decodes a fifth of them.
+// Each half takes some that differ from their seeds and from each other, and decodes a fifth of
+// them. The shim compiles every kernel, so only `./dev mutants` takes many.
 TEST_P(Mutants, MatchTheReferenceOnTheCudaBackEnd) {
   SKIP_WITHOUT_SHIM();
   const std::vector<search::Space> spaces = spaces_of_mutants();
   std::set<uint64_t> seen;
   for (const search::Space& space : spaces) seen.insert(express(space, space.seed).hash);
   const auto gpu = make_shim_backend();
-  for (int number = GetParam(), checked = 0; checked < 50 && !HasFailure(); number += 2) {
+  const int wanted = std::getenv("HEADWAY_MUTANTS") != nullptr ? 50 : 10;
+  for (int number = GetParam(), checked = 0; checked < wanted && !HasFailure(); number += 2) {
     search::RandomGenerator random(number);
     const search::Space& space = spaces[random.below(spaces.size())];
     const search::Genome genome = draw_mutant(space, random);

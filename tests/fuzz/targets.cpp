@@ -5,7 +5,9 @@
 #include <stdexcept>
 
 #include "base/unicode.h"
+#include "chat/replies.h"
 #include "compile/decoding_step.h"
+#include "data/chats.h"
 #include "data/pairs.h"
 #include "data/reader.h"
 #include "decode/grammar/json_schema.h"
@@ -105,6 +107,16 @@ void fuzz_tables(std::string_view bytes) {
       });
     });
     unless_refused([&] { read_pairs({path}, {}); });
+    unless_refused([&] {
+      const Tokenizer& tokenizer = blank_model().tokenizer;
+      const ChatTemplate format = plain_template(tokenizer);
+      read_chats(path, "", [&](const Chat& chat) {
+        for (const MarkedTokens& text :
+             ReplyMarker(format, tokenizer, 256).mark(chat.messages, chat.learned).texts)
+          expect(text.tokens.back() == tokenizer.end_of_document() && text.in_reply.back(),
+                 "a reply is whole");
+      });
+    });
     unless_refused([&] {
       const labelled::LabelledData data = labelled::read_labelled(path, {}, blank_model(), true);
       for (const labelled::Item& item : data.items) {

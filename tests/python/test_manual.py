@@ -65,6 +65,26 @@ def test_the_commands_of_a_page_run_in_order(page, shell, tmp_path):
     assert ran >= 5
 
 
+def test_the_teaching_page(shell, tmp_path):
+    """A small Llama that has read the manual stands in for the download."""
+    sizes = "--set width=32 --set depth=1 --context 256 --steps 5"
+    shell(f"headway train book.txt --arch llama {sizes} --out small")
+    shell("headway export small --format hf --out hub/SmolLM2-135M-Instruct")
+    for name, numbers in (("chats", range(60)), ("test", range(60, 70))):
+        (example,) = blocks_of("docs/teaching.md", "json")
+        lines = [example.replace("4417", str(number)) for number in numbers]
+        (tmp_path / f"{name}.jsonl").write_text("".join(lines))
+    lines = "".join(blocks_of("docs/teaching.md", "sh")).splitlines()
+    commands = [line for line in lines if not line.startswith(("hf ", "ollama "))]
+    assert len(commands) >= 8
+    for command in commands:
+        # It is too small to get an adapter by default.
+        assert shell(command.replace("--from smol", "--from smol --lora 2"))
+    assert (tmp_path / "Modelfile").read_text().startswith("FROM ./mine.gguf\nTEMPLATE ")
+    script = "import headway; print(headway.export_model('mine', format='hf', out='again').files)"
+    assert "model.safetensors" in shell(script, sys.executable)
+
+
 def test_the_python_page(shell):
     assert "bits per byte" in shell("".join(blocks_of("docs/python.md", "python")), sys.executable)
 

@@ -15,14 +15,10 @@ namespace {
 
 // One that neither the table nor a preset has, for any row.
 std::string unusual_value(const Setting& setting) {
-  const std::map<std::string_view, std::string> texts = {{"tokenizer", "chars"},
-                                                         {"precision", "float32"},
-                                                         {"optimizer", "lamb"},
-                                                         {"schedule", "cosine"},
-                                                         {"group", "embedding=adamw:0.5"},
-                                                         {"vocab", "260"},
-                                                         {"context", "12"},
-                                                         {"batch", "14"}};
+  const std::map<std::string_view, std::string> texts = {
+      {"tokenizer", "chars"}, {"precision", "float32"}, {"frozen_weights", "q8"},
+      {"optimizer", "lamb"},  {"schedule", "cosine"},   {"group", "embedding=adamw:0.5"},
+      {"vocab", "260"},       {"context", "12"},        {"batch", "14"}};
   if (texts.contains(setting.name)) return texts.at(setting.name);
   return std::holds_alternative<double>(setting.usual()) ? "0.0625" : "7";
 }
@@ -59,9 +55,15 @@ class SettingRows : public FolderTest {
 };
 
 TEST_F(SettingRows, EachIsAFlagADefinitionAndAStoredKey) {
+  json_of(fmt::format(
+      "headway train text.txt {}--set width=32 --tokenizer bytes --steps 1 --out base", kTiny));
+  const std::map<std::string_view, std::string> needs = {
+      {"lora", "--from base "}, {"frozen_weights", "--from base --lora 2 "}};
   for (const Setting* setting : rows_for(kText, &Setting::is_stored)) {
     const std::string value = unusual_value(*setting);
-    const std::string common = kTiny + std::string("--tokenizer bytes --context 8 ");
+    const std::string common = needs.contains(setting->name)
+                                   ? needs.at(setting->name)
+                                   : kTiny + std::string("--tokenizer bytes --context 8 ");
     const Recipe by_flag = planned(fmt::format("{}{} {}", common, setting->flag(), value));
     EXPECT_EQ(to_string(setting->get(by_flag)), value) << setting->name;
     EXPECT_EQ(planned(fmt::format("{}--set {}={}", common, setting->definition(), value)), by_flag)
