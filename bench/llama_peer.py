@@ -1,56 +1,14 @@
-"""llama.cpp's library, which pip compiles for this machine, on a Llama from Hugging Face."""
+"""llama.cpp's library, which pip compiles for this machine, on a GGUF file."""
 
 import ctypes
-import json
 from pathlib import Path
 from typing import Any
 
-import gguf
 import llama_cpp
 import numpy as np
 
 FILE_TYPES = {"bf16": "BF16", "f16": "F16", "q8": "Q8_0", "q4": "Q4_0"}
 QUIET = llama_cpp.llama_log_callback(lambda *_: None)
-
-
-def tensors_of(file: Path) -> dict[str, Any]:
-    """In float32, from bfloat16, which NumPy lacks."""
-    contents = file.read_bytes()
-    start = 8 + int.from_bytes(contents[:8], "little")
-    tensors = {}
-    for name, entry in json.loads(contents[8:start]).items():
-        if name != "__metadata__":
-            first, last = entry["data_offsets"]
-            bits = np.frombuffer(contents, np.uint16, (last - first) // 2, start + first)
-            tensors[name] = (bits.astype(np.uint32) << 16).view(np.float32).reshape(entry["shape"])
-    return tensors
-
-
-def write_gguf(source: Path, out: Path) -> None:
-    """In float32, with no tokenizer: both sides are given ids."""
-    config = json.loads((source / "config.json").read_text())
-    width, heads = config["hidden_size"], config["num_attention_heads"]
-    writer = gguf.GGUFWriter(out, "llama")
-    writer.add_vocab_size(config["vocab_size"])
-    writer.add_context_length(config["max_position_embeddings"])
-    writer.add_embedding_length(width)
-    writer.add_block_count(config["num_hidden_layers"])
-    writer.add_feed_forward_length(config["intermediate_size"])
-    writer.add_head_count(heads)
-    writer.add_head_count_kv(config["num_key_value_heads"])
-    writer.add_rope_freq_base(config["rope_theta"])
-    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
-    writer.add_tokenizer_model("none")
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    for name, values in tensors_of(source / "model.safetensors").items():
-        rows = np.arange(len(values))
-        if "q_proj" in name or "k_proj" in name:  # llama.cpp turns neighbouring channels together
-            rows = rows.reshape(-1, 2, width // heads // 2).transpose(0, 2, 1).ravel()
-        writer.add_tensor(names.get_name(name, try_suffixes=[".weight"]), values[rows])
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
 
 
 def convert(full: Path, weights: str) -> Path:

@@ -179,15 +179,16 @@ def compare_divergence(folder: Path, ids: list[int], options: argparse.Namespace
 
 
 def race_smollm(size: str, options: argparse.Namespace) -> None:
-    import llama_peer
-
     if not options.prose.is_file():
         print(f"Skipped SmolLM2: there is no {options.prose}; see --prose\n")
         return
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        source = convert(f"HuggingFaceTB/SmolLM2-{size}-Instruct", folder, options.headway)
-        llama_peer.write_gguf(Path(source), folder / "full.gguf")
+        convert(f"HuggingFaceTB/SmolLM2-{size}-Instruct", folder, options.headway)
+        json_of(
+            *(options.headway, "export", folder / "ours", "--format", "gguf", "--weights", "f32"),
+            *("--out", folder / "full.gguf", "--json"),
+        )
         (ids,) = dump(folder, options, texts=[options.prose.read_text()[:20_000]])
         print(f"SmolLM2-{size}\n")
         race_speed(folder, ids, options)

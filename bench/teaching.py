@@ -93,10 +93,12 @@ class Job:
             *("--threads", self.options.threads),
         )
 
-    def theirs(self, chats: str, seconds: float, batch: int, rank: int, lr: float) -> Any:
+    def theirs(self, seconds: float, batch: int, rank: int, lr: float, frugal: bool = False) -> Any:
+        """Unless it is `frugal`, its allocator keeps what is freed, which is faster."""
         return json_of(
+            *(["env"] if frugal else []),
             *(sys.executable, Path(__file__).with_name("torch_lora.py"), self.source),
-            *(self.folder / chats, self.folder / "adapter", "--seconds", seconds, "--lr", lr),
+            *(self.folder / "all.jsonl", self.folder / "adapter", "--seconds", seconds, "--lr", lr),
             *("--batch", batch, "--rank", rank, "--threads", self.options.threads),
         )
 
@@ -119,14 +121,15 @@ def race_speed(options: argparse.Namespace) -> None:
     with job_for("135M", options) as job:
         batch = max(
             PEERS_BATCHES,
-            key=lambda size: speed_of(job.theirs("all.jsonl", SPEED_SECONDS / 2, size, rank, lr)),
+            key=lambda size: speed_of(job.theirs(SPEED_SECONDS / 2, size, rank, lr)),
         )
         peer = f"PEFT, batches of {batch}"
         runs: dict[str, list[Any]] = {peer: [], "Headway": [], "Headway, no shared passages": []}
         for _ in range(min(options.rounds, 3)):
             runs["Headway"].append(job.ours("all.jsonl", SPEED_SECONDS, *flags))
-            runs[peer].append(job.theirs("all.jsonl", SPEED_SECONDS, batch, rank, lr))
+            runs[peer].append(job.theirs(SPEED_SECONDS, batch, rank, lr))
             runs["Headway, no shared passages"].append(job.ours("one.jsonl", SPEED_SECONDS, *flags))
+        runs["PEFT, batches of 2, plain allocator"] = [job.theirs(SPEED_SECONDS, 2, rank, lr, True)]
     with job_for("360M", options) as job:
         runs["Headway, SmolLM2-360M"] = [job.ours("all.jsonl", SPEED_SECONDS, *flags)]
     rows = []
@@ -151,10 +154,13 @@ def race_quality(options: argparse.Namespace) -> None:
             print(*made, file=sys.stderr, flush=True)
             return made
 
-        rows = [row("Untouched", "smol", {}), row("Headway", "mine", job.ours("all.jsonl", seconds))]
+        rows = [
+            row("Untouched", "smol", {}),
+            row("Headway", "mine", job.ours("all.jsonl", seconds)),
+        ]
         rank = json.loads((job.folder / "mine" / "config.json").read_text())["adapter"]["rank"]
         for lr in PEERS_RATES:
-            run = job.theirs("all.jsonl", 2 * seconds, 4, rank, lr)
+            run = job.theirs(2 * seconds, 4, rank, lr)
             json_of(
                 *(options.headway, "import", job.folder / "adapter", "--base", job.folder / "smol"),
                 *("--out", job.folder / "theirs", "--overwrite", "--json"),
