@@ -19,7 +19,7 @@ struct ToStore {
 };
 
 fs::path base_of_adapter(const ImportSettings& settings) {
-  const std::string named = formats::peft_base(settings.folder);
+  std::string named = formats::peft_base(settings.folder);
   if (!settings.base.empty()) return settings.base;
   if (!fs::is_directory(named))
     refuse("{} is an adapter for the model {:?}; name that model's folder with --base",

@@ -39,7 +39,7 @@ const nlohmann::json* first_of(const ChatFields& fields, FieldNames names) {
   for (const char* name : names) {
     const auto found = fields.find(name);
     if (found == fields.end()) continue;
-    if (!found->second.is_null() && found->second != "") return &found->second;
+    if (!found->second.is_null() && found->second != Json("")) return &found->second;
     empty = &found->second;
   }
   return empty;

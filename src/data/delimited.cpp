@@ -32,6 +32,8 @@ struct RawRow {
   std::vector<std::string> cells{};
   std::string fault{};
   bool quoted = false;
+  bool spaced = true;  // every delimiter has a space after it
+  std::vector<size_t> bare_after_space{};
 };
 
 // What the quotation marks of a file suggest.
@@ -58,6 +60,10 @@ struct RowSplitter {
         row.cells.emplace_back();
         const size_t start = line.find_first_not_of(' ');
         open = quotes && start != std::string_view::npos && line[start] == '"';
+        if (row.cells.size() > 1) {
+          row.spaced &= line.starts_with(' ');
+          if (!open && line.starts_with(' ')) row.bare_after_space.push_back(row.cells.size() - 1);
+        }
         if (open) line.remove_prefix(start + 1);
       }
       std::string& cell = row.cells.back();
@@ -342,10 +348,16 @@ void read_delimited(const Source& source, const TakeRecord& take, Reading readin
   std::vector<std::string> names = name_columns(std::vector<std::string>(format.width), source);
   std::vector<std::string> header;
   int64_t blanks = 0;
+  bool spaced = false;
   split_rows(source, reading, [&](RawRow& row) {
     std::vector<std::string>& cells = row.cells;
     if (row.line < format.header_line) return;
     if (!row.fault.empty()) refuse("{}, line {}: {}", source.name, row.line, row.fault);
+    // Under a header such as "a, b", the space is part of the delimiter.
+    if (row.line == format.header_line) spaced = row.spaced;
+    if (spaced) {
+      for (const size_t i : row.bare_after_space) cells[i].erase(0, 1);
+    }
     // With one column, a blank line is an empty cell, unless only such lines follow.
     if (std::ranges::none_of(cells, is_filled) && !(row.quoted && names.size() == 1)) {
       blanks += names.size() == 1 ? 1 : 0;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <cstring>
 #include <iterator>
 #include <sstream>
@@ -54,12 +55,13 @@ void compile_for_gpu(const std::string& source, const std::string& prelude,
 
 }  // namespace
 
-// One of the two skips the optimiser, which takes half of the time.
+// The optimiser takes half of the time, so it runs only on request.
 void compile_for_gpus(const std::string& source, const std::string& prelude,
                       const std::string& flags) {
-  compile_for_gpu(source, prelude, flags + "--gpu-architecture=sm_90");
   compile_for_gpu(source, prelude,
                   flags + "--gpu-architecture=sm_80" + (CUDA_VERSION >= 12090 ? " -Ofc=max" : ""));
+  if (std::getenv("HEADWAY_SHIM_OPTIMISE") != nullptr)
+    compile_for_gpu(source, prelude, flags + "--gpu-architecture=sm_90");
 }
 
 }  // namespace shim

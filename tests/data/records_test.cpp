@@ -1,6 +1,7 @@
 // One reader for every command: which format a file has, and that no row vanishes, merges or
 // shifts.
 #include <fmt/format.h>
+#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <zlib.h>
 
@@ -273,6 +274,13 @@ TEST(TreeRecords, MayShareALine) {
   ASSERT_EQ(trees.size(), 3);
   EXPECT_EQ(to_string(trees[2]), "(S (A d))");
   EXPECT_EQ(parse_trees({"t", {"(A a) (B b) (S (C c))"}}).size(), 1);
+}
+
+TEST_F(Records, ASpaceAfterEachCommaOfTheHeaderIsPartOfTheDelimiter) {
+  EXPECT_EQ(text_in("a.csv", "id, text\n1, one\n2,   two\n3, \" three\"\n4,four\n", {"text"}),
+            text_in("b.csv", "id,text\n1,one\n2,  two\n3,\" three\"\n4,four\n", {"text"}));
+  EXPECT_THAT(text_in("c.csv", "id,text\n1, one\n2, two\n", {"text"}),
+              ::testing::HasSubstr(" two"));
 }
 
 }  // namespace

@@ -161,7 +161,7 @@ def write_chats(file, count=24):
 
 
 def teach(folder, rate=0.003):
-    """Makes `folder`/mine of `folder`/model. It is validated on its own chats, so the last weights are kept."""
+    """Makes `mine` of `model`. It is validated on its own chats, so the last weights are kept."""
     chats = folder / "chats.jsonl"
     write_chats(chats)
     result = headway(

@@ -81,7 +81,7 @@ def test_the_teaching_page(shell, tmp_path):
         # It is too small to get an adapter by default.
         assert shell(command.replace("--from smol", "--from smol --lora 2"))
     assert (tmp_path / "Modelfile").read_text().startswith("FROM ./mine.gguf\nTEMPLATE ")
-    script = "import headway; print(headway.export_model('mine', format='hf', out='again').files)"
+    script = "import headway; print(headway.export_model('mine', format='hf', out='other').files)"
     assert "model.safetensors" in shell(script, sys.executable)
 
 

@@ -96,9 +96,9 @@ class ReplyScorer final : public Scorer {
   Program& program_for(const Sizes& sizes) {
     Program& program = programs_[sizes.context];
     if (program.executable) return program;
-    Graph graph = lower(model_.architecture, sizes, Mode::inference);
-    program = load_output(sizes.packed ? for_packed_rows(std::move(graph)).value() : graph,
-                          kLossOutput, workspace_);
+    const Graph graph = lower(model_.architecture, sizes, Mode::inference);
+    program =
+        load_output(sizes.packed ? for_packed_rows(graph).value() : graph, kLossOutput, workspace_);
     return program;
   }
 
