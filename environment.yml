@@ -10,7 +10,9 @@ dependencies:
   - pip
   - cli11
   - cpp-httplib
+  - expat
   - fmt
+  - icu
   - libhwy
   - libsentencepiece
   - libutf8proc

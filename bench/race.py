@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import baseline
+import classifying
 import counting
 import grid
 import public_models
@@ -17,6 +18,7 @@ import serving
 import smollm
 import steps
 import teaching
+import translating
 from entrants import SHAPES
 
 Part = Callable[[argparse.Namespace], None]
@@ -29,6 +31,8 @@ PARTS |= {"gpt2": public_models.race_gpt2, "t5": public_models.race_t5}
 PARTS |= {"serving": serving.measure}
 PARTS |= {f"smollm-{size.lower()}": partial(smollm.race_smollm, size) for size in ("135M", "360M")}
 PARTS |= {"teaching-speed": teaching.race_speed, "teaching-quality": teaching.race_quality}
+PARTS |= {"classifier": classifying.race_from_nothing, "minilm": classifying.tune_minilm}
+PARTS |= {"translation": translating.race_quality}
 ON_BOOKS: dict[str, Part] = {
     "default": steps.race_default,
     "first-token": steps.time_first_token,
@@ -65,10 +69,13 @@ def main() -> None:
     parser.add_argument("--prose", type=Path, default=prose, help="English, for SmolLM2 to read")
     squad = data / "squad" / "dev-v1.1.json.gz"
     parser.add_argument("--squad", type=Path, default=squad, help="SQuAD's JSON, gzipped")
+    parser.add_argument("--sst2", type=Path, default=data / "sst2", help="train.tsv.gz and dev.tsv")
+    parser.add_argument("--multi30k", type=Path, default=data / "multi30k", help="its folder")
+    parser.add_argument("--budget", action="append", help="of a translator; repeatable [2m, 6m, 30m]")
     genome = Path("/usr/share/doc/bowtie/examples/genomes/NC_008253.fna.gz")
     parser.add_argument("--dna", type=Path, default=genome, help="one genome, as gzipped FASTA")
-    parser.add_argument("--seeds", type=int, default=3, help="for the part counting")
-    parser.add_argument("--earlier", help="an earlier release's program, for the part counting")
+    parser.add_argument("--seeds", type=int, default=3, help="for counting and the classifiers")
+    parser.add_argument("--earlier", help="an earlier release's program, for counting and translation")
     parser.add_argument("--minutes", type=float, default=60, help="of each search on real text")
     options = parser.parse_args()
 

@@ -140,6 +140,7 @@ std::string run(const std::string& job, const nb::dict& given, nb::handle callba
   if (job == "compare") take_race(keywords.take("test", settings.test), settings.race);
   if (job == "finetune") {
     keywords.take(settings.columns, true).take("freeze", settings.freeze);
+ keywords.take("learn", settings.columns.learn).take("arch", settings.arch);
   } else {
     take_text_and_pairs(keywords.take("arch", settings.arch), settings);
   }
@@ -239,11 +240,11 @@ std::string generate(TrainedModel& model, const std::string& prompt,
 std::vector<std::string> translate(TrainedModel& model, const std::vector<std::string>& texts,
                                    std::optional<int> beam, double length_penalty,
                                    const std::string& source_prefix, const std::string& prefix,
-                                   int64_t batch, nb::handle callback) {
+                                   int64_t batch, const std::optional<path>& glossary, bool raw, nb::handle callback) {
   Released released;
   std::vector<std::string> outputs;
   for (const headway::TranslatedText& output :
-       model.translate(texts, {beam, length_penalty, source_prefix, prefix, batch},
+       model.translate(texts, {beam, length_penalty, source_prefix, prefix, batch, glossary.value_or(path()), raw},
                        released.listener(callback)))
     outputs.push_back(output.text);
   return outputs;
@@ -278,10 +279,10 @@ auto evaluate_lines(TrainedModel& model, const path& file, const nb::dict& given
       .take("encoding", settings.encoding)
       .finish("evaluate_lines");
   Released released;
-  std::vector<std::tuple<int64_t, int64_t, double, std::string>> rows;
-  for (const auto& [line, bytes, bits, text] :
+  std::vector<std::tuple<int64_t, int64_t, double, std::string, std::string>> rows;
+  for (const auto& [line, bytes, bits, text, source] :
        model.evaluate_lines(file, settings, released.listener(callback)).lines)
-    rows.emplace_back(line, bytes, bits, text);
+    rows.emplace_back(line, bytes, bits, text, source);
   return rows;
 }
 
@@ -357,7 +358,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
       .def("context", &TrainedModel::context)
       .def("generate", generate, any, or_none, or_none, or_none, or_none, or_none, any, or_none,
            or_none, or_none, any, or_none, any)
-      .def("translate", translate, any, or_none, any, any, any, any, any)
+      .def("translate", translate, any, or_none, any, any, any, any, or_none, any, any)
       .def("score", score)
       .def("evaluate", evaluate)
       .def("evaluate_lines", evaluate_lines)

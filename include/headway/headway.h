@@ -133,7 +133,7 @@ enum class SearchMethod : uint8_t { evolve, par, random };
 TrainSummary train_model(const RunSettings& settings, const Listener& listener = {});
 // What `train_model` would do, as --dry-run shows it. It needs no `out`.
 PlanSummary plan_training(const RunSettings& settings, const Listener& listener = {});
-// Teaches the model `from` the task in a labelled file.
+// Teaches the task in a labelled file to the model `from`, or else to a new one.
 TrainSummary finetune_model(const RunSettings& settings, const Listener& listener = {});
 CompareSummary compare_architectures(const RunSettings& settings, const Listener& listener = {});
 // Its workers are processes of the `headway` program that was installed with this library.
@@ -247,13 +247,15 @@ struct TranslateSettings {
   double length_penalty = 0.6;
   std::string source_prefix{};  // put before every sentence, as T5 needs
   std::string prefix{};         // the start of every output
-  int64_t batch = 32;           // lines at once; does not change the result
+  int64_t batch = 32;           // sentences at once; does not change the result
+  std::filesystem::path glossary{};  // terms and their translations
+  bool raw = false;  // the model gets each line whole and unchanged
 };
 
 struct TranslatedText {
   std::string text;
   double log_probability = 0;
-  int parts = 1;     // each line is one, and a line that is longer than the model knows is split
+  int parts = 1;     // that the model was given one by one: sentences, or pieces of a long one
   bool cut = false;  // the output of a part did not end
 };
 
@@ -271,6 +273,7 @@ struct LineScore {
   int64_t bytes = 0;
   double bits_per_byte = 0;  // NaN for an empty record
   std::string text{};
+  std::string source{};  // of a pair, whose target is the text
 };
 
 struct LineScores {
@@ -285,6 +288,7 @@ struct TextScore {
   double perplexity = 0;
   double bits_per_byte = 0;
   std::string json{};
+  std::optional<double> bleu{};  // of a translator's own outputs
 };
 
 struct LabelledEvalSettings {
@@ -303,7 +307,7 @@ struct LabelledEvalSettings {
 struct LabelledScore {
   struct Metric {
     std::string name;
-    double value = 0;  // a percentage
+    double value = 0;  // a percentage, or the error of a score
     double standard_error = 0;
     double majority = 0;  // the score of always giving the most frequent answer
   };
@@ -321,12 +325,16 @@ struct PredictInput {
 
 struct PredictSummary {
   struct Prediction {
-    std::string text;  // a label, a choice or an answer
-    double probability = 0;
+    std::string text;  // a label, a choice, an answer, a score, or several labels
+    double probability = 0;  // NaN for a score
+    double score = 0;
+    std::vector<std::string> labels{};  // of several, one by one
+    std::vector<double> probabilities{};  // of each of the model's labels
   };
 
   std::vector<Prediction> predictions;  // one for each input or row
   std::string json;
+  std::vector<std::string> labels{};  // the model's
 };
 
 // A model folder, loaded. All text is UTF-8. Several threads may use one, and take turns.
@@ -357,10 +365,11 @@ class TrainedModel {
                                         const Listener& listener = {});
   // How well a language model predicts `text`, as `headway eval` measures it.
   TextScore score(std::string_view text, const Listener& listener = {});
-  // The same for files and folders, and also for an encoder or a denoiser.
+  // The same for files and folders, and also for an encoder or a denoiser. For a translator,
+  // one file of pairs, or the sources' and the targets'.
   TextScore evaluate(const std::vector<std::filesystem::path>& files,
                      const EvalSettings& settings = {}, const Listener& listener = {});
-  // Each line or record of one file, from a fresh start.
+  // Each line, record or pair of one file, from a fresh start.
   LineScores evaluate_lines(const std::filesystem::path& file, const EvalSettings& settings = {},
                             const Listener& listener = {});
   // A fine-tuned model, or a prompted language model, on a labelled file.

@@ -33,6 +33,8 @@ class Model:
         source_prefix: str,
         prefix: str,
         batch: int,
+        glossary: Path | None,
+        raw: bool,
         listener: Listener,
         /,
     ) -> list[str]: ...
@@ -40,7 +42,7 @@ class Model:
     def evaluate(self, keywords: Keywords, listener: Listener, /) -> Json: ...
     def evaluate_lines(
         self, file: Path, keywords: Keywords, listener: Listener, /
-    ) -> list[tuple[int, int, float, str]]: ...
+    ) -> list[tuple[int, int, float, str, str]]: ...
     def evaluate_labelled(self, file: Path, keywords: Keywords, listener: Listener, /) -> Json: ...
     def predict(
         self, inputs: Sequence[tuple[Sequence[str], Sequence[str]]], listener: Listener, /

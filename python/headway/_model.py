@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, overload
@@ -47,7 +48,8 @@ def _turn(message: Mapping[str, str]) -> tuple[str, str]:
 
 
 def _predictions(text: str) -> list[Prediction]:
-    return [result_of(Prediction, one) for one in json.loads(text)["predictions"]]
+    found = json.loads(text)["predictions"]
+    return [Prediction(**one | ({"probability": math.nan} if "score" in one else {})) for one in found]
 
 
 class Model:
@@ -130,6 +132,8 @@ class Model:
         source_prefix: str = ...,
         prefix: str = ...,
         batch: int = ...,
+        glossary: AnyPath | None = ...,
+        raw: bool = ...,
         progress: Progress | None = ...,
     ) -> str: ...
 
@@ -143,6 +147,8 @@ class Model:
         source_prefix: str = ...,
         prefix: str = ...,
         batch: int = ...,
+        glossary: AnyPath | None = ...,
+        raw: bool = ...,
         progress: Progress | None = ...,
     ) -> list[str]: ...
 
@@ -155,6 +161,8 @@ class Model:
         source_prefix: str = "",
         prefix: str = "",
         batch: int = 32,
+        glossary: AnyPath | None = None,
+        raw: bool = False,
         progress: Progress | None = None,
     ) -> str | list[str]:
         """Translates, or with a parser parses, a text or many. A text keeps its lines."""
@@ -165,6 +173,8 @@ class Model:
             _checked(source_prefix, "the source prefix"),
             _checked(prefix, "the prefix"),
             batch,
+            None if glossary is None else Path(glossary),
+            raw,
             listener_of(progress),
         )
         return outputs[0] if isinstance(texts, str) else outputs
@@ -172,7 +182,7 @@ class Model:
     def score(self, text: str, *, progress: Progress | None = None) -> Score:
         """How well a language model predicts `text`, as `headway eval` measures it."""
         found = self._core.score(_checked(text, "the text"), listener_of(progress))
-        return result_of(Score, json.loads(found))
+        return result_of(Score, json.loads(found), bleu=None)
 
     def evaluate(
         self,
@@ -186,10 +196,11 @@ class Model:
         batch: int | None = None,
         progress: Progress | None = None,
     ) -> Score:
-        """Scores the model on text files or folders."""
+        """Scores the model on text files or folders, or a translator on pairs."""
         given = plain({"files": files, "text_field": text_field, "stride": stride, "batch": batch})
         given |= plain({"include": include, "exclude": exclude, "encoding": encoding})
-        return result_of(Score, json.loads(self._core.evaluate(given, listener_of(progress))))
+        details = json.loads(self._core.evaluate(given, listener_of(progress)))
+        return result_of(Score, details, bleu=details.get("bleu"))
 
     def evaluate_lines(
         self,
@@ -199,7 +210,7 @@ class Model:
         encoding: str | None = None,
         progress: Progress | None = None,
     ) -> list[LineScore]:
-        """Scores each line or record of a file from a fresh start."""
+        """Scores each line, record or pair of a file from a fresh start."""
         given = plain({"text_field": text_field, "encoding": encoding})
         rows = self._core.evaluate_lines(Path(file), given, listener_of(progress))
         return [LineScore(*row) for row in rows]

@@ -53,6 +53,8 @@ class RunOptions(TrainSettings, total=False):
 
 class FinetuneOptions(RunOptions, Columns, total=False):
     freeze: Names | None
+    learn: Literal["class", "score", "labels"] | None
+    arch: AnyPath | None
     tensorboard: AnyPath | None
 
 

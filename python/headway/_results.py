@@ -62,6 +62,8 @@ class LineScore:
     bytes: int
     bits_per_byte: float
     text: str
+    source: str = ""
+    """Of a pair, whose target is the text."""
 
 
 @dataclass(frozen=True)
@@ -176,6 +178,8 @@ class Score:
     """Nats per token."""
     perplexity: float
     bits_per_byte: float
+    bleu: float | None = None
+    """Of a translator's own outputs."""
 
 
 @dataclass(frozen=True)
@@ -189,8 +193,14 @@ class LabelledScore:
 @dataclass(frozen=True)
 class Prediction:
     prediction: str
-    """A label, a choice or an answer."""
+    """A label, a choice, an answer, a score, or several labels."""
     probability: float
+    """NaN for a score."""
+    score: float | None = None
+    labels: list[str] | None = field(default=None, compare=False)
+    """Of several, one by one."""
+    probabilities: dict[str, float] = field(default_factory=dict, repr=False, compare=False)
+    """Of each of the model's labels."""
 
     def __str__(self) -> str:
         return self.prediction

@@ -59,14 +59,16 @@ def plan(
 
 
 def finetune(
-    model: AnyPath,
-    train: AnyPath,
+    model: AnyPath | None = None,
+    train: AnyPath | None = None,
     *,
     out: AnyPath,
     progress: Progress | None = None,
     **options: Unpack[FinetuneOptions],
 ) -> FinetuneResult:
-    """Teaches the encoder or language model in `model` the task in the labelled file `train`."""
+    """Learns the task in the labelled file `train`, from the folder `model` if there is one."""
+    if train is None:
+        raise TypeError("finetune needs a labelled file; without a model, give it as train=")
     details = _run("finetune", {"from_": model, "files": train, "out": out, **options}, progress)
     return result_of(FinetuneResult, details, out=Path(out), valid_score=details.get("valid_score"))
 

@@ -18,7 +18,7 @@ class TrainSettings(TypedDict, total=False):
     passage: int | None
     precision: Literal["float32", "bfloat16"] | None
     seed: int | None
-    optimizer: Literal["adamw", "muon", "adafactor", "lamb", "adagrad", "rowwise"] | None
+    optimizer: Literal["adamw", "muon", "adafactor", "lamb", "adagrad", "rowwise", "sgd"] | None
     group: Assignments | None
     lr: float | None
     schedule: Literal["linear", "trapezoid", "cosine", "inverse-root", "primer"] | None

@@ -117,10 +117,10 @@ PlanSummary v1::plan_training(const RunSettings& settings, const Listener& liste
 
 TrainSummary v1::finetune_model(const RunSettings& settings, const Listener& listener) {
   require_out(settings);
-  if (settings.from.empty()) refuse("'from' is required: the model to fine-tune");
+  
   if (settings.files.size() != 1 || settings.valid.size() > 1)
     refuse("fine-tuning takes one labelled file, and at most one for validation");
-  cli::Command command = command_of({"finetune", as_word(settings.from)}, settings);
+  cli::Command command = command_of({"finetune"}, settings);
   command.train.data.files.clear();
   command.train.data.labelled = settings.files[0];
   return run_training(command, listener);

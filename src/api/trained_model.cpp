@@ -111,7 +111,7 @@ TextScore v1::TrainedModel::evaluate(const std::vector<fs::path>& files,
 LineScores v1::TrainedModel::evaluate_lines(const fs::path& file, const EvalSettings& settings,
                                             const Listener& listener) {
   State::Lock lock(*state_, listener);
-  return app::score_lines(state_->loaded, file, settings, lock.observer);
+  return app::score_lines(state_->loaded, {file}, settings, lock.observer);
 }
 
 LabelledScore v1::TrainedModel::evaluate_labelled(const fs::path& file,

@@ -2,6 +2,8 @@
 
 #include "app/checks.h"
 #include "base/json.h"
+#include "tasks/labelled/breakdown.h"
+#include "tasks/labelled/prediction_json.h"
 #include "tasks/labelled/predictor.h"
 #include "tasks/labelled/prompting.h"
 
@@ -24,17 +26,14 @@ bool was_tuned_for(const Model& model, const LabelledData& data) {
   return labelled::output_of(model) == data.columns.output;
 }
 
-Answers ask_fine_tuned(LoadedModel& loaded, const LabelledData& data, Observer& observer) {
+Answers ask_fine_tuned(LoadedModel& loaded, const LabelledData& data, Observer& observer, bool with_probabilities = false) {
   const Model& model = loaded.model();
   if (!was_tuned_for(model, data))
     refuse_kind(loaded.stored(), "a model for the task in " + data.sheet.file);
-  const labelled::Sequences sequences = encode_and_note(model, data, observer);
   Workspace workspace = loaded.weights(observer);
-  labelled::Predicted predicted =
-      labelled::predict(model, workspace, data, sequences, observer.progress_of("predicting"))
-          .value();
-  if (!std::isfinite(predicted.score.nats)) fail("the model's output is not finite");
-  return {std::move(predicted.predictions), sequences.cut.count, sequences.windowed.count};
+  auto [predictions, cut, windowed] = labelled::predict(model, workspace, data, with_probabilities, observer.progress_of("predicting"));
+  note_overflow(data, cut, windowed, observer);
+  return {std::move(predictions), cut.count, windowed.count};
 }
 
 labelled::Prompting prompting_of(const LabelledEvalSettings& settings, const Model& model,
@@ -80,20 +79,22 @@ Answers ask(LoadedModel& loaded, const LabelledData& data, const LabelledEvalSet
 // A fine-tuned baseline reads the texts that it learned from, and is held to the same truths.
 LabelledData as_read_by(const Model& model, const LabelledData& data, ColumnOptions options) {
   if (!was_tuned_for(model, data)) return data;
+  if (data.columns.truth) {
   (data.columns.output == labelled::Output::span ? options.answer : options.label) =
-      data.sheet.columns[data.columns.truth.value()];
+      data.sheet.columns[*data.columns.truth];
+  }
   return labelled::labelled_data_of(data.sheet, options, model, true);
 }
 
-PredictSummary summary_of(const Answers& answers) {
+PredictSummary summary_of(const Model& model, Answers answers, bool with_json = true) {
   PredictSummary summary;
+  summary.labels = labelled::names_in(model, labelled::kLabels);
   Json all = Json::array();
-  for (const auto& [text, probability] : answers.predictions) {
-    summary.predictions.push_back({text, probability});
-    all.push_back({{"prediction", text}, {"probability", probability}});
+  for (labelled::Prediction& one : answers.predictions) {
+    if (with_json) all.push_back(prediction_json(model, one));
+    summary.predictions.push_back({std::move(one.text), one.probability, one.score, std::move(one.labels), std::move(one.probabilities)});
   }
-  summary.json =
-      json_line({{"predictions", all}, {"cut", answers.cut}, {"windowed", answers.windowed}});
+  summary.json = json_line({{"predictions", all}, {"cut", answers.cut}, {"windowed", answers.windowed}});
   return summary;
 }
 
@@ -108,49 +109,52 @@ LabelledScore summary_of(const LabelledData& data, const Answers& answers,
   for (const auto& [name, value, standard_error, majority, from_baseline] : scores) {
     summary.metrics.push_back({name, value, standard_error, majority});
     metrics[name] = {{"value", value}, {"standard_error", standard_error}, {"majority", majority}};
-    summary.text += fmt::format("{} {:.2f}, standard error {:.2f}; the majority scores {:.2f}\n",
-                                replace_all(name, "_", " "), value, standard_error, majority);
+    // An error is in the scores' own unit, whatever its size.
+    const auto figure = [is_error = name == "rmse" || name == "mae"](double number, const char* sign = "") {
+      return (number < 0 ? "" : sign) + (is_error ? fmt::format("{:.4g}", number) : fmt::format("{:.2f}", number));
+    };
+    summary.text += fmt::format("{} {}, standard error {}; the {} scores {}\n", replace_all(name, "_", " "), figure(value),
+        figure(standard_error), data.columns.output == labelled::Output::score ? "mean" : "majority", figure(majority));
     if (!from_baseline) continue;
     const auto& [difference, interval, p] = *from_baseline;
     metrics[name]["baseline"] = {{"value", value - difference},
                                  {"difference", difference},
                                  {"interval", {interval.low, interval.high}},
                                  {"p", p}};
-    summary.text += fmt::format(
-        "  {:+.2f} from the baseline's {:.2f}; 95% interval {:+.2f} to {:+.2f}, p = {:.3f}\n",
-        difference, value - difference, interval.low, interval.high, p);
+    summary.text += fmt::format("  {} from the baseline's {}; 95% interval {} to {}, p = {:.3f}\n",
+        figure(difference, "+"), figure(value - difference), figure(interval.low, "+"), figure(interval.high, "+"), p);
   }
-  summary.json = json_line({{"task", task},
-                            {"examples", summary.examples},
-                            {"metrics", metrics},
-                            {"cut", answers.cut},
-                            {"windowed", answers.windowed},
-                            {"unmatched", answers.unmatched}});
+  const labelled::Breakdown breakdown = break_down(data, answers.predictions, scores[0].name);
+  summary.text += describe(breakdown);
+  Json all = {{"task", task}, {"examples", summary.examples}, {"metrics", metrics}, {"cut", answers.cut},
+              {"windowed", answers.windowed}, {"unmatched", answers.unmatched}};
+  all.update(Json::parse(to_json(breakdown)));
+  summary.json = json_line(all);
   return summary;
 }
 
 }  // namespace
 
 PredictedFile predict_file(LoadedModel& loaded, const std::string& file,
-                           const ColumnOptions& columns, Observer& observer) {
+                           const ColumnOptions& columns, Observer& observer, PredictParts parts) {
   require_use(loaded.stored(), Use::predict);
   LabelledData data = labelled::read_labelled(file, columns, loaded.model(), false);
   observer.note("columns", describe(data.columns, data.sheet));
-  PredictSummary summary = summary_of(ask_fine_tuned(loaded, data, observer));
+  PredictSummary summary = summary_of(loaded.model(), ask_fine_tuned(loaded, data, observer, parts.probabilities), parts.json);
   return {std::move(data.sheet), std::move(summary)};
 }
 
 PredictSummary predict(LoadedModel& loaded, std::span<const PredictInput> inputs,
                        Observer& observer) {
   require_use(loaded.stored(), Use::predict);
-  if (inputs.empty()) return summary_of({});
+  if (inputs.empty()) return summary_of(loaded.model(), {});
   std::vector<labelled::Item> items;
   for (const auto& [texts, choices] : inputs) {
     check_utf8("an input", join(texts) + " " + join(choices));
     items.push_back({texts, choices});
   }
   const LabelledData data = labelled::data_to_predict(loaded.model(), std::move(items));
-  return summary_of(ask_fine_tuned(loaded, data, observer));
+  return summary_of(loaded.model(), ask_fine_tuned(loaded, data, observer, true));
 }
 
 bool has_prompt(const LabelledEvalSettings& settings) {

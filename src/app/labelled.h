@@ -12,8 +12,14 @@ struct PredictedFile {
   PredictSummary summary;
 };
 
+// What a summary need not have, to save time and memory on a long file.
+struct PredictParts {
+  bool probabilities = true;
+  bool json = true;
+};
+
 PredictedFile predict_file(LoadedModel& loaded, const std::string& file,
-                           const ColumnOptions& columns, Observer& observer);
+                           const ColumnOptions& columns, Observer& observer, PredictParts parts = {});
 PredictSummary predict(LoadedModel& loaded, std::span<const PredictInput> inputs,
                        Observer& observer);
 

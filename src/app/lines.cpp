@@ -1,5 +1,6 @@
 #include "app/lines.h"
 
+#include "app/pair_scores.h"
 #include "app/text.h"
 #include "base/fail.h"
 #include "base/json.h"
@@ -7,14 +8,15 @@
 
 namespace headway::app {
 
-void score_lines(LoadedModel& loaded, const std::string& file, const EvalSettings& settings,
+void score_lines(LoadedModel& loaded, const std::vector<std::string>& files, const EvalSettings& settings,
                  const OnLineScores& on_scores, Observer& observer) {
   constexpr size_t kTokensAtOnce = 1U << 17U;
+  if (loaded.task().can(Use::translate)) return score_pair_lines(loaded, files, settings, on_scores, observer);
   require_use(loaded.stored(), Use::generate);
-  if (settings.stride || settings.batch || !settings.include.empty() || !settings.exclude.empty())
+  if (files.size() != 1 || settings.stride || settings.batch || !settings.include.empty() || !settings.exclude.empty())
     refuse("--lines scores one file, and takes no --stride, --batch, --include or --exclude");
   const Model& model = loaded.model();
-  Source source = open_file(file, settings.encoding);
+  Source source = open_file(files[0], settings.encoding);
   source.format =
       detect_format(source, Purpose::text,
                     {settings.text_fields.empty() ? model.text_fields : settings.text_fields,
@@ -60,7 +62,7 @@ void score_lines(LoadedModel& loaded, const std::string& file, const EvalSetting
   flush();
 }
 
-LineScores score_lines(LoadedModel& loaded, const std::string& file, const EvalSettings& settings,
+LineScores score_lines(LoadedModel& loaded, const std::vector<std::string>& files, const EvalSettings& settings,
                        Observer& observer) {
   LineScores all;
   Json rows = Json::array();
@@ -71,7 +73,7 @@ LineScores score_lines(LoadedModel& loaded, const std::string& file, const EvalS
           {{"line", one.line}, {"bytes", one.bytes}, {"bits_per_byte", one.bits_per_byte}});
     }
   };
-  score_lines(loaded, file, settings, keep, observer);
+  score_lines(loaded, files, settings, keep, observer);
   all.json = json_line({{"lines", rows}});
   return all;
 }

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "app/checks.h"
+#include "app/pair_scores.h"
 #include "base/json.h"
 #include "data/reader.h"
 #include "tasks/chats/chat_task.h"
@@ -43,6 +44,7 @@ TextScore evaluate_files(LoadedModel& loaded, const std::vector<std::string>& fi
                          const EvalSettings& settings, Observer& observer) {
   check_range("--stride", settings.stride, 1, kLargestSize);
   check_range("--batch", settings.batch, 1, kLargestSize);
+  if (loaded.task().can(Use::translate)) return evaluate_pairs(loaded, files, settings, observer);
   require_use(loaded.stored(), Use::score_text);
   if (files.empty()) refuse("there is no text to score; name a file or a folder");
   const Model& model = loaded.model();

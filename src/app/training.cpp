@@ -10,6 +10,7 @@ TrainRequest prepare(TrainRequest request, const DeviceOptions& device, Observer
   check_settings(request.settings);
   check_choice("--objective", request.data.objective,
                {"next", "spans", "masked", kRepliesObjective});
+  check_choice("--learn", request.data.columns.learn, {"class", "score", "labels"});
   check_choice("--normalize", request.data.normalize, {"nfc", "none"});
   request.data.cache_folder = device.cache_folder;
   request.data.while_reading = [&observer] { observer.progressed("reading the text", {}); };

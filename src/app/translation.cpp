@@ -25,6 +25,16 @@ Translator& translator_for(LoadedModel& loaded, const TranslateSettings& setting
   return loaded.translator({width, settings.length_penalty, n_best}, settings.batch, logger);
 }
 
+std::optional<Glossary> glossary_for(const TranslateSettings& settings) {
+  if (settings.glossary.empty()) return std::nullopt;
+  if (settings.raw) refuse("--raw leaves a line unchanged, so it does not go with --glossary");
+  return read_glossary(settings.glossary);
+}
+
+LineOptions options_for(const TranslateSettings& settings, std::span<const std::string> prefixes, const std::optional<Glossary>& glossary) {
+  return {prefixes, settings.source_prefix, glossary ? &*glossary : nullptr, settings.raw};
+}
+
 class FileTranslator {
  public:
   FileTranslator(LoadedModel& loaded, const TranslateFileRequest& request,
@@ -34,7 +44,7 @@ class FileTranslator {
         on_translations_(on_translations),
         logger_(logger),
         checks_form_(!loaded.model().composes) {
-    if (request.prefix_file == "-" && request.file == "-")
+    if ((request.prefix_file == "-" ? 1 : 0) + (settings_.glossary == "-" ? 1 : 0) + (request.file == "-" ? 1 : 0) > 1)
       refuse("standard input can be read only once");
     if (!request.prefix_file.empty()) prefixes_ = read_lines(request.prefix_file, request.encoding);
   }
@@ -50,11 +60,11 @@ class FileTranslator {
     }
     const size_t first = done_ + 1;
     const std::vector<Translation> translations =
-        translator_.translate(lines, prefixes, settings_.source_prefix);
+        translator_.translate(lines, options_for(settings_, prefixes, glossary_));
     for (const Translation& translation : translations) {
       ++done_;
-      if (translation.parts > 1) {
-        warn(done_, fmt::format("is longer than any that the model learned from, so it was taken "
+      if (translation.is_too_long) {
+        warn(done_, fmt::format("has a sentence that is longer than any that the model learned from, so it was taken "
                                 "in {} parts",
                                 translation.parts));
       }
@@ -90,6 +100,7 @@ class FileTranslator {
   }
 
   const TranslateSettings& settings_;
+  std::optional<Glossary> glossary_ = glossary_for(settings_);
   Translator& translator_;
   const OnTranslations& on_translations_;
   Logger& logger_;
@@ -102,16 +113,16 @@ class FileTranslator {
 
 std::vector<TranslatedText> translate_texts(LoadedModel& loaded, std::span<const std::string> texts,
                                             const TranslateSettings& settings, Observer& observer) {
-  if (!loaded.task().can(Use::parse) || !(settings.source_prefix + settings.prefix).empty())
+  if (!loaded.task().can(Use::parse) || !(settings.source_prefix + settings.prefix).empty() || !settings.glossary.empty())
     require_use(loaded.stored(), Use::translate);
   for (const std::string& text : texts) check_utf8("a text to translate", text);
   const auto [lines, owners] = split_into_lines(texts);
   const std::vector<Translation> by_line =
       translator_for(loaded, settings, 1, observer)
-          .translate(lines, std::vector(lines.size(), settings.prefix), settings.source_prefix,
+          .translate(lines, options_for(settings, std::vector(lines.size(), settings.prefix), glossary_for(settings)),
                      [&] { observer.progressed("translating", {}); });
   std::vector<TranslatedText> outputs;
-  for (const auto& [best, parts, cut] : join_lines(by_line, owners)) {
+  for (const auto& [best, parts, cut, is_too_long] : join_lines(by_line, owners)) {
     outputs.push_back({best[0].text, best[0].log_probability, parts, cut});
     if (cut)
       observer.note("warning", fmt::format("output {} did not end, and was cut", outputs.size()));
@@ -138,7 +149,7 @@ void translate_file(LoadedModel& loaded, Use use, const TranslateFileRequest& re
 
 std::string translations_json(std::span<const Translation> translations) {
   Json outputs = Json::array();
-  for (const auto& [texts, parts, cut] : translations) {
+  for (const auto& [texts, parts, cut, is_too_long] : translations) {
     Json best = Json::array();
     for (const auto& [text, score, log_probability] : texts)
       best.push_back({{"text", text}, {"score", score}, {"log_probability", log_probability}});

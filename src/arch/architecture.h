@@ -13,6 +13,9 @@ constexpr const char* kOptimizerSetting = "train.optimizer";
 // Before the name of a setting, in the definition of the values that a search may give it.
 constexpr std::string_view kRangePrefix = "search.";
 constexpr const char* kTaskLogits = "task_logits";
+constexpr const char* kTaskLoss = "task_loss";
+// If true, a new translator gets symbols for what it has to copy (tasks/pairs/copying.h).
+constexpr const char* kLearnsCopying = "learns_copying";
 
 struct Architecture {
   std::string name;  // a preset's name, or a path

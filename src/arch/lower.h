@@ -40,6 +40,8 @@ constexpr const char* kPastInput = "@past";
 // An encoder's tokens, [B, S, 1, 1], and how many of each row's are not padding, [B, 1, 1, 1].
 constexpr const char* kSourceInput = "@source";
 constexpr const char* kSourceLengthInput = "@source_length";
+// [B, 1, 1, count]: for each example, the numbers that a task's loss compares its logits with.
+constexpr const char* kTruthsInput = "@truths";
 // A scalar: which part of the step this is.
 constexpr const char* kMicroBatchInput = "@micro_batch";
 // Its outputs: [B, T, 1, vocab] and [B, T, 1, 1].
@@ -73,8 +75,8 @@ inline Tensor micro_batch(Graph& graph) {
 }
 
 // The graph is proved causal. For training, its loss is the architecture's `loss` if there is one;
-// otherwise it is the plain cross-entropy. A fine-tuned model's `task_logits`, of any width, take
-// the place of both.
+// otherwise it is the plain cross-entropy. A fine-tuned model's `task_logits`, of any width, and its
+// `task_loss` take the place of both.
 Graph lower(const Architecture& architecture, const Sizes& sizes, Mode mode);
 
 // The definitions in use that come out as plain numbers or as texts, without those that only

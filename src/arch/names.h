@@ -26,6 +26,9 @@ bool is_training_setting(std::string_view name);
 // Whether it is a training setting whose value is a text.
 bool is_training_text(std::string_view name);
 
+// Of a translator: see Constraint.
+constexpr const char* kShortnessCost = "shortness_cost";
+
 // Whether Headway itself reads the definition.
 bool is_entry_point(std::string_view name);
 

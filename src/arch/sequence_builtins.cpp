@@ -71,6 +71,13 @@ Value shifted(Call call) {
                steps);
 }
 
+Value source_sum(Call call) {
+  const Tensor x = call.tensor(0);
+  if (!in_source(x)) refuse("{} must run along source(), and {} does not", call.what(0), to_string(x.shape()));
+  const Tensor real = select(less(position_in(call.context, x), source_length(call.context)), x, 0);
+  return sum_to(real, real.shape().with(kTime, 1));
+}
+
 Value key_position(Call call) {
   const Tensor keys = call.tensor(0);
   return iota(call.context.graph(), kChannel,
@@ -228,6 +235,7 @@ std::vector<Builtin> sequence_builtins() {
   return {
       {"source", {}, source_tokens},
       {"in_source", {{"x"}}, [](Call c) { return in_source(c.tensor(0)) ? 1.0 : 0.0; }},
+      {"source_sum", {{"x"}}, source_sum},
       {"position", {{"of", 0}}, [](Call c) { return position_in(c.context, c.tensor(0)); }},
       {"key_position", {{"of", 0}}, key_position},
       {"distances", {{"count"}}, distances},

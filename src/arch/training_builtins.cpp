@@ -147,6 +147,12 @@ Value update(Call call) {
   return 1.0;
 }
 
+Value truths(Call call) {
+  const Shape rows = Shape{}.with(kBatch, call.context.sizes().batch, Role::batch);
+  return call.context.graph().input(
+      {kTruthsInput, InputKind::data, rows.with(kChannel, call.integer(0, 1))});
+}
+
 Value add_loss(Call call) {
   const Tensor loss = for_each_token(call, 0);
   if (loss.shape()[kHead] * loss.shape().width() != 1)
@@ -188,6 +194,7 @@ std::vector<Builtin> training_builtins() {
       {"within_capacity", {{"choice"}, {"experts"}, {"factor"}, {"group"}}, within_capacity},
       {"tally", {{"x"}, {"rows"}, {"shape"}}, tally},
       {"update", {{"target"}, {"value"}}, update},
+      {"truths", {{"count"}}, truths},
       {"add_loss", {{"x"}}, add_loss},
       {"report", {{"name"}, {"x"}}, report},
   };

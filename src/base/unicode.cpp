@@ -119,6 +119,28 @@ std::u32string lower_case(std::u32string_view text) {
   return lower;
 }
 
+namespace {
+
+std::string utf8_of(std::u32string_view codes) {
+  std::string text;
+  for (const char32_t code : codes) {
+    std::array<uint8_t, 4> bytes{};
+    text.append(bytes.begin(), bytes.begin() + utf8proc_encode_char(static_cast<int32_t>(code), bytes.data()));
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string lower_case(std::string_view text) { return utf8_of(lower_case(code_points(text))); }
+
+std::string upper_case(std::string_view text) {
+  std::u32string codes = code_points(text);
+  for (char32_t& code : codes)
+    code = code == U'\u00DF' ? U'\u1E9E' : static_cast<char32_t>(utf8proc_toupper(static_cast<int32_t>(code)));
+  return utf8_of(codes);
+}
+
 std::string compose(std::string_view text) {
   if (std::ranges::all_of(text, [](char byte) { return static_cast<uint8_t>(byte) < 0x80U; }))
     return std::string(text);

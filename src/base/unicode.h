@@ -32,6 +32,10 @@ char major_category(char32_t code);
 // By Unicode's full rules for no particular language, in which a final sigma has a form of its own.
 std::u32string lower_case(std::u32string_view text);
 
+// Of valid `text`. Upper case goes letter by letter, so that it can be undone: ß becomes ẞ.
+std::string lower_case(std::string_view text);
+std::string upper_case(std::string_view text);
+
 // Valid `text` in Unicode's form NFC, in which a letter and its accents are one character if they
 // can be.
 std::string compose(std::string_view text);

@@ -12,12 +12,13 @@
 #include "cli/commands.h"
 #include "cli/observer.h"
 #include "data/reader.h"
+#include "tasks/labelled/head.h"
 
 namespace headway::cli {
 namespace {
 
 bool asks_for_labels(const LabelledEvalSettings& flags) {
-  const auto& [task, texts, choices, label, answer, encoding] = flags.columns;
+  const auto& [task, texts, choices, label, answer, encoding, learn] = flags.columns;
   return app::has_prompt(flags) || flags.limit || !flags.baseline.empty() ||
          !(task + label + answer).empty() || !texts.empty() || !choices.empty();
 }
@@ -29,40 +30,49 @@ std::string csv_row(std::vector<std::string> cells) {
 
 int run_eval_lines(app::LoadedModel& model, const EvalFlags& flags, bool json,
                    app::Observer& observer) {
-  if (flags.files.size() != 1 || asks_for_labels(flags.labelled))
-    refuse("--lines scores the text of one file, and takes no flags for labelled files");
+  if (asks_for_labels(flags.labelled))
+    refuse("--lines scores text or pairs, and takes no flags for labelled files");
   if (json) {
-    print_result(score_lines(model, flags.files[0], flags.text, observer).json);
+    print_result(score_lines(model, flags.files, flags.text, observer).json);
     return 0;
   }
-  std::string rows = "line,bytes,bits_per_byte,text\n";
+  const bool of_pairs = model.task().can(Use::translate);
+  std::string rows = fmt::format("line,bytes,bits_per_byte,{}\n", of_pairs ? "source,target" : "text");
   const auto print = [&](std::span<const LineScore> lines) {
-    for (const auto& [line, bytes, bits, text] : lines) {
-      rows += csv_row({std::to_string(line), std::to_string(bytes),
-                       bytes > 0 ? fmt::format("{:.4f}", bits) : "", text});
+    for (const auto& [line, bytes, bits, text, source] : lines) {
+      std::vector<std::string> cells = {std::to_string(line), std::to_string(bytes), bytes > 0 ? fmt::format("{:.4f}", bits) : "", text};
+      if (of_pairs) cells.insert(cells.end() - 1, source);
+      rows += csv_row(std::move(cells));
     }
     print_result(std::exchange(rows, {}));
   };
-  score_lines(model, flags.files[0], flags.text, print, observer);
+  score_lines(model, flags.files, flags.text, print, observer);
   return 0;
 }
 
 // The input's own columns, and then ours under names that it does not have.
 void print_csv(const Sheet& sheet, const PredictSummary& summary) {
+  constexpr size_t kBytesInAWrite = 1U << 16U;
+  const PredictSummary::Prediction& first = summary.predictions.at(0);
+  std::vector<std::string> ours = {"prediction"};
+  if (!std::isnan(first.probability)) ours.emplace_back("probability");
+  for (size_t i = 0; i < first.probabilities.size(); ++i) ours.push_back("probability_" + summary.labels[i]);
   std::vector<std::string> names = sheet.columns;
-  for (std::string name : {"prediction", "probability"}) {
+  for (std::string& name : ours) {
     while (sheet.find(name)) name += "_new";
     names.push_back(name);
   }
-  print_result(csv_row(names));
+  std::string rows = csv_row(names);
   for (size_t i = 0; i < summary.predictions.size(); ++i) {
-    std::vector<std::string> cells;
-    for (const Cell& cell : sheet.rows[i].cells) cells.push_back(join(cell, " | "));
-    cells.resize(sheet.columns.size());
-    cells.push_back(summary.predictions[i].text);
-    cells.push_back(fmt::format("{:.4f}", summary.predictions[i].probability));
-    print_result(csv_row(std::move(cells)));
+    const PredictSummary::Prediction& own = summary.predictions[i];
+    for (const Cell& cell : sheet.rows[i].cells) rows.append(csv_cell(join(cell, " | "))).append(",");
+    rows += csv_cell(own.text);
+    if (!std::isnan(own.probability)) rows += fmt::format(",{:.4f}", own.probability);
+    for (const double probability : own.probabilities) rows += fmt::format(",{:.4f}", probability);
+    rows += '\n';
+    if (rows.size() >= kBytesInAWrite) print_result(std::exchange(rows, {}));
   }
+  print_result(rows);
 }
 
 }  // namespace
@@ -84,8 +94,8 @@ int run_eval(const EvalFlags& flags, const GeneralFlags& general) {
   }
   const TextScore score = evaluate_files(model, flags.files, flags.text, observer);
   const std::string text =
-      fmt::format("{} tokens, {} bytes: loss {:.4f}, perplexity {:.2f}, {:.4f} bits per byte\n",
-                  score.tokens, score.bytes, score.loss, score.perplexity, score.bits_per_byte);
+      fmt::format("{} tokens, {} bytes: loss {:.4f}, perplexity {:.2f}, {:.4f} bits per byte{}\n",
+                  score.tokens, score.bytes, score.loss, score.perplexity, score.bits_per_byte, score.bleu ? fmt::format("; BLEU {:.2f}", *score.bleu) : "");
   print_result(general.json ? score.json : text);
   return 0;
 }
@@ -117,7 +127,10 @@ int run_translate(const TranslateFlags& flags, Use use, const GeneralFlags& gene
 int run_predict(const PredictFlags& flags, const GeneralFlags& general) {
   ConsoleObserver observer;
   app::LoadedModel model(flags.model, general.device, observer);
-  const auto [sheet, summary] = predict_file(model, flags.input, flags.columns, observer);
+  require_use(model.stored(), Use::predict);
+  if (flags.probabilities && labelled::names_in(model.model(), labelled::kLabels).empty())
+    refuse("--probabilities is for a model with labels, and this is {}; leave it out", model.task().noun);
+  const auto [sheet, summary] = predict_file(model, flags.input, flags.columns, observer, {flags.probabilities, general.json});
   if (general.json) {
     print_result(summary.json);
   } else {

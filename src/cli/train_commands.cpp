@@ -7,6 +7,8 @@
 #include "cli/commands.h"
 #include "cli/observer.h"
 #include "experiment/report/report.h"
+#include "tasks/labelled/breakdown.h"
+#include "tasks/pairs/habits.h"
 
 namespace headway::cli {
 namespace {
@@ -19,11 +21,16 @@ std::string summary_text(const TrainResult& result, const fs::path& out) {
   const RunState& state = result.state;
   const Times& times = state.times;
   const Task& task = *result.task;
-  const std::string change =
+  std::string change =
       std::isnan(state.loss_before)
           ? ""
           : fmt::format("On the same held-out sample, the loss went from {:.4f} to {:.4f}.\n",
                         state.loss_before, state.loss_after);
+  if (!state.best.breakdown.empty()) {
+    const labelled::Breakdown breakdown = labelled::parse_breakdown(state.best.breakdown);
+    change += fmt::format("Always giving the {} would score {:.2f}.\n{}",
+                          state.best.metric == "r_squared" ? "mean" : "commonest answer", breakdown.majority, describe(breakdown));
+  }
   return fmt::format(
       "Trained for {}, {} {}, in {} (preparing {}, validating {}, saving {}; {} in all).\n"
       "Validation loss {:.4f}, {}, with the weights of step {}.\n"
@@ -55,7 +62,8 @@ void note_ending(const RunState& state, const TrainRequest& request) {
   }
   if (state.finished && state.best_step == 0)
     print_note("note",
-               "training never beat the inherited weights, so they are kept; try a lower --lr");
+               fine_tunes ? "no step beat the inherited weights with their head, so those are kept; a longer budget may"
+                          : "training never beat the inherited weights, so they are kept; try a lower --lr");
   for (const auto& [name, value] : state.gauges)
     print_note("gauge", fmt::format("{} {:.3g}", name, value));
 }
@@ -85,13 +93,14 @@ int run_import(const ImportSettings& settings, const GeneralFlags& general) {
   ConsoleObserver observer;
   const auto [kind, parameters, context, json] = import_folder(settings, general.device, observer);
   const Task& task = task_named(kind);
-  const std::string use = open_model(settings.out).model.chat
+  const Model model = open_model(settings.out).model;
+  const std::string use = model.chat
                               ? "headway chat " + shell_path(settings.out)
                               : example_use(task, settings.out);
   const std::string text = fmt::format(
       "Imported {} parameters, with a context of {} tokens.\nTry it: {}{}\n",
       format_count(static_cast<double>(parameters)), context, use,
-      task.can(Use::translate) ? " --source-prefix 'translate English to German:'" : "");
+      task.can(Use::translate) && !habits_of(model, "").splits_sentences ? " --source-prefix 'translate English to German:'" : "");
   print_result(general.json ? json : text);
   return 0;
 }

@@ -28,6 +28,7 @@ struct Batch {
   std::vector<int32_t> past;    // for each row, how many tokens just before it that row has read
   std::vector<TokenId> source;  // [rows, source_steps], for an encoder
   std::vector<int32_t> source_lengths;
+  std::vector<float> truths;  // [rows, any], for a task whose loss reads them
   // [rows, context], if the rows are packed (data/packed_rows.h).
   std::vector<float> positions;
   std::vector<float> roots;

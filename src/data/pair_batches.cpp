@@ -10,8 +10,8 @@
 namespace headway {
 namespace {
 
-PairShape shape_of(const TokenPair& pair) {
-  return {1, padded_length(std::ssize(pair.source)), padded_length(std::ssize(pair.target))};
+PairShape shape_of(const PairLengths& pair) {
+  return {1, padded_length(pair.source), padded_length(pair.target)};
 }
 
 int64_t most_rows(const PairShape& shape, const BatchLimit& limit) {
@@ -24,9 +24,9 @@ int64_t most_rows(const PairShape& shape, const BatchLimit& limit) {
 
 // In order of the target's length, with the source's rising and falling in turn, so that neighbours
 // are alike on both sides.
-std::vector<int64_t> groups_of(const std::vector<TokenPair>& pairs) {
+std::vector<int32_t> groups_of(std::span<const PairLengths> pairs) {
   std::map<int64_t, std::map<int64_t, int64_t>> numbers;
-  for (const TokenPair& pair : pairs) numbers[shape_of(pair).target][shape_of(pair).source];
+  for (const PairLengths& pair : pairs) numbers[shape_of(pair).target][shape_of(pair).source];
   int64_t count = 0;
   bool rising = true;
   for (auto& [target, by_source] : numbers) {
@@ -38,9 +38,9 @@ std::vector<int64_t> groups_of(const std::vector<TokenPair>& pairs) {
     count += place;
     rising = !rising;
   }
-  std::vector<int64_t> groups(pairs.size());
-  std::ranges::transform(pairs, groups.begin(), [&](const TokenPair& pair) {
-    return numbers[shape_of(pair).target][shape_of(pair).source];
+  std::vector<int32_t> groups(pairs.size());
+  std::ranges::transform(pairs, groups.begin(), [&](const PairLengths& pair) {
+    return static_cast<int32_t>(numbers[shape_of(pair).target][shape_of(pair).source]);
   });
   return groups;
 }
@@ -52,7 +52,15 @@ int64_t padded_length(int64_t length) {
   return round_up(length, std::max<int64_t>(eighth, 2));
 }
 
-PairBatches::PairBatches(const std::vector<TokenPair>& pairs, const BatchLimit& limit)
+std::vector<PairLengths> lengths_of(const std::vector<TokenPair>& pairs) {
+  std::vector<PairLengths> lengths;
+  lengths.reserve(pairs.size());
+  for (const auto& [source, target] : pairs)
+    lengths.push_back({static_cast<int32_t>(source.size()), static_cast<int32_t>(target.size())});
+  return lengths;
+}
+
+PairBatches::PairBatches(std::span<const PairLengths> pairs, const BatchLimit& limit)
     : groups_(groups_of(pairs)), order_(pairs.size()) {
   std::iota(order_.begin(), order_.end(), 0);
   std::ranges::stable_sort(order_, {}, [&](int64_t pair) { return groups_[pair]; });
@@ -60,7 +68,7 @@ PairBatches::PairBatches(const std::vector<TokenPair>& pairs, const BatchLimit& 
     const PairShape own = shape_of(pairs[order_[i]]);
     const PairShape last = cuts_.empty() ? own : cuts_.back().shape;
     const PairShape both{last.rows + 1, std::max(last.source, own.source), own.target};
-    if (cuts_.empty() || both.rows > most_rows(both, limit)) {
+    if (cuts_.empty() || both.rows > most_rows(both, limit) || (limit.unmixed && groups_[order_[i]] != groups_[order_[i - 1]])) {
       cuts_.push_back({own, i, 1});
     } else {
       cuts_.back().shape = both;
@@ -77,8 +85,12 @@ PairBatch PairBatches::at(int64_t step, uint64_t seed) {
   if (const uint64_t key = fold_in(fold_in(seed, 1), step / size());
       key != dealt_ || cut_order_.empty()) {
     dealt_ = key;
-    std::ranges::sort(order_, {},
-                      [&](int64_t pair) { return std::pair(groups_[pair], fold_in(key, pair)); });
+    // A group at a time, which is far kinder to the processor's cache than one sort of them all.
+    for (auto first = order_.begin(); first != order_.end();) {
+      const auto last = std::ranges::upper_bound(first, order_.end(), groups_[*first], {}, [&](int64_t pair) { return groups_[pair]; });
+      std::ranges::sort(first, last, {}, [&](int64_t pair) { return fold_in(key, pair); });
+      first = last;
+    }
     cut_order_.resize(cuts_.size());
     std::iota(cut_order_.begin(), cut_order_.end(), 0);
     std::ranges::sort(cut_order_, {}, [&](int64_t cut) { return fold_in(~key, cut); });
@@ -104,7 +116,7 @@ void fill_pairs(const std::vector<TokenPair>& pairs, std::span<const int64_t> me
     batch.source_lengths[row] = static_cast<int32_t>(source.size());
     const size_t start = row * (batch.tokens.size() / rows);
     if (layout.aligned) {
-      std::ranges::copy(source, &batch.tokens[start]);
+      if (target.size() == source.size()) std::ranges::copy(source, &batch.tokens[start]);
       std::ranges::copy(target, &batch.targets[start]);
       continue;
     }

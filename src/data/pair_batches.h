@@ -10,11 +10,18 @@
 namespace headway {
 
 // Both sides end with the end token. Or else the pair is aligned: the source is all that a model
-// reads, and the target has what is wanted at each of its tokens, or -1.
+// reads, and the target has what is wanted at each of its tokens, or -1, or one thing for them all.
 struct TokenPair {
   std::vector<TokenId> source;
   std::vector<TokenId> target;
 };
+
+struct PairLengths {
+  int32_t source = 0;
+  int32_t target = 0;
+};
+
+std::vector<PairLengths> lengths_of(const std::vector<TokenPair>& pairs);
 
 struct PairShape {
   int64_t rows = 0;
@@ -32,6 +39,7 @@ struct BatchLimit {
   int64_t tokens = 0;  // on the longer side, with padding; 0 for no limit
   int64_t rows = 0;    // likewise
   int64_t parts = 1;   // the rows are a multiple of this
+  bool unmixed = false;  // each pair always has the padding of its own lengths
 };
 
 struct PairBatch {
@@ -41,7 +49,8 @@ struct PairBatch {
 
 class PairBatches {
  public:
-  PairBatches(const std::vector<TokenPair>& pairs, const BatchLimit& limit);
+  PairBatches(std::span<const PairLengths> pairs, const BatchLimit& limit);
+  PairBatches(const std::vector<TokenPair>& pairs, const BatchLimit& limit) : PairBatches(lengths_of(pairs), limit) {}
 
   // Of an epoch, which has every pair once.
   [[nodiscard]] int64_t size() const { return std::ssize(cuts_); }
@@ -58,7 +67,7 @@ class PairBatches {
     size_t count = 0;
   };
 
-  std::vector<int64_t> groups_;  // for each pair; those of one group have the same padded lengths
+  std::vector<int32_t> groups_;  // for each pair; those of one group have the same padded lengths
   std::vector<int64_t> order_;
   std::vector<Cut> cuts_;
   std::vector<int64_t> cut_order_;

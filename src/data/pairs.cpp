@@ -2,53 +2,71 @@
 
 #include "base/fail.h"
 #include "base/unicode.h"
+#include "data/pair_spool.h"
 #include "data/records.h"
+#include "data/tmx.h"
 
 namespace headway {
 namespace {
 
-void add_pair(std::string_view source, std::string_view target, int64_t line, ParallelText& text) {
-  if (trim(source).empty() || trim(target).empty()) return text.empty.add(line);
-  text.pairs.push_back({std::string(trim(source)), std::string(trim(target)), line});
-}
-
-ParallelText pair_files(const std::string& source_file, const std::string& target_file,
-                        const std::string& encoding) {
-  const Lines source = read_lines(source_file, encoding);
-  const Lines target = read_lines(target_file, encoding);
-  if (source.lines.size() != target.lines.size()) {
+void pair_files(const Source& source, const Source& target, const fs::path& scratch_folder, const TakePair& take) {
+  PairSpool sources(scratch_folder);
+  for_each_line(source, [&](std::string_view line) { sources.add({std::string(line), {}, sources.size() + 1}); });
+  PairSpool::Cursor cursor(sources);
+  TextPair pair;
+  int64_t targets = 0;
+  for_each_line(target, [&](std::string_view line) {
+    ++targets;
+    if (!cursor.next(pair)) return;
+    pair.target = line;
+    take(pair);
+  });
+  if (sources.size() != targets) {
     refuse("{} has {} lines and {} has {}; line N of one must translate line N of the other",
-           source.file, source.lines.size(), target.file, target.lines.size());
+           source.name, sources.size(), target.name, targets);
   }
-  ParallelText text{source.file};
-  for (size_t i = 0; i < source.lines.size(); ++i)
-    add_pair(source.lines[i], target.lines[i], static_cast<int64_t>(i) + 1, text);
-  return text;
 }
 
-ParallelText pair_fields(Source source, const TextFormat& wanted) {
+void pair_fields(Source source, const TextFormat& wanted, ParallelText& text, const TakePair& take) {
   const FileFormat& format = source.format = detect_format(source, Purpose::pairs, wanted);
   if (format.fields.size() != 2)
     refuse("give --text-field twice: for the source, then for the target");
-  ParallelText text{.name = source.name, .fields = format.fields};
+  text.fields = format.fields;
   if (format.header_line == 0 && wanted.fields.empty() && format.width > 2)
     text.columns = format.width;
   read_records(source, [&](const Record& record) {
     if (format.ragged && record.fields.empty()) return text.misshapen.add(record.line);
-    const std::string first = line_of(record, format.fields[0], text.name);
-    add_pair(first, line_of(record, format.fields[1], text.name), record.line, text);
+    take({line_of(record, format.fields[0], text.name), line_of(record, format.fields[1], text.name), record.line});
   });
-  return text;
 }
 
 }  // namespace
 
-ParallelText read_pairs(const std::vector<std::string>& files, TextFormat format) {
+ParallelText read_pairs(const std::vector<std::string>& files, TextFormat format, const fs::path& scratch_folder, const TakePair& take) {
   format.expect_records = !format.fields.empty();
-  ParallelText text = files.size() > 1
-                          ? pair_files(files[0], files[1], format.encoding)
-                          : pair_fields(open_file(files.at(0), format.encoding), format);
+  const Source first = open_file(files.at(0), format.encoding);
+  ParallelText text{first.name};
+  const TakePair take_filled = [&](const TextPair& read) {
+    const TextPair pair{std::string(trim(read.source)), std::string(trim(read.target)), read.line};
+    if (pair.source.empty() || pair.target.empty()) return text.empty.add(pair.line);
+    if (text.pairs.empty()) text.pairs.push_back(pair);
+    take(pair);
+  };
+  if (files.size() > 1) {
+    pair_files(first, open_file(files[1], format.encoding), scratch_folder, take_filled);
+  } else if (is_tmx(first)) {
+    text.fields = read_tmx(first, format.fields, take_filled);
+  } else {
+    pair_fields(first, format, text, take_filled);
+  }
   if (text.pairs.empty()) refuse("{} has no pair with text on both sides", text.name);
+  return text;
+}
+
+ParallelText read_pairs(const std::vector<std::string>& files, const TextFormat& format) {
+  std::vector<TextPair> pairs;
+  ParallelText text = read_pairs(files, format, scratch_folder(), [&](const TextPair& pair) { pairs.push_back(pair); });
+  text.pairs = std::move(pairs);
   return text;
 }
 

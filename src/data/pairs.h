@@ -14,6 +14,8 @@ struct TextPair {
   int64_t line = 0;
 };
 
+using TakePair = std::function<void(const TextPair&)>;
+
 // How many lines were left out for one reason.
 struct Dropped {
   int64_t count = 0;
@@ -35,7 +37,9 @@ struct ParallelText {
 
 // `files` is the source's and the target's, or one that holds both. The format's fields are the two
 // sides; a name may be within a record's "translation". None means "source" and "target", or else
-// a table's first two columns of text.
-ParallelText read_pairs(const std::vector<std::string>& files, TextFormat format);
+// a table's first two columns of text. In TMX, they are languages.
+ParallelText read_pairs(const std::vector<std::string>& files, const TextFormat& format);
+// The same with little memory: the result has only the first pair.
+ParallelText read_pairs(const std::vector<std::string>& files, TextFormat format, const fs::path& scratch_folder, const TakePair& take);
 
 }  // namespace headway

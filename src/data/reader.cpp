@@ -39,11 +39,7 @@ Source open_source(const std::string& path, const std::string& encoding,
 
 Lines lines_of(const Source& source, Reading reading) {
   Lines read{source.name};
-  const auto add = [&](std::string_view piece, int64_t line) {
-    read.lines.resize(line);
-    read.lines.back() += piece.substr(0, piece.find('\n'));
-  };
-  read_pieces(source, add, reading);
+  for_each_line(source, [&](std::string_view line) { read.lines.emplace_back(line); }, reading);
   return read;
 }
 
@@ -68,11 +64,16 @@ Text open_text(const std::vector<std::string>& paths, const TextFormat& format,
   return text;
 }
 
+fs::path scratch_folder() {
+  std::error_code unknown;
+  const fs::path temporary = fs::temp_directory_path(unknown);
+  return unknown ? "." : temporary;
+}
+
 Source open_file(const std::string& path, const std::string& encoding) {
   std::error_code unknown;  // File::open gives the reason
   if (fs::is_directory(path, unknown)) refuse("{} is a folder; name a file", path);
-  const fs::path scratch = fs::temp_directory_path(unknown);
-  return open_source(path, encoding, unknown ? "." : scratch);
+  return open_source(path, encoding, scratch_folder());
 }
 
 bool read_pieces(const Source& source, const std::function<void(std::string_view, int64_t)>& take,
@@ -162,6 +163,18 @@ void read_text(const Text& text, const std::function<void(const Piece&)>& take) 
     });
     if (pieces == before) refuse("{} is empty: no record has any text", source.name);
   }
+}
+
+void for_each_line(const Source& source, const std::function<void(std::string_view)>& take, Reading reading) {
+  std::string line;
+  const auto add = [&](std::string_view piece, int64_t /*number*/) {
+    line += piece.substr(0, piece.find('\n'));
+    if (!piece.ends_with('\n')) return;
+    take(line);
+    line.clear();
+  };
+  read_pieces(source, add, reading);
+  if (!line.empty()) take(line);  // a sample may end within one
 }
 
 Lines read_lines(const std::string& path, const std::string& encoding) {

@@ -72,6 +72,9 @@ struct Text {
 Text open_text(const std::vector<std::string>& paths, const TextFormat& format,
                const fs::path& scratch_folder, const fs::path& out = {});
 
+// For files that have no name: the temporary folder, or else the current one.
+fs::path scratch_folder();
+
 // One file or pipe, with its format still to be detected.
 Source open_file(const std::string& path, const std::string& encoding);
 
@@ -93,6 +96,9 @@ enum class Reading : uint8_t { all, sample, raw };
 // Calls take(piece, line number) whatever the file's format. Returns whether it reached the end.
 bool read_pieces(const Source& source, const std::function<void(std::string_view, int64_t)>& take,
                  Reading reading = Reading::all);
+
+// Gives each line without its end, whatever the file's format.
+void for_each_line(const Source& source, const std::function<void(std::string_view)>& take, Reading reading = Reading::all);
 
 // Of one file or pipe. Only LF and CRLF end a line.
 Lines read_lines(const std::string& path, const std::string& encoding = "");

@@ -25,6 +25,9 @@ struct Constraint {
   int64_t limit = 0;  // on its tokens, with the end
   // Given the tokens so far, changes the next one's log-probabilities; -inf rules a token out.
   std::function<void(std::span<const TokenId>, std::span<float>)> restrict {};
+  // An output's score pays so many nats for each token that it has fewer than `usual_length`.
+  double usual_length = 0;
+  double shortness_cost = 0;
 };
 
 struct Hypothesis {

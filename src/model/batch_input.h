@@ -14,6 +14,7 @@ inline void write_batch(Program& program, const Batch& batch) {
   program.write(kPastInput, batch.past);
   program.write(kSourceInput, batch.source);
   program.write(kSourceLengthInput, batch.source_lengths);
+  program.write(kTruthsInput, batch.truths);
   program.write(kPositionsInput, batch.positions);
   program.write(kKeyPositionsInput, batch.positions);
   program.write(kRootsInput, batch.roots);

@@ -64,10 +64,9 @@ void add_kernel_checks(std::vector<Check>& checks) {
 }
 
 Architecture small_preset(const std::string& name) {
-  Architecture architecture =
-      with_settings(load_architecture(name), {"width=32", "heads=2", "depth=1", "hidden=48"});
-  for (const std::string table : {"ngram_rows", "bigram_rows"}) {
-    if (architecture.find(table) != nullptr) apply_setting(architecture, table + "=53");
+  Architecture architecture = load_architecture(name);
+  for (const char* setting : {"width=32", "heads=2", "depth=1", "hidden=48", "ngram_rows=53", "bigram_rows=53"}) {
+    if (architecture.find(setting_name(setting)) != nullptr) apply_setting(architecture, setting);
   }
   return architecture;
 }

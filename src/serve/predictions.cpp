@@ -2,6 +2,7 @@
 #include "base/unicode.h"
 #include "base/words.h"
 #include "serve/batch_service.h"
+#include "tasks/labelled/prediction_json.h"
 #include "tasks/labelled/predictor.h"
 
 namespace headway::serve {
@@ -13,6 +14,7 @@ constexpr const char* kSecondText = "text_pair";
 struct Question {
   labelled::Item item;
   bool cut = false;
+  bool wants_probabilities = false;
 };
 
 class PredictionService final : public BatchService<Question, labelled::Prediction> {
@@ -53,12 +55,13 @@ class PredictionService final : public BatchService<Question, labelled::Predicti
 
   [[nodiscard]] std::vector<Question> read_inputs(const Json& body) const override {
     std::vector<Question> questions;
-    for (const Json* const input : Fields(body, {"model", "input"}).each("input", kMostInputs)) {
+    const Fields fields(body, {"model", "input", "probabilities"});
+    for (const Json* const input : fields.each("input", kMostInputs)) {
       labelled::Item item = read_item(*input);
       served_.count_tokens("input", join(item.texts, " ") + join(item.choices, " "), kLongestInput);
       const Model& model = served_.model;
       const bool cut = encode_task(model, labelled::data_to_predict(model, {item})).cut.count > 0;
-      questions.push_back({std::move(item), cut});
+      questions.push_back({std::move(item), cut, fields.flag("probabilities")});
     }
     return questions;
   }
@@ -66,9 +69,11 @@ class PredictionService final : public BatchService<Question, labelled::Predicti
   [[nodiscard]] Json describe(const std::vector<Question>& questions,
                               const std::vector<labelled::Prediction>& results) const override {
     Json all = Json::array();
-    for (const auto& [text, probability] : results) {
-      const bool cut = questions[all.size()].cut;
-      all.push_back({{"prediction", text}, {"probability", probability}, {"cut", cut}});
+    for (labelled::Prediction result : results) {
+      const Question& question = questions[all.size()];
+      if (!question.wants_probabilities) result.probabilities.clear();
+      all.push_back(prediction_json(served_.model, result));
+      all.back()["cut"] = question.cut;
     }
     return all;
   }
@@ -79,13 +84,7 @@ class PredictionService final : public BatchService<Question, labelled::Predicti
     for (const Question& question : questions) items.push_back(question.item);
     const Model& model = served_.model;
     const labelled::LabelledData data = data_to_predict(model, std::move(items));
-    const labelled::Predicted predicted =
-        predict(model, workspace_, data, encode_task(model, data), [&](double /*done*/) {
-          check_wanted();
-          return true;
-        }).value();
-    if (!std::isfinite(predicted.score.nats)) fail("the model's output is not finite");
-    return predicted.predictions;
+    return predict(model, workspace_, data, true, [&](double /*done*/) { check_wanted(); }).predictions;
   }
 
   Workspace workspace_;

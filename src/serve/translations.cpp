@@ -16,7 +16,20 @@ struct SourceLine {
   size_t owner = 0;  // the number of the input that it is from
   BeamOptions beam;
   std::string source_prefix;
+  std::shared_ptr<const Glossary> glossary;
+  bool raw = false;
 };
+
+std::shared_ptr<const Glossary> glossary_in(const Fields& fields) {
+  const Json* const given = fields.find("glossary");
+  if (given == nullptr) return nullptr;
+  if (!given->is_object() || !std::ranges::all_of(*given, &Json::is_string))
+    refuse_field("glossary", "must be an object that gives each term its translation");
+  if (fields.flag("raw")) refuse_field("glossary", "does not go with raw");
+  std::vector<TextPair> terms;
+  for (const auto& [term, translation] : given->items()) terms.push_back({term, translation, std::ssize(terms) + 1});
+  return std::make_shared<Glossary>(terms, "the glossary");
+}
 
 class TranslationService final : public BatchService<SourceLine, Translation> {
  public:
@@ -26,7 +39,7 @@ class TranslationService final : public BatchService<SourceLine, Translation> {
 
  private:
   [[nodiscard]] std::vector<SourceLine> read_inputs(const Json& body) const override {
-    const Fields fields(body, {"model", "input", "beam", "length_penalty", "source_prefix"});
+    const Fields fields(body, {"model", "input", "beam", "length_penalty", "source_prefix", "glossary", "raw"});
     BeamOptions beam;
     beam.width = served_.model.generation.beam.value_or(beam.width);
     beam.width = static_cast<int>(fields.integer("beam", 1, kWidestBeam).value_or(beam.width));
@@ -34,15 +47,16 @@ class TranslationService final : public BatchService<SourceLine, Translation> {
     const std::string prefix = fields.text("source_prefix").value_or("");
     if (served_.count_tokens("source_prefix", prefix, kLongestInput) > kLongestSourcePrefix)
       refuse_field("source_prefix", fmt::format("has more than {} tokens", kLongestSourcePrefix));
-    if (!prefix.empty() && !task_of(served_.model).can(Use::translate))
-      refuse_field("source_prefix", "is for translators, and this is a parser");
+    const std::shared_ptr<const Glossary> glossary = glossary_in(fields);
+    if ((glossary || !prefix.empty()) && !task_of(served_.model).can(Use::translate))
+      refuse_field(glossary ? "glossary" : "source_prefix", "is for translators, and this is a parser");
     const std::vector<std::string> texts = fields.texts("input", kMostInputs);
     for (const std::string& text : texts) served_.count_tokens("input", text, kLongestInput);
     const auto [lines, owners] = split_into_lines(texts);
     if (lines.size() > kMostLines)
       refuse_field("input", fmt::format("has more than {} lines in all", kMostLines));
     std::vector<SourceLine> inputs;
-    for (size_t i = 0; i < lines.size(); ++i) inputs.push_back({lines[i], owners[i], beam, prefix});
+    for (size_t i = 0; i < lines.size(); ++i) inputs.push_back({lines[i], owners[i], beam, prefix, glossary, fields.flag("raw")});
     return inputs;
   }
 
@@ -51,7 +65,7 @@ class TranslationService final : public BatchService<SourceLine, Translation> {
     std::vector<size_t> owners;
     for (const SourceLine& input : inputs) owners.push_back(input.owner);
     Json all = Json::array();
-    for (const auto& [best, parts, cut] : join_lines(results, owners)) {
+    for (const auto& [best, parts, cut, is_too_long] : join_lines(results, owners)) {
       all.push_back({{"text", best[0].text},
                      {"log_probability", best[0].log_probability},
                      {"parts", parts},
@@ -61,7 +75,7 @@ class TranslationService final : public BatchService<SourceLine, Translation> {
   }
 
   [[nodiscard]] bool go_together(const SourceLine& a, const SourceLine& b) const override {
-    return a.beam == b.beam && a.source_prefix == b.source_prefix;
+    return a.beam == b.beam && a.source_prefix == b.source_prefix && a.glossary == b.glossary && a.raw == b.raw;
   }
 
   std::vector<Translation> run(const std::vector<SourceLine>& inputs,
@@ -73,7 +87,7 @@ class TranslationService final : public BatchService<SourceLine, Translation> {
     }
     std::vector<std::string> texts;
     for (const SourceLine& input : inputs) texts.push_back(input.text);
-    return translator_->translate(texts, {}, inputs[0].source_prefix, check_wanted);
+    return translator_->translate(texts, {{}, inputs[0].source_prefix, inputs[0].glossary.get(), inputs[0].raw}, check_wanted);
   }
 
   std::optional<Translator> translator_;

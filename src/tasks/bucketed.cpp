@@ -9,14 +9,9 @@ namespace {
 
 class BucketedBatches final : public Batches {
  public:
-  BucketedBatches(const std::vector<TokenPair>& pairs, const Recipe& recipe, int ranks,
-                  const PairLayout& layout, SizesOf sizes_of)
-      : pairs_(pairs),
-        batches_(pairs, batch_limit(recipe)),
-        seed_(recipe.seed),
-        parts_(recipe.accumulate * ranks),
-        layout_(layout),
-        sizes_of_(std::move(sizes_of)) {
+  BucketedBatches(std::span<const PairLengths> pairs, const Recipe& recipe, int ranks, SizesOf sizes_of, FillRows fill_rows, bool unmixed)
+      : batches_(pairs, batch_limit(recipe, unmixed)), seed_(recipe.seed), parts_(recipe.accumulate * ranks),
+        sizes_of_(std::move(sizes_of)), fill_rows_(std::move(fill_rows)) {
     PairShape most;
     const auto size = [](const PairShape& shape) {
       return shape.rows * (shape.source + shape.target);
@@ -26,15 +21,15 @@ class BucketedBatches final : public Batches {
     largest = sizes_for(most);
     usual = sizes_for(batches_.in_order(batches_.size() / 2).shape);
     epoch_steps = static_cast<double>(batches_.size());
-    step_tokens = step_targets = static_cast<double>(count_targets(pairs)) / epoch_steps;
+    for (const PairLengths& pair : pairs) step_targets += pair.target;
+    step_tokens = step_targets /= epoch_steps;
   }
 
   Sizes sizes_at(int64_t step) override { return sizes_for(batches_.at(step, seed_).shape); }
 
   void fill(int64_t step, int64_t first_row, Batch& batch) override {
     const std::span members = batches_.at(step, seed_).members;
-    fill_pairs(pairs_, members.subspan(std::min<size_t>(first_row, members.size())), layout_,
-               batch);
+    fill_rows_(members.subspan(std::min<size_t>(first_row, members.size())), batch);
   }
 
  private:
@@ -50,21 +45,20 @@ class BucketedBatches final : public Batches {
     return known->second;
   }
 
-  const std::vector<TokenPair>& pairs_;
+  
   PairBatches batches_;
   uint64_t seed_;
   int64_t parts_;
-  PairLayout layout_;
+  
   SizesOf sizes_of_;
+  FillRows fill_rows_;
   std::map<PairShape, Sizes> sizes_;
 };
 
 }  // namespace
 
-std::unique_ptr<Batches> make_bucketed_batches(const std::vector<TokenPair>& pairs,
-                                               const Recipe& recipe, int ranks,
-                                               const PairLayout& layout, SizesOf sizes_of) {
-  return std::make_unique<BucketedBatches>(pairs, recipe, ranks, layout, std::move(sizes_of));
+std::unique_ptr<Batches> make_bucketed_batches(std::span<const PairLengths> pairs, const Recipe& recipe, int ranks, SizesOf sizes_of, FillRows fill_rows, bool unmixed) {
+  return std::make_unique<BucketedBatches>(pairs, recipe, ranks, std::move(sizes_of), std::move(fill_rows), unmixed);
 }
 
 int64_t count_targets(const std::vector<TokenPair>& pairs) {

@@ -8,13 +8,13 @@ namespace headway {
 
 using SizesOf = std::function<Sizes(const PairShape&)>;
 
-// Keeps a reference to `pairs`.
-std::unique_ptr<Batches> make_bucketed_batches(const std::vector<TokenPair>& pairs,
-                                               const Recipe& recipe, int ranks,
-                                               const PairLayout& layout, SizesOf sizes_of);
+// Fills a batch whose rows are the first of those pairs.
+using FillRows = std::function<void(std::span<const int64_t> members, Batch&)>;
 
-inline BatchLimit batch_limit(const Recipe& recipe) {
-  return {recipe.batch_tokens, recipe.batch, recipe.accumulate};
+std::unique_ptr<Batches> make_bucketed_batches(std::span<const PairLengths> pairs, const Recipe& recipe, int ranks, SizesOf sizes_of, FillRows fill_rows, bool unmixed = false);
+
+inline BatchLimit batch_limit(const Recipe& recipe, bool unmixed = false) {
+  return {recipe.batch_tokens, recipe.batch, recipe.accumulate, unmixed};
 }
 
 inline int64_t steps_for(double epochs, const PairBatches& epoch) {

@@ -5,6 +5,7 @@
 #include <functional>
 #include <limits>
 #include <numbers>
+#include <set>
 
 #include "base/logger.h"
 #include "base/settings.h"
@@ -25,6 +26,9 @@ struct Score {
   double nats = 0;
   double quality = NAN;  // see TaskTraits
   double share = 1;      // of the data that it covers, or that its quality does
+  // Of a labelled file: the name of its quality, and as JSON, what tasks/labelled/breakdown.h has.
+  std::string metric{};
+  std::string breakdown{};
 
   [[nodiscard]] double loss() const { return nats / static_cast<double>(tokens); }
   [[nodiscard]] double perplexity() const { return std::exp(loss()); }
@@ -44,6 +48,7 @@ struct ScoreOptions {
   // Told the share that is done. If it returns false, there is no score.
   std::function<bool(double)> keep_going{};
   bool decodes = true;  // pairs, to find their quality
+  bool calibrates = false;  // scores the weights as `Scorer::keep` will then save them
   // They share the work, and each gets the whole score.
   const Cluster* ranks = &Cluster::alone();
 
@@ -68,6 +73,10 @@ class Scorer {
   // Those that it has compiled already, for a check of memory.
   [[nodiscard]] virtual std::vector<const Plan*> plans() const { return {}; }
   virtual std::optional<Score> score(const ScoreOptions& options) = 0;
+  // Calls `save` while the workspace has the weights that the latest score was of.
+  virtual void keep(const std::function<void()>& save) { save(); }
+  // Only these inputs will change (compile/frozen_part.h), so it may keep what the others give.
+  virtual void cache_frozen(const std::set<std::string>& /*changing*/, int64_t /*most_bytes*/) {}
   // Notes what the model makes of one held-out example, `before` training or after it.
   virtual void show_example(bool /*before*/, Logger& /*logger*/) {}
   // Sets whatever a model learns from held-out data, for the weights as they are now.
@@ -94,6 +103,7 @@ class Batches {
   Sizes largest;
   Sizes usual;
   bool one_shape = false;
+  bool repeats_sources = false;  // alike, and they are all that some frozen layers read
   double step_tokens = 0;  // that are read, on average
   double step_targets = 0;
   double epoch_steps = 0;
@@ -116,6 +126,12 @@ class Dataset {
   virtual void count(Model& model, int64_t /*most_tokens*/, int /*threads*/) const {
     model.tables.clear();
   }
+  // If a run learns from all the examples: the same with some held out. A model has to be trained and
+  // scored on that first, and this one's scorer then gives that score.
+  [[nodiscard]] virtual std::shared_ptr<const Dataset> rehearsal() const { return nullptr; }
+  // Gives a new head, or a new model, good first weights. The workspace has any inherited ones.
+  virtual void fit_head(const Model& /*model*/, const Recipe& /*recipe*/, Workspace& /*workspace*/,
+                        Logger& /*logger*/) const {}
   [[nodiscard]] virtual std::unique_ptr<Batches> batches(const Model& model, const Recipe& recipe,
                                                          int ranks) const = 0;
   // `rows` windows are scored at once, where that is left to choose.

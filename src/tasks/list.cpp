@@ -27,7 +27,7 @@ const Task& choose_task(const DataRequest& request, const std::function<bool()>&
     refuse("--objective {} is for plain text, and not for pairs", objective);
   if (named > 0 && !(request.include.empty() && request.exclude.empty()))
     refuse("--include and --exclude are for folders of text; leave them out");
-  // Its records decide which of the three it is.
+  // Its records decide what kind of head it has.
   if (!request.labelled.empty()) return labelled_task(labelled::Output::label);
   if (named > 0) return request.trees.empty() ? translator_task() : parser_task();
 
@@ -49,7 +49,7 @@ const Task& choose_new_task(const DataRequest& request, bool has_parent,
   const ColumnOptions& columns = request.columns;
   const bool is_labelled = named.form == kLabelled;
   if ((&named != &language_task() && !is_labelled) || request.training_files().empty() ||
-      !(request.objective + columns.task + columns.label + columns.answer).empty() ||
+      !(request.objective + columns.task + columns.label + columns.answer + columns.learn).empty() ||
       request.text_fields.size() + columns.texts.size() + columns.choices.size() > 0)
     return named;
   const ChatEvidence found = look_for_chats(

@@ -21,7 +21,9 @@ struct TaskTraits {
   DataForm form = kText;
   std::string_view data_flags{};  // with which `train` is asked for it, if FILE is not enough
   std::string_view usual_architecture{};
-  std::string_view par_architecture{};  // the usual seed of PAR's search, if that is another
+  // The usual seeds of a search by evolution and of PAR's, if those are others.
+  std::string_view seed_architecture{};
+  std::string_view par_architecture{};
   bool is_searchable = true;
 
   // The score of its own outputs, such as "BLEU", and its key in JSON. Empty if it has none.

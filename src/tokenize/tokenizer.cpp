@@ -2,6 +2,7 @@
 
 #include <sentencepiece_processor.h>
 
+#include <charconv>
 #include <nlohmann/json.hpp>
 #include <set>
 
@@ -16,6 +17,8 @@ namespace {
 constexpr int kListVersion = 1;
 constexpr const char* kWordsFormat = "headway-words";
 constexpr const char* kCharactersFormat = "headway-characters";
+constexpr const char* kNgramsFormat = "headway-ngrams";
+constexpr size_t kHashDigits = 8;
 constexpr uint64_t kLargestFile = 64U << 20U;
 constexpr size_t kLongestWord = 512;
 
@@ -67,6 +70,20 @@ std::vector<std::string> parse_words(const nlohmann::json& listed, const std::st
   return tokens;
 }
 
+// They stand in one string of hexadecimal digits.
+std::vector<uint32_t> parse_hashes(const nlohmann::json& listed, const std::string& name) {
+  if (!listed.is_string()) refuse("{} is damaged: it has no hashes", name);
+  std::vector<uint32_t> hashes;
+  for (std::string_view rest = listed.get_ref<const std::string&>(); !rest.empty();
+       rest.remove_prefix(kHashDigits)) {
+    const std::string_view digits = rest.substr(0, kHashDigits);
+    const char* const end = std::from_chars(digits.begin(), digits.end(), hashes.emplace_back(), 16).ptr;
+    if (digits.size() < kHashDigits || end != digits.end() || hashes.back() == 0)
+      refuse("{} is damaged: entry {} is no hash", name, hashes.size());
+  }
+  return hashes;
+}
+
 }  // namespace
 
 Tokenizer Tokenizer::of_characters(const std::vector<std::string>& characters) {
@@ -107,6 +124,20 @@ Tokenizer Tokenizer::of_words(std::vector<std::string> tokens) {
   return tokenizer;
 }
 
+Tokenizer Tokenizer::of_ngrams(std::span<const uint32_t> hashes) {
+  Tokenizer tokenizer;
+  tokenizer.pieces_.resize(hashes.size() + 1);
+  HashIndex ids(hashes.size());
+  std::string digits;
+  for (size_t i = 0; i < hashes.size(); ++i) {
+    ids[hashes[i]] = static_cast<TokenId>(i + 1);
+    fmt::format_to(std::back_inserter(digits), "{:08x}", hashes[i]);
+  }
+  tokenizer.ngrams_ = std::make_shared<const HashIndex>(std::move(ids));
+  tokenizer.stored_ = fmt::format(R"({{"format":"{}","version":{},"hashes":"{}"}})", kNgramsFormat, kListVersion, digits) + "\n";
+  return tokenizer;
+}
+
 Tokenizer Tokenizer::of_imported(Vocabulary vocabulary, const std::string& name,
                                  std::string stored) {
   Tokenizer tokenizer;
@@ -132,7 +163,7 @@ Tokenizer Tokenizer::parse(std::string contents, const std::string& name) {
   }
   if (measure_json(contents).depth > 32) refuse("{} is damaged: it is nested too deeply", name);
   const auto format = json.value("format", nlohmann::json());
-  if (format != kCharactersFormat && format != kWordsFormat && format != kImportedFormat) {
+  if (format != kCharactersFormat && format != kWordsFormat && format != kImportedFormat && format != kNgramsFormat) {
     refuse(
         "{} is not a tokenizer that Headway reads; give a SentencePiece model, or the tokenizer "
         "file of a Headway model",
@@ -146,6 +177,7 @@ Tokenizer Tokenizer::parse(std::string contents, const std::string& name) {
   }
   if (format == kImportedFormat)
     return of_imported(parse_vocabulary(json, name), name, std::move(contents));
+  if (format == kNgramsFormat) return of_ngrams(parse_hashes(json.value("hashes", nlohmann::json()), name));
   if (format == kWordsFormat)
     return of_words(parse_words(json.value("tokens", nlohmann::json()), name));
   const auto listed = json.value("characters", nlohmann::json());
@@ -195,6 +227,7 @@ void Tokenizer::load_subwords(const std::string& name) {
 std::string Tokenizer::kind() const {
   if (imported_) return imported_->vocabulary().method;
   if (subwords_) return "bpe";
+  if (ngrams_) return "ngrams";
   if (whole_words_) return "words";
   return size() == kByteVocabulary ? "bytes" : "chars";
 }
@@ -221,6 +254,14 @@ void Tokenizer::encode_word(std::string_view word, std::vector<TokenId>& ids) co
 void Tokenizer::encode(std::string_view text, std::vector<TokenId>& ids, WordMemory* memory) const {
   if (imported_)
     return imported_->encode(text, [&](TokenId id, Extent /*of*/) { ids.push_back(id); });
+  if (ngrams_) {
+    const std::vector<uint32_t> hashes = ngrams_of(text);
+    ids.reserve(ids.size() + hashes.size() + 1);
+    for (const uint32_t hash : hashes) {
+      if (const TokenId id = ngrams_->find(hash); id > 0) ids.push_back(id);
+    }
+    return;
+  }
   for (size_t length = 0; !text.empty(); text.remove_prefix(length)) {
     length = subwords_      ? spaced_length(text)
              : whole_words_ ? word_length(text)

@@ -1,5 +1,5 @@
-// Text to token ids and back. Each of our own tokenizers is lossless: whatever it has no token for,
-// it spells in bytes.
+// Text to token ids and back. But for that of n-grams, each of our own tokenizers is lossless:
+// whatever it has no token for, it spells in bytes.
 #pragma once
 
 #include <array>
@@ -12,6 +12,7 @@
 
 #include "base/files.h"
 #include "tokenize/imported/vocabulary.h"
+#include "tokenize/ngrams.h"
 #include "tokenize/word_memory.h"
 
 namespace sentencepiece {
@@ -32,6 +33,8 @@ class Tokenizer {
   static Tokenizer of_characters(const std::vector<std::string>& characters);
   // Ids follow the order given, which must have every byte, and "" for the end of a document.
   static Tokenizer of_words(std::vector<std::string> tokens);
+  // Ids from 1 stand for those hashes (ngrams.h), and no id has a text.
+  static Tokenizer of_ngrams(std::span<const uint32_t> hashes);
   // Throws if it cannot work, and blames the file `name`.
   // `stored` is the JSON that it was read from, if any.
   static Tokenizer of_imported(Vocabulary vocabulary, const std::string& name,
@@ -45,6 +48,9 @@ class Tokenizer {
     return subwords_ ? "tokenizer.model" : "tokenizer.json";
   }
   [[nodiscard]] std::string kind() const;
+  [[nodiscard]] bool gives_ngrams() const { return ngrams_ != nullptr; }
+  // The id of each hash, if it does.
+  [[nodiscard]] const HashIndex& ngrams() const { return *ngrams_; }
   // Null for one of our own.
   [[nodiscard]] const Vocabulary* imported() const {
     return imported_ ? &imported_->vocabulary() : nullptr;
@@ -88,6 +94,7 @@ class Tokenizer {
   TokenId end_of_document_ = 0;
   std::shared_ptr<sentencepiece::SentencePieceProcessor> subwords_;
   std::shared_ptr<const ImportedTokenizer> imported_;
+  std::shared_ptr<const HashIndex> ngrams_;
   bool whole_words_ = false;
   std::unordered_map<std::string, TokenId> known_;  // characters, or whole words
 };

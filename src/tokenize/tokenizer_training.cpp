@@ -144,6 +144,7 @@ Tokenizer train_subwords(const std::vector<std::string>& sample, int64_t vocab, 
 
 Tokenizer train_tokenizer(const std::vector<std::string>& sample, const std::string& kind,
                           int64_t vocab, int64_t records) {
+  if (kind == "ngrams") return Tokenizer::of_ngrams(common_ngrams(sample, vocab - 1));
   return kind == "bpe"     ? train_subwords(sample, vocab, records)
          : kind == "words" ? train_words(sample, vocab)
                            : train_characters(sample, vocab);

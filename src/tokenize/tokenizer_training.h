@@ -17,7 +17,7 @@ Tokenizer train_words(const std::vector<std::string>& sample, int64_t vocab);
 // Byte-pair merges, in that order too. `records` is how many documents end within the sample.
 Tokenizer train_subwords(const std::vector<std::string>& sample, int64_t vocab,
                          int64_t records = 0);
-// One of those, by the `kind` "chars", "words" or "bpe".
+// One of those, by the `kind` "chars", "words" or "bpe", or else "ngrams" of whole texts.
 Tokenizer train_tokenizer(const std::vector<std::string>& sample, const std::string& kind,
                           int64_t vocab, int64_t records);
 

@@ -44,7 +44,8 @@ std::vector<std::string> lowest_layers(const Model& model, const std::vector<Inp
 }  // namespace
 
 std::vector<std::string> frozen_groups(const Model& model, const std::vector<std::string>& frozen,
-                                       const std::string& optimizer) {
+                                       const std::string& optimizer, bool rate_is_given) {
+  constexpr int kRateForAHeadAlone = 10;  // over the usual one, which spares the model
   const std::vector<Input> parameters = model.parameters(Mode::training);
   std::vector<std::string> groups;
   const auto add = [&](const std::string& pattern, int factor) {
@@ -57,7 +58,7 @@ std::vector<std::string> frozen_groups(const Model& model, const std::vector<std
     int64_t layers = -1;
     if (what == "all") {
       add("*", 0);
-      add(kTaskLogits + std::string("*"), 1);
+      add(kTaskLogits + std::string("*"), rate_is_given ? 1 : kRateForAHeadAlone);
       if (std::ranges::count(parameters, "pooled.weight", &Input::name) > 0) add("pooled.*", 1);
     } else if (std::from_chars(what.data(), what.data() + what.size(), layers).ptr ==
                    what.data() + what.size() &&

@@ -7,6 +7,6 @@ namespace headway {
 
 // Optimiser groups with a learning rate of 0, for what `TrainRequest::frozen` names.
 std::vector<std::string> frozen_groups(const Model& model, const std::vector<std::string>& frozen,
-                                       const std::string& optimizer);
+                                       const std::string& optimizer, bool rate_is_given);
 
 }  // namespace headway

@@ -86,6 +86,8 @@ Tensor adamw(const Slot& slot) {
   return mean / spread * -(slot.rate() * slot.scalar(kMeanCorrection)) + slot.decayed();
 }
 
+Tensor sgd(const Slot& slot) { return slot.decayed() - slot.gradient * slot.rate(); }
+
 Tensor adagrad(const Slot& slot) {
   const Tensor total = slot.average("adagrad/square/", 1, slot.gradient * slot.gradient);
   return slot.weight() - slot.gradient / (root(total) + 1e-10) * slot.rate();
@@ -157,18 +159,19 @@ struct Rule {
   double rate;
 };
 
-constexpr std::array<Rule, 6> kRules = {
+constexpr std::array<Rule, 7> kRules = {
     {{"adamw", "AdamW", adamw, true, true, 1e-3},
      {"adafactor", "Adafactor", adafactor, false, false, 1e-2},
      {"lamb", "LAMB", lamb, false, true, 1e-2},
      {"adagrad", "Adagrad", adagrad, true, false, 1e-2},
      {"muon", "Muon", muon, false, true, 2e-2},
-     {"rowwise", "Row-wise Adagrad", rowwise, true, false, 1e-2}}};
+     {"rowwise", "Row-wise Adagrad", rowwise, true, false, 1e-2},
+ {"sgd", "SGD", sgd, true, false, 1e-1}}};
 
 const Rule& rule_named(std::string_view name) {
   const auto* const found = std::ranges::find(kRules, name, &Rule::name);
   if (found == kRules.end())
-    refuse("'{}' is not an optimizer; choose adamw, muon, adafactor, lamb, adagrad or rowwise",
+    refuse("'{}' is not an optimizer; choose adamw, muon, adafactor, lamb, adagrad, rowwise or sgd",
            name);
   return *found;
 }

@@ -14,7 +14,7 @@ namespace headway {
 namespace {
 
 bool is_tokenizer_kind(const std::string& name) {
-  return name == "bpe" || name == "bytes" || name == "chars" || name == "words";
+  return name == "bpe" || name == "bytes" || name == "chars" || name == "words" || name == "ngrams";
 }
 
 bool starts_from_encoder(const TrainRequest& request) {
@@ -51,7 +51,7 @@ Architecture architecture_for(const TrainRequest& request, const Task& task, con
   architecture =
       with_optimizer(with_settings(architecture, request.set), request.settings.optimizer);
   architecture.adapter = {};  // the recipe decides
-  return parent == nullptr && task.form == kText ? architecture : unsized(architecture);
+  return parent == nullptr ? architecture : unsized(architecture);
 }
 
 std::string name_forms(int forms) {
@@ -91,12 +91,13 @@ const Task& task_for(const TrainRequest& request) {
 TrainSettings chosen_settings(const TrainRequest& request, const Task& task,
                               const Architecture& architecture, const Sizes& sizes) {
   const bool is_inherited = !request.from.empty() && request.architecture.empty();
+  const bool is_for_pretraining = !task.inherits_recipe && architecture.find("logits") != nullptr;
   TrainSettings of_file = settings_in(architecture, sizes);
   TrainSettings of_set;
   for (const Setting& setting : all_settings()) {
     if (sets(request.set, setting.definition())) setting.give(of_set, setting.given(of_file));
     // A parent's own context may differ from the one that its file asked for.
-    if (!task.inherits_recipe || (setting.forms & task.form) == 0 ||
+    if (is_for_pretraining || ((setting.forms & task.form) == 0 && !(task.form == kLabelled && setting.scope == Scope::model)) ||
         (is_inherited && setting.scope == Scope::model))
       setting.give(of_file, std::nullopt);
   }
@@ -110,12 +111,15 @@ std::string absolute_tokenizer(const std::string& name) {
 Tokenizer choose_tokenizer(const TrainSettings& chosen, int64_t usual_vocab, const Records& records,
                            Logger& logger) {
   const std::string kind = chosen.tokenizer.value_or("bpe");
+  if (kind == "ngrams" && !records.takes_ngrams)
+    refuse("n-grams cannot spell a text, so they are only for 'headway finetune' without a model");
   if (kind == "bytes" || !is_tokenizer_kind(kind)) {
     if (kind != "bytes" && !fs::exists(kind))
       refuse("--tokenizer is bpe, bytes, chars, words or a file, and there is no file {}", kind);
     Tokenizer tokenizer = kind == "bytes"          ? Tokenizer::of_characters({})
                           : fs::is_directory(kind) ? open_model(kind).model.tokenizer
                                                    : Tokenizer::load(kind);
+    if (tokenizer.gives_ngrams()) refuse("{} gives a classifier's n-grams, which cannot spell a text", kind);
     if (chosen.vocab && *chosen.vocab != tokenizer.size()) {
       logger.note("note", fmt::format("--vocab has no effect: this tokenizer has {} tokens",
                                       tokenizer.size()));
@@ -123,13 +127,13 @@ Tokenizer choose_tokenizer(const TrainSettings& chosen, int64_t usual_vocab, con
     return tokenizer;
   }
   const int64_t fewest = kind == "bpe" ? kSmallestSubwordVocabulary : kByteVocabulary;
-  const int64_t wanted = chosen.vocab.value_or(kind == "bpe" ? usual_vocab : 16384);
+  const int64_t wanted = chosen.vocab.value_or(kind == "bpe" || kind == "ngrams" ? usual_vocab : 16384);
   if (wanted < fewest) {
     refuse("--vocab {} is too small: with a token for every byte, the minimum for {} is {}", wanted,
            kind, fewest);
   }
   Tokenizer tokenizer = records.fit_tokenizer(kind, wanted);
-  if (tokenizer.size() < wanted && (kind == "bpe" || chosen.vocab)) {
+  if (tokenizer.size() < wanted && kind != "ngrams" && (kind == "bpe" || chosen.vocab)) {
     logger.note("note", fmt::format("the text is too small for a vocabulary of {}; shrank it to {}",
                                     wanted, tokenizer.size()));
   }
@@ -216,7 +220,7 @@ std::pair<RunPlan, std::unique_ptr<Records>> read_and_plan(const TrainRequest& r
     refuse("--frozen-weights is for a run with an adapter; give --lora, or leave it out");
   recipe.precision = precision;
   if (!request.frozen.empty())
-    std::ranges::copy(frozen_groups(model, request.frozen, recipe.optimizer),
+    std::ranges::copy(frozen_groups(model, request.frozen, recipe.optimizer, is_given(*find_setting("lr"), request)),
                       std::back_inserter(recipe.group));
   Provenance provenance = records->provenance;
   if (stored_parent) {

@@ -32,6 +32,7 @@ void for_each_provenance_field(AnyProvenance& provenance, const Visit& visit) {
   visit("from", provenance.from);
   visit("from_competes", provenance.from_competes);
   visit("objective", provenance.objective);
+  visit("rehearses", provenance.rehearses);
 }
 
 std::string stored_key(const Setting& setting) {

@@ -147,7 +147,13 @@ void RunFolder::load_weights(const Model& model, Workspace& workspace,
 
 void RunFolder::save_weights(const Model& model, Workspace& workspace,
                              const std::vector<Input>& parameters) const {
-  save_pooled(ranks_, path_ / learned_file(model), workspace, parameters);
+  // A table of n-grams for many labels would be most of a folder, and needs few digits.
+  constexpr int64_t kLargeTable = 1'000'000;
+  std::vector<Input> stored = parameters;
+  for (Input& one : stored) {
+    if (model.tokenizer.gives_ngrams() && one.sparse && one.shape.size() > kLargeTable) one.storage = Storage::bf16;
+  }
+  save_pooled(ranks_, path_ / learned_file(model), workspace, stored);
 }
 
 void RunFolder::save_checkpoint(Workspace& workspace, const std::vector<Input>& tensors,
@@ -167,6 +173,8 @@ void RunFolder::save_checkpoint(Workspace& workspace, const std::vector<Input>& 
   if (std::isfinite(state.loss_before))
     stored.update({{"loss_before", state.loss_before}, {"loss_after", state.loss_after}});
   if (std::isfinite(state.best.quality)) stored["best_quality"] = state.best.quality;
+  if (!state.best.metric.empty())
+    stored.update({{"best_metric", state.best.metric}, {"best_breakdown", state.best.breakdown}});
   save_pooled(ranks_, path_ / kCheckpointFile, workspace, tensors, {{"run", stored.dump()}});
 }
 
@@ -233,6 +241,8 @@ RunState read_run_state(const fs::path& folder, const Cluster& ranks) {
     state.loss_after = stored.value("loss_after", state.loss_after);
     state.best.share = stored.value("best_share", state.best.share);
     state.best.quality = stored.value("best_quality", state.best.quality);
+    state.best.metric = stored.value("best_metric", "");
+    state.best.breakdown = stored.value("best_breakdown", "");
   } catch (const json::exception& error) {
     refuse("{} is not a checkpoint: {}", path.string(), error.what());
   }

@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "compile/exchanges.h"
+#include "compile/frozen_part.h"
 #include "compile/gradient.h"
 #include "compile/packing.h"
 #include "compile/recomputation.h"
@@ -56,8 +57,9 @@ class Totals {
 
  private:
   Tensor new_state(Graph& graph, const Shape& shape) const {
+    // Batches of other shapes have as many rows of a sparse table as they have tokens.
     return graph.input(
-        {fmt::format("{}{}", kTotalPrefix, after_part.size()), InputKind::state, shape});
+        {fmt::format("{}{}/{}", kTotalPrefix, after_part.size(), shape.rows()), InputKind::state, shape});
   }
 
   int64_t parts_;
@@ -193,10 +195,26 @@ std::pair<Tensor, Tensor> add_learning(Tensor per_token, std::vector<Input> lear
   return {loss / count, update.norm};
 }
 
+// Gives the rest of the graph.
+Graph split_off_frozen(Graph graph, const std::vector<Input>& parameters, const Workspace& workspace,
+                       StepPlans& plans) {
+  plans.changing = {kTargetsInput, kTruthsInput};
+  for (const NamedNode& update : graph.updates()) plans.changing.insert(update.name);
+  for (const Input& parameter : parameters) {
+    if (parameter.rate > 0) plans.changing.insert(parameter.name);
+  }
+  std::optional<FrozenSplit> split = split_frozen(graph, plans.changing);
+  if (!split) return graph;
+  plans.frozen = make_plan(workspace.tune(std::move(split->frozen)));
+  return std::move(split->rest);
+}
+
 }  // namespace
 
 std::vector<const Plan*> StepPlans::all() const {
-  return accumulate ? std::vector{&*accumulate, &update} : std::vector{&update};
+  std::vector plans = accumulate ? std::vector{&*accumulate, &update} : std::vector{&update};
+  if (frozen) plans.push_back(&*frozen);
+  return plans;
 }
 
 double StepPlans::flops() const {
@@ -223,6 +241,7 @@ StepPlans plan_step(const Architecture& architecture, const StepSettings& settin
   const std::vector<Input> assigned =
       assign_optimizers(settings.recipe, plans.parameters, hidden_matrices(lowered));
   if (settings.sizes.packed) lowered = for_packed_rows(std::move(lowered)).value();
+  if (settings.splits_frozen) lowered = split_off_frozen(std::move(lowered), assigned, workspace, plans);
   Graph graph = workspace.tune(std::move(lowered), precision_of(settings.recipe));
   const NodeId forward_end = graph.size();
   const Tensor per_token = graph.tensor(graph.output(kLossOutput));
@@ -252,12 +271,13 @@ StepPlans plan_step(const Architecture& architecture, const StepSettings& settin
   return plans;
 }
 
-Stepper::Stepper(const StepPlans& plans, Workspace& workspace)
+Stepper::Stepper(const StepPlans& plans, Workspace& workspace, FrozenCache* cache)
     : settings_(plans.settings),
       update_(workspace.load(plans.update)),
-      batch_(settings_.sizes.batch / settings_.parts(), settings_.sizes.context,
+      cache_(cache), batch_(settings_.sizes.batch / settings_.parts(), settings_.sizes.context,
              settings_.sizes.source_steps()) {
   if (plans.accumulate) accumulate_ = workspace.load(*plans.accumulate);
+  if (plans.frozen) frozen_.emplace(*plans.frozen, workspace);
 }
 
 void Stepper::write_part(int64_t step, int32_t part, const Fill& fill) {
@@ -267,6 +287,7 @@ void Stepper::write_part(int64_t step, int32_t part, const Fill& fill) {
   Program& reader = accumulate_ ? *accumulate_ : update_;
   fill(step * batch + row, batch_);
   write_batch(reader, batch_);
+  if (frozen_) cache_->supply(*frozen_, batch_, reader);
   reader.write(kMicroBatchInput, std::array{part});
   reader.write(kNoiseKeyInput, noise_key(settings_.recipe.seed, step, row));
   reader.write(kSharedNoiseKeyInput, noise_key(settings_.recipe.seed, step, 0));

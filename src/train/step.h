@@ -7,6 +7,7 @@
 
 #include "arch/lower.h"
 #include "data/batches.h"
+#include "model/frozen_cache.h"
 #include "train/optimizer.h"
 
 namespace headway {
@@ -18,6 +19,7 @@ struct StepSettings {
   int64_t ranks = 1;
   int64_t rank = 0;
   bool recomputes = false;  // activations in the backward pass, to save memory
+  bool splits_frozen = false;  // layers off, as the rows of the source will recur
 
   [[nodiscard]] int64_t parts() const { return ranks * recipe.accumulate; }
 };
@@ -29,6 +31,8 @@ struct StepPlans {
   std::vector<Input> parameters{};
   std::optional<Plan> accumulate{};
   Plan update{};
+  std::optional<Plan> frozen{};  // runs before either, for rows that are new
+  std::set<std::string> changing{};  // see split_frozen
 
   [[nodiscard]] std::vector<const Plan*> all() const;
   [[nodiscard]] double flops() const;  // of all the ranks
@@ -52,7 +56,8 @@ class Stepper {
   // Fills a micro-batch with the sequences from the given number on.
   using Fill = std::function<void(int64_t first_sequence, Batch&)>;
 
-  Stepper(const StepPlans& plans, Workspace& workspace);
+  // Plans with frozen layers need a `cache`, and it keeps that pointer.
+  Stepper(const StepPlans& plans, Workspace& workspace, FrozenCache* cache = nullptr);
 
   // A result that is not finite has left the parameters as they were. With `read_ahead`, the next
   // step must have the same `fill`, and its batch goes to the device while this one runs.
@@ -68,6 +73,8 @@ class Stepper {
   StepSettings settings_;
   std::optional<Program> accumulate_;
   Program update_;
+  std::optional<FrozenLayers> frozen_;
+  FrozenCache* cache_;
   Batch batch_;
   int64_t step_read_ahead_ = -1;
 };

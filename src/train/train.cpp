@@ -166,6 +166,20 @@ TrainResult leave_finished(const TrainRequest& request, const RunState& state, L
   return result_of(stored.model, parse_training(stored.training).provenance, state);
 }
 
+// It has nothing to save, so a resumed run does it again.
+void rehearse(RunPlan plan, const std::shared_ptr<Backend>& backend, const Cluster& ranks) {
+  constexpr double kShareOfTime = 0.45;
+  plan.dataset = plan.dataset->rehearsal();
+  plan.recipe.time *= kShareOfTime;
+  Workspace workspace(backend);
+  Trainer trainer(plan, workspace, {.ranks = &ranks});
+  initialise(workspace, trainer.parameters(), plan.recipe.seed);
+  Logger quiet;
+  plan.dataset->fit_head(plan.model, plan.recipe, workspace, quiet);
+  trainer.train_until(1);
+  trainer.score({.calibrates = true});
+}
+
 // Continues from the `saved` state, or else starts. `clock` has run since the call began.
 TrainResult run(RunPlan plan, const std::optional<RunState>& saved, Stopwatch clock,
                 RunFolder& folder, const std::shared_ptr<Backend>& backend, TrainObserver& observer,
@@ -173,7 +187,9 @@ TrainResult run(RunPlan plan, const std::optional<RunState>& saved, Stopwatch cl
   check_same_run(ranks, plan);
   const double preparing = first_of(ranks, clock.lap());
   if (!saved) add_counts(plan, backend->host_threads(), ranks);
-  const double counting = plan.model.tables.empty() ? 0 : first_of(ranks, clock.lap());
+  const bool rehearses = plan.dataset->rehearsal() != nullptr;
+  if (rehearses) rehearse(plan, backend, ranks);
+  const double counting = plan.model.tables.empty() && !rehearses ? 0 : first_of(ranks, clock.lap());
   Workspace workspace(backend);
   load_frozen(plan, saved ? latest_run_in(folder.path()) : fs::path(plan.provenance.from),
               workspace);
@@ -190,6 +206,11 @@ TrainResult run(RunPlan plan, const std::optional<RunState>& saved, Stopwatch cl
     initialise(workspace, trainer.parameters(), plan.recipe.seed);
     if (!plan.provenance.from.empty())
       inherit_weights(plan, workspace, trainer.parameters(), observer);
+    if (task_of(plan.model).form == kLabelled && (plan.provenance.from.empty() || !plan.fresh_prefix.empty())) {
+      clock.lap();
+      plan.dataset->fit_head(plan.model, plan.recipe, workspace, observer);
+      trainer.state.count_seconds += first_of(ranks, clock.lap());
+    }
     training.start();
   }
   training.run();

@@ -62,6 +62,11 @@ Trainer::Trainer(const RunPlan& plan, Workspace& workspace, TrainerOptions optio
   workspace.check_memory(all);
   bytes_ = workspace.bytes_needed(all);
   bytes_ += averaging_bytes(parameters(), recipe_.average, bytes_, workspace.backend());
+  if (first_[0].frozen) {
+    const int64_t spare = std::min(workspace.backend().free_bytes() - bytes_, available_memory());
+    frozen_cache_ = FrozenCache(spare / 3);
+    scorer_->cache_frozen(first_[0].changing, spare / 12);
+  }
   if (recipe_.steps > 0) return;
   const RunFacts machine =
       measure_machine(workspace.backend(), precision_of(recipe_), {}, *options_.ranks);
@@ -80,6 +85,7 @@ std::vector<const Plan*> Trainer::plan_largest_steps() {
 
 StepPlans Trainer::plan_for(const Sizes& sizes, size_t update) const {
   StepSettings settings{sizes, recipe_, options_.ranks->size(), options_.ranks->rank()};
+  settings.splits_frozen = batches_->repeats_sources;
   std::ranges::copy(options_.updates[update], std::back_inserter(settings.recipe.group));
   StepPlans plans = plan_step(plan_.model.architecture, settings, workspace_);
   // A few long examples should not set the peak of the whole run.
@@ -99,7 +105,7 @@ Stepper& Trainer::stepper_for(size_t update) {
   if (const auto found = known.find(shape); found != known.end()) return found->second;
   const StepPlans plans = batches_->one_shape ? first_[update] : plan_for(sizes, update);
   if (arena_of(plans) > most_arena_) workspace_.check_memory(plans.all());
-  Stepper& stepper = known.try_emplace(shape, plans, workspace_).first->second;
+  Stepper& stepper = known.try_emplace(shape, plans, workspace_, &frozen_cache_).first->second;
   charge(batches_->one_shape && !options_.pace ? state.times.train : state.times.prepare);
   return stepper;
 }

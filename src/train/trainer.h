@@ -58,7 +58,7 @@ class Trainer {
   // Whether memory is so short that even a usual step computes its activations twice.
   [[nodiscard]] bool recomputes() const { return recomputes_; }
   [[nodiscard]] const Batches& batches() const { return *batches_; }
-  [[nodiscard]] const Scorer& scorer() const { return *scorer_; }
+  [[nodiscard]] Scorer& scorer() const { return *scorer_; }
   // The fewest steps between validations, lest they cost too much.
   [[nodiscard]] double validation_gap() const;
 
@@ -111,6 +111,7 @@ class Trainer {
   std::vector<StepPlans> first_;  // for the largest batch, by update
   std::vector<Input> parameters_;
   std::unique_ptr<Scorer> scorer_;
+  FrozenCache frozen_cache_{0};
   std::vector<Steppers> steppers_;
   const Stepper* latest_ = nullptr;
   int64_t most_arena_ = std::numeric_limits<int64_t>::max();  // that there is memory for

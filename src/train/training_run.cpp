@@ -142,7 +142,7 @@ Score TrainingRun::score_sample() {
                   .share = state_.check_share},
                  is_last);
   }
-  return trainer_.score({.most_tokens = most, .share = state_.check_share}).value_or(Score());
+  return trainer_.score({.most_tokens = most, .share = state_.check_share, .calibrates = true}).value_or(Score());
 }
 
 void TrainingRun::validate() {
@@ -167,13 +167,13 @@ void TrainingRun::validate() {
       std::isnan(score.quality)
           ? ""
           : fmt::format(R"(,"{}":{:.2f})", task_.quality_key, score.quality)));
-  const bool is_saved = is_new_ && state_.step == 0 && trainer_.scorer().fit_checks() == 0;
+  const bool is_saved = is_new_ && state_.step == 0 && task_.models_text && trainer_.scorer().fit_checks() == 0;
   if (is_best) {
-    if (!is_saved) folder_.save_weights(plan_.model, workspace_, parameters_);
+    if (!is_saved) save_scored_weights();
     state_.best = score;
     state_.best_step = state_.step;
     state_.loss_after = score.loss();
-    if (state_.step == 0) state_.loss_before = score.loss();
+    if (state_.step == 0 && plan_.fresh_prefix.empty()) state_.loss_before = score.loss();
   }
   swap_out_average(workspace_, parameters_, recipe_.average, state_.validations++);
   const bool text_used_up = static_cast<double>(state_.step) >= trainer_.batches().epoch_steps;
@@ -185,6 +185,10 @@ void TrainingRun::validate() {
   observer_.validated(task_, state_.step, score, is_best);
   if (state_.step == 0) trainer_.show_example(true, observer_);
   if (!is_saved) save_checkpoint();
+}
+
+void TrainingRun::save_scored_weights() {
+  trainer_.scorer().keep([&] { folder_.save_weights(plan_.model, workspace_, parameters_); });
 }
 
 void TrainingRun::save_checkpoint() {
@@ -207,7 +211,7 @@ void TrainingRun::keep_last_good_weights(const Diverged& error) {
   const double loss = score_sample().loss();
   const double guessing = std::log(static_cast<double>(plan_.model.vocab()));
   if (loss < (state_.best_step < 0 ? std::min(guessing, lowest_saved_loss_) : state_.best.loss()))
-    folder_.save_weights(plan_.model, workspace_, parameters_);
+    save_scored_weights();
   throw Diverged(fmt::format(
       "{}, so training has stopped. The last good weights are kept in {}; try a lower --lr than "
       "{:.3g}",

@@ -38,6 +38,7 @@ class TrainingRun {
   Score score_sample();
   void validate();
   void log_metrics(const std::string& figures);
+  void save_scored_weights();
   void save_checkpoint();
   void finish();
   [[noreturn]] void keep_last_good_weights(const Diverged& error);

@@ -17,6 +17,8 @@
 #include "model/tensor_file.h"
 #include "serve/completion_request.h"
 #include "tasks/labelled/items.h"
+#include "tasks/labelled/label_forms.h"
+#include "tasks/pairs/line_parts.h"
 
 namespace headway {
 namespace {
@@ -98,6 +100,23 @@ void fuzz_trees(std::string_view bytes) {
   }
 }
 
+// The target stands for whatever a model might write.
+void keep_spans_of(const TextPair& pair) {
+  const auto [sentences, after] = split_line(pair.source, {true, true, true}, nullptr);
+  std::string whole;
+  for (const auto& [before, text, spans] : sentences) {
+    whole += before + text;
+    StandIns numbers;
+    for (size_t i = 0; i < spans.size(); ++i) numbers.emplace_back(std::to_string(47 + i));
+    const std::string restored = restore_spans(pair.target, text, spans, numbers).text;
+    expect(valid_utf8_length(restored) == restored.size(), "a translation is UTF-8");
+    for (const KeptSpan& span : spans) expect(restored.find(trim(span.text)) != std::string::npos, "a span is kept");
+  }
+  expect(whole + after == pair.source, "the parts make up the line");
+  const Glossary glossary({{pair.target, "term"}}, "a glossary");
+  split_line(pair.source, {true, true, true}, &glossary);
+}
+
 void fuzz_tables(std::string_view bytes) {
   for (const char* name : {"a.csv", "a.tsv", "a.json", "a.jsonl", "a.txt"}) {
     const std::string path = place(name, bytes);
@@ -106,7 +125,9 @@ void fuzz_tables(std::string_view bytes) {
         expect(valid_utf8_length(piece.text) == piece.text.size(), "a piece is UTF-8");
       });
     });
-    unless_refused([&] { read_pairs({path}, {}); });
+    unless_refused([&] {
+      for (const TextPair& pair : read_pairs({path}, {}).pairs) keep_spans_of(pair);
+    });
     unless_refused([&] {
       const Tokenizer& tokenizer = blank_model().tokenizer;
       const ChatTemplate format = plain_template(tokenizer);
@@ -118,7 +139,7 @@ void fuzz_tables(std::string_view bytes) {
       });
     });
     unless_refused([&] {
-      const labelled::LabelledData data = labelled::read_labelled(path, {}, blank_model(), true);
+      const labelled::LabelledData data = labelled::read_labelled(path, {.learn = labelled::kLearnAny}, blank_model(), true);
       for (const labelled::Item& item : data.items) {
         for (const std::string& text : item.texts)
           expect(valid_utf8_length(text) == text.size(), "a text is UTF-8");

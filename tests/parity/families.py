@@ -113,13 +113,15 @@ FAMILIES = {
 }
 
 
-def save_random(automatic, config, tokenizer, folder):
+def save_random(automatic, config, tokenizer, folder, settle=None):
     """Into `folder`/hub, and imported as `folder`/model. Gives transformers' model."""
     torch.manual_seed(1)
     model = automatic.from_config(config).eval()
     for weight in model.parameters():
         # Large enough that every gain, bias and position matters.
         weight.data = (weight.data + 0.2 * torch.randn_like(weight)).bfloat16().float()
+    if settle:
+        settle(model)
     model.save_pretrained(folder / "hub", max_shard_size="200KB")
     tokenizer.save_pretrained(folder / "hub")
     headway("import", folder / "hub", "--out", folder / "model")

@@ -18,6 +18,8 @@ GPT2, T5, BERT = "openai-community/gpt2", "google-t5/t5-small", "google-bert/ber
 FLAN, DISTILBERT = "google/flan-t5-small", "distilbert/distilbert-base-uncased"
 SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 ANSWERS = "distilbert/distilbert-base-cased-distilled-squad"
+ROBERTA, XLM_R = "FacebookAI/roberta-base", "FacebookAI/xlm-roberta-base"
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
 @pytest.fixture(scope="module")
@@ -40,13 +42,13 @@ def check_ids(name, model, folder, texts):
     check_equal_ids(name, model, folder, texts, expected)
 
 
-@pytest.mark.parametrize("name", [GPT2, T5, BERT, ANSWERS])
+@pytest.mark.parametrize("name", [GPT2, T5, BERT, ANSWERS, ROBERTA, XLM_R, MULTILINGUAL])
 def test_ids_of_wikitext(name, imported, tmp_path):
     texts = [data_file(f"wikitext2/wiki.{part}.raw").read_text() for part in ("valid", "test")]
     check_ids(name, imported(name), tmp_path, [*"".join(texts).splitlines(True), texts[0][:50000]])
 
 
-@pytest.mark.parametrize("name", [GPT2, T5, BERT, ANSWERS])
+@pytest.mark.parametrize("name", [GPT2, T5, BERT, ANSWERS, ROBERTA, XLM_R, MULTILINGUAL])
 def test_ids_of_awkward_text(name, imported, tmp_path):
     check_ids(name, imported(name), tmp_path, awkward_texts(5000))
 
@@ -56,7 +58,7 @@ FIRST = "The river rose in the night, and by morning 27 houses stood in water. "
 SECOND = "Nobody was hurt, although the bridge was closed for a week. " * 12
 
 
-@pytest.mark.parametrize("name", [T5, FLAN, BERT, DISTILBERT])
+@pytest.mark.parametrize("name", [T5, FLAN, BERT, DISTILBERT, ROBERTA, XLM_R])
 @torch.no_grad()
 def test_logits(name, imported, tmp_path):
     tokenizer, source = tokenizer_of(name), download(name)
@@ -65,7 +67,7 @@ def test_logits(name, imported, tmp_path):
         model = transformers.AutoModelForSeq2SeqLM.from_pretrained(source)
         expected = model(torch.tensor([read]), decoder_input_ids=torch.tensor([tokens]))
     else:
-        pair = tokenizer(FIRST.replace("night", "[MASK]"), SECOND, return_tensors="pt")
+        pair = tokenizer(FIRST.replace("night", tokenizer.mask_token), SECOND, return_tensors="pt")
         tokens = read = pair.input_ids[0].tolist()
         expected = transformers.AutoModelForMaskedLM.from_pretrained(source)(**pair)
     ours = logits_of(imported(name), tmp_path, tokens, read)

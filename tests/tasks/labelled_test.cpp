@@ -3,7 +3,9 @@
 
 #include "base/fail.h"
 #include "helpers/files.h"
-#include "tasks/labelled/label_checks.h"
+#include "tasks/labelled/breakdown.h"
+#include "tasks/labelled/calibration.h"
+#include "tasks/labelled/label_forms.h"
 #include "tasks/labelled/prompting.h"
 
 namespace headway::testing {
@@ -12,6 +14,14 @@ namespace {
 using labelled::Item;
 using labelled::LabelledData;
 using labelled::read_labelled;
+using labelled::Breakdown;
+using labelled::Calibration;
+using labelled::kLabels;
+using labelled::kLearnAny;
+using labelled::Output;
+using labelled::parse_breakdown;
+using labelled::Readout;
+using labelled::Truths;
 using Strings = std::vector<std::string>;
 
 class Labelled : public FolderTest {
@@ -119,23 +129,75 @@ TEST_F(Labelled, EachLabelIsHeldOutInProportionButKeepsAText) {
     EXPECT_EQ(std::ranges::count(held.items, Strings{name}, &Item::truths), count) << name;
 }
 
-TEST_F(Labelled, ScoresAndSeveralLabelsAreNoClasses) {
-  const auto refusal = [&](const std::string& header, const std::function<std::string(int)>& rest) {
-    return refusal_of([&] { check_one_class_each(read("a.csv", table_of(header, 60, rest)), {}); });
+TEST_F(Labelled, ScoresAreARegressionButCodesAndGradesAreClasses) {
+  const auto output = [&](const std::string& header, int rows, const std::function<std::string(int)>& rest) {
+    return read("a.csv", table_of(header, rows, rest), {.learn = kLearnAny}).columns.output;
   };
-  EXPECT_THAT(refusal("text,label", [](int i) { return fmt::format("{:.2f}", 0.07 * i); }),
-              HasSubstr("different scores"));
-  const Strings joined = {"price", "size", "price|size", "fit", "size|fit"};
-  EXPECT_THAT(refusal("text,label", [&](int i) { return joined[i % 5]; }),
-              HasSubstr("several labels"));
-  const auto bits = [](int i) { return fmt::format("{},{},{}", i % 2, i / 2 % 2, i / 4 % 2); };
-  EXPECT_THAT(refusal("text,price,quality,size", bits), HasSubstr("price, quality, size"));
+  const auto fraction = [](int i) { return fmt::format("{:.2f}", 0.07 * i); };
+  EXPECT_EQ(output("text,label", 60, fraction), Output::score);
+  EXPECT_EQ(output("text,sweetness", 60, fraction), Output::score);
+  EXPECT_EQ(output("text,score", 600, [](int i) { return std::to_string(i % 40); }), Output::score);
+  EXPECT_EQ(output("text,label", 600, [](int i) { return std::to_string(i % 40); }), Output::label);
+  EXPECT_EQ(output("text,label", 600, [](int i) { return fmt::format("250.{:02}", 1 + i % 40); }), Output::label);
+  EXPECT_EQ(output("text,rating", 60, [](int i) { return std::to_string(1 + i % 5); }), Output::label);
 
-  const Strings plain = {"sci/tech", "1.5", "2.5", "rock & roll"};
-  EXPECT_NO_THROW(check_one_class_each(
-      read("b.csv", table_of("text,label", 60, [&](int i) { return plain[i % 4]; })), {}));
-  EXPECT_NO_THROW(
-      check_one_class_each(read("c.csv", table_of("text,label,seen,paid", 60, bits)), {}));
+  const ColumnOptions scores{.learn = "score"};
+  EXPECT_EQ(read("b.csv", "text;label\na b;1,5\nc d;-2\n", scores).items[0].score, 1.5);
+  EXPECT_THAT(refusal("c.csv", "text;label\na b;1,500\nc d;2\n", scores), HasSubstr("thousands"));
+  EXPECT_THAT(refusal("d.csv", "text,label\na b,1.5\nc d,n/a\n", scores), HasSubstr("line 3"));
+}
+
+TEST_F(Labelled, SeveralLabelsAreTheSameHoweverTheyAreWritten) {
+  const ColumnOptions any{.learn = kLearnAny};
+  const auto saved = [&](const std::string& header, const Strings& cells) {
+    return items("a.csv", table_of(header, 60, [&](int i) { return cells[i % 5]; }), any);
+  };
+  const Strings joined = saved("text,label", {"price", "size", "price|size", "quality", ""});
+  EXPECT_THAT(joined[2], ::testing::EndsWith("=price+size"));
+  EXPECT_THAT(joined[4], ::testing::EndsWith("="));
+  EXPECT_EQ(saved("text,tags", {"price", "size", "Size # price", "quality", ""}), joined);
+  EXPECT_EQ(saved("text,label", {"['price']", "['size']", "\"['price', 'size']\"", "['quality']", "[]"}), joined);
+  EXPECT_EQ(saved("text,price,quality,size", {"1,0,0", "0,0,1", "1,0,1", "0,1,0", "0,0,0"}), joined);
+  EXPECT_EQ(saved("text,price,quality,size", {"TRUE,,", ",,yes", "1,,1", ",1,", ",,"}), joined);
+
+  const auto output = [&](const std::string& header, const Strings& cells) {
+    return read("b.csv", table_of(header, 60, [&](int i) { return cells[i % 4]; }), any).columns.output;
+  };
+  EXPECT_EQ(output("text,label", {"sci/tech", "1.5", "2.5", "rock & roll"}), Output::label);
+  EXPECT_EQ(output("text,label", {"a#x", "a#y", "b#x", "b#y"}), Output::label);
+  EXPECT_EQ(output("text,label,seen,paid", {"1,0,0", "0,0,1", "1,1,1", "0,1,0"}), Output::label);
+}
+
+TEST_F(Labelled, ARegressionsMetricsAreTheUsualOnes) {
+  const LabelledData data = read("a.csv", "text,label\na b,1\nc d,2\ne f,3\ng h,10\n", {.learn = "score"});
+  const std::vector<labelled::Prediction> given = {{.score = 2}, {.score = 1}, {.score = 3}, {.score = 8}};
+  EXPECT_NEAR(score_of(data, given, "r_squared"), 100 * (1 - 6.0 / 50), 1e-4);
+  EXPECT_NEAR(score_of(data, given, "pearson"), 100 * 37 / std::sqrt(29.0 * 50), 1e-4);
+  EXPECT_NEAR(score_of(data, given, "spearman"), 80, 1e-4);
+  EXPECT_NEAR(score_of(data, given, "rmse"), std::sqrt(1.5), 1e-6);
+  EXPECT_NEAR(score_of(data, given, "mae"), 1, 1e-6);
+}
+
+TEST_F(Labelled, ABreakdownHasEachLabelTheConfusionsAndTheSurestMistakesFirst) {
+  const LabelledData data = read("a.csv", "text,label\ns t,a\nu v,a\nw x,a\ny z,b\n");
+  const Breakdown found = parse_breakdown(to_json(break_down(data, {{"a", 0.9}, {"b", 0.6}, {"b", 0.8}, {"b", 0.7}}, "accuracy")));
+  EXPECT_EQ(found.majority, 75);
+  EXPECT_EQ(found.labels[0].precision(), 100);
+  EXPECT_NEAR(found.labels[0].recall(), 33.3, 0.1);
+  EXPECT_NEAR(found.labels[1].precision(), 33.3, 0.1);
+  EXPECT_THAT(describe(found), HasSubstr("a taken for b (2)"));
+  ASSERT_EQ(found.mistakes.size(), 2U);
+  EXPECT_EQ(found.mistakes[0].place, "line 4");
+}
+
+TEST_F(Labelled, CalibrationFindsTheFactorThatMakesLogitsHonest) {
+  const auto is_b = [](int i) { return i % 10 < (i % 20 < 10 ? 8 : 2); };
+  const LabelledData data = read("a.csv", table_of("text,label", 2000, [&](int i) { return is_b(i) ? "b" : "a"; }));
+  model_.fields[kLabels] = data.labels;
+  std::vector<Readout> readouts(2000);
+  for (int i = 0; i < 2000; ++i) readouts[i].first = {0, i % 20 < 10 ? 5.0F : -5.0F};
+  const Calibration found = fit_calibration(Output::label, readouts, Truths(model_, data, false), std::vector<float>(2));
+  EXPECT_NEAR(5 * found.scale, std::log(0.8 / 0.2), 0.01);
 }
 
 TEST_F(Labelled, NumbersThatCouldCountEitherWayFollowTheColumns) {

@@ -45,6 +45,7 @@ struct PredictFlags {
   std::string model;
   std::string input = "-";
   ColumnOptions columns;
+  bool probabilities = false;
 };
 
 struct ReportFlags {

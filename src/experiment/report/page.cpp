@@ -27,6 +27,7 @@ th { color: var(--soft); font-weight: 500 }
 .charts { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(26rem, 100%), 1fr)); gap: 0 2rem }
 svg { width: 100%; max-width: 36rem; font-size: 12px } svg text { fill: var(--soft) } .grid { stroke: var(--rule) }
 .key span { margin-right: 1rem; display: inline-block } summary { cursor: pointer } pre { font-size: 13px }
+.wrapped td:last-child { white-space: normal } .matrix td { text-align: right; padding: .25rem .6rem } .matrix th { padding: .25rem .6rem }
 ins, del { text-decoration: none } ins { color: var(--c3) } del { color: var(--c5) }
 )";
 

@@ -4,6 +4,7 @@
 #include "base/fail.h"
 #include "base/words.h"
 #include "experiment/report/charts.h"
+#include "experiment/report/label_section.h"
 #include "experiment/report/page.h"
 #include "experiment/report/report.h"
 #include "train/metrics.h"
@@ -152,18 +153,24 @@ std::string run_page(const fs::path& folder) {
                              : describe_batch(recipe)},
                {"optimizer", describe_optimizer(recipe)}}};
   std::string body;
+  std::string labels;
   if (has_checkpoint(stored.folder)) {
     const RunState state = read_run_state(stored.folder);
     if (!state.finished) body += html::paragraph("Warning: the run has not finished.", "warning");
     facts.rows.push_back({"saved at", fmt::format("step {}, after {}", state.step,
                                                   format_duration(state.times.train))});
     facts.rows.push_back(
-        {task ? "validation score" : "validation bits per byte",
+        {"validation " + (!task ? "bits per byte" : state.best.metric.empty() ? "score" : replace_all(state.best.metric, "_", " ")),
          task ? figure(state.best.quality, 2) : figure(state.best.bits_per_byte(), 4)});
+    if (!state.best.breakdown.empty()) {
+      const labelled::Breakdown breakdown = labelled::parse_breakdown(state.best.breakdown);
+      facts.rows.push_back({"always giving the usual answer", figure(breakdown.majority, 2)});
+      labels = label_section(breakdown, model, provenance);
+    }
     for (const auto& [name, value] : state.gauges) facts.rows.push_back({name, figure(value, 3)});
   }
   body +=
-      html::table(facts) + "<div class=\"charts\">\n" +
+      html::table(facts) + labels + "<div class=\"charts\">\n" +
       html::line_chart("Quality against time", "seconds of training",
                        task ? "score; higher is better" : "bits per byte; lower is better",
                        {series_of("validation", metrics.validation, &Metric::seconds,

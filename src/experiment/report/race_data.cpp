@@ -5,6 +5,7 @@
 #include "base/machine.h"
 #include "base/words.h"
 #include "experiment/report/report.h"
+#include "tasks/labelled/breakdown.h"
 
 namespace headway {
 namespace {
@@ -148,6 +149,10 @@ std::string run_json(const TrainResult& result, const fs::path& out) {
   if (!result.task->models_text) summary.erase("valid_bits_per_byte");
   if (!result.task->quality.empty())
     summary[std::string(result.task->quality_key)] = state.best.quality;
+  if (!state.best.breakdown.empty()) {
+    summary["metric"] = state.best.metric;
+    summary.update(Json::parse(to_json(labelled::parse_breakdown(state.best.breakdown))));
+  }
   return json_line(summary);
 }
 

@@ -9,7 +9,7 @@
 namespace headway {
 namespace {
 
-using Row = std::vector<std::string>;
+using Cells = std::vector<std::string>;
 
 std::string value_of(const Speedup& speedup) {
   constexpr std::array kBefore = {"", "", ">= ", "<= "};
@@ -49,7 +49,7 @@ std::string conclusion_for(const std::string& label, const std::string& baseline
 }
 
 std::string figures(const std::vector<double>& values, int decimals) {
-  Row texts;
+  Cells texts;
   for (const double value : values) texts.push_back(figure(value, decimals));
   return join(texts, " ");
 }
@@ -105,7 +105,7 @@ Table costs_table(const Race& race, const Analysis& analysis) {
   for (const auto& [name, values] : analysis.differences) table.rows[0].push_back(name);
   for (size_t i = 0; i < race.entrants.size(); ++i) {
     const Entrant& entrant = race.entrants[i];
-    Row& row = table.rows.emplace_back(Row{entrant.label,
+    Cells& row = table.rows.emplace_back(Cells{entrant.label,
                                            format_count(static_cast<double>(entrant.parameters)),
                                            figure(1000 * analysis.standings[i].step_seconds, 1),
                                            figure(1000 * entrant.decode_seconds, 3)});
@@ -118,10 +118,10 @@ Table seeds_table(const Race& race, const Analysis& analysis) {
   Table table{"By seed", {{"Entrant", "Bits/byte", "Change (95% interval)", "Speedup"}}};
   const bool tested = !race.test_files.empty();
   if (tested) table.rows[0].emplace_back("Test bits/byte");
-  Row gauges;
+  Cells gauges;
   for (size_t i = 0; i < race.entrants.size(); ++i) {
     const Standing& standing = analysis.standings[i];
-    Row& row = table.rows.emplace_back(Row{race.entrants[i].label, figures(standing.by_seed, 4),
+    Cells& row = table.rows.emplace_back(Cells{race.entrants[i].label, figures(standing.by_seed, 4),
                                            describe_change(standing.change),
                                            figures(standing.speedup.by_seed, 2)});
     if (tested) row.push_back(figure(standing.test_bits_per_byte, 4));
@@ -188,11 +188,11 @@ std::string describe_race(const Race& race) {
 
 std::string to_text(const Table& table) {
   std::vector<size_t> widths(table.rows[0].size());
-  for (const Row& row : table.rows) {
+  for (const Cells& row : table.rows) {
     for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], characters_in(row[i]));
   }
   std::string text = table.title + "\n";
-  for (const Row& row : table.rows) {
+  for (const Cells& row : table.rows) {
     for (size_t i = 0; i < row.size(); ++i)
       text += "  " + row[i] + std::string(widths[i] - characters_in(row[i]), ' ');
     text.erase(text.find_last_not_of(' ') + 1);

@@ -173,8 +173,8 @@ PlannedSeed plan_seed(const SearchOptions& options, const SearchConfig& settings
   const Task& task = task_for(request);
   if (!task.is_searchable)
     refuse("a search does not take {} alone; race its variants with 'headway compare'", task.noun);
-  if (request.architecture.empty() && options.method == "par")
-    request.architecture = task.par_architecture;
+  if (request.architecture.empty())
+    request.architecture = options.method == "par" ? task.par_architecture : task.seed_architecture;
   auto [plan, records] = read_and_plan(request, backend, logger);
   const TrainSettings chosen =
       chosen_settings(request, task, plan.model.architecture, plan.model.sizes(1));

@@ -127,7 +127,7 @@ std::vector<std::string> differing_definitions(const Model& model, const Archite
 std::string Counterpart::full_name(const std::string& tensor) const {
   const bool of_head = is_listed(
       "lm_head score classifier pre_classifier qa_outputs cls vocab_transform vocab_layer_norm "
-      "vocab_projector",
+      "vocab_projector final_logits_bias",
       tensor.substr(0, tensor.find('.')));
   return of_head ? tensor : std::string(family.prefix) + tensor;
 }

@@ -63,9 +63,9 @@ class GenerationFiles {
     });
   }
 
-  void check(const Keys& of_kind) const {
-    own_.check({of_kind, kGeneration});
-    older_.check({of_kind, kGeneration});
+  void check(const Keys& of_kind, const Keys& of_family = {}) const {
+    own_.check({of_family, of_kind, kGeneration});
+    older_.check({of_family, of_kind, kGeneration});
   }
 
   // The file that decides a key.
@@ -127,10 +127,17 @@ void read_sampling(const GenerationFiles& files, GenerationDefaults& made) {
 Keys generation_keys() { return {.honoured = kOlderKeys}; }
 
 GenerationDefaults read_generation(const fs::path& folder, const Config& config,
-                                   std::string_view kind, const Tokenizer& tokenizer) {
+                                   std::string_view kind, const Tokenizer& tokenizer, std::optional<int64_t> start_token) {
   GenerationDefaults made;
   const GenerationFiles files(folder, config);
-  files.check(kind == kTranslator ? kTranslating : kContinuing);
+  if (start_token) {
+    // Marian's. No output has the padding, and Headway has a limit on length of its own.
+    const json padding = json::array({json::array({*start_token})});
+    const std::string fixed = json{{"decoder_start_token_id", *start_token}, {"bad_words_ids", padding}}.dump();
+    files.check(kTranslating, {.inert = "max_length forced_eos_token_id", .fixed = fixed});
+  } else {
+    files.check(kind == kTranslator ? kTranslating : kContinuing);
+  }
   const TokenId end = tokenizer.end_of_document();
   made.ends = files.tokens("eos_token_id", tokenizer.size());
   std::erase(made.ends, end);

@@ -12,7 +12,8 @@ Keys generation_keys();
 // From generation_config.json, and what it leaves out from `config`, where older folders have it.
 // Throws on a setting that Headway cannot follow for a language model or a translator,
 // which `kind` is.
+// `start_token` is as in Conversion.
 GenerationDefaults read_generation(const fs::path& folder, const Config& config,
-                                   std::string_view kind, const Tokenizer& tokenizer);
+                                   std::string_view kind, const Tokenizer& tokenizer, std::optional<int64_t> start_token = {});
 
 }  // namespace headway::formats

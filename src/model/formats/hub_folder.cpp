@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "model/formats/tokenizer_writing.h"
+#include "tokenize/imported/base64.h"
 
 namespace headway::formats {
 namespace {
@@ -13,7 +14,8 @@ json describe_ends(const Model& model) {
   ends.insert(ends.end(), model.generation.ends.begin(), model.generation.ends.end());
   json ids = {{"eos_token_id", ends.size() == 1 ? json(ends[0]) : json(ends)}};
   if (model.kind == kTranslator) {
-    ids.update({{"decoder_start_token_id", 0}, {"pad_token_id", 0}});
+    const int64_t start = std::llround(number_of(model.architecture, "start_token", model.sizes(1)).value_or(0));
+    ids.update({{"decoder_start_token_id", start}, {"pad_token_id", start}});
   } else {
     ids["bos_token_id"] = model.generation.start.value_or(model.start_token());
   }
@@ -30,6 +32,8 @@ json describe_generation(const Model& model) {
   set("max_length", own.total_tokens);
   set("repetition_penalty", own.repetition_penalty);
   set("num_beams", own.beam);
+  if (const Vocabulary* const imported = model.tokenizer.imported(); imported != nullptr && imported->method == "two-sided")
+    made.update({{"bad_words_ids", json::array({json::array({made["pad_token_id"]})})}, {"max_length", model.context}});
   if (!own.stops.empty()) made["stop_strings"] = own.stops;
   if (own.temperature) made["do_sample"] = *own.temperature > 0;
   if (own.temperature.value_or(0) == 0) return made;
@@ -50,7 +54,13 @@ void write_hub_folder(const Exported& exported, const fs::path& folder,
     write_file(folder / name, json_text(value, indent) + "\n");
   };
   const Vocabulary vocabulary = model.tokenizer.as_vocabulary();
-  write_json("tokenizer.json", describe_tokenizer(vocabulary), -1);
+  if (vocabulary.method == "two-sided") {
+    write_json("vocab.json", numbered_tokens(vocabulary), -1);
+    write_file(folder / "source.spm", from_base64(vocabulary.source_model));
+    write_file(folder / "target.spm", from_base64(vocabulary.target_model));
+  } else {
+    write_json("tokenizer.json", describe_tokenizer(vocabulary), -1);
+  }
   write_json("tokenizer_config.json",
              describe_tokenizer_settings(vocabulary, model, counterpart.family.type), 2);
 
@@ -69,10 +79,12 @@ void write_hub_folder(const Exported& exported, const fs::path& folder,
                           : common == Storage::bf16 ? "bfloat16"
                                                     : "float16";
   for (int number = 0; const std::string& label : model.field<std::vector<std::string>>("labels")) {
-    if (model.kind != kClassifier) break;
+    
     config["id2label"][std::to_string(number)] = label;
     config["label2id"][label] = number++;
   }
+  if (model.kind == kMultiLabel) config["problem_type"] = "multi_label_classification";
+  if (model.kind == kRegressor) config["num_labels"] = 1;
   if (model.kind == kLanguageModel || model.kind == kTranslator) {
     config.update(describe_ends(model));
     write_json("generation_config.json", describe_generation(model), 2);

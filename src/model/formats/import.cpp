@@ -9,6 +9,7 @@
 #include "model/formats/checkpoint.h"
 #include "model/formats/families.h"
 #include "model/formats/generation.h"
+#include "model/formats/pooling.h"
 #include "model/formats/tokenizer_files.h"
 #include "model/formats/tokenizer_steps.h"
 #include "model/weights.h"
@@ -41,8 +42,7 @@ std::vector<std::string> labels_of(const Config& config) {
     labels.push_back(named[number] == "LABEL_" + number ? number
                                                         : named[number].get<std::string>());
   }
-  if (labels.size() < 2)
-    refuse("this model has one output, so it is a regression, which Headway does not import");
+  
   return labels;
 }
 
@@ -82,7 +82,7 @@ bool is_redundant(const std::string& name) {
   return std::ranges::any_of(
       std::array{".attn.bias", ".masked_bias", "position_ids", "embed_tokens.weight",
                  "lm_head.weight", "decoder.weight", "decoder.bias", "vocab_projector.weight",
-                 "qa_outputs.bias", "rotary_emb.inv_freq",
+                 "qa_outputs.bias", "rotary_emb.inv_freq", "embed_positions.weight",
                  "EncDecAttention.relative_attention_bias.weight"},
       [&](const char* ending) { return name.ends_with(ending); });
 }
@@ -124,16 +124,21 @@ Imported read_model(const fs::path& folder, const Adopt& adopt, Workspace& works
                     Logger& logger) {
   const Config config = read_model_config(folder);
   const Family family = family_of(config);
-  const Conversion conversion = family.convert(config);
+  Conversion conversion = family.convert(config);
   const std::string_view kind = kind_of(config, conversion.kind);
-  const std::string method(family.tokenizer);
-  check_tokenizer_class(config, method);
   const bool generates = kind == kLanguageModel || kind == kTranslator;
-  Model model{with_definitions(load_architecture(conversion.preset),
-                               conversion.definitions + kGentleTraining),
-              read_tokenizer(folder, method, !generates), conversion.context, true};
+  Tokenizer tokenizer = read_tokenizer(folder, std::string(family.tokenizer), {!generates, conversion.kind == kEncoder});
+  const Vocabulary& vocabulary = *tokenizer.imported();
+  check_tokenizer_class(config, vocabulary.method);
+  if (kind == kEncoder) conversion.definitions += read_pooling(folder, vocabulary.lowers_case);
+  // Such a tokenizer gives both texts of a pair the first segment.
+  if (family.type == "bert" && vocabulary.doubles_separator()) conversion.definitions += "fn segment(ids) = ids * 0\n";
+  Model model{with_definitions(load_architecture(conversion.preset), conversion.definitions + kGentleTraining),
+              std::move(tokenizer), conversion.context, true};
+  if (!conversion.habits.empty()) model.fields["habits"] = conversion.habits;
+  if (conversion.start_token >= model.vocab()) config.refuse_setting("decoder_start_token_id");
   model.architecture.name = family.type;
-  if (generates) model.generation = read_generation(folder, config, kind, model.tokenizer);
+  if (generates) model.generation = read_generation(folder, config, kind, model.tokenizer, conversion.start_token);
   if (kind == kLanguageModel) model.chat = read_chat_template(folder);
   if (model.chat) note_if_no_chat(*model.chat, logger);
   if (conversion.longest > model.context) {
@@ -143,9 +148,14 @@ Imported read_model(const fs::path& folder, const Adopt& adopt, Workspace& works
   }
   adopt(model, conversion.kind, {});
   if (kind != conversion.kind)
-    adopt(model, kind, kind == kClassifier ? labels_of(config) : std::vector<std::string>());
+    adopt(model, kind, kind == kClassifier || kind == kMultiLabel ? labels_of(config) : std::vector<std::string>());
 
   const Checkpoint checkpoint(folder, std::string(family.prefix));
+  for (auto& [name, origin] : conversion.origins) {
+    for (const std::string& alias : origin.aliases) {
+      if (!checkpoint.contains(origin.tensor) && checkpoint.contains(alias)) origin.tensor = alias;
+    }
+  }
   std::vector<Input> parameters = parameters_to_store(
       model, kind == kEncoder && checkpoint.contains(conversion.origins.at("pooled.weight").tensor),
       adopt);
@@ -171,7 +181,7 @@ Imported read_model(const fs::path& folder, const Adopt& adopt, Workspace& works
       workspace.buffer(parameter).write(converted(checkpoint, parameter, origin));
     } else {
       initialise(workspace, {parameter}, 1);
-      if (!parameter.name.starts_with(kTaskLogits)) fresh.push_back(parameter.name);
+      if (kind == kEncoder) fresh.push_back(parameter.name);
     }
   }
   std::vector<std::string> unused = checkpoint.names();

@@ -7,6 +7,7 @@
 #include "base/unicode.h"
 #include "data/reader.h"
 #include "model/formats/tokenizer_steps.h"
+#include "tokenize/imported/base64.h"
 
 namespace headway::formats {
 namespace {
@@ -31,7 +32,8 @@ constexpr Keys kAddedToken = {.honoured = "id content lstrip rstrip single_word 
 json from_plain_files(const fs::path& folder, const std::string& method, const Config& settings) {
   json model;
   // The others cut words by a pattern that these files do not give.
-  const bool is_gpt2 = settings.text("tokenizer_class", "GPT2").starts_with("GPT2");
+  const std::string type = settings.text("tokenizer_class", "GPT2");
+  const bool is_gpt2 = type.starts_with("GPT2") || type.starts_with("Roberta");
   if (method == "word-pieces" && fs::exists(folder / "vocab.txt")) {
     const Lines listed = read_lines(folder / "vocab.txt");
     for (size_t id = 0; id < listed.lines.size(); ++id) model["vocab"][listed.lines[id]] = id;
@@ -41,6 +43,8 @@ json from_plain_files(const fs::path& folder, const std::string& method, const C
       return line.empty() || line.starts_with("#version");
     });
     model = {{"vocab", read_object(folder / "vocab.json")}, {"merges", merges}};
+  } else if (method == "two-sided") {
+    model = {{"vocab", read_object(folder / "vocab.json")}};
   } else {
     refuse("{} has no tokenizer.json; save the model's tokenizer into the same folder",
            folder.string());
@@ -209,7 +213,7 @@ void place_added_tokens(const TokenizerFiles& files, AddedTokenReader& reader) {
 }
 
 // Gives the tokens that stand for no text.
-std::vector<TokenId> find_roles(const TokenizerFiles& files, AddedTokenReader& reader,
+std::vector<TokenId> find_roles(const TokenizerFiles& files, AddedTokenReader& reader, bool of_encoder,
                                 Vocabulary& vocabulary) {
   const auto role = [&](const char* key, const char* usual = "") {
     const Config& file = files.naming(key);
@@ -221,6 +225,14 @@ std::vector<TokenId> find_roles(const TokenizerFiles& files, AddedTokenReader& r
     return id;
   };
   for (const char* key : kRoles) role(key);
+  if (of_encoder && vocabulary.method != "word-pieces") {
+    vocabulary.end = needed("sep_token", "</s>");
+    vocabulary.start = needed("cls_token", "<s>");
+    vocabulary.mask = needed("mask_token", "<mask>");
+    const TokenId unknown = needed("unk_token", "<unk>");
+    if (vocabulary.method == "unigram") vocabulary.unknown = unknown;
+    return {vocabulary.end, vocabulary.start, vocabulary.mask, unknown, needed("pad_token", "<pad>")};
+  }
   if (vocabulary.method == "byte-pairs") {
     for (const char* key : {"bos_token", "unk_token"}) role(key, "<|endoftext|>");
     vocabulary.end = needed("eos_token", "<|endoftext|>");
@@ -230,7 +242,7 @@ std::vector<TokenId> find_roles(const TokenizerFiles& files, AddedTokenReader& r
     vocabulary.end = needed("eos_token", "</s>");
     return {vocabulary.end};
   }
-  if (vocabulary.method == "unigram") {
+  if (vocabulary.method == "unigram" || vocabulary.method == "two-sided") {
     vocabulary.end = needed("eos_token", "</s>");
     vocabulary.unknown = needed("unk_token", "<unk>");
     return {vocabulary.end, vocabulary.unknown, needed("pad_token", "<pad>")};
@@ -263,17 +275,23 @@ void mark_other_tokens(const TokenizerFiles& files, AddedTokenReader& reader) {
 
 }  // namespace
 
-Tokenizer read_tokenizer(const fs::path& folder, const std::string& usual_method, bool cuts_texts) {
-  const TokenizerFiles files = read_tokenizer_files(folder);
+Tokenizer read_tokenizer(const fs::path& folder, const std::string& usual_method, TokenizerUse use) {
+  constexpr uint64_t kLargestSide = 16U << 20U;
+  const bool is_two_sided = usual_method == "two-sided";
+  const TokenizerFiles files = read_tokenizer_files(folder, !is_two_sided);
   const std::string method = method_of(files.whole, usual_method);
   check_tokenizer_class(files.settings, method);
   files.roles.check({kNamedTokens});
-  if (cuts_texts) files.settings.require("truncation_side", "right");
-  const json model = fs::exists(folder / "tokenizer.json")
+  if (use.cuts_texts) files.settings.require("truncation_side", "right");
+  const json model = !is_two_sided && fs::exists(folder / "tokenizer.json")
                          ? files.whole.at("model")
                          : from_plain_files(folder, method, files.settings);
   const std::string name = "the tokenizer of " + folder.string();
   Vocabulary vocabulary{method};
+  if (is_two_sided) {
+    vocabulary.source_model = to_base64(read_file(folder / "source.spm", kLargestSide));
+    vocabulary.target_model = to_base64(read_file(folder / "target.spm", kLargestSide));
+  }
   try {
     read_tokens(model, vocabulary);
     if (method.ends_with("-pairs")) read_merges(model, vocabulary);
@@ -284,7 +302,7 @@ Tokenizer read_tokenizer(const fs::path& folder, const std::string& usual_method
   }
   AddedTokenReader reader(vocabulary);
   place_added_tokens(files, reader);
-  const std::vector<TokenId> silent = find_roles(files, reader, vocabulary);
+  const std::vector<TokenId> silent = find_roles(files, reader, use.of_encoder, vocabulary);
   mark_other_tokens(files, reader);
   reader.finish(silent, name);
   read_steps(files.whole, files.settings, vocabulary);

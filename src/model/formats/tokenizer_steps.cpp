@@ -37,9 +37,9 @@ struct Method {
   Keys settings;
 };
 
-constexpr std::array<Method, 4> kMethods = {
+constexpr std::array<Method, 5> kMethods = {
     {{"byte-pairs",
-      "GPT2Tokenizer Qwen2Tokenizer LlamaTokenizer",
+      "GPT2Tokenizer Qwen2Tokenizer LlamaTokenizer RobertaTokenizer",
       "BPE",
       // With a token for what is unknown, every byte must have one of its own.
       {"type vocab merges ignore_merges unk_token", "fuse_unk byte_fallback", R"({"dropout": 0})"},
@@ -61,12 +61,14 @@ constexpr std::array<Method, 4> kMethods = {
        "clean_up_tokenization_spaces add_prefix_space",
        R"({"do_basic_tokenize": true, "clean_text": true, "wordpieces_prefix": "##"})"}},
      {"unigram",
-      "T5Tokenizer",
+      "T5Tokenizer XLMRobertaTokenizer",
       "Unigram",
       {"type vocab unk_id"},
-      // Only the tokenizer that reads spiece.model has a legacy behaviour.
-      {"extra_ids clean_up_tokenization_spaces", "legacy",
-       R"({"add_prefix_space": true, "add_eos_token": true})"}}}};
+      // Only the tokenizer that reads spiece.model has a legacy behaviour, and only BERT's the rest.
+      {"extra_ids clean_up_tokenization_spaces", "legacy do_lower_case tokenize_chinese_chars",
+       R"({"add_prefix_space": true, "add_eos_token": true})"}},
+     {"two-sided", "MarianTokenizer", "", {},
+      {"clean_up_tokenization_spaces", "source_lang target_lang source_spm target_spm vocab"}}}};
 
 // These do just what tokenizer.json says. The others take some settings from tokenizer_config.json.
 constexpr std::string_view kPlainClasses = "PreTrainedTokenizer TokenizersBackend";
@@ -87,14 +89,15 @@ constexpr Keys kTemplate = {"single pair special_tokens"};
 constexpr Keys kMarkingSpaces = {"prepend_scheme add_prefix_space split", "",
                                  R"({"replacement": "▁", "str_rep": "▁"})"};
 
-constexpr std::array<Step, 28> kSteps = {
+constexpr std::array<Step, 30> kSteps = {
     {{"byte-pairs", "normalizer", "NFC"},
      {"byte-pairs", "pre_tokenizer", "Digits", {"individual_digits"}},
      {"byte-pairs", "pre_tokenizer", "Split", {"pattern", "", R"({"behavior": "Isolated"})"}},
      {"byte-pairs", "pre_tokenizer", "ByteLevel", {"use_regex", "trim_offsets"}, true},
      {"byte-pairs", "post_processor", "ByteLevel", kOffsetsOnly},
      {"byte-pairs", "post_processor", "TemplateProcessing", kTemplate},
-     {"byte-pairs", "decoder", "ByteLevel", kOffsetsOnly},
+     {"byte-pairs", "post_processor", "RobertaProcessing", {"cls sep", "add_prefix_space trim_offsets"}},
+{"byte-pairs", "decoder", "ByteLevel", kOffsetsOnly},
      {"character-pairs", "normalizer", "Prepend", {.fixed = R"({"prepend": "▁"})"}},
      {"character-pairs",
       "normalizer",
@@ -129,7 +132,8 @@ constexpr std::array<Step, 28> kSteps = {
      {"unigram", "pre_tokenizer", "WhitespaceSplit"},
      {"unigram", "pre_tokenizer", "Metaspace", kMetaspace, true},
      {"unigram", "post_processor", "TemplateProcessing", kTemplate},
-     {"unigram", "decoder", "Metaspace", kMetaspace}}};
+     {"unigram", "post_processor", "RobertaProcessing", {"cls sep", "add_prefix_space trim_offsets"}},
+{"unigram", "decoder", "Metaspace", kMetaspace}}};
 
 const Method& method_named(std::string_view name) {
   return *std::ranges::find(kMethods, name, &Method::name);
@@ -210,7 +214,7 @@ void read_template(const Config& step, Vocabulary& vocabulary) {
     if (id.is_number_unsigned() && id < vocabulary.tokens.size())
       vocabulary.start = id.get<TokenId>();
   }
-  const bool is_bert = vocabulary.method == "word-pieces";
+  const bool is_bert = vocabulary.mask >= 0;
   const auto require = [&](const char* key, const std::string& layout) {
     if (step.has(key) && layout_of(step, key, is_bert) != layout)
       step.refuse_setting(key, fmt::format("Headway lays out the ids as '{}'", layout));
@@ -220,7 +224,7 @@ void read_template(const Config& step, Vocabulary& vocabulary) {
                     : vocabulary.start >= 0          ? fmt::format("{} A", vocabulary.start)
                                                      : "A");
   if (is_bert)
-    require("pair", fmt::format("{0} A {1} B:1 {1}:1", vocabulary.start, vocabulary.end));
+    require("pair", fmt::format(fmt::runtime(vocabulary.doubles_separator() ? "{0} A {1} {1} B {1}" : "{0} A {1} B:1 {1}:1"), vocabulary.start, vocabulary.end));
 }
 
 void read_step(const Config& step, Vocabulary& vocabulary) {
@@ -229,7 +233,8 @@ void read_step(const Config& step, Vocabulary& vocabulary) {
   if (type == "TemplateProcessing") read_template(step, vocabulary);
   if (type == "Precompiled") vocabulary.character_map = step.text("precompiled_charsmap", "");
   if (type == "Replace" && step.text("content", " ") != "▁") step.require("content", " ");
-  if (type == "BertProcessing") {
+  if (type == "RobertaProcessing" && vocabulary.mask < 0) step.refuse_setting("type");
+  if (type == "BertProcessing" || type == "RobertaProcessing") {
     step.require("cls", named(vocabulary.start));
     step.require("sep", named(vocabulary.end));
   }
@@ -298,6 +303,7 @@ void read_character_pairs(const Config& whole, Vocabulary& vocabulary) {
 
 std::string method_of(const Config& whole, const std::string& usual) {
   const json& model = whole.at("model");
+  if (usual == "word-pieces" && model.contains("type") && model.at("type") == "Unigram") return "unigram";
   const bool spells_in_bytes = model.contains("byte_fallback") && model.at("byte_fallback") == true;
   return usual == "byte-pairs" && spells_in_bytes &&
                  !has_step(steps_of(whole, "pre_tokenizer"), "ByteLevel")
@@ -322,7 +328,7 @@ void read_steps(const Config& whole, const Config& settings, Vocabulary& vocabul
   const std::vector<Config> steps = checked_steps(whole, method.name);
   for (const Config& step : steps) read_step(step, vocabulary);
   const bool of_pairs = method.type == "BPE";
-  if (of_pairs) settings.require("add_bos_token", vocabulary.start >= 0);
+  if (of_pairs && vocabulary.mask < 0) settings.require("add_bos_token", vocabulary.start >= 0);
   // Without one, a family's own class still adds the start and the end.
   if (!of_pairs && is_listed(kPlainClasses, class_of(settings)) &&
       whole.all().contains("post_processor") && !whole.has("post_processor"))
@@ -330,7 +336,7 @@ void read_steps(const Config& whole, const Config& settings, Vocabulary& vocabul
   if (method.name == "word-pieces") {
     model.require("unk_token", vocabulary.tokens[vocabulary.unknown]);
     read_normalizer(steps, settings, vocabulary);
-  } else if (method.name == "unigram") {
+  } else if (method.name == "unigram" || method.name == "two-sided") {
     model.require("unk_id", vocabulary.unknown);
     vocabulary.tidies_spaces = settings.flag("clean_up_tokenization_spaces", false);
   } else if (method.name == "byte-pairs") {

@@ -10,7 +10,8 @@ namespace headway::formats {
 // of added tokens, and sets the vocabulary's rules. It has its tokens and their roles already.
 void read_steps(const Config& whole, const Config& settings, Vocabulary& vocabulary);
 
-// A family that has byte pairs may have character pairs in their place.
+// A family that has byte pairs may have character pairs in their place, and one that has word
+// pieces, unigrams.
 std::string method_of(const Config& whole, const std::string& usual);
 
 // Throws unless the `tokenizer_class` of a file is one that runs no code of its own.

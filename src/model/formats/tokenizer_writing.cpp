@@ -45,20 +45,14 @@ json framing(const Vocabulary& vocabulary, TokenId before, TokenId after) {
   add_token(items, after, 0);
   made["single"] = items;
   const int second = vocabulary.method == "word-pieces" ? 1 : 0;
+  if (vocabulary.doubles_separator()) add_token(items, after, 0);
   items.push_back({{"Sequence", {{"id", "B"}, {"type_id", second}}}});
   add_token(items, after, second);
   made["pair"] = items;
   return made;
 }
 
-json numbered_tokens(const Vocabulary& vocabulary) {
-  json numbered = json::object();
-  for (TokenId id = 0; const std::string& token : vocabulary.own_tokens()) {
-    if (!token.empty()) numbered[token] = id;
-    ++id;
-  }
-  return numbered;
-}
+
 
 json describe_pairs(const Vocabulary& vocabulary) {
   json merges = json::array();
@@ -72,7 +66,7 @@ json describe_pairs(const Vocabulary& vocabulary) {
              vocabulary.unknown < 0 ? json() : json(vocabulary.tokens[vocabulary.unknown])},
             {"byte_fallback", vocabulary.method == "character-pairs"},
             {"ignore_merges", vocabulary.prefers_words}}},
-          {"post_processor", framing(vocabulary, vocabulary.start, -1)}};
+          {"post_processor", framing(vocabulary, vocabulary.start, vocabulary.mask < 0 ? -1 : vocabulary.end)}};
 }
 
 json describe_byte_pairs(const Vocabulary& vocabulary) {
@@ -142,11 +136,20 @@ json describe_unigrams(const Vocabulary& vocabulary) {
            map.empty() ? json() : json{{"type", "Precompiled"}, {"precompiled_charsmap", map}}},
           {"pre_tokenizer", sequence_of("pretokenizers", {{{"type", "WhitespaceSplit"}},
                                                           spaces_marked("always", true)})},
-          {"post_processor", framing(vocabulary, -1, vocabulary.end)},
+          {"post_processor", framing(vocabulary, vocabulary.start, vocabulary.end)},
           {"decoder", spaces_marked("always", true)}};
 }
 
 }  // namespace
+
+json numbered_tokens(const Vocabulary& vocabulary) {
+  json numbered = json::object();
+  for (TokenId id = 0; const std::string& token : vocabulary.own_tokens()) {
+    if (!token.empty()) numbered[token] = id;
+    ++id;
+  }
+  return numbered;
+}
 
 json describe_tokenizer(const Vocabulary& vocabulary) {
   const std::string& method = vocabulary.method;
@@ -176,7 +179,7 @@ json describe_tokenizer_settings(const Vocabulary& vocabulary, const Model& mode
   };
   made["clean_up_tokenization_spaces"] = vocabulary.tidies_spaces;
   name("unk_token", vocabulary.unknown);
-  if (vocabulary.method.ends_with("-pairs")) {
+  if (vocabulary.method.ends_with("-pairs") && vocabulary.mask < 0) {
     made.update({{"tokenizer_class", "PreTrainedTokenizerFast"},
                  {"model_input_names", json::array({"input_ids", "attention_mask"})}});
     name("bos_token", vocabulary.start);
@@ -185,10 +188,15 @@ json describe_tokenizer_settings(const Vocabulary& vocabulary, const Model& mode
   }
   for (const TokenId id : vocabulary.special) {
     if (!is_among(vocabulary.written, id) &&
-        !is_among({vocabulary.start, vocabulary.end, vocabulary.mask, vocabulary.unknown}, id))
+        !is_among({vocabulary.start, vocabulary.end, vocabulary.mask, vocabulary.unknown}, id) && vocabulary.tokens[id] != "<unk>")
       name("pad_token", id);
   }
-  if (vocabulary.method == "unigram") {
+  if (vocabulary.method == "two-sided") {
+    name("eos_token", vocabulary.end);
+    made["tokenizer_class"] = "MarianTokenizer";
+    return made;
+  }
+  if (vocabulary.method == "unigram" && vocabulary.mask < 0) {
     name("eos_token", vocabulary.end);
     const auto is_sentinel = [](const std::string& token) {
       return token.starts_with("<extra_id_");
@@ -200,6 +208,10 @@ json describe_tokenizer_settings(const Vocabulary& vocabulary, const Model& mode
   name("cls_token", vocabulary.start);
   name("sep_token", vocabulary.end);
   name("mask_token", vocabulary.mask);
+  if (vocabulary.doubles_separator()) {
+    made.update({{"tokenizer_class", vocabulary.method == "unigram" ? "XLMRobertaTokenizer" : "RobertaTokenizer"}, {"model_max_length", model.context}});
+    return made;
+  }
   made.update({{"tokenizer_class", type == "bert" ? "BertTokenizer" : "DistilBertTokenizer"},
                {"model_max_length", model.context},
                {"do_lower_case", vocabulary.lowers_case},

@@ -13,4 +13,7 @@ nlohmann::json describe_tokenizer(const Vocabulary& vocabulary);
 nlohmann::json describe_tokenizer_settings(const Vocabulary& vocabulary, const Model& model,
                                            std::string_view type);
 
+// As vocab.json has them.
+nlohmann::json numbered_tokens(const Vocabulary& vocabulary);
+
 }  // namespace headway::formats

@@ -138,8 +138,8 @@ const forms = {
       const input = Object.fromEntries(fields.map(([name, {value}]) =>
         [name, isList(name) ? value.split("\n").filter((line) => line.trim()) : value]));
       const [{prediction, probability, cut}] = (await (await call(model.route, {input})).json()).predictions;
-      show("output", prediction);
-      show("status", `Probability ${probability.toFixed(3)}.` + (cut ? " The input was too long, and was cut." : ""));
+      show("output", prediction || "(no label)");
+      show("status", (probability === null ? "" : `Probability ${probability.toFixed(3)}.`) + (cut ? " The input was too long, and was cut." : ""));
     };
   },
 };

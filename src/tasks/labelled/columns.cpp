@@ -8,6 +8,7 @@
 #include "base/unicode.h"
 #include "base/words.h"
 #include "tasks/labelled/benchmarks.h"
+#include "tasks/labelled/label_forms.h"
 
 namespace headway::labelled {
 namespace {
@@ -18,6 +19,9 @@ using Places = std::vector<size_t>;
 // Each in order of preference.
 const Names kLabelNames = {"label",     "labels",  "gold_label", "class", "category", "target",
                            "sentiment", "quality", "intent",     "topic", "y"};
+// Beside several columns of 0 and 1, each of these is only one more.
+const Names kWeakLabelNames = {"sentiment", "quality", "intent", "topic"};
+const Names kListNames = {"tags", "categories", "topics", "genres"};
 const Names kAnswerNames = {"answers.text", "answer", "answers", "answer_text"};
 const Names kPassageNames = {"context", "passage", "paragraph", "text"};
 const Names kTextNames = {"text",    "sentence",  "review",    "content",    "message",  "comment",
@@ -64,8 +68,8 @@ std::set<std::string> distinct_values(const Sheet& sheet, size_t column) {
   return values;
 }
 
-// The one column whose values repeat as labels do.
-std::optional<size_t> detect_label(const Sheet& sheet, const Columns& columns) {
+// The columns whose values repeat as labels do.
+Places repeating_columns(const Sheet& sheet, const Columns& columns) {
   Places repeating;
   for (size_t i = 0; i < sheet.columns.size(); ++i) {
     if (std::ranges::count(columns.texts, i) + std::ranges::count(columns.choices, i) > 0) continue;
@@ -78,7 +82,7 @@ std::optional<size_t> detect_label(const Sheet& sheet, const Columns& columns) {
           sheet.file);
     repeating.push_back(i);
   }
-  return repeating.size() == 1 ? std::optional(repeating[0]) : std::nullopt;
+  return repeating;
 }
 
 // As a label's name does beside its number: it has few values, and each goes with one label.
@@ -104,7 +108,7 @@ Places detect_texts(const Sheet& sheet, const Columns& columns) {
   const auto columns_where = [&](const auto& suits) {
     Places found;
     for (size_t i = 0; i < sheet.columns.size(); ++i) {
-      if (i != columns.truth && std::ranges::count(columns.choices, i) == 0 && suits(i))
+      if (!columns.is_truth(i) && std::ranges::count(columns.choices, i) == 0 && suits(i))
         found.push_back(i);
     }
     Places fair = found;
@@ -182,6 +186,65 @@ std::optional<size_t> find_truth(const Sheet& sheet, const ColumnOptions& option
   return first_named(sheet, names);
 }
 
+// The columns of several labels, if --label lists them or the model knows them all.
+Places named_switches(const Sheet& sheet, const ColumnOptions& options, const Model& model) {
+  if (options.label.empty())
+    return output_of(model) == Output::labels ? all_named(sheet, names_in(model, kLabels)) : Places();
+  const Names listed = split_labels({options.label}, ",");
+  return listed.size() < 2 || sheet.find(options.label) ? Places() : required(sheet, listed);
+}
+
+// Where no option or model has settled it. A file for a new head may hold scores, or several labels.
+void detect_truth(const Sheet& sheet, const std::string& learn, Columns& columns) {
+  const bool any = learn == kLearnAny;
+  const Places switches = any || learn == "labels" ? switch_columns(sheet) : Places();
+  if (columns.truth) {
+    if (switches.size() > (any ? 2 : 1) && std::ranges::count(switches, *columns.truth) > 0 &&
+        (!any || std::ranges::count(kWeakLabelNames, key_of(sheet.columns[*columns.truth])) > 0)) {
+      columns.switches = switches;
+      columns.truth.reset();
+    }
+    return;
+  }
+  const Places repeating = repeating_columns(sheet, columns);
+  if (switches.size() > 1 && (!any || std::ranges::includes(switches, repeating))) {
+    columns.switches = switches;
+  } else if (repeating.size() == 1 && learn != "score") {
+    columns.truth = repeating[0];
+  } else if (!learn.empty()) {
+    columns.truth = first_named(sheet, kListNames);
+    if (!columns.truth && (any || learn == "score")) columns.truth = detect_score_column(sheet);
+    if (!columns.truth && repeating.size() == 1) columns.truth = repeating[0];
+  }
+}
+
+void find_truths(const Sheet& sheet, const ColumnOptions& options, const Model& model,
+                 bool is_benchmark, bool needs_truth, Columns& columns) {
+  const bool answers = columns.output == Output::span;
+  const bool is_open = !output_of(model) && !is_benchmark && columns.output == Output::label;
+  if (!is_open && !options.learn.empty() && options.learn != kLearnAny)
+    refuse("--learn is for a file of your own that has labels; leave it out");
+  const std::string learn = is_open ? options.learn : "";
+  if (columns.output == Output::labels || learn == kLearnAny || learn == "labels")
+    columns.switches = named_switches(sheet, options, model);
+  if (columns.switches.empty()) {
+    columns.truth = find_truth(sheet, options, model, columns, is_benchmark);
+    if (needs_truth && !answers && !is_benchmark && options.label.empty()) detect_truth(sheet, learn, columns);
+  }
+  if (!columns.switches.empty()) {
+    columns.output = Output::labels;
+  } else if (needs_truth && !columns.truth) {
+    refuse(
+        "{0}, {1}: no column is known to hold the {2}; name it with --{2}, or use 'headway "
+        "predict' if there is none. The columns are {3}",
+        sheet.file, sheet.rows[0].place, answers ? "answer" : "label", join(sheet.columns));
+  } else if (needs_truth && columns.output == Output::labels) {
+    columns.separator = separator_for(sheet, *columns.truth, names_in(model, kLabels), model.field<std::string>(kLabelSeparator));
+  } else if (needs_truth && !learn.empty()) {
+    settle_label_form(sheet, learn, columns);
+  }
+}
+
 }  // namespace
 
 Names likely_names(const ColumnOptions& options, const Model& model) {
@@ -214,15 +277,7 @@ Columns find_columns(const Sheet& sheet, const ColumnOptions& options, const Mod
   columns.texts = find_texts(sheet, options, model, benchmark);
 
   const bool answers = columns.output == Output::span;
-  columns.truth = find_truth(sheet, options, model, columns, benchmark != nullptr);
-  if (!columns.truth && needs_truth && !answers && benchmark == nullptr)
-    columns.truth = detect_label(sheet, columns);
-  if (!columns.truth && needs_truth) {
-    refuse(
-        "{0}, {1}: no column is known to hold the {2}; name it with --{2}, or use 'headway "
-        "predict' if there is none. The columns are {3}",
-        sheet.file, sheet.rows[0].place, answers ? "answer" : "label", join(sheet.columns));
-  }
+  find_truths(sheet, options, model, benchmark != nullptr, needs_truth, columns);
   columns.answer_start = first_named(sheet, {"answers.answer_start", "answer_start"});
   if (answers && columns.texts.empty())
     columns.texts = {sheet.require("question"),
@@ -240,9 +295,10 @@ Columns find_columns(const Sheet& sheet, const ColumnOptions& options, const Mod
     refuse("{}, {}: the texts should be {}, and the columns are {}; name each with --text",
            sheet.file, sheet.rows[0].place, join(usual, " and "), join(sheet.columns));
   }
-  if (columns.truth && std::ranges::count(columns.texts, *columns.truth) > 0)
-    refuse("{}: the column '{}' cannot be both a text and what is predicted", sheet.file,
-           sheet.columns[*columns.truth]);
+  for (const size_t text : columns.texts) {
+    if (columns.is_truth(text))
+      refuse("{}: the column '{}' cannot be both a text and what is predicted", sheet.file, sheet.columns[text]);
+  }
   return columns;
 }
 
@@ -250,14 +306,19 @@ void remember(const Columns& columns, const Sheet& sheet, Model& model) {
   model.fields[kTextColumns] = names_at(sheet, columns.texts);
   model.fields[kChoiceColumns] = names_at(sheet, columns.choices);
   model.fields[kTruthColumn] = columns.truth ? sheet.columns[*columns.truth] : "";
+  if (columns.output == Output::labels)
+    model.fields[kLabelSeparator] = columns.separator.empty() ? "|" : columns.separator;
 }
 
 std::string describe(const Columns& columns, const Sheet& sheet) {
   std::string text = "text: " + join(names_at(sheet, columns.texts));
   if (!columns.choices.empty()) text += "; choices: " + join(names_at(sheet, columns.choices));
-  if (columns.truth)
-    text += (columns.output == Output::span ? "; answer: " : "; label: ") +
-            sheet.columns[*columns.truth];
+  if (columns.truth) {
+    constexpr std::array kNames = {"label", "label", "answer", "score", "labels"};
+    text += fmt::format("; {}: {}", kNames.at(static_cast<size_t>(columns.output)), sheet.columns[*columns.truth]);
+  }
+  if (!columns.separator.empty()) text += fmt::format(", with '{}' between them", columns.separator);
+  if (!columns.switches.empty()) text += "; labels: " + join(names_at(sheet, columns.switches));
   if (columns.first_choice) text += fmt::format(", counting from {}", *columns.first_choice);
   if (!sheet.late_header.empty())
     text +=

@@ -14,6 +14,11 @@ struct Columns {
   std::optional<size_t> truth{};  // the label, the right choice, or the answer
   std::optional<size_t> answer_start{};
   std::optional<size_t> first_choice{};  // its number, 0 or 1, if the right choices are numbers
+  // Several labels are listed in `truth` with a separator, or else each has a column.
+  std::string separator{};
+  std::vector<size_t> switches{};
+
+  [[nodiscard]] bool is_truth(size_t column) const { return column == truth || std::ranges::count(switches, column) > 0; }
 };
 
 // The names that a header is likely to have.

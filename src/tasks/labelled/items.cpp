@@ -9,6 +9,7 @@
 #include "base/hash.h"
 #include "base/unicode.h"
 #include "base/words.h"
+#include "tasks/labelled/label_forms.h"
 
 namespace headway::labelled {
 namespace {
@@ -44,6 +45,18 @@ std::optional<size_t> locate_answer(std::string_view passage, const std::string&
   return at == std::string_view::npos ? std::nullopt : std::optional(at);
 }
 
+Texts labels_in(const Row& row, const Sheet& sheet, const Columns& columns) {
+  if (columns.truth) return split_labels(row.cells[*columns.truth], columns.separator);
+  Texts labels;
+  for (const size_t column : columns.switches) {
+    const std::optional<bool> is_on = parse_switch(row.cells[column]);
+    if (!is_on)
+      sheet.refuse_row(row, fmt::format("'{}' is '{}', and should be 0 or 1", sheet.columns[column], join(row.cells[column])));
+    if (*is_on) labels.emplace_back(trim(sheet.columns[column]));
+  }
+  return labels;
+}
+
 Item item_of(const Row& row, const Sheet& sheet, const Columns& columns, bool needs_truth) {
   Item item;
   for (const size_t column : columns.texts) {
@@ -59,12 +72,19 @@ Item item_of(const Row& row, const Sheet& sheet, const Columns& columns, bool ne
   if (columns.output == Output::choice &&
       (item.choices.empty() || std::ranges::count(item.choices, "") > 0))
     sheet.refuse_row(row, "a choice is missing");
-  if (needs_truth && columns.truth) {
+  if (needs_truth && columns.output == Output::labels) {
+    item.truths = labels_in(row, sheet, columns);
+  } else if (needs_truth && columns.truth) {
     item.truths = filled_texts(row.cells[*columns.truth]);
     if (item.truths.empty())
       sheet.refuse_row(row, fmt::format("'{}' is empty", sheet.columns[*columns.truth]));
     if (columns.output == Output::label && item.truths.size() > 1)
       sheet.refuse_row(row, "the record has several labels, and a classifier gives one");
+    if (columns.output == Output::score) {
+      const std::optional<double> score = parse_score(join(item.truths, " "));
+      if (!score) sheet.refuse_row(row, fmt::format("the score '{}' is not a number", join(item.truths)));
+      item.score = *score;
+    }
     if (columns.output == Output::span)
       item.answer_start =
           locate_answer(item.texts[1], item.truths[0],
@@ -73,17 +93,29 @@ Item item_of(const Row& row, const Sheet& sheet, const Columns& columns, bool ne
   return item;
 }
 
-// Not for answers, where an empty one may mean that the passage has none.
+// Not where an empty cell may say something: that the passage has no answer, or that no label
+// applies. In columns that spell out their zeros, it does not.
 void leave_out_unlabelled(LabelledData& data) {
-  const size_t truth = data.columns.truth.value_or(0);
+  const Columns& columns = data.columns;
+  const std::vector<size_t> places = columns.truth ? std::vector{*columns.truth} : columns.switches;
+  const auto any_cell = [&](const Row& row, const auto& holds) {
+    return std::ranges::any_of(places, [&](size_t column) { return holds(row.cells[column]); });
+  };
+  const auto is_filled = [](const Cell& cell) { return !filled_texts(cell).empty(); };
+  const auto has_zero = [&](const Row& row) {
+    return any_cell(row, [&](const Cell& cell) { return is_filled(cell) && parse_switch(cell) == false; });
+  };
+  if (columns.output == Output::span ||
+      (columns.output == Output::labels && (columns.truth || std::ranges::none_of(data.sheet.rows, has_zero))))
+    return;
   std::erase_if(data.sheet.rows, [&](const Row& row) {
-    if (!filled_texts(row.cells[truth]).empty()) return false;
+    if (any_cell(row, is_filled)) return false;
     data.unlabelled.push_back(row.place);
     return true;
   });
   if (data.sheet.rows.empty())
     refuse("{}, {}: '{}' is empty, as it is in every row", data.sheet.file, data.unlabelled[0],
-           data.sheet.columns[truth]);
+           data.sheet.columns[places[0]]);
 }
 
 // The right choice may be given as its text, as a letter, or as a number from 0 or from 1.
@@ -126,7 +158,11 @@ void settle_choices(LabelledData& data) {
 // Each is spelt as the benchmark has it, or else in the way that is most frequent.
 void settle_labels(LabelledData& data) {
   std::map<std::string, std::map<std::string, int64_t>> spellings;
-  for (const Item& item : data.items) ++spellings[key_of(item.truths[0])][item.truths[0]];
+  for (const Item& item : data.items) {
+    for (const std::string& truth : item.truths) ++spellings[key_of(truth)][truth];
+  }
+  for (const size_t column : data.columns.switches)
+    ++spellings[key_of(data.sheet.columns[column])][std::string(trim(data.sheet.columns[column]))];
   if (spellings.size() > kMostLabels)
     refuse("{} has {} different labels; is the label's column the right one?", data.sheet.file,
            spellings.size());
@@ -146,14 +182,30 @@ void settle_labels(LabelledData& data) {
     }
   }
   for (size_t i = 0; i < data.items.size(); ++i) {
-    std::string& truth = data.items[i].truths[0];
-    const auto known = settled.find(key_of(truth));
-    if (known == settled.end())
-      data.sheet.refuse_row(
-          data.sheet.rows[i],
-          fmt::format("the label '{}' is not one of this task's: {}", truth, join(data.labels)));
-    truth = known->second;
+    Texts& truths = data.items[i].truths;
+    for (std::string& truth : truths) {
+      const auto known = settled.find(key_of(truth));
+      if (known == settled.end())
+        data.sheet.refuse_row(data.sheet.rows[i],
+            fmt::format("the label '{}' is not one of this task's: {}", truth, join(data.labels)));
+      truth = known->second;
+    }
+    std::ranges::sort(truths);
+    truths.erase(std::ranges::unique(truths).begin(), truths.end());
   }
+}
+
+// For each item, its rarest label, or an empty text.
+Texts strata_of(const LabelledData& data) {
+  std::map<std::string, int64_t> counts;
+  const std::vector<int64_t> by_label = count_labels(data);
+  for (size_t i = 0; i < by_label.size(); ++i) counts[data.labels[i]] = by_label[i];
+  Texts strata;
+  for (const Item& item : data.items) {
+    strata.push_back(counts.empty() || item.truths.empty() ? "" :
+        std::ranges::min(item.truths, {}, [&](const std::string& label) { return counts[label]; }));
+  }
+  return strata;
 }
 
 }  // namespace
@@ -170,7 +222,10 @@ LabelledData labelled_data_of(Sheet sheet, const ColumnOptions& options, const M
   LabelledData data{std::move(sheet), {}};
   data.columns = find_columns(data.sheet, options, model, needs_truth);
   data.benchmark = find_benchmark(options.task.empty() ? data.sheet.benchmark : options.task);
-  if (needs_truth && data.columns.output != Output::span) leave_out_unlabelled(data);
+  data.has_truths = needs_truth;
+  if (needs_truth) leave_out_unlabelled(data);
+  if (needs_truth && data.columns.output == Output::score) check_decimal_commas(data.sheet, data.columns.truth.value());
+  data.items.reserve(data.sheet.rows.size());
   for (const Row& row : data.sheet.rows)
     data.items.push_back(item_of(row, data.sheet, data.columns, needs_truth));
   for (const size_t column : data.columns.texts) {
@@ -181,7 +236,7 @@ LabelledData labelled_data_of(Sheet sheet, const ColumnOptions& options, const M
              data.sheet.columns[column]);
   }
   if (needs_truth && data.columns.output == Output::choice) settle_choices(data);
-  if (needs_truth && data.columns.output == Output::label) settle_labels(data);
+  if (needs_truth && (data.columns.output == Output::label || data.columns.output == Output::labels)) settle_labels(data);
   return data;
 }
 
@@ -192,15 +247,34 @@ void note_unlabelled(const LabelledData& data, Logger& logger) {
                                       data.unlabelled[0]));
 }
 
+std::vector<int64_t> count_labels(const LabelledData& data) {
+  if (data.labels.empty()) return {};
+  std::map<std::string_view, int64_t> by_name;
+  for (const Item& item : data.items) {
+    for (const std::string& truth : item.truths) ++by_name[truth];
+  }
+  std::vector<int64_t> counts;
+  counts.reserve(data.labels.size());
+  for (const std::string& label : data.labels) counts.push_back(by_name[label]);
+  return counts;
+}
+
+bool has_rare_label(const LabelledData& data) {
+  const int64_t shares = data.columns.output == Output::labels ? 2 : std::ssize(data.labels);
+  return std::ranges::any_of(count_labels(data), [&](int64_t count) {
+    return count > 0 && 2 * count * shares < std::ssize(data.items);
+  });
+}
+
 LabelledData sample_of(const LabelledData& data, int64_t spacing) {
   LabelledData sample = data;
   sample.items.clear();
   sample.sheet.rows.clear();
   std::map<std::string, int64_t> met;
+  const Texts strata = strata_of(data);
   for (size_t i = 0; i < data.items.size(); ++i) {
-    const Item& item = data.items[i];
-    if (met[data.columns.output == Output::label ? item.truths[0] : ""]++ % spacing != 0) continue;
-    sample.items.push_back(item);
+    if (met[strata[i]]++ % spacing != 0) continue;
+    sample.items.push_back(data.items[i]);
     sample.sheet.rows.push_back(data.sheet.rows[i]);
   }
   return sample;
@@ -218,7 +292,7 @@ std::vector<int32_t> match_labels(const LabelledData& data, const Texts& known,
         std::ranges::find_if(names, [&](const std::string& one) { return by_key.contains(one); });
     numbers.push_back(name == names.end() ? -1 : by_key[*name]);
     if (name != names.end()) continue;
-    const auto user = std::ranges::find(data.items, Texts{data.labels[i]}, &Item::truths);
+    const auto user = std::ranges::find_if(data.items, [&](const Item& item) { return std::ranges::count(item.truths, data.labels[i]) > 0; });
     if (user == data.items.end()) continue;
     data.sheet.refuse_row(data.sheet.rows[user - data.items.begin()],
                           fmt::format("the label '{}' is not one of those {}: {}", data.labels[i],
@@ -232,9 +306,10 @@ LabelledData hold_out(LabelledData& data, bool by_label) {
   const size_t text = data.columns.output == Output::span ? 1 : 0;
   std::vector<uint64_t> keys;
   std::map<std::string, std::vector<uint64_t>> by_stratum;
-  for (const Item& item : data.items) {
-    keys.push_back(hash64(trim(item.texts[text])));
-    by_stratum[by_label ? item.truths[0] : ""].push_back(keys.back());
+  const Texts strata = by_label ? strata_of(data) : Texts(data.items.size());
+  for (size_t i = 0; i < data.items.size(); ++i) {
+    keys.push_back(hash64(trim(data.items[i].texts[text])));
+    by_stratum[strata[i]].push_back(keys.back());
   }
   std::set<uint64_t> chosen;
   for (auto& [label, own] : by_stratum) {

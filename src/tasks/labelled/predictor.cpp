@@ -1,66 +1,49 @@
 #include "tasks/labelled/predictor.h"
 
 #include <algorithm>
-#include <map>
 
 #include "base/fail.h"
 #include "base/unicode.h"
+#include "base/words.h"
 #include "decode/sampling.h"
-#include "model/batch_input.h"
-#include "tasks/bucketed.h"
+#include "tasks/labelled/truths.h"
 
 namespace headway::labelled {
 namespace {
 
-constexpr int64_t kPredictedTokensInABatch = 1024;
+constexpr size_t kItemsAtOnce = 16384;
 constexpr size_t kLongestAnswer = 30;  // in tokens
 
-// The logits at a reading's two places.
-struct Readout {
-  std::vector<float> first;
-  std::vector<float> second;
-};
+// -log(sigmoid(logit))
+double surprise_at(double logit) { return std::max(-logit, 0.0) + std::log1p(std::exp(-std::abs(logit))); }
 
-// Empty if it was told to stop.
-std::vector<Readout> read_out(const Model& model, Workspace& workspace, const Sequences& sequences,
-                              const std::function<bool(double)>& keep_going) {
-  const PairBatches batches(sequences.pairs, {.tokens = kPredictedTokensInABatch});
-  std::vector<Readout> readouts(sequences.pairs.size());
-  PairShape latest;
-  Shape shape;
-  Program program;
-  for (int64_t number = 0; number < batches.size(); ++number) {
-    if (keep_going &&
-        !keep_going(static_cast<double>(number) / static_cast<double>(batches.size())))
-      return {};
-    const auto [own, members] = batches.in_order(number);
-    if (std::exchange(latest, own) != own) {
-      const Graph graph = lower(model.architecture, sizes_for(model, own), Mode::inference);
-      shape = graph[graph.output(kLogitsOutput)].shape;
-      program = load_output(graph, kLogitsOutput, workspace);
-    }
-    Batch batch(own.rows, shape[kTime], shape[kTime]);
-    fill_pairs(sequences.pairs, members, layout_for(model), batch);
-    write_batch(program, batch);
-    program.run();
-    std::vector<float> logits(shape.size());
-    program.read(kLogitsOutput, logits);
-    for (size_t row = 0; row < members.size(); ++row) {
-      const auto at = [&](size_t place) {
-        const std::span found =
-            std::span(logits).subspan((row * shape[kTime] + place) * shape.width(), shape.width());
-        return std::vector(found.begin(), found.end());
-      };
-      const Reading& reading = sequences.readings[members[row]];
-      readouts[members[row]] = {at(reading.at), at(reading.end_at)};
-    }
-  }
-  return readouts;
+Prediction likeliest(std::span<const float> logits, const std::vector<std::string>& names, bool with_probabilities = false) {
+  const size_t best = std::ranges::max_element(logits) - logits.begin();
+  const double total = log_sum_exp(logits);
+  Prediction prediction{names[best], std::exp(logits[best] - total)};
+  for (size_t i = 0; with_probabilities && i < logits.size(); ++i)
+    prediction.probabilities.push_back(std::exp(logits[i] - total));
+  return prediction;
 }
 
-Prediction likeliest(std::span<const float> logits, const std::vector<std::string>& names) {
+// Its probability is that of being right about every label.
+Prediction likely_labels(const Model& model, std::span<const float> logits, const std::vector<std::string>& names, bool with_probabilities) {
+  const bool needs_one = model.field<int64_t>(kFewestLabels) > 0;
   const size_t best = std::ranges::max_element(logits) - logits.begin();
-  return {names[best], std::exp(logits[best] - log_sum_exp(logits))};
+  Prediction prediction;
+  double surprise = 0;
+  double of_none = 0;
+  for (size_t i = 0; i < logits.size(); ++i) {
+    const bool is_on = logits[i] > 0 || (needs_one && i == best);
+    if (is_on) prediction.labels.push_back(names[i]);
+    surprise += surprise_at(is_on ? logits[i] : -logits[i]);
+    of_none += surprise_at(-logits[i]);
+    if (with_probabilities) prediction.probabilities.push_back(std::exp(-surprise_at(logits[i])));
+  }
+  const std::string& separator = model.field<std::string>(kLabelSeparator);
+  prediction.text = join(prediction.labels, separator.empty() ? "|" : separator);
+  prediction.probability = std::min(std::exp(-surprise) / (needs_one ? std::max(-std::expm1(-of_none), 1e-300) : 1), 1.0);
+  return prediction;
 }
 
 // The span, of any window, whose start and end have the greatest sum of logits.
@@ -97,48 +80,89 @@ std::vector<std::string> label_names(const Model& model, const LabelledData& dat
   return names;
 }
 
-Score score_targets(const Sequences& sequences, const std::vector<Readout>& readouts) {
+void check_finite(std::span<const Readout> readouts) {
+  const auto is_finite = [](float logit) { return std::isfinite(logit); };
+  for (const auto& [first, second] : readouts) {
+    if (!std::ranges::all_of(first, is_finite) || !std::ranges::all_of(second, is_finite))
+      fail("the model's output is not finite");
+  }
+}
+
+}  // namespace
+
+std::vector<Prediction> predictions_of(const Model& model, const LabelledData& data, const Sequences& sequences,
+    std::span<const Readout> readouts, bool with_probabilities) {
+  std::vector<Prediction> predictions;
+  const Output output = data.columns.output;
+  const std::vector<std::string> labels = label_names(model, data);
+  for (size_t first = 0, count = 1; first < readouts.size(); first += count) {
+    const size_t number = sequences.readings[first].item;
+    if (!is_of_whole_text(output))
+      count = std::ranges::equal_range(sequences.readings, number, {}, &Reading::item).size();
+    const Item& item = data.items[number];
+    const std::span own = readouts.subspan(first, count);
+    if (output == Output::label) {
+      predictions.push_back(likeliest(own[0].first, labels, with_probabilities));
+    } else if (output == Output::labels) {
+      predictions.push_back(likely_labels(model, own[0].first, labels, with_probabilities));
+    } else if (output == Output::score) {
+      const float score = own[0].first[0];
+      predictions.push_back({.text = fmt::format("{}", score), .probability = NAN, .score = score});
+    } else if (output == Output::choice) {
+      std::vector<float> leads;
+      for (const Readout& readout : own) leads.push_back(readout.first[1] - readout.first[0]);
+      predictions.push_back(likeliest(leads, item.choices));
+    } else {
+      predictions.push_back(best_answer(item.texts[1], std::span(sequences.readings).subspan(first, count), own));
+    }
+  }
+  return predictions;
+}
+
+Score score_truths(const Model& model, const LabelledData& data, const Sequences& sequences, std::span<const Readout> readouts) {
+  const Output output = data.columns.output;
+  const Truths truths(model, data, false);
+  const double deviation = spread_of(model).deviation;
   Score score;
   for (size_t i = 0; i < readouts.size(); ++i) {
+    const Reading& reading = sequences.readings[i];
     const auto add = [&](const std::vector<float>& logits, size_t at) {
       const TokenId target = sequences.pairs[i].target[at];
-      // One logit that is not finite has to show, even without targets.
-      score.nats += target < 0 ? 0 * log_sum_exp(logits) : log_sum_exp(logits) - logits[target];
       score.tokens += target < 0 ? 0 : 1;
+      if (output == Output::score) {
+        score.nats += std::pow((logits[0] - data.items[reading.item].score) / deviation, 2) / 2;
+      } else if (output == Output::labels) {
+        for (const float logit : logits) score.nats += surprise_at(-logit);
+        for (const int32_t label : truths.labels_of(reading.item)) score.nats -= logits[label];
+      } else {
+        // One logit that is not finite has to show, even without a target.
+        score.nats += target < 0 ? 0 * log_sum_exp(logits) : log_sum_exp(logits) - logits[target];
+      }
     };
-    const Reading& reading = sequences.readings[i];
     add(readouts[i].first, reading.at);
     if (reading.end_at != reading.at) add(readouts[i].second, reading.end_at);
   }
   return score;
 }
 
-}  // namespace
-
-std::optional<Predicted> predict(const Model& model, Workspace& workspace, const LabelledData& data,
-                                 const Sequences& sequences,
-                                 const std::function<bool(double)>& keep_going) {
-  const std::vector<Readout> readouts = read_out(model, workspace, sequences, keep_going);
-  if (readouts.empty()) return std::nullopt;
-  Predicted result{{}, score_targets(sequences, readouts)};
-  const std::vector<std::string> labels = label_names(model, data);
-  for (size_t first = 0, count = 0; first < readouts.size(); first += count) {
-    const size_t number = sequences.readings[first].item;
-    count = std::ranges::equal_range(sequences.readings, number, {}, &Reading::item).size();
-    const Item& item = data.items[number];
-    const std::span own = std::span(readouts).subspan(first, count);
-    if (data.columns.output == Output::label) {
-      result.predictions.push_back(likeliest(own[0].first, labels));
-    } else if (data.columns.output == Output::choice) {
-      std::vector<float> leads;
-      for (const Readout& readout : own) leads.push_back(readout.first[1] - readout.first[0]);
-      result.predictions.push_back(likeliest(leads, item.choices));
-    } else {
-      result.predictions.push_back(
-          best_answer(item.texts[1], std::span(sequences.readings).subspan(first, count), own));
-    }
+Predicted predict(const Model& model, Workspace& workspace, const LabelledData& data, bool with_probabilities,
+                  const std::function<void(double)>& progressed) {
+  Reader reader(model, workspace);
+  Predicted all;
+  const size_t items = data.items.size();
+  for (size_t first = 0; first < items; first += kItemsAtOnce) {
+    const Sequences sequences = encode_task(model, data, first, kItemsAtOnce);
+    const std::vector<Readout> readouts = reader.read(sequences, [&](double done) {
+      progressed((static_cast<double>(first) + done * static_cast<double>(std::min(kItemsAtOnce, items - first))) /
+                 static_cast<double>(items));
+      return true;
+    });
+    check_finite(readouts);
+    std::ranges::move(predictions_of(model, data, sequences, readouts, with_probabilities), std::back_inserter(all.predictions));
+    all.cut.add(sequences.cut);
+    all.windowed.add(sequences.windowed);
   }
-  return result;
+  return all;
 }
 
 }  // namespace headway::labelled

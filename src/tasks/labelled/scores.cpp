@@ -8,6 +8,8 @@
 #include <set>
 
 #include "base/words.h"
+#include "metrics/regression.h"
+#include "tasks/labelled/truths.h"
 #include "tokenize/imported/characters.h"
 
 namespace headway::labelled {
@@ -18,7 +20,7 @@ constexpr double kWholeF1 = 1e9;  // a tally is of whole numbers
 
 // The places in a tally's counts. Then, for each label: its hits, and its predictions plus its
 // truths.
-enum Count : uint8_t { kItems, kRight, kGroups, kRightGroups, kMatches, kOverlap, kByLabel };
+enum Count : uint8_t { kItems, kRight, kGroups, kRightGroups, kMatches, kOverlap, kStrays, kByLabel };
 
 std::vector<std::string> answer_words(std::string_view answer) {
   std::u32string text = lower_case(code_points(answer));
@@ -42,19 +44,25 @@ std::vector<std::string> answer_words(std::string_view answer) {
   return words;
 }
 
-void count_item(const LabelledData& data, const Item& item, const std::string& predicted,
-                metrics::Counts& counts) {
-  const bool right = std::ranges::count(item.truths, predicted) > 0;
+using LabelNumbers = std::map<std::string_view, size_t>;
+
+void count_item(Output output, const LabelNumbers& numbers, const Item& item, const Prediction& prediction, metrics::Counts& counts) {
+  const std::string& predicted = prediction.text;
+  const std::span given = output == Output::labels ? std::span(prediction.labels) : std::span(&predicted, 1);
+  const bool right = output == Output::labels ? std::ranges::is_permutation(given, item.truths) : std::ranges::count(item.truths, predicted) > 0;
   counts[kItems] += 1;
   counts[kRight] += right ? 1 : 0;
   counts[kRightGroups] *= right ? 1 : 0;
-  for (size_t label = 0; label < data.labels.size(); ++label) {
-    const int mentions =
-        (predicted == data.labels[label] ? 1 : 0) + (item.truths[0] == data.labels[label] ? 1 : 0);
-    counts[kByLabel + 2 * label] += mentions / 2;
-    counts[kByLabel + 2 * label + 1] += mentions;
+  if (is_of_whole_text(output)) {
+    for (const std::string& label : item.truths) ++counts[kByLabel + 2 * numbers.at(label) + 1];
+    for (const std::string& label : given) {
+      // A label that the file lacks counts only against the precision of all together.
+      const auto known = numbers.find(label);
+      ++counts[known == numbers.end() ? size_t{kStrays} : kByLabel + 2 * known->second + 1];
+      if (known != numbers.end()) counts[kByLabel + 2 * known->second] += std::ranges::count(item.truths, label);
+    }
+    return;
   }
-  if (data.columns.output == Output::label) return;
   double overlap = 0;
   for (const std::string& truth : item.truths)
     overlap = std::max(overlap, token_f1(predicted, truth));
@@ -68,13 +76,15 @@ metrics::Tally tally_of(const LabelledData& data, const std::vector<Prediction>&
   const std::vector<Row>& rows = data.sheet.rows;
   const bool grouped = data.sheet.benchmark == "multirc";
   const size_t group = grouped ? data.sheet.require("group") : 0;
+  LabelNumbers numbers;
+  for (const std::string& label : data.labels) numbers.emplace(label, &label - data.labels.data());
   metrics::Tally tally;
   for (size_t i = 0; i < data.items.size(); ++i) {
     if (!grouped || i == 0 || rows[i].cells[group] != rows[i - 1].cells[group]) {
       metrics::Counts& counts = tally.emplace_back(kByLabel + 2 * data.labels.size());
       counts[kGroups] = counts[kRightGroups] = 1;
     }
-    count_item(data, data.items[i], predictions[i].text, tally.back());
+    count_item(data.columns.output, numbers, data.items[i], predictions[i], tally.back());
   }
   return tally;
 }
@@ -88,6 +98,15 @@ double metric_of(const std::string& name, const metrics::Counts& counts) {
   if (name == "question_exact_match") return percent(counts[kRightGroups], counts[kGroups]);
   if (name == "exact_match") return percent(counts[kMatches], counts[kItems]);
   if (name == "token_f1") return percent(counts[kOverlap], counts[kItems]) / kWholeF1;
+  if (name == "micro_f1") {
+    int64_t hits = 0;
+    int64_t mentions = counts[kStrays];
+    for (size_t at = kByLabel; at < counts.size(); at += 2) {
+      hits += counts[at];
+      mentions += counts[at + 1];
+    }
+    return percent(2 * hits, mentions);
+  }
   // "f1" is that of the last label. A label that neither side has takes no part in the mean.
   double sum = 0;
   double labels = 0;
@@ -99,22 +118,31 @@ double metric_of(const std::string& name, const metrics::Counts& counts) {
   return sum / std::max(labels, 1.0);
 }
 
-std::vector<Prediction> majority_of(const LabelledData& data) {
-  const bool by_place = data.columns.output == Output::choice;
-  std::map<std::pair<size_t, std::string>, int64_t> counts;
-  for (const Item& item : data.items) {
-    for (const std::string& truth : std::set(item.truths.begin(), item.truths.end()))
-      ++counts[{std::ranges::find(item.choices, truth) - item.choices.begin(),
-                by_place ? "" : truth}];
+// A tally, and any of the task's metrics of its counts.
+struct Tallied {
+  metrics::Tally tally;
+  std::function<double(const std::string&, const metrics::Counts&)> metric = metric_of;
+
+  [[nodiscard]] double value(const std::string& name) const { return metric(name, metrics::total_of(tally)); }
+  [[nodiscard]] std::vector<double> resampled(const std::string& name, uint64_t seed) const {
+    return metrics::resampled_scores(tally, [&](const metrics::Counts& counts) { return metric(name, counts); }, kResamples, seed);
   }
-  const auto [place, text] =
-      std::ranges::max_element(counts, {}, [](const auto& one) { return one.second; })->first;
-  std::vector<Prediction> predictions;
-  predictions.reserve(data.items.size());
-  for (const Item& item : data.items)
-    predictions.push_back(
-        {by_place ? item.choices[std::min(place, item.choices.size() - 1)] : text});
-  return predictions;
+};
+
+Tallied tallied(const LabelledData& data, const std::vector<Prediction>& predictions) {
+  if (data.columns.output != Output::score) return {tally_of(data, predictions)};
+  const auto [mean, deviation] = spread_of(data);
+  std::vector<double> given;
+  std::vector<double> wanted;
+  for (size_t i = 0; i < predictions.size(); ++i) {
+    given.push_back((predictions[i].score - mean) / deviation);
+    wanted.push_back((data.items[i].score - mean) / deviation);
+  }
+  return {metrics::tally_scores(given, wanted), [unit = deviation](const std::string& name, const metrics::Counts& counts) {
+    const metrics::Fit fit = metrics::fit_of(counts);
+    return name == "rmse" ? unit * fit.root_mean_square_error : name == "mae" ? unit * fit.mean_absolute_error
+           : 100 * (name == "r_squared" ? fit.r_squared : name == "pearson" ? fit.pearson : fit.spearman);
+  }};
 }
 
 double deviation_of(const std::vector<double>& values) {
@@ -143,30 +171,54 @@ std::vector<std::string> metric_names(const LabelledData& data) {
   if (data.benchmark != nullptr) return data.benchmark->metrics;
   if (data.columns.output == Output::span) return {"token_f1", "exact_match"};
   if (data.columns.output == Output::choice) return {"accuracy"};
+  if (data.columns.output == Output::score) return {"r_squared", "pearson", "spearman", "rmse", "mae"};
+  if (data.columns.output == Output::labels) return {"micro_f1", "macro_f1", "accuracy"};
   return {"accuracy", "macro_f1"};
 }
 
 double score_of(const LabelledData& data, const std::vector<Prediction>& predictions,
                 const std::string& metric) {
-  return metric_of(metric, metrics::total_of(tally_of(data, predictions)));
+  return tallied(data, predictions).value(metric);
+}
+
+std::vector<Prediction> majority_of(const LabelledData& data) {
+  if (data.columns.output == Output::score || data.columns.output == Output::labels) {
+    Prediction usual{.score = spread_of(data).mean};
+    const std::vector<int64_t> by_label = count_labels(data);
+    for (size_t i = 0; i < by_label.size(); ++i) {
+      if (2 * by_label[i] > std::ssize(data.items) || by_label[i] == std::ranges::max(by_label)) usual.labels.push_back(data.labels[i]);
+    }
+    return {data.items.size(), usual};
+  }
+  const bool by_place = data.columns.output == Output::choice;
+  std::map<std::pair<size_t, std::string>, int64_t> counts;
+  for (const Item& item : data.items) {
+    for (const std::string& truth : std::set(item.truths.begin(), item.truths.end()))
+      ++counts[{std::ranges::find(item.choices, truth) - item.choices.begin(),
+                by_place ? "" : truth}];
+  }
+  const auto [place, text] =
+      std::ranges::max_element(counts, {}, [](const auto& one) { return one.second; })->first;
+  std::vector<Prediction> predictions;
+  predictions.reserve(data.items.size());
+  for (const Item& item : data.items)
+    predictions.push_back(
+        {by_place ? item.choices[std::min(place, item.choices.size() - 1)] : text});
+  return predictions;
 }
 
 std::vector<TaskScore> score_task(const LabelledData& data,
                                   const std::vector<Prediction>& predictions,
                                   const std::vector<Prediction>& baseline, uint64_t seed) {
+  const Tallied own = tallied(data, predictions);
+  const Tallied usual = tallied(data, majority_of(data));
+  const Tallied other = baseline.empty() ? Tallied() : tallied(data, baseline);
   std::vector<TaskScore> scores;
   for (const std::string& name : metric_names(data)) {
-    const auto resample = [&](const std::vector<Prediction>& of) {
-      return metrics::resampled_scores(
-          tally_of(data, of),
-          [&](const metrics::Counts& counts) { return metric_of(name, counts); }, kResamples, seed);
-    };
-    const std::vector<double> own = resample(predictions);
-    TaskScore score{name, score_of(data, predictions, name), deviation_of(own),
-                    score_of(data, majority_of(data), name)};
+    const std::vector<double> resampled = own.resampled(name, seed);
+    TaskScore score{name, own.value(name), deviation_of(resampled), usual.value(name)};
     if (!baseline.empty())
-      score.from_baseline = metrics::paired_difference(score.value - score_of(data, baseline, name),
-                                                       own, resample(baseline));
+      score.from_baseline = metrics::paired_difference(score.value - other.value(name), resampled, other.resampled(name, seed));
     scores.push_back(score);
   }
   return scores;

@@ -1,7 +1,7 @@
 #include "tasks/labelled/sequences.h"
 
 #include <algorithm>
-#include <numeric>
+#include <map>
 
 #include "base/fail.h"
 #include "base/unicode.h"
@@ -29,26 +29,26 @@ class TaskEncoder {
                        ? model.tokenizer.end_of_document()
                        : start_),
         // An imported decoder's own head has read nothing but the text.
-        bare_(!model.bidirectional && model.tokenizer.imported() != nullptr) {
+        bare_(!model.bidirectional && model.tokenizer.imported() != nullptr), pools_(pools_text(model)), extra_separators_(model.bidirectional && model.tokenizer.imported() != nullptr && model.tokenizer.imported()->doubles_separator() ? 1 : 0) {
     const size_t texts = data.columns.texts.size();
-    if (model.context < 2 * static_cast<int64_t>(texts) + 4)
+    if (model.context < (2 + extra_separators_) * static_cast<int64_t>(texts) + 4)
       refuse("the model's context of {} tokens is too short for this task", model.context);
-    if (data.columns.output == Output::label)
-      numbers_ = match_labels(data, names_in(model, kLabels), "that the model learned");
+    if (pools_ && data.columns.output == Output::span)
+      refuse("{} reads a text as a whole, so it cannot point to an answer; name an encoder to start from", model.architecture.name);
+    const std::vector<int32_t> numbers = match_labels(data, names_in(model, kLabels), "that the model learned");
+    for (size_t i = 0; i < numbers.size(); ++i) numbers_[data.labels[i]] = numbers[i];
   }
 
-  Sequences encode() {
-    for (size_t i = 0; i < data_.items.size(); ++i) {
+  Sequences encode(size_t first, size_t count) {
+    for (size_t i = first; i < data_.items.size() && i - first < count; ++i) {
       const Item& item = data_.items[i];
       bool cut = false;
       if (data_.columns.output == Output::span) {
         cut = add_windows(i);
       } else if (data_.columns.output == Output::label) {
-        cut = add_texts(
-            i, item.texts,
-            item.truths.empty()
-                ? -1
-                : numbers_[std::ranges::find(data_.labels, item.truths[0]) - data_.labels.begin()]);
+        cut = add_texts(i, item.texts, item.truths.empty() ? -1 : numbers_.at(item.truths[0]));
+      } else if (data_.columns.output != Output::choice) {
+        cut = add_texts(i, item.texts, data_.has_truths ? 0 : -1);
       }
       for (const std::string& choice : item.choices) {
         std::vector<std::string> texts = item.texts;
@@ -68,11 +68,11 @@ class TaskEncoder {
  private:
   // Our own tokenizers know a word by the space before it.
   [[nodiscard]] std::string spaced(std::string_view text) const {
-    return (bare_ ? "" : " ") + std::string(text);
+    return (model_.tokenizer.imported() != nullptr ? "" : " ") + std::string(text);
   }
 
   void add(Tokens tokens, Reading reading, TokenId target, TokenId end_target) {
-    Tokens targets(tokens.size(), -1);
+    Tokens targets(pools_ ? 1 : tokens.size(), -1);
     targets[reading.end_at] = end_target;
     targets[reading.at] = target;
     made_.pairs.push_back({std::move(tokens), std::move(targets)});
@@ -82,14 +82,16 @@ class TaskEncoder {
   // The longest texts lose their ends until all fit. True if any did.
   bool add_texts(size_t item, const std::vector<std::string>& texts, TokenId target) {
     std::vector<Tokens> parts;
-    const bool starts = !bare_ || model_.tokenizer.start_of_text() >= 0;
-    int64_t length = (starts ? 1 : 0) - (bare_ ? 1 : 0);
+    const bool starts = !model_.tokenizer.gives_ngrams() && (!bare_ || model_.tokenizer.start_of_text() >= 0);
+    int64_t length = (starts ? 1 : 0) - (bare_ ? 1 : 0) + extra_separators_ * (std::ssize(texts) - 1);
     for (const std::string& text : texts)
       length += std::ssize(parts.emplace_back(model_.tokenizer.encode(spaced(trim(text))))) + 1;
     for (int64_t excess = length - model_.context; excess > 0; --excess)
       std::ranges::max_element(parts, {}, &Tokens::size)->pop_back();
     Tokens tokens(starts ? 1 : 0, start_);
+    tokens.reserve(std::min(length, model_.context) + 1);
     for (const Tokens& part : parts) {
+      if (&part != parts.data()) tokens.insert(tokens.end(), extra_separators_, separator_);
       tokens.insert(tokens.end(), part.begin(), part.end());
       tokens.push_back(separator_);
     }
@@ -125,7 +127,7 @@ class TaskEncoder {
     const bool cut = std::ssize(head) > most;
     if (cut) head.resize(most);
     head.insert(head.begin(), start_);
-    head.push_back(separator_);
+    head.insert(head.end(), 1 + extra_separators_, separator_);
 
     std::vector<Extent> extents;
     const Tokens passage = model_.tokenizer.encode(spaced(item.texts[1]), extents);
@@ -161,7 +163,9 @@ class TaskEncoder {
   TokenId start_;
   TokenId separator_;
   bool bare_;
-  std::vector<int32_t> numbers_;  // the model's, for each of the data's labels
+  bool pools_;
+  int64_t extra_separators_;  // between two texts
+  std::map<std::string, int32_t> numbers_;  // the model's, for each of the data's labels
   Sequences made_;
 };
 
@@ -176,15 +180,13 @@ void Overflow::note(const LabelledData& data, std::string_view fate, Logger& log
           data.items.size(), data.sheet.file, fate, first));
 }
 
-Sequences encode_task(const Model& model, const LabelledData& data) {
-  return TaskEncoder(model, data).encode();
+Sequences encode_task(const Model& model, const LabelledData& data, size_t first_item, size_t most_items) {
+  return TaskEncoder(model, data).encode(first_item, most_items);
 }
 
-Sequences encode_and_note(const Model& model, const LabelledData& data, Logger& logger) {
-  Sequences sequences = encode_task(model, data);
-  sequences.cut.note(data, "are cut", logger);
-  sequences.windowed.note(data, "are read in windows", logger);
-  return sequences;
+void note_overflow(const LabelledData& data, const Overflow& cut, const Overflow& windowed, Logger& logger) {
+ cut.note(data, "are cut", logger);
+  windowed.note(data, "are read in windows", logger);
 }
 
 std::string with_choice(const std::string& text, const std::string& choice) {

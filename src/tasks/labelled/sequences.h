@@ -14,6 +14,10 @@ struct Overflow {
   void add(const Row& row) {
     if (count++ == 0) first = row.place;
   }
+  void add(const Overflow& later) {
+    if (count == 0) first = later.first;
+    count += later.count;
+  }
   // Says what became of them, if there were any.
   void note(const LabelledData& data, std::string_view fate, Logger& logger) const;
 };
@@ -34,10 +38,11 @@ struct Sequences {
   Overflow windowed;
 };
 
-// With targets where the data has truths.
-Sequences encode_task(const Model& model, const LabelledData& data);
-// The same, with a note on those that did not fit.
-Sequences encode_and_note(const Model& model, const LabelledData& data, Logger& logger);
+// With targets where the data has truths. Those of a score or of several labels are 0, and only
+// mark where the head is read.
+Sequences encode_task(const Model& model, const LabelledData& data, size_t first_item = 0,
+                      size_t most_items = SIZE_MAX);
+void note_overflow(const LabelledData& data, const Overflow& cut, const Overflow& windowed, Logger& logger);
 
 // ReCoRD's query has a place for the choice. Any other text is followed by it.
 std::string with_choice(const std::string& text, const std::string& choice);

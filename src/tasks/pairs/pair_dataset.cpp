@@ -15,19 +15,17 @@ constexpr int64_t kPairBatchTokens = 1024;
 constexpr double kOpenEndedEpochs = 100;
 constexpr int64_t kOpenEndedAverage = 5;
 
-int64_t longer_side(const TokenPair& pair) {
-  return std::max(std::ssize(pair.source), std::ssize(pair.target));
+int64_t longer_side(const PairLengths& pair) { return std::max(pair.source, pair.target); }
+
+int64_t count_within(const std::vector<PairLengths>& pairs, int64_t context) {
+  return std::ranges::count_if(pairs, [&](const PairLengths& pair) { return longer_side(pair) <= context; });
 }
 
-int64_t count_within(const std::vector<TokenPair>& pairs, int64_t context) {
-  return std::ranges::count_if(pairs,
-                               [&](const TokenPair& pair) { return longer_side(pair) <= context; });
-}
-
-void write_packed(const fs::path& path, const Model& model, const std::vector<TokenPair>& pairs) {
+void write_packed(const fs::path& path, const Model& model, int64_t count, const std::function<TokenPair(int64_t)>& pair_at) {
   TokenFileWriter writer(path, model.vocab());
-  for (const TokenPair& pair : pairs) {
-    if (longer_side(pair) > model.context) continue;
+  for (int64_t number = 0; number < count; ++number) {
+    const TokenPair pair = pair_at(number);
+    if (std::max(std::ssize(pair.source), std::ssize(pair.target)) > model.context) continue;
     for (std::vector<TokenId> side : {pair.source, pair.target}) {
       side.resize(model.context, model.tokenizer.end_of_document());
       writer.add(side);
@@ -49,14 +47,14 @@ TokenPair unpack(const Model& model, const TokenFile& file, int64_t number) {
 
 class PairDataset final : public Dataset {
  public:
-  PairDataset(const PairTask& task, std::vector<TokenPair> train, ScoredPairs valid,
+  PairDataset(const PairTask& task, PairFile train, ScoredPairs valid,
               ScoredPairs test)
       : task_(task), train_(std::move(train)), valid_(std::move(valid)), test_(std::move(test)) {}
 
   void complete(Recipe& recipe, const TrainSettings& chosen, const Model& /*model*/, int /*ranks*/,
                 Logger& logger) const override {
     if (recipe.batch == 0 && recipe.batch_tokens == 0) recipe.batch_tokens = kPairBatchTokens;
-    const PairBatches epoch(train_, batch_limit(recipe));
+    const PairBatches epoch(train_.lengths(), batch_limit(recipe));
     describe(epoch, logger);
     if (chosen.steps || chosen.time) return;
     recipe.steps = steps_for(recipe.epochs > 0 ? recipe.epochs : kOpenEndedEpochs, epoch);
@@ -71,8 +69,10 @@ class PairDataset final : public Dataset {
 
   [[nodiscard]] std::unique_ptr<Batches> batches(const Model& model, const Recipe& recipe,
                                                  int ranks) const override {
-    return make_bucketed_batches(train_, recipe, ranks, task_.layout(model),
-                                 [&model](const PairShape& shape) { return model.sizes(shape); });
+    return make_bucketed_batches(train_.lengths(), recipe, ranks, [&model](const PairShape& shape) { return model.sizes(shape); },
+        [this, layout = task_.layout(model)](std::span<const int64_t> members, Batch& batch) {
+          fill_pairs(train_.read(members.first(std::min(members.size(), batch.past.size()))), layout, batch);
+        });
   }
 
   std::unique_ptr<Scorer> scorer(const Model& model, Workspace& workspace, int64_t /*rows*/,
@@ -88,11 +88,11 @@ class PairDataset final : public Dataset {
                    Logger& logger) const override {
     constexpr size_t kPercentKept = 90;
     std::vector<int64_t> lengths(train_.size());
-    std::ranges::transform(train_, lengths.begin(), longer_side);
+    std::ranges::transform(train_.lengths(), lengths.begin(), longer_side);
     std::ranges::sort(lengths);
     const int64_t context = model.context =
         chosen.context.value_or(padded_length(lengths[lengths.size() * kPercentKept / 100]));
-    if (const int64_t valid = count_within(valid_.tokens, context); valid < 2) {
+    if (const int64_t valid = count_within(lengths_of(valid_.tokens), context); valid < 2) {
       refuse(
           "a search needs 2 validation pairs of at most {} tokens a side, and has {}; give more, "
           "or raise --context",
@@ -106,10 +106,10 @@ class PairDataset final : public Dataset {
     recipe.batch_tokens = 0;
     logger.note("shape", fmt::format("{} pairs have at most {} tokens a side (--context); a search "
                                      "uses only those, {} in a step",
-                                     count_within(train_, context), context, recipe.batch));
+                                     count_within(train_.lengths(), context), context, recipe.batch));
     return [this, model](const fs::path& train, const fs::path& valid) {
-      write_packed(train, model, train_);
-      write_packed(valid, model, valid_.tokens);
+      write_packed(train, model, train_.size(), [&](int64_t number) { return train_.read({&number, 1})[0]; });
+      write_packed(valid, model, std::ssize(valid_.tokens), [&](int64_t number) { return valid_.tokens[number]; });
     };
   }
 
@@ -121,14 +121,13 @@ class PairDataset final : public Dataset {
       const PairShape shape = epoch.in_order(i).shape;
       padded += static_cast<double>(shape.rows * (shape.source + shape.target));
     }
-    for (const auto& [source, target] : train_)
-      real += static_cast<double>(source.size() + target.size());
+    for (const auto& [source, target] : train_.lengths()) real += source + target;
     logger.note("batches", fmt::format("{} in an epoch, with {:.0f}% padding", epoch.size(),
                                        100 * (1 - real / padded)));
   }
 
   const PairTask& task_;
-  std::vector<TokenPair> train_;
+  PairFile train_;
   ScoredPairs valid_;
   ScoredPairs test_;
 };
@@ -168,7 +167,7 @@ class PackedDataset final : public TokenDataset {
 
 }  // namespace
 
-std::shared_ptr<const Dataset> make_pair_dataset(const PairTask& task, std::vector<TokenPair> train,
+std::shared_ptr<const Dataset> make_pair_dataset(const PairTask& task, PairFile train,
                                                  ScoredPairs valid, ScoredPairs test) {
   return std::make_shared<PairDataset>(task, std::move(train), std::move(valid), std::move(test));
 }

@@ -1,4 +1,6 @@
+// The training pairs are never all in memory: they are spooled as text, and then mapped as tokens.
 #include <algorithm>
+#include <queue>
 #include <set>
 
 #include "base/fail.h"
@@ -6,6 +8,7 @@
 #include "base/numbers.h"
 #include "base/unicode.h"
 #include "base/words.h"
+#include "data/pair_spool.h"
 #include "tasks/pairs/pair_task.h"
 #include "tokenize/tokenizer_training.h"
 
@@ -14,50 +17,69 @@ namespace {
 
 constexpr size_t kMostHeldOutPairs = 1000;
 constexpr int64_t kPairSampleBytes = 16'000'000;
+// A part of the cache's key. Raise it when the same pairs would be encoded in another way.
+constexpr int kPairEncodingVersion = 1;
 
 // By a hash of the source, so that a sentence which is repeated stays on one side.
-PairList hold_out(PairList& all) {
-  std::vector<std::string> keys(all.pairs.size());
-  std::ranges::transform(all.pairs, keys.begin(),
-                         [](const TextPair& pair) { return hash_hex(pair.source); });
-  std::vector<std::string> sorted = keys;
-  std::ranges::sort(sorted);
-  const std::string& last = sorted[std::clamp<size_t>(keys.size() / 20, 1, kMostHeldOutPairs) - 1];
-  if (last == sorted.back())
-    refuse("{} has {}, and too few different sentences to hold any out for validation", all.name,
-           plural(std::ssize(keys), "usable pair"));
-  PairList kept{all.name};
-  PairList held{all.name};
-  for (size_t i = 0; i < keys.size(); ++i) {
-    PairList& side = keys[i] <= last ? held : kept;
-    side.pairs.push_back(std::move(all.pairs[i]));
-    if (!all.trees.empty()) side.trees.push_back(std::move(all.trees[i]));
+class HoldoutKeys {
+ public:
+  void add(const TextPair& pair) {
+    const std::string key = hash_hex(pair.source);
+    highest_ = std::max(highest_, key);
+    if (lowest_.size() < kMostHeldOutPairs || key < lowest_.top()) lowest_.push(key);
+    if (lowest_.size() > kMostHeldOutPairs) lowest_.pop();
   }
-  all = std::move(kept);
-  return held;
-}
 
-std::string fingerprint_of(const PairList& list) {
+  // The pairs whose keys are up to this one are held out.
+  std::string last_held(int64_t count, const std::string& name) {
+    while (std::ssize(lowest_) > std::max<int64_t>(count / 20, 1)) lowest_.pop();
+    if (lowest_.top() == highest_)
+      refuse("{} has {}, and too few different sentences to hold any out for validation", name, plural(count, "usable pair"));
+    return lowest_.top();
+  }
+
+ private:
+  std::priority_queue<std::string> lowest_;
+  std::string highest_;
+};
+
+struct PairList {
+  std::string name{};
+  std::vector<TextPair> pairs{};
+
+  [[nodiscard]] EachPair each() const {
+    return [this](const TakePair& take) { std::ranges::for_each(pairs, take); };
+  }
+};
+
+struct Survey {
+  std::string fingerprint;
+  int64_t count = 0;
+  int64_t source_bytes = 0;
+  int64_t target_bytes = 0;
+  Dropped loose{};  // not in Unicode's composed form
+};
+
+Survey survey_of(const EachPair& each) {
   Hasher hasher;
-  for (const TextPair& pair : list.pairs)
+  Survey survey;
+  each([&](const TextPair& pair) {
     hasher.add(fmt::format("{}\n{}\n", pair.source, pair.target));
-  return hasher.hex();
+    ++survey.count;
+    survey.source_bytes += std::ssize(pair.source);
+    survey.target_bytes += std::ssize(pair.target);
+    if (compose(pair.source) != pair.source || compose(pair.target) != pair.target) survey.loose.add(pair.line);
+  });
+  survey.fingerprint = hasher.hex();
+  return survey;
 }
 
-// True if it warned that one letter is written in several ways.
-bool check_normal_form(const PairList& list, Logger& logger) {
-  Dropped loose;
-  for (const TextPair& pair : list.pairs) {
-    if (compose(pair.source) != pair.source || compose(pair.target) != pair.target)
-      loose.add(pair.line);
-  }
-  if (loose.count == 0) return false;
+void warn_of_loose_form(const Dropped& loose, const std::string& name, Logger& logger) {
   logger.note(
       "warning",
       fmt::format("{} of the pairs in {} are not in Unicode's composed form, the first at "
                   "line {}, so one letter may be learned as two; --normalize nfc mends that",
-                  loose.count, list.name, loose.first_line));
-  return true;
+                  loose.count, name, loose.first_line));
 }
 
 class PairRecords final : public Records {
@@ -69,86 +91,93 @@ class PairRecords final : public Records {
         fields_(parent_ != nullptr && context.stored != nullptr ? parent_->text_fields
                                                                 : request.text_fields),
         composes_(parent_ != nullptr ? parent_->composes : request.normalize == "nfc"),
-        held_out_(named.valid_files.empty()) {
+        held_out_(named.valid_files.empty()),
+        while_reading_(request.while_reading),
+        cache_(request.cache_folder),
+        spool_(cache_.folder()) {
     if (parent_ != nullptr && context.stored == nullptr && !request.normalize.empty())
       refuse("--from keeps the model's own normalisation; leave out --normalize");
     if (request.valid_files.size() > (request.valid_source.empty() ? 1 : 0))
       refuse("give one --valid that holds both sides, or else --valid-source and --valid-target");
     if (request.test_files.size() > (task.target_is_text() ? 2 : 1))
       refuse("give --test once, or for two parallel files twice: the source, then the target");
-    const TextFormat format{
-        .fields = fields_, .detect = named.detects_format, .encoding = named.encoding};
-    train_ = task.read_list(named.files, format, logger);
-    valid_ = held_out_ ? hold_out(train_) : task.read_list(named.valid_files, format, logger);
-    const std::array both = {fingerprint_of(train_), fingerprint_of(valid_)};
+    const TextFormat format{.fields = fields_, .detect = named.detects_format, .encoding = named.encoding};
+    read_training(named.files, format, logger);
+    if (!held_out_) valid_ = read_whole(named.valid_files, format, logger);
+    const Survey train = survey_of(training());
+    const Survey valid = survey_of(valid_.each());
     if (!request.test_files.empty()) {
-      test_ = task.read_list(request.test_files, format, logger);
-      test_fingerprint = fingerprint_of(test_);
+      test_ = read_whole(request.test_files, format, logger);
+      test_fingerprint = survey_of(test_.each()).fingerprint;
     }
-    if (std::ranges::count(both, test_fingerprint) > 0)
+    if (test_fingerprint == train.fingerprint || test_fingerprint == valid.fingerprint)
       refuse("the --test pairs are the training or validation pairs; they have to be untouched");
-    if (!composes_ && !check_normal_form(train_, logger)) check_normal_form(valid_, logger);
+    if (!composes_ && train.loose.count + valid.loose.count > 0)
+      warn_of_loose_form(train.loose.count > 0 ? train.loose : valid.loose, train.loose.count > 0 ? name_ : valid_.name, logger);
 
-    provenance.fingerprint = hash_hex(both[0] + both[1]);
-    const size_t count = train_.pairs.size();
+    provenance.fingerprint = hash_hex(train.fingerprint + valid.fingerprint);
+    count_ = train.count;
+    text_bytes = train.source_bytes + (task.target_is_text() ? train.target_bytes : 0);
     // Few pairs can teach only few tokens.
-    usual_vocab =
-        std::clamp<int64_t>(round_up(std::llround(24 * std::sqrt(count)), 256), 512, 32768);
-    facts = {fmt::format("pairs={}", count)};
+    usual_vocab = std::clamp<int64_t>(round_up(std::llround(24 * std::sqrt(count_)), 256), 512, 32768);
+    facts = {fmt::format("pairs={}", count_)};
+    take_sample();
   }
 
   // One tokenizer serves both sides.
   [[nodiscard]] Tokenizer fit_tokenizer(const std::string& kind, int64_t vocab) const override {
-    const bool both = task_.target_is_text();
-    int64_t bytes = 0;
-    for (const TextPair& pair : train_.pairs)
-      bytes += std::ssize(pair.source) + (both ? std::ssize(pair.target) : 0);
     std::vector<std::string> sample;
     const auto add = [&](const std::string& sentence) {
       sample.push_back(std::string(" ").append(composes_ ? compose(sentence) : sentence));
     };
-    for (size_t i = 0; i < train_.pairs.size(); ++i) {
-      if (static_cast<int64_t>(fold_in(0, i) % bytes) >= kPairSampleBytes) continue;
-      add(train_.pairs[i].source);
-      if (both) add(train_.pairs[i].target);
+    for (const TextPair& pair : sample_) {
+      add(pair.source);
+      if (task_.target_is_text()) add(pair.target);
     }
     return train_tokenizer(sample, kind, vocab, std::ssize(sample));
+  }
+
+  // Roughly, those of the targets.
+  int64_t count_tokens(const Tokenizer& tokenizer, Logger& /*logger*/) override {
+    int64_t pairs = 0;
+    int64_t tokens = 0;
+    for (size_t i = 0; i < sample_.size(); i += sample_.size() / 2000 + 1, ++pairs)
+      tokens += std::ssize(tokenizer.encode(" " + sample_[i].target)) + 1;
+    return std::max<int64_t>(count_ * tokens / std::max<int64_t>(pairs, 1), 1);
   }
 
   void complete(Model& model, const TrainSettings& chosen, Logger& /*logger*/) override {
     model.ends_documents = true;
     model.composes = composes_;
     model.text_fields = fields_;
-    task_.fit_model(model, parent_ == nullptr,
-                    std::array<const PairList*, 3>{&train_, &valid_, &test_});
+    task_.fit_model(model, parent_ == nullptr, std::array{training(), valid_.each(), test_.each()}, sample_);
     model.kind = task_.kind;
     model.context = chosen.context.value_or(model.context);
   }
 
   // Leaves out the training pairs with a side that is longer than the model's context.
   std::shared_ptr<const Dataset> encode(Model& model, Logger& logger) override {
-    logger.note("tokenizer",
-                fmt::format("{}, vocabulary {}", model.tokenizer.kind(), model.vocab()));
-    std::vector<TokenPair> train;
-    Dropped long_pairs;
-    int64_t longest = model.field<int64_t>(kLongestSource);
-    for (size_t i = 0; i < train_.pairs.size(); ++i) {
-      TokenPair pair = task_.encode(model, train_, i);
-      if (std::max(std::ssize(pair.source), std::ssize(pair.target)) > model.context) {
-        long_pairs.add(train_.pairs[i].line);
-      } else {
-        longest = std::max(longest, std::ssize(pair.source));
-        train.push_back(std::move(pair));
-      }
+    logger.note("tokenizer", fmt::format("{}, vocabulary {}", model.tokenizer.kind(), model.vocab()));
+    const std::string key = fmt::format("{} {} {} {} {} {} {}", kTokenFileVersion, kPairEncodingVersion, task_.kind, provenance.fingerprint,
+                                        model.composes, join(model.symbols), model.tokenizer.stored());
+    PairFile train(cache_, key, model.vocab(), model.context, [&](const PairFile::Add& add) {
+      const EncodePair encode = task_.encoder(model, sample_);
+      training()([&](const TextPair& pair) { add(encode(pair), pair.line); });
+    });
+    if (train.size() == 0) refuse("every pair has a side of over {} tokens; raise --context", model.context);
+    model.fields[kLongestSource] = std::max<int64_t>(model.field<int64_t>(kLongestSource),
+                                                     std::ranges::max(train.lengths(), {}, &PairLengths::source).source);
+    int64_t sources = 0;
+    int64_t targets = 0;
+    for (const auto& [source, target] : train.lengths()) {
+      sources += source;
+      targets += target;
     }
-    if (train.empty())
-      refuse("every pair has a side of over {} tokens; raise --context", model.context);
-    model.fields[kLongestSource] = longest;
-    note_dropped(train_.name, long_pairs,
-                 fmt::format("a side of over {} tokens (--context)", model.context), logger);
-    logger.note("pairs", fmt::format("{} from {}", train.size(), train_.name));
+    model.fields[kTargetPercent] = 100 * targets / sources;
+    note_dropped(name_, train.too_long(), fmt::format("a side of over {} tokens (--context)", model.context), logger);
+    logger.note("pairs", fmt::format("{} from {}", train.size(), name_));
     describe_validation(logger);
-    return make_pair_dataset(task_, std::move(train), scored(model, valid_), scored(model, test_));
+    return make_pair_dataset(task_, std::move(train), scored_pairs(task_, model, valid_.pairs), scored_pairs(task_, model, test_.pairs));
   }
 
   bool lets_compete(const Provenance& of_parent, Logger& /*logger*/) const override {
@@ -157,26 +186,62 @@ class PairRecords final : public Records {
   }
 
  private:
-  [[nodiscard]] ScoredPairs scored(const Model& model, const PairList& list) const {
-    ScoredPairs all{.text = list.pairs};
-    for (size_t i = 0; i < list.pairs.size(); ++i)
-      all.tokens.push_back(task_.encode(model, list, i));
-    return all;
+  void keep_reading(const TextPair& pair) const {
+    if (while_reading_ && pair.line % 4096 == 0) while_reading_();
+  }
+
+  [[nodiscard]] bool is_held(const TextPair& pair) const { return held_out_ && hash_hex(pair.source) <= last_held_; }
+
+  [[nodiscard]] EachPair training() const {
+    return [this](const TakePair& take) {
+      spool_.for_each([&](const TextPair& pair) {
+        keep_reading(pair);
+        if (!is_held(pair)) take(pair);
+      });
+    };
+  }
+
+  PairList read_whole(const std::vector<std::string>& files, const TextFormat& format, Logger& logger) const {
+    PairList list;
+    list.name = task_.read_list(files, format, cache_.folder(), [&](const TextPair& pair) { list.pairs.push_back(pair); }, logger);
+    return list;
+  }
+
+  void read_training(const std::vector<std::string>& files, const TextFormat& format, Logger& logger) {
+    HoldoutKeys keys;
+    const auto add = [&](const TextPair& pair) {
+      keep_reading(pair);
+      spool_.add(pair);
+      if (held_out_) keys.add(pair);
+    };
+    valid_.name = name_ = task_.read_list(files, format, cache_.folder(), add, logger);
+    if (!held_out_) return;
+    last_held_ = keys.last_held(spool_.size(), name_);
+    spool_.for_each([&](const TextPair& pair) {
+      if (is_held(pair)) valid_.pairs.push_back(pair);
+    });
+  }
+
+  // And counts the validation sources that are trained on.
+  void take_sample() {
+    std::set<std::string_view> unseen;
+    for (const TextPair& pair : valid_.pairs) unseen.insert(pair.source);
+    distinct_held_ = unseen.size();
+    uint64_t number = 0;
+    training()([&](const TextPair& pair) {
+      if (static_cast<int64_t>(fold_in(0, number++) % text_bytes) < kPairSampleBytes) sample_.push_back(pair);
+      if (!held_out_) seen_held_ += unseen.erase(pair.source);
+    });
   }
 
   void describe_validation(Logger& logger) const {
-    std::set<std::string_view> held;
-    for (const TextPair& pair : valid_.pairs) held.insert(pair.source);
-    const size_t distinct = held.size();
-    for (const TextPair& pair : train_.pairs) held.erase(pair.source);
-    const size_t seen = distinct - held.size();
     logger.note(
         "validation",
         fmt::format(
             "{} {}{}", valid_.pairs.size(),
             held_out_ ? "held out, the same for every seed" : "from " + valid_.name,
-            10 * seen > distinct
-                ? fmt::format("; {} are also trained on, which will flatter the model", seen)
+            10 * seen_held_ > distinct_held_
+                ? fmt::format("; {} are also trained on, which will flatter the model", seen_held_)
                 : ""));
   }
 
@@ -185,9 +250,17 @@ class PairRecords final : public Records {
   std::vector<std::string> fields_;
   bool composes_;
   bool held_out_;
-  PairList train_;
+  std::function<void()> while_reading_;
+  Cache cache_;
+  PairSpool spool_;  // with any that are held out
+  std::string name_;
+  std::string last_held_;
+  int64_t count_ = 0;
+  std::vector<TextPair> sample_;
   PairList valid_;
   PairList test_;
+  size_t distinct_held_ = 0;
+  size_t seen_held_ = 0;
 };
 
 }  // namespace

@@ -58,34 +58,48 @@ class PairScorer final : public Scorer {
     return 6 * static_cast<double>(count_targets(pairs_.tokens));
   }
 
+ // Of the pairs that the options choose. Those that another rank takes have an empty one.
+  std::vector<Score> score_each(const ScoreOptions& options) {
+    std::vector<TokenPair> sample;
+    for (size_t i = 0; i < pairs_.tokens.size(); i += options.spacing()) sample.push_back(pairs_.tokens[i]);
+    const PairBatches batches(sample, {.tokens = kScoredTokensInABatch});
+    std::vector<Score> scores(sample.size());
+    for (int64_t number = 0; number < batches.size(); ++number) {
+      if (!options.takes(number)) continue;
+      const auto [shape, members] = batches.in_order(number);
+      if (!programs_.contains(shape)) {
+        programs_[shape] = load_output(lower(model_.architecture, model_.sizes(shape), Mode::inference), kLossOutput, workspace_);
+      }
+      Batch batch(shape.rows, shape.target, shape.source);
+      fill_pairs(sample, members, task_.layout(model_), batch);
+      const std::vector<float> losses = losses_of(programs_[shape], batch);
+      for (size_t i = 0; i < losses.size(); ++i) {
+        if (batch.targets[i] < 0) continue;
+        Score& own = scores[members[i / shape.target]];
+        own.nats += losses[i];
+        ++own.tokens;
+      }
+      for (const int64_t member : members) {
+        const TextPair& text = pairs_.text[member * options.spacing()];
+        scores[member].bytes = std::ssize(task_.target_is_text() ? text.target : text.source) + 1;
+      }
+    }
+    return scores;
+  }
+
  private:
   [[nodiscard]] int64_t decoded_gap(int64_t most_tokens) const {
     return ceil_div(count_targets(pairs_.tokens) * kScoredTokensForADecodedOne, most_tokens);
   }
 
   Score own_losses(const ScoreOptions& options) {
-    std::vector<TokenPair> sample;
-    for (size_t i = 0; i < pairs_.tokens.size(); i += options.spacing())
-      sample.push_back(pairs_.tokens[i]);
-    const PairBatches batches(sample, {.tokens = kScoredTokensInABatch});
-    Score score;
-    for (int64_t number = 0; number < batches.size(); ++number) {
-      if (!options.takes(number)) continue;
-      const auto [shape, members] = batches.in_order(number);
-      if (!programs_.contains(shape)) {
-        programs_[shape] =
-            load_output(lower(model_.architecture, model_.sizes(shape), Mode::inference),
-                        kLossOutput, workspace_);
-      }
-      Batch batch(shape.rows, shape.target, shape.source);
-      fill_pairs(sample, members, task_.layout(model_), batch);
-      add_losses(programs_[shape], batch, score);
-      for (const int64_t member : members) {
-        const TextPair& text = pairs_.text[member * options.spacing()];
-        score.bytes += std::ssize(task_.target_is_text() ? text.target : text.source) + 1;
-      }
+    Score all;
+    for (const Score& own : score_each(options)) {
+      all.tokens += own.tokens;
+      all.bytes += own.bytes;
+      all.nats += own.nats;
     }
-    return score;
+    return all;
   }
 
   // None if there are no pairs, or it was told to stop.
@@ -117,6 +131,10 @@ class PairScorer final : public Scorer {
 };
 
 }  // namespace
+
+std::vector<Score> score_each_pair(const PairTask& task, const Model& model, const ScoredPairs& pairs, Workspace& workspace) {
+  return PairScorer(task, model, pairs, workspace).score_each({});
+}
 
 std::unique_ptr<Scorer> make_pair_scorer(const PairTask& task, const Model& model,
                                          const ScoredPairs& pairs, Workspace& workspace) {

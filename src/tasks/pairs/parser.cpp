@@ -9,6 +9,12 @@ namespace {
 
 constexpr int64_t kLongestTree = 512;
 
+Tree tree_of(const TextPair& pair) {
+  Tree tree = parse_trees({"a tree", {pair.target}}).at(0);
+  tree.line = pair.line;
+  return tree;
+}
+
 class ParserTask final : public PairTask {
  public:
   ParserTask()
@@ -23,23 +29,25 @@ class ParserTask final : public PairTask {
                   .quality = "F1",
                   .quality_key = "valid_f1"}) {}
 
-  [[nodiscard]] PairList read_list(const std::vector<std::string>& files, const TextFormat& format,
-                                   Logger& /*logger*/) const override {
-    PairList list{files.at(0), {}, read_training_trees(read_lines(files.at(0), format.encoding))};
-    for (const Tree& tree : list.trees)
-      list.pairs.push_back({sentence_of(tree), to_string(tree), tree.line});
-    return list;
+  std::string read_list(const std::vector<std::string>& files, const TextFormat& format, const fs::path& /*scratch_folder*/,
+                        const TakePair& take, Logger& /*logger*/) const override {
+    for (const Tree& tree : read_training_trees(read_lines(files.at(0), format.encoding)))
+      take({sentence_of(tree), to_string(tree), tree.line});
+    return files.at(0);
   }
 
-  void fit_model(Model& model, bool is_new, std::span<const PairList* const> lists) const override {
+  void fit_model(Model& model, bool is_new, std::span<const EachPair> lists, std::span<const TextPair> /*sample*/) const override {
     if (!is_new) return;
     model.context = kLongestTree;
-    for (const PairList* list : lists) add_symbols(list->trees, model.symbols);
+    for (const EachPair& each : lists) {
+      std::vector<Tree> trees;
+      each([&](const TextPair& pair) { trees.push_back(tree_of(pair)); });
+      add_symbols(trees, model.symbols);
+    }
   }
 
-  [[nodiscard]] TokenPair encode(const Model& model, const PairList& list,
-                                 size_t number) const override {
-    return encode_tree(model, list.trees[number]);
+  [[nodiscard]] EncodePair encoder(const Model& model, std::span<const TextPair> /*sample*/) const override {
+    return [&model](const TextPair& pair) { return encode_tree(model, tree_of(pair)); };
   }
   [[nodiscard]] PairLayout layout(const Model& model) const override {
     return {model.tokenizer.end_of_document(), static_cast<TokenId>(model.tokenizer.size())};

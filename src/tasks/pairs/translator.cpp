@@ -1,29 +1,35 @@
 // A translator turns one sentence into another.
 #include <algorithm>
 
+
 #include "base/fail.h"
+#include "base/hash.h"
+
 #include "base/words.h"
 #include "metrics/translation.h"
 #include "tasks/list.h"
 #include "tasks/pairs/pair_task.h"
-#include "tasks/pairs/translation.h"
+#include "tasks/pairs/copying.h"
+#include "tasks/pairs/habits.h"
+#include "tasks/pairs/sentence_tokens.h"
 
 namespace headway {
 namespace {
 
 constexpr int64_t kLongestSentence = 256;
+constexpr uint64_t kPairsForAMadeUpOne = 16;
 
 class TranslatorTask final : public PairTask {
  public:
   TranslatorTask()
       : PairTask({.kind = "translator",
                   .noun = "a translator",
-                  .advice = "'headway translate', and 'headway score' on its output",
+                  .advice = "'headway translate', or 'headway eval' on pairs",
                   .example = "headway translate {}",
                   .uses = {Use::translate},
                   .form = kPairs,
                   .data_flags = "--source FILE --target FILE",
-                  .usual_architecture = "transformer",
+                  .usual_architecture = "fast-translator", .seed_architecture = "transformer", .par_architecture = "transformer",
                   .quality = "BLEU",
                   .quality_key = "valid_bleu"}) {}
 
@@ -37,9 +43,13 @@ class TranslatorTask final : public PairTask {
     model.fields[kLongestSource] = model.context;
   }
 
-  [[nodiscard]] PairList read_list(const std::vector<std::string>& files, const TextFormat& format,
-                                   Logger& logger) const override {
-    ParallelText text = read_pairs(files, format);
+  std::string read_list(const std::vector<std::string>& files, const TextFormat& format, const fs::path& scratch_folder,
+                                const TakePair& take, Logger& logger) const override {
+    bool all_quoted = true;
+    const ParallelText text = read_pairs(files, format, scratch_folder, [&](const TextPair& pair) {
+      all_quoted = all_quoted && pair.source.starts_with('"') && pair.source.ends_with('"');
+      take(pair);
+    });
     if (!text.fields.empty() && !text.pairs.empty()) {
       logger.note("example", fmt::format("{}: {} to {}", join(text.fields, " to "),
                                          quote_start(text.pairs[0].source),
@@ -48,22 +58,19 @@ class TranslatorTask final : public PairTask {
     if (text.columns > 2)
       logger.note("note", fmt::format("{} has {} columns; the first two are read", text.name,
                                       text.columns));
-    const auto is_quoted = [](const TextPair& pair) {
-      return pair.source.starts_with('"') && pair.source.ends_with('"');
-    };
-    if (std::ranges::all_of(text.pairs, is_quoted))
+    if (all_quoted)
       logger.note("warning",
                   fmt::format("every source in {} is in quotation marks, which are read as text; "
                               "save it without quoting",
                               text.name));
     note_dropped(text.name, text.empty, "an empty side", logger);
     note_dropped(text.name, text.misshapen, "more or fewer tabs than the others", logger);
-    return {text.name, std::move(text.pairs)};
+    return text.name;
   }
 
   // A denoiser's window need not limit the sentences, unless its weights depend on it.
   void fit_model(Model& model, bool is_new,
-                 std::span<const PairList* const> /*lists*/) const override {
+                 std::span<const EachPair> /*lists*/, std::span<const TextPair> sample) const override {
     const auto weights = [&](int64_t context) {
       return count_elements(
           parameters_of(lower(model.architecture, {model.vocab(), context}, Mode::training)));
@@ -71,12 +78,22 @@ class TranslatorTask final : public PairTask {
     if (is_new || (model.kind != kind && model.context < kLongestSentence &&
                    weights(model.context) == weights(kLongestSentence)))
       model.context = kLongestSentence;
+    const Habits habits = learn_habits(sample, model.tokenizer);
+    store_habits(habits, model);
+    if (is_new && habits.keeps_spans && number_of(model.architecture, kLearnsCopying, model.sizes(1)).value_or(0) != 0)
+      add_copy_symbols(model);
   }
 
-  [[nodiscard]] TokenPair encode(const Model& model, const PairList& list,
-                                 size_t number) const override {
-    const TextPair& pair = list.pairs[number];
-    return {encode_sentence(model, pair.source), encode_sentence(model, pair.target)};
+  [[nodiscard]] EncodePair encoder(const Model& model, std::span<const TextPair> sample) const override {
+    const bool copies = has_copy_symbols(model);
+    const auto lexicon = copies && !sample.empty() ? std::make_shared<Lexicon>(sample) : nullptr;
+    const auto memory = sample.empty() ? nullptr : std::make_shared<WordMemory>();
+    return [&model, copies, lexicon, memory](const TextPair& given) {
+      TextPair pair = copies ? with_shared_marks(given) : given;
+      if (const uint64_t key = hash64(given.source + given.target); lexicon && key % kPairsForAMadeUpOne == 0 && pair.source == given.source)
+        pair = lexicon->with_made_up_marks(given, key);
+      return TokenPair{encode_sentence(model, pair.source, Side::source, memory.get()), encode_sentence(model, pair.target, Side::target, memory.get())};
+    };
   }
   [[nodiscard]] PairLayout layout(const Model& model) const override {
     return {model.tokenizer.end_of_document()};

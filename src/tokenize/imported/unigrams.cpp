@@ -1,4 +1,4 @@
-// T5's tokenizer: a text is normalised and cut into words, and each word into its likeliest pieces.
+// T5's and XLM-R's tokenizer: a text is normalised and cut into words, and each word into its likeliest pieces.
 //
 // SentencePiece's own library normalises a few sequences of combining marks in another way than
 // Hugging Face's does, and a folder may hold only the latter's file. This follows Hugging Face.
@@ -9,6 +9,7 @@
 
 #include "base/fail.h"
 #include "base/words.h"
+#include "tokenize/imported/base64.h"
 #include "tokenize/imported/characters.h"
 #include "tokenize/imported/vocabulary.h"
 
@@ -16,24 +17,6 @@ namespace headway {
 namespace {
 
 constexpr double kUnknownPenalty = 10;  // below the least likely piece
-
-std::string from_base64(std::string_view text) {
-  constexpr std::string_view kDigits =
-      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  std::string bytes;
-  uint32_t pending = 0;
-  uint32_t bits = 0;
-  for (const char digit : text.substr(0, text.find('='))) {
-    const size_t value = kDigits.find(digit);
-    if (value == std::string_view::npos) refuse("its character map is not in base 64");
-    pending = pending << 6U | static_cast<uint32_t>(value);
-    bits += 6;
-    if (bits < 8) continue;
-    bits -= 8;
-    bytes += static_cast<char>(pending >> bits);
-  }
-  return bytes;
-}
 
 // The length in bytes of a double-array trie, the trie, and then the replacements that its leaves
 // point to, each ended by a zero byte.

@@ -47,6 +47,8 @@ void for_each_field_of_version_2(Stored& vocabulary, const Visit& visit) {
   visit("prefers_words", vocabulary.prefers_words);
   visit("first_space", vocabulary.first_space);
   visit("cuts_at_spaces", vocabulary.cuts_at_spaces);
+  visit("source_model", vocabulary.source_model);
+  visit("target_model", vocabulary.target_model);
 }
 
 // For the tokens of a part of a text that starts at `start`.
@@ -86,7 +88,7 @@ ImportedTokenizer::ImportedTokenizer(Vocabulary vocabulary) : vocabulary_(std::m
   segmenter_ = method == "byte-pairs"        ? make_byte_pairs(vocabulary_)
                : method == "character-pairs" ? make_character_pairs(vocabulary_)
                : method == "word-pieces"     ? make_word_pieces(vocabulary_)
-               : method == "unigram"         ? make_unigrams(vocabulary_)
+               : method == "unigram"         ? make_unigrams(vocabulary_) : method == "two-sided" ? make_two_sided(vocabulary_)
                                              : nullptr;
   if (!segmenter_) refuse("its method, '{}', is not one that Headway knows", method);
   as_typed_ = std::make_unique<AddedTokens>(vocabulary_, *segmenter_, false);
@@ -109,8 +111,9 @@ void ImportedTokenizer::encode_stretch(std::string_view whole, Extent stretch,
            : options.continues    ? Follows::text
                                   : Follows::nothing;
   };
+  const Segmenter& segmenter = options.is_target ? segmenter_->for_target() : *segmenter_;
   if (normalized_->empty())
-    return segmenter_->split_after(follows(0), text, shifted(take, stretch.begin));
+    return segmenter.split_after(follows(0), text, shifted(take, stretch.begin));
   // The segmenter normalises what is left once more, which changes nothing.
   const std::optional<NormalText> normal = segmenter_->normal_form(text);
   const std::string_view searched = normal ? normal->text : text;
@@ -125,7 +128,7 @@ void ImportedTokenizer::encode_stretch(std::string_view whole, Extent stretch,
     take(id, source_of(extent));
   };
   normalized_->split(searched, is_text, take_from_source, [&](Extent part) {
-    segmenter_->split_after(follows(part.begin), searched.substr(part.begin, part.end - part.begin),
+    segmenter.split_after(follows(part.begin), searched.substr(part.begin, part.end - part.begin),
                             shifted(take_from_source, part.begin));
   });
 }
@@ -153,7 +156,7 @@ std::string to_json(const Vocabulary& vocabulary) {
   for_each_optional_field(vocabulary, store_if_set);
   const size_t older = stored.size();
   for_each_field_of_version_2(vocabulary, store_if_set);
-  if (stored.size() > older || vocabulary.method == "character-pairs" ||
+  if (stored.size() > older || vocabulary.method == "character-pairs" || vocabulary.doubles_separator() ||
       (vocabulary.method == "byte-pairs" && vocabulary.start >= 0))
     stored["version"] = kImportedVersion;
   return stored.dump() + "\n";

@@ -25,7 +25,8 @@ struct Extent {
 
 // All that is stored of one (docs/formats.md).
 struct Vocabulary {
-  std::string method{};               // "byte-pairs", "character-pairs", "word-pieces" or "unigram"
+  // "byte-pairs", "character-pairs", "word-pieces", "unigram" or "two-sided"
+  std::string method{};
   std::vector<std::string> tokens{};  // by id, in the method's own spelling
   std::vector<TokenId> special{};     // found in a text before anything else is done to it
   TokenId end = -1;                   // each of these four is -1 if there is none
@@ -53,6 +54,9 @@ struct Vocabulary {
   std::string character_map{};   // SentencePiece's table of replacements, in base 64
   bool tidies_spaces = false;    // decoding drops the space before punctuation
 
+  std::string source_model{};  // of two sides: their SentencePiece models, in base 64
+  std::string target_model{};
+
   // The tokens from this one on were added, and the method never gives them. 0 if there are none.
   TokenId first_added = 0;
   // Each of these is a part of `special`.
@@ -63,6 +67,8 @@ struct Vocabulary {
   std::vector<TokenId> whole_word{};  // are not found within a word
   std::vector<TokenId> ordinary{};    // are mere words, which mark nothing
 
+  // Whether it is an encoder's that puts two end tokens between two texts, as RoBERTa's does.
+  [[nodiscard]] bool doubles_separator() const { return mask >= 0 && method != "word-pieces"; }
   [[nodiscard]] std::span<const std::string> own_tokens() const {
     return std::span(tokens).first(first_added > 0 ? first_added : tokens.size());
   }
@@ -77,6 +83,7 @@ using IsText = std::function<bool(TokenId, Extent)>;
 struct EncodeOptions {
   bool continues = false;  // the text goes on from another, so no space is put before it
   IsText is_text{};
+  bool is_target = false;  // of a translator, which may cut its two languages differently
 };
 
 class TokenIndex {
@@ -132,6 +139,7 @@ class Segmenter {
   [[nodiscard]] virtual std::string spell_added(const std::string& token) const {
     return spell(token);
   }
+  [[nodiscard]] virtual const Segmenter& for_target() const { return *this; }
   // What `split` makes of a text before it cuts it. None if it changes nothing.
   [[nodiscard]] virtual std::optional<NormalText> normal_form(std::string_view /*text*/) const {
     return std::nullopt;
@@ -143,6 +151,7 @@ std::unique_ptr<Segmenter> make_byte_pairs(const Vocabulary& vocabulary);
 std::unique_ptr<Segmenter> make_character_pairs(const Vocabulary& vocabulary);
 std::unique_ptr<Segmenter> make_word_pieces(const Vocabulary& vocabulary);
 std::unique_ptr<Segmenter> make_unigrams(const Vocabulary& vocabulary);
+std::unique_ptr<Segmenter> make_two_sided(const Vocabulary& vocabulary);
 
 constexpr const char* kImportedFormat = "headway-imported";
 constexpr int kImportedVersion = 2;

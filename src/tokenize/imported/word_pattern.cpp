@@ -1,8 +1,5 @@
 #include "tokenize/imported/word_pattern.h"
 
-#define PCRE2_CODE_UNIT_WIDTH 8
-#include <pcre2.h>
-
 #include <algorithm>
 #include <array>
 #include <cctype>
@@ -62,33 +59,16 @@ std::string for_pcre2(std::string_view source) {
 
 }  // namespace
 
-WordPattern::WordPattern(std::string_view source) {
-  const std::string pattern = for_pcre2(source);
-  int error = 0;
-  size_t place = 0;
-  pcre2_code* const code =
-      pcre2_compile(reinterpret_cast<PCRE2_SPTR>(pattern.data()), pattern.size(),
-                    PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE, &error, &place, nullptr);
-  if (code == nullptr) refuse("the pattern {} is not a regular expression", source);
-  code_ = std::shared_ptr<pcre2_code>(code, pcre2_code_free);
-  pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);  // where that fails, it is interpreted
-}
+WordPattern::WordPattern(std::string_view source) : regex_(for_pcre2(source)) {}
 
 void WordPattern::split(std::string_view text, const std::function<void(Extent)>& take) const {
-  const std::unique_ptr<pcre2_match_data, void (*)(pcre2_match_data*)> match(
-      pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
-  const size_t* const found = pcre2_get_ovector_pointer(match.get());
-  for (size_t at = 0; at < text.size(); at = found[1]) {
-    // To check the rest of the text again for each word would take quadratic time.
-    const int result = pcre2_match(static_cast<const pcre2_code*>(code_.get()),
-                                   reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(), at,
-                                   PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY, match.get(), nullptr);
-    if (result == PCRE2_ERROR_NOMATCH) return take({at, text.size()});
-    if (result < 0)
-      refuse("the tokenizer's pattern cannot cut this text: PCRE2's error {}", result);
-    if (found[0] > at) take({at, found[0]});
-    take({found[0], found[1]});
-  }
+  size_t at = 0;
+  regex_.find_all(text, [&](Extent match) {
+    if (match.begin > at) take({at, match.begin});
+    take(match);
+    at = match.end;
+  });
+  if (at < text.size()) take({at, text.size()});
 }
 
 }  // namespace headway

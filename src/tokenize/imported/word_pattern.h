@@ -1,7 +1,7 @@
 // A regular expression that cuts a text into words, as `tokenizers` does.
 #pragma once
 
-#include "tokenize/imported/vocabulary.h"
+#include "tokenize/regex.h"
 
 namespace headway {
 
@@ -19,7 +19,7 @@ class WordPattern {
   void split(std::string_view text, const std::function<void(Extent)>& take) const;
 
  private:
-  std::shared_ptr<void> code_;
+  Regex regex_;
 };
 
 }  // namespace headway

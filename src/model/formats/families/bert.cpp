@@ -1,4 +1,4 @@
-// BERT and DistilBERT, which differ in little but their names for things.
+// BERT, DistilBERT, RoBERTa and XLM-R, which differ in little but their names for things.
 #include <fmt/format.h>
 
 #include <array>
@@ -67,6 +67,17 @@ constexpr auto kDistilBertNames = std::to_array<TensorName>({
     {"token_bias", "vocab_projector.bias", Held::by_token, true},
 });
 
+// In place of BERT's.
+constexpr auto kRobertaNames = std::to_array<TensorName>({
+    {"transformed", "lm_head.dense", Held::linear, true},
+    {"restored", "lm_head.layer_norm", Held::norm, true},
+    {"token_bias", "lm_head.bias", Held::by_token, true},
+});
+constexpr auto kRobertaClassifierNames = std::to_array<TensorName>({
+    {"pooled", "classifier.dense", Held::linear},
+    {"task_logits", "classifier.out_proj", Held::linear},
+});
+
 struct EncoderKeys {
   const char *width, *heads, *depth, *hidden, *activation, *dropout, *attention_dropout;
 };
@@ -108,16 +119,30 @@ Conversion convert_bert(const Config& config) {
                   config.share("layer_norm_eps", 1e-12)));
 }
 
+// Its positions count on from the padding token's id.
+Conversion convert_roberta(const Config& config) {
+  constexpr int64_t kFirstPosition = 2;
+  config.require("pad_token_id", kFirstPosition - 1);
+  Conversion made = convert_bert(config);
+  made.definitions += fmt::format("first_position = {}\n", kFirstPosition);
+  made.context -= kFirstPosition;
+  if (made.context < 1) config.refuse_setting("max_position_embeddings");
+  add_names(kRobertaNames, 1, 2, made);
+  if (classifies(kind_of(config, made.kind))) add_names(kRobertaClassifierNames, 1, 2, made);
+  return made;
+}
+
 Conversion convert_distilbert(const Config& config) {
   return convert_encoder(config, kDistilBertSizes, kDistilBertNames, 6,
                          "segments = 0\npooled = relu(dense(final, width))\n");
 }
 
 nlohmann::json describe_encoder(const ModelFacts& facts) {
-  const bool is_bert = facts.type == "bert";
+  const std::map<std::string_view, std::string> stems = {{"bert", "Bert"}, {"distilbert", "DistilBert"}, {"roberta", "Roberta"}, {"xlm-roberta", "XLMRoberta"}};
+  const bool is_bert = facts.type != "distilbert";
   const EncoderKeys& keys = is_bert ? kBertSizes : kDistilBertSizes;
   nlohmann::json config = {
-      {"architectures", classes_for(facts.kind, is_bert ? "Bert" : "DistilBert", "ForMaskedLM")},
+      {"architectures", classes_for(facts.kind, stems.at(facts.type), "ForMaskedLM")},
       {keys.width, facts.count("width")},
       {keys.heads, facts.count("heads")},
       {keys.depth, facts.count("depth")},
@@ -137,7 +162,9 @@ nlohmann::json describe_encoder(const ModelFacts& facts) {
 std::vector<Family> bert_families() {
   return {{"bert", "bert.", "word-pieces", convert_bert, describe_encoder, kBertKeys},
           {"distilbert", "distilbert.", "word-pieces", convert_distilbert, describe_encoder,
-           kDistilBertKeys}};
+           kDistilBertKeys},
+          {"roberta", "roberta.", "byte-pairs", convert_roberta, describe_encoder, kBertKeys},
+          {"xlm-roberta", "roberta.", "unigram", convert_roberta, describe_encoder, kBertKeys}};
 }
 
 }  // namespace headway::formats

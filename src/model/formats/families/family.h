@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <map>
+#include <optional>
 #include <span>
 
 #include "model/formats/config.h"
@@ -17,6 +18,8 @@ constexpr std::string_view kTranslator = "translator";
 constexpr std::string_view kClassifier = "classifier";
 constexpr std::string_view kChooser = "chooser";
 constexpr std::string_view kAnswerer = "answerer";
+constexpr std::string_view kRegressor = "regressor";
+constexpr std::string_view kMultiLabel = "multi-label-classifier";
 
 struct Origin {
   std::string tensor;
@@ -25,6 +28,7 @@ struct Origin {
   bool is_part = false;      // the tensor has other columns too
   bool by_token = false;     // rows beyond the tokenizer's are padding
   bool optional = false;
+  std::vector<std::string> aliases{};  // of tied copies, any of which may be the one that is stored
 };
 
 struct Conversion {
@@ -34,6 +38,8 @@ struct Conversion {
   int64_t context = 0;
   int64_t longest = 0;                      // context that it allows, if that is more
   std::map<std::string, Origin> origins{};  // by parameter
+  std::optional<int64_t> start_token{};  // of a translator's decoder, if that is not 0
+  std::vector<std::string> habits{};  // of a translator (tasks/pairs/habits.h), if they are known
 };
 
 // What `describe` needs to know of a model.
@@ -67,6 +73,7 @@ struct Family {
 std::vector<Family> gpt2_families();
 std::vector<Family> bert_families();
 std::vector<Family> t5_families();
+std::vector<Family> marian_families();
 std::vector<Family> llama_families();
 
 // How a checkpoint holds it. The last three are layers, whose names lack the ".weight" or ".bias".
@@ -98,6 +105,9 @@ std::string activation(const Config& config, const std::string& key, const std::
 // The kind of model that config.json's class makes of `base`. Throws if its head is not one of
 // ours.
 std::string_view kind_of(const Config& config, std::string_view base);
+
+// Whether transformers has it as ...ForSequenceClassification.
+inline bool classifies(std::string_view kind) { return kind == kClassifier || kind == kRegressor || kind == kMultiLabel; }
 
 // The reverse, such as "BertForMaskedLM", given "Bert" and "ForMaskedLM".
 nlohmann::json classes_for(std::string_view kind, const std::string& stem,
