@@ -104,17 +104,34 @@ def race_from_nothing(options: argparse.Namespace) -> None:
         folder = Path(name)
         for seed in range(1, options.seeds + 1):
             for task, train, test in tasks(options, seed):
-                ours.setdefault(task, []).append(fine_tune(folder, train, test, options, "--seed", seed))
+                ours.setdefault(task, []).append(
+                    fine_tune(folder, train, test, options, "--seed", seed)
+                )
                 theirs.setdefault(task, []).append(tuned_tf_idf(train, test, seed))
                 rows = (test * 200)[:200_000]
-                command = [options.headway, "predict", folder / "model", write_rows(rows, folder / "new.csv")]
+                command = [
+                    options.headway,
+                    "predict",
+                    folder / "model",
+                    write_rows(rows, folder / "new.csv"),
+                ]
                 start = time.monotonic()
-                subprocess.run([*command, "--threads", str(options.threads)], check=True, capture_output=True)
+                subprocess.run(
+                    [*command, "--threads", str(options.threads)], check=True, capture_output=True
+                )
                 speed = len(rows) / (time.monotonic() - start)
                 size = sum(file.stat().st_size for file in (folder / "model").rglob("*"))
                 facts[task] = [f"{size / 1e6:.1f}", f"{speed:.0f}"]
     print_table(
-        ["Task", "Headway", "Seconds", "TF-IDF", "Seconds", "Folder, MB", "Rows predicted a second"],
+        [
+            "Task",
+            "Headway",
+            "Seconds",
+            "TF-IDF",
+            "Seconds",
+            "Folder, MB",
+            "Rows predicted a second",
+        ],
         [[task, *summarise(ours[task]), *summarise(theirs[task]), *facts[task]] for task in ours],
     )
 
@@ -127,7 +144,16 @@ def tune_minilm(options: argparse.Namespace) -> None:
         rows = []
         for flags in ([], ["--time", "5s"]):
             runs = [
-                fine_tune(folder, few_rows(options, seed), test, options, folder / "minilm", "--seed", seed, *flags)
+                fine_tune(
+                    folder,
+                    few_rows(options, seed),
+                    test,
+                    options,
+                    folder / "minilm",
+                    "--seed",
+                    seed,
+                    *flags,
+                )
                 for seed in range(1, options.seeds + 1)
             ]
             rows.append([" ".join(flags) or "None", *summarise(runs)])

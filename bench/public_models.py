@@ -27,7 +27,11 @@ def import_model(name: str, out: Path, program: str) -> str:
     from huggingface_hub import snapshot_download
 
     patterns = ["*.json", "*.txt", "*.model", "model.safetensors"]
-    source = str(snapshot_download(name, allow_patterns=patterns, ignore_patterns=["onnx/*", "openvino/*", "coreml/*"]))
+    source = str(
+        snapshot_download(
+            name, allow_patterns=patterns, ignore_patterns=["onnx/*", "openvino/*", "coreml/*"]
+        )
+    )
     json_of(program, "import", source, "--out", out, "--json")
     return source
 

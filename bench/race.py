@@ -71,11 +71,15 @@ def main() -> None:
     parser.add_argument("--squad", type=Path, default=squad, help="SQuAD's JSON, gzipped")
     parser.add_argument("--sst2", type=Path, default=data / "sst2", help="train.tsv.gz and dev.tsv")
     parser.add_argument("--multi30k", type=Path, default=data / "multi30k", help="its folder")
-    parser.add_argument("--budget", action="append", help="of a translator; repeatable [2m, 6m, 30m]")
+    parser.add_argument(
+        "--budget", action="append", help="of a translator; repeatable [2m, 6m, 30m]"
+    )
     genome = Path("/usr/share/doc/bowtie/examples/genomes/NC_008253.fna.gz")
     parser.add_argument("--dna", type=Path, default=genome, help="one genome, as gzipped FASTA")
     parser.add_argument("--seeds", type=int, default=3, help="for counting and the classifiers")
-    parser.add_argument("--earlier", help="an earlier release's program, for counting and translation")
+    parser.add_argument(
+        "--earlier", help="an earlier release's program, for counting and translation"
+    )
     parser.add_argument("--minutes", type=float, default=60, help="of each search on real text")
     options = parser.parse_args()
 

@@ -10,7 +10,13 @@ from pathlib import Path
 from entrants import json_of, print_table
 
 KEPT = ("{name}", "%s", "4217", "3.75", "https://example.org/a?b=1", "<br/>", "{{count}}", "42")
-TERMS = {"dog": "Vierbeiner", "street": "Fahrweg", "shirt": "Leibchen", "bike": "Velo", "ball": "Ball"}
+TERMS = {
+    "dog": "Vierbeiner",
+    "street": "Fahrweg",
+    "shirt": "Leibchen",
+    "bike": "Velo",
+    "ball": "Ball",
+}
 
 
 def lines_of(file: Path) -> list[str]:
@@ -50,7 +56,9 @@ def tokenised_bleu(outputs: list[str], references: list[str]) -> float:
         plain = (normalizer.normalize(line.lower()) for line in lines)
         return [tokenizer.tokenize(line, return_str=True) for line in plain]
 
-    found = sacrebleu.corpus_bleu(prepared(outputs), [prepared(references)], tokenize="none", force=True)
+    found = sacrebleu.corpus_bleu(
+        prepared(outputs), [prepared(references)], tokenize="none", force=True
+    )
     return float(found.score)
 
 
@@ -76,7 +84,10 @@ def count_terms(program: str, model: Path, sources: list[str]) -> str:
     glossary.write_text("source,target\n" + "".join(f"{a},{b}\n" for a, b in TERMS.items()))
     outputs = translate(program, model, sources, "--glossary", glossary)
     counts = [
-        (len(re.findall(rf"(?i)\b{term}\b(?!')", source)), len(re.findall(rf"\b{forced}\b", output)))
+        (
+            len(re.findall(rf"(?i)\b{term}\b(?!')", source)),
+            len(re.findall(rf"\b{forced}\b", output)),
+        )
         for source, output in zip(sources, outputs, strict=True)
         for term, forced in TERMS.items()
     ]
@@ -103,7 +114,9 @@ def try_real_text(program: str, model: Path, sources: list[str], references: lis
 
 
 def race_quality(options: argparse.Namespace) -> None:
-    sources, references = (lines_of(options.multi30k / f"test_2016_flickr.{side}") for side in ("en", "de"))
+    sources, references = (
+        lines_of(options.multi30k / f"test_2016_flickr.{side}") for side in ("en", "de")
+    )
     budgets = options.budget or ["2m", "6m", "30m"]
     runs = [("Earlier release", options.earlier, budgets[0])] if options.earlier else []
     runs += [("Headway", options.headway, budget) for budget in budgets]
@@ -114,5 +127,7 @@ def race_quality(options: argparse.Namespace) -> None:
             outputs = translate(program, model, sources)
             scores = (bleu(outputs, references), tokenised_bleu(outputs, references))
             rows.append([name, budget, f"{seconds:.0f}", *(f"{score:.1f}" for score in scores)])
-        print_table(["Program", "Budget", "Seconds in all", "BLEU", "Tokenised, in lower case"], rows)
+        print_table(
+            ["Program", "Budget", "Seconds in all", "BLEU", "Tokenised, in lower case"], rows
+        )
         try_real_text(options.headway, model, sources, references)

@@ -140,7 +140,7 @@ std::string run(const std::string& job, const nb::dict& given, nb::handle callba
   if (job == "compare") take_race(keywords.take("test", settings.test), settings.race);
   if (job == "finetune") {
     keywords.take(settings.columns, true).take("freeze", settings.freeze);
- keywords.take("learn", settings.columns.learn).take("arch", settings.arch);
+    keywords.take("learn", settings.columns.learn).take("arch", settings.arch);
   } else {
     take_text_and_pairs(keywords.take("arch", settings.arch), settings);
   }
@@ -240,12 +240,14 @@ std::string generate(TrainedModel& model, const std::string& prompt,
 std::vector<std::string> translate(TrainedModel& model, const std::vector<std::string>& texts,
                                    std::optional<int> beam, double length_penalty,
                                    const std::string& source_prefix, const std::string& prefix,
-                                   int64_t batch, const std::optional<path>& glossary, bool raw, nb::handle callback) {
+                                   int64_t batch, const std::optional<path>& glossary, bool raw,
+                                   nb::handle callback) {
   Released released;
   std::vector<std::string> outputs;
-  for (const headway::TranslatedText& output :
-       model.translate(texts, {beam, length_penalty, source_prefix, prefix, batch, glossary.value_or(path()), raw},
-                       released.listener(callback)))
+  for (const headway::TranslatedText& output : model.translate(
+           texts,
+           {beam, length_penalty, source_prefix, prefix, batch, glossary.value_or(path()), raw},
+           released.listener(callback)))
     outputs.push_back(output.text);
   return outputs;
 }

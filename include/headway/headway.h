@@ -245,11 +245,11 @@ struct GeneratedText {
 struct TranslateSettings {
   std::optional<int> beam{};  // by default an imported model's own, or else 4
   double length_penalty = 0.6;
-  std::string source_prefix{};  // put before every sentence, as T5 needs
-  std::string prefix{};         // the start of every output
-  int64_t batch = 32;           // sentences at once; does not change the result
+  std::string source_prefix{};       // put before every sentence, as T5 needs
+  std::string prefix{};              // the start of every output
+  int64_t batch = 32;                // sentences at once; does not change the result
   std::filesystem::path glossary{};  // terms and their translations
-  bool raw = false;  // the model gets each line whole and unchanged
+  bool raw = false;                  // the model gets each line whole and unchanged
 };
 
 struct TranslatedText {
@@ -325,10 +325,10 @@ struct PredictInput {
 
 struct PredictSummary {
   struct Prediction {
-    std::string text;  // a label, a choice, an answer, a score, or several labels
+    std::string text;        // a label, a choice, an answer, a score, or several labels
     double probability = 0;  // NaN for a score
     double score = 0;
-    std::vector<std::string> labels{};  // of several, one by one
+    std::vector<std::string> labels{};    // of several, one by one
     std::vector<double> probabilities{};  // of each of the model's labels
   };
 

@@ -17,7 +17,8 @@ struct ColumnOptions {
   std::string label{};
   std::string answer{};
   std::string encoding{};  // of the file, as iconv names it; none means UTF-8
-  std::string learn{};  // for fine-tuning, what the label is: a "class", a "score" or several "labels"
+  std::string
+      learn{};  // for fine-tuning, what the label is: a "class", a "score" or several "labels"
 };
 
 struct RaceSettings {

@@ -49,7 +49,9 @@ def _turn(message: Mapping[str, str]) -> tuple[str, str]:
 
 def _predictions(text: str) -> list[Prediction]:
     found = json.loads(text)["predictions"]
-    return [Prediction(**one | ({"probability": math.nan} if "score" in one else {})) for one in found]
+    return [
+        Prediction(**one | ({"probability": math.nan} if "score" in one else {})) for one in found
+    ]
 
 
 class Model:

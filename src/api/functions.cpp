@@ -117,7 +117,7 @@ PlanSummary v1::plan_training(const RunSettings& settings, const Listener& liste
 
 TrainSummary v1::finetune_model(const RunSettings& settings, const Listener& listener) {
   require_out(settings);
-  
+
   if (settings.files.size() != 1 || settings.valid.size() > 1)
     refuse("fine-tuning takes one labelled file, and at most one for validation");
   cli::Command command = command_of({"finetune"}, settings);

@@ -26,12 +26,14 @@ bool was_tuned_for(const Model& model, const LabelledData& data) {
   return labelled::output_of(model) == data.columns.output;
 }
 
-Answers ask_fine_tuned(LoadedModel& loaded, const LabelledData& data, Observer& observer, bool with_probabilities = false) {
+Answers ask_fine_tuned(LoadedModel& loaded, const LabelledData& data, Observer& observer,
+                       bool with_probabilities = false) {
   const Model& model = loaded.model();
   if (!was_tuned_for(model, data))
     refuse_kind(loaded.stored(), "a model for the task in " + data.sheet.file);
   Workspace workspace = loaded.weights(observer);
-  auto [predictions, cut, windowed] = labelled::predict(model, workspace, data, with_probabilities, observer.progress_of("predicting"));
+  auto [predictions, cut, windowed] = labelled::predict(model, workspace, data, with_probabilities,
+                                                        observer.progress_of("predicting"));
   note_overflow(data, cut, windowed, observer);
   return {std::move(predictions), cut.count, windowed.count};
 }
@@ -80,8 +82,8 @@ Answers ask(LoadedModel& loaded, const LabelledData& data, const LabelledEvalSet
 LabelledData as_read_by(const Model& model, const LabelledData& data, ColumnOptions options) {
   if (!was_tuned_for(model, data)) return data;
   if (data.columns.truth) {
-  (data.columns.output == labelled::Output::span ? options.answer : options.label) =
-      data.sheet.columns[*data.columns.truth];
+    (data.columns.output == labelled::Output::span ? options.answer : options.label) =
+        data.sheet.columns[*data.columns.truth];
   }
   return labelled::labelled_data_of(data.sheet, options, model, true);
 }
@@ -92,9 +94,11 @@ PredictSummary summary_of(const Model& model, Answers answers, bool with_json = 
   Json all = Json::array();
   for (labelled::Prediction& one : answers.predictions) {
     if (with_json) all.push_back(prediction_json(model, one));
-    summary.predictions.push_back({std::move(one.text), one.probability, one.score, std::move(one.labels), std::move(one.probabilities)});
+    summary.predictions.push_back({std::move(one.text), one.probability, one.score,
+                                   std::move(one.labels), std::move(one.probabilities)});
   }
-  summary.json = json_line({{"predictions", all}, {"cut", answers.cut}, {"windowed", answers.windowed}});
+  summary.json =
+      json_line({{"predictions", all}, {"cut", answers.cut}, {"windowed", answers.windowed}});
   return summary;
 }
 
@@ -110,11 +114,15 @@ LabelledScore summary_of(const LabelledData& data, const Answers& answers,
     summary.metrics.push_back({name, value, standard_error, majority});
     metrics[name] = {{"value", value}, {"standard_error", standard_error}, {"majority", majority}};
     // An error is in the scores' own unit, whatever its size.
-    const auto figure = [is_error = name == "rmse" || name == "mae"](double number, const char* sign = "") {
-      return (number < 0 ? "" : sign) + (is_error ? fmt::format("{:.4g}", number) : fmt::format("{:.2f}", number));
+    const auto figure = [is_error = name == "rmse" || name == "mae"](double number,
+                                                                     const char* sign = "") {
+      return (number < 0 ? "" : sign) +
+             (is_error ? fmt::format("{:.4g}", number) : fmt::format("{:.2f}", number));
     };
-    summary.text += fmt::format("{} {}, standard error {}; the {} scores {}\n", replace_all(name, "_", " "), figure(value),
-        figure(standard_error), data.columns.output == labelled::Output::score ? "mean" : "majority", figure(majority));
+    summary.text += fmt::format(
+        "{} {}, standard error {}; the {} scores {}\n", replace_all(name, "_", " "), figure(value),
+        figure(standard_error),
+        data.columns.output == labelled::Output::score ? "mean" : "majority", figure(majority));
     if (!from_baseline) continue;
     const auto& [difference, interval, p] = *from_baseline;
     metrics[name]["baseline"] = {{"value", value - difference},
@@ -122,12 +130,14 @@ LabelledScore summary_of(const LabelledData& data, const Answers& answers,
                                  {"interval", {interval.low, interval.high}},
                                  {"p", p}};
     summary.text += fmt::format("  {} from the baseline's {}; 95% interval {} to {}, p = {:.3f}\n",
-        figure(difference, "+"), figure(value - difference), figure(interval.low, "+"), figure(interval.high, "+"), p);
+                                figure(difference, "+"), figure(value - difference),
+                                figure(interval.low, "+"), figure(interval.high, "+"), p);
   }
   const labelled::Breakdown breakdown = break_down(data, answers.predictions, scores[0].name);
   summary.text += describe(breakdown);
-  Json all = {{"task", task}, {"examples", summary.examples}, {"metrics", metrics}, {"cut", answers.cut},
-              {"windowed", answers.windowed}, {"unmatched", answers.unmatched}};
+  Json all = {
+      {"task", task},       {"examples", summary.examples}, {"metrics", metrics},
+      {"cut", answers.cut}, {"windowed", answers.windowed}, {"unmatched", answers.unmatched}};
   all.update(Json::parse(to_json(breakdown)));
   summary.json = json_line(all);
   return summary;
@@ -140,7 +150,8 @@ PredictedFile predict_file(LoadedModel& loaded, const std::string& file,
   require_use(loaded.stored(), Use::predict);
   LabelledData data = labelled::read_labelled(file, columns, loaded.model(), false);
   observer.note("columns", describe(data.columns, data.sheet));
-  PredictSummary summary = summary_of(loaded.model(), ask_fine_tuned(loaded, data, observer, parts.probabilities), parts.json);
+  PredictSummary summary = summary_of(
+      loaded.model(), ask_fine_tuned(loaded, data, observer, parts.probabilities), parts.json);
   return {std::move(data.sheet), std::move(summary)};
 }
 

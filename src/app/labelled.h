@@ -19,7 +19,8 @@ struct PredictParts {
 };
 
 PredictedFile predict_file(LoadedModel& loaded, const std::string& file,
-                           const ColumnOptions& columns, Observer& observer, PredictParts parts = {});
+                           const ColumnOptions& columns, Observer& observer,
+                           PredictParts parts = {});
 PredictSummary predict(LoadedModel& loaded, std::span<const PredictInput> inputs,
                        Observer& observer);
 

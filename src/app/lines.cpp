@@ -8,12 +8,14 @@
 
 namespace headway::app {
 
-void score_lines(LoadedModel& loaded, const std::vector<std::string>& files, const EvalSettings& settings,
-                 const OnLineScores& on_scores, Observer& observer) {
+void score_lines(LoadedModel& loaded, const std::vector<std::string>& files,
+                 const EvalSettings& settings, const OnLineScores& on_scores, Observer& observer) {
   constexpr size_t kTokensAtOnce = 1U << 17U;
-  if (loaded.task().can(Use::translate)) return score_pair_lines(loaded, files, settings, on_scores, observer);
+  if (loaded.task().can(Use::translate))
+    return score_pair_lines(loaded, files, settings, on_scores, observer);
   require_use(loaded.stored(), Use::generate);
-  if (files.size() != 1 || settings.stride || settings.batch || !settings.include.empty() || !settings.exclude.empty())
+  if (files.size() != 1 || settings.stride || settings.batch || !settings.include.empty() ||
+      !settings.exclude.empty())
     refuse("--lines scores one file, and takes no --stride, --batch, --include or --exclude");
   const Model& model = loaded.model();
   Source source = open_file(files[0], settings.encoding);
@@ -62,8 +64,8 @@ void score_lines(LoadedModel& loaded, const std::vector<std::string>& files, con
   flush();
 }
 
-LineScores score_lines(LoadedModel& loaded, const std::vector<std::string>& files, const EvalSettings& settings,
-                       Observer& observer) {
+LineScores score_lines(LoadedModel& loaded, const std::vector<std::string>& files,
+                       const EvalSettings& settings, Observer& observer) {
   LineScores all;
   Json rows = Json::array();
   const auto keep = [&](std::span<const LineScore> lines) {

@@ -11,10 +11,10 @@ using OnLineScores = std::function<void(std::span<const LineScore>)>;
 
 // A line is scored with its line end, and a record with the token that ends a document.
 // `files` is one, or for a translator, as in pair_scores.h.
-void score_lines(LoadedModel& loaded, const std::vector<std::string>& files, const EvalSettings& settings,
-                 const OnLineScores& on_scores, Observer& observer);
+void score_lines(LoadedModel& loaded, const std::vector<std::string>& files,
+                 const EvalSettings& settings, const OnLineScores& on_scores, Observer& observer);
 
-LineScores score_lines(LoadedModel& loaded, const std::vector<std::string>& files, const EvalSettings& settings,
-                       Observer& observer);
+LineScores score_lines(LoadedModel& loaded, const std::vector<std::string>& files,
+                       const EvalSettings& settings, Observer& observer);
 
 }  // namespace headway::app

@@ -31,7 +31,8 @@ std::optional<Glossary> glossary_for(const TranslateSettings& settings) {
   return read_glossary(settings.glossary);
 }
 
-LineOptions options_for(const TranslateSettings& settings, std::span<const std::string> prefixes, const std::optional<Glossary>& glossary) {
+LineOptions options_for(const TranslateSettings& settings, std::span<const std::string> prefixes,
+                        const std::optional<Glossary>& glossary) {
   return {prefixes, settings.source_prefix, glossary ? &*glossary : nullptr, settings.raw};
 }
 
@@ -44,7 +45,9 @@ class FileTranslator {
         on_translations_(on_translations),
         logger_(logger),
         checks_form_(!loaded.model().composes) {
-    if ((request.prefix_file == "-" ? 1 : 0) + (settings_.glossary == "-" ? 1 : 0) + (request.file == "-" ? 1 : 0) > 1)
+    if ((request.prefix_file == "-" ? 1 : 0) + (settings_.glossary == "-" ? 1 : 0) +
+            (request.file == "-" ? 1 : 0) >
+        1)
       refuse("standard input can be read only once");
     if (!request.prefix_file.empty()) prefixes_ = read_lines(request.prefix_file, request.encoding);
   }
@@ -64,7 +67,8 @@ class FileTranslator {
     for (const Translation& translation : translations) {
       ++done_;
       if (translation.is_too_long) {
-        warn(done_, fmt::format("has a sentence that is longer than any that the model learned from, so it was taken "
+        warn(done_, fmt::format("has a sentence that is longer than any that the model learned "
+                                "from, so it was taken "
                                 "in {} parts",
                                 translation.parts));
       }
@@ -113,13 +117,16 @@ class FileTranslator {
 
 std::vector<TranslatedText> translate_texts(LoadedModel& loaded, std::span<const std::string> texts,
                                             const TranslateSettings& settings, Observer& observer) {
-  if (!loaded.task().can(Use::parse) || !(settings.source_prefix + settings.prefix).empty() || !settings.glossary.empty())
+  if (!loaded.task().can(Use::parse) || !(settings.source_prefix + settings.prefix).empty() ||
+      !settings.glossary.empty())
     require_use(loaded.stored(), Use::translate);
   for (const std::string& text : texts) check_utf8("a text to translate", text);
   const auto [lines, owners] = split_into_lines(texts);
   const std::vector<Translation> by_line =
       translator_for(loaded, settings, 1, observer)
-          .translate(lines, options_for(settings, std::vector(lines.size(), settings.prefix), glossary_for(settings)),
+          .translate(lines,
+                     options_for(settings, std::vector(lines.size(), settings.prefix),
+                                 glossary_for(settings)),
                      [&] { observer.progressed("translating", {}); });
   std::vector<TranslatedText> outputs;
   for (const auto& [best, parts, cut, is_too_long] : join_lines(by_line, owners)) {

@@ -17,7 +17,8 @@ Tensor result_of(Evaluator& evaluator, const Definition& definition, const Shape
   const bool may_be_pooled = definition.name == kTaskLogits || definition.name == kTaskLoss;
   const Value value = evaluator.value_of(definition);
   const auto* const tensor = std::get_if<Tensor>(&value);
-  if (tensor == nullptr || (tensor->shape().dims != wanted.dims && !(may_be_pooled && tensor->shape() == wanted.with(kTime, 1)))) {
+  if (tensor == nullptr || (tensor->shape().dims != wanted.dims &&
+                            !(may_be_pooled && tensor->shape() == wanted.with(kTime, 1)))) {
     refuse_at(definition.place,
               fmt::format("'{}' must be a tensor {}, but is {}; {}", definition.name,
                           to_string(wanted), describe(value), advice));
@@ -83,9 +84,11 @@ Graph lower(const Architecture& architecture, const Sizes& sizes, Mode mode) {
   const Shape wanted = head != nullptr && tensor != nullptr
                            ? per_token.with(kChannel, tensor->shape())
                            : per_token.with(kChannel, sizes.vocab);
-  const Tensor logits = result_of(evaluator, *defined, wanted, "end with a projection to 'vocab' channels");
+  const Tensor logits =
+      result_of(evaluator, *defined, wanted, "end with a projection to 'vocab' channels");
   graph.set_output(kLogitsOutput, logits);
-  if (const Graph live = prune(graph); has_input(live, kTargetsInput) || has_input(live, kTruthsInput)) {
+  if (const Graph live = prune(graph);
+      has_input(live, kTargetsInput) || has_input(live, kTruthsInput)) {
     refuse_at(defined->place,
               "the logits depend on 'targets', which are the future; use them in 'loss' only");
   }
@@ -138,7 +141,8 @@ Settings settings_of(const Architecture& architecture, const Sizes& sizes) {
   // What the model never asks for may well be meaningless under its other settings.
   for (const Definition& definition : architecture.definitions) {
     // A task's loss needs the targets that only `lower` declares.
-    if (is_entry_point(definition.name) && !sizes_a_run(definition) && definition.name != kTaskLoss) evaluator.value_of(definition);
+    if (is_entry_point(definition.name) && !sizes_a_run(definition) && definition.name != kTaskLoss)
+      evaluator.value_of(definition);
   }
   for (const auto& [name, value] : evaluator.known_values()) {
     if (sizes_a_run(*architecture.find(name))) continue;

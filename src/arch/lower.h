@@ -75,8 +75,8 @@ inline Tensor micro_batch(Graph& graph) {
 }
 
 // The graph is proved causal. For training, its loss is the architecture's `loss` if there is one;
-// otherwise it is the plain cross-entropy. A fine-tuned model's `task_logits`, of any width, and its
-// `task_loss` take the place of both.
+// otherwise it is the plain cross-entropy. A fine-tuned model's `task_logits`, of any width, and
+// its `task_loss` take the place of both.
 Graph lower(const Architecture& architecture, const Sizes& sizes, Mode mode);
 
 // The definitions in use that come out as plain numbers or as texts, without those that only

@@ -122,7 +122,8 @@ bool is_training_text(std::string_view name) {
 }
 
 bool is_entry_point(std::string_view name) {
-  return name == "logits" || name == "loss" || name == "pooled" || name == kTaskLogits || name == kTaskLoss || name == kLearnsCopying || name == kShortnessCost ||
+  return name == "logits" || name == "loss" || name == "pooled" || name == kTaskLogits ||
+         name == kTaskLoss || name == kLearnsCopying || name == kShortnessCost ||
          name == kSizingRungs || name == kSizingFits || name == kSizingTokens ||
          is_training_setting(name) || is_counts_setting(name);
 }

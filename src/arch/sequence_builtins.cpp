@@ -73,7 +73,8 @@ Value shifted(Call call) {
 
 Value source_sum(Call call) {
   const Tensor x = call.tensor(0);
-  if (!in_source(x)) refuse("{} must run along source(), and {} does not", call.what(0), to_string(x.shape()));
+  if (!in_source(x))
+    refuse("{} must run along source(), and {} does not", call.what(0), to_string(x.shape()));
   const Tensor real = select(less(position_in(call.context, x), source_length(call.context)), x, 0);
   return sum_to(real, real.shape().with(kTime, 1));
 }

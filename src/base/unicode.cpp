@@ -125,7 +125,8 @@ std::string utf8_of(std::u32string_view codes) {
   std::string text;
   for (const char32_t code : codes) {
     std::array<uint8_t, 4> bytes{};
-    text.append(bytes.begin(), bytes.begin() + utf8proc_encode_char(static_cast<int32_t>(code), bytes.data()));
+    text.append(bytes.begin(),
+                bytes.begin() + utf8proc_encode_char(static_cast<int32_t>(code), bytes.data()));
   }
   return text;
 }
@@ -137,7 +138,8 @@ std::string lower_case(std::string_view text) { return utf8_of(lower_case(code_p
 std::string upper_case(std::string_view text) {
   std::u32string codes = code_points(text);
   for (char32_t& code : codes)
-    code = code == U'\u00DF' ? U'\u1E9E' : static_cast<char32_t>(utf8proc_toupper(static_cast<int32_t>(code)));
+    code = code == U'\u00DF' ? U'\u1E9E'
+                             : static_cast<char32_t>(utf8proc_toupper(static_cast<int32_t>(code)));
   return utf8_of(codes);
 }
 

@@ -37,10 +37,12 @@ int run_eval_lines(app::LoadedModel& model, const EvalFlags& flags, bool json,
     return 0;
   }
   const bool of_pairs = model.task().can(Use::translate);
-  std::string rows = fmt::format("line,bytes,bits_per_byte,{}\n", of_pairs ? "source,target" : "text");
+  std::string rows =
+      fmt::format("line,bytes,bits_per_byte,{}\n", of_pairs ? "source,target" : "text");
   const auto print = [&](std::span<const LineScore> lines) {
     for (const auto& [line, bytes, bits, text, source] : lines) {
-      std::vector<std::string> cells = {std::to_string(line), std::to_string(bytes), bytes > 0 ? fmt::format("{:.4f}", bits) : "", text};
+      std::vector<std::string> cells = {std::to_string(line), std::to_string(bytes),
+                                        bytes > 0 ? fmt::format("{:.4f}", bits) : "", text};
       if (of_pairs) cells.insert(cells.end() - 1, source);
       rows += csv_row(std::move(cells));
     }
@@ -56,7 +58,8 @@ void print_csv(const Sheet& sheet, const PredictSummary& summary) {
   const PredictSummary::Prediction& first = summary.predictions.at(0);
   std::vector<std::string> ours = {"prediction"};
   if (!std::isnan(first.probability)) ours.emplace_back("probability");
-  for (size_t i = 0; i < first.probabilities.size(); ++i) ours.push_back("probability_" + summary.labels[i]);
+  for (size_t i = 0; i < first.probabilities.size(); ++i)
+    ours.push_back("probability_" + summary.labels[i]);
   std::vector<std::string> names = sheet.columns;
   for (std::string& name : ours) {
     while (sheet.find(name)) name += "_new";
@@ -65,7 +68,8 @@ void print_csv(const Sheet& sheet, const PredictSummary& summary) {
   std::string rows = csv_row(names);
   for (size_t i = 0; i < summary.predictions.size(); ++i) {
     const PredictSummary::Prediction& own = summary.predictions[i];
-    for (const Cell& cell : sheet.rows[i].cells) rows.append(csv_cell(join(cell, " | "))).append(",");
+    for (const Cell& cell : sheet.rows[i].cells)
+      rows.append(csv_cell(join(cell, " | "))).append(",");
     rows += csv_cell(own.text);
     if (!std::isnan(own.probability)) rows += fmt::format(",{:.4f}", own.probability);
     for (const double probability : own.probabilities) rows += fmt::format(",{:.4f}", probability);
@@ -95,7 +99,8 @@ int run_eval(const EvalFlags& flags, const GeneralFlags& general) {
   const TextScore score = evaluate_files(model, flags.files, flags.text, observer);
   const std::string text =
       fmt::format("{} tokens, {} bytes: loss {:.4f}, perplexity {:.2f}, {:.4f} bits per byte{}\n",
-                  score.tokens, score.bytes, score.loss, score.perplexity, score.bits_per_byte, score.bleu ? fmt::format("; BLEU {:.2f}", *score.bleu) : "");
+                  score.tokens, score.bytes, score.loss, score.perplexity, score.bits_per_byte,
+                  score.bleu ? fmt::format("; BLEU {:.2f}", *score.bleu) : "");
   print_result(general.json ? score.json : text);
   return 0;
 }
@@ -129,8 +134,10 @@ int run_predict(const PredictFlags& flags, const GeneralFlags& general) {
   app::LoadedModel model(flags.model, general.device, observer);
   require_use(model.stored(), Use::predict);
   if (flags.probabilities && labelled::names_in(model.model(), labelled::kLabels).empty())
-    refuse("--probabilities is for a model with labels, and this is {}; leave it out", model.task().noun);
-  const auto [sheet, summary] = predict_file(model, flags.input, flags.columns, observer, {flags.probabilities, general.json});
+    refuse("--probabilities is for a model with labels, and this is {}; leave it out",
+           model.task().noun);
+  const auto [sheet, summary] = predict_file(model, flags.input, flags.columns, observer,
+                                             {flags.probabilities, general.json});
   if (general.json) {
     print_result(summary.json);
   } else {

@@ -29,7 +29,8 @@ std::string summary_text(const TrainResult& result, const fs::path& out) {
   if (!state.best.breakdown.empty()) {
     const labelled::Breakdown breakdown = labelled::parse_breakdown(state.best.breakdown);
     change += fmt::format("Always giving the {} would score {:.2f}.\n{}",
-                          state.best.metric == "r_squared" ? "mean" : "commonest answer", breakdown.majority, describe(breakdown));
+                          state.best.metric == "r_squared" ? "mean" : "commonest answer",
+                          breakdown.majority, describe(breakdown));
   }
   return fmt::format(
       "Trained for {}, {} {}, in {} (preparing {}, validating {}, saving {}; {} in all).\n"
@@ -61,9 +62,12 @@ void note_ending(const RunState& state, const TrainRequest& request) {
         "the limit");
   }
   if (state.finished && state.best_step == 0)
-    print_note("note",
-               fine_tunes ? "no step beat the inherited weights with their head, so those are kept; a longer budget may"
-                          : "training never beat the inherited weights, so they are kept; try a lower --lr");
+    print_note(
+        "note",
+        fine_tunes
+            ? "no step beat the inherited weights with their head, so those are kept; a longer "
+              "budget may"
+            : "training never beat the inherited weights, so they are kept; try a lower --lr");
   for (const auto& [name, value] : state.gauges)
     print_note("gauge", fmt::format("{} {:.3g}", name, value));
 }
@@ -94,13 +98,14 @@ int run_import(const ImportSettings& settings, const GeneralFlags& general) {
   const auto [kind, parameters, context, json] = import_folder(settings, general.device, observer);
   const Task& task = task_named(kind);
   const Model model = open_model(settings.out).model;
-  const std::string use = model.chat
-                              ? "headway chat " + shell_path(settings.out)
-                              : example_use(task, settings.out);
-  const std::string text = fmt::format(
-      "Imported {} parameters, with a context of {} tokens.\nTry it: {}{}\n",
-      format_count(static_cast<double>(parameters)), context, use,
-      task.can(Use::translate) && !habits_of(model, "").splits_sentences ? " --source-prefix 'translate English to German:'" : "");
+  const std::string use =
+      model.chat ? "headway chat " + shell_path(settings.out) : example_use(task, settings.out);
+  const std::string text =
+      fmt::format("Imported {} parameters, with a context of {} tokens.\nTry it: {}{}\n",
+                  format_count(static_cast<double>(parameters)), context, use,
+                  task.can(Use::translate) && !habits_of(model, "").splits_sentences
+                      ? " --source-prefix 'translate English to German:'"
+                      : "");
   print_result(general.json ? json : text);
   return 0;
 }

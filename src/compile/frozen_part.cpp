@@ -54,7 +54,8 @@ std::vector<bool> stored_nodes(const Graph& graph, const std::vector<bool>& chan
     const bool of_rows = node.shape.roles[kBatch] == Role::batch;
     costly[id] = (node.op == Op::linear && of_rows) ||
                  std::ranges::any_of(node.operands, [&](NodeId x) { return costly[x]; });
-    stored[id] = costly[id] && is_read[id] && !changes[id] && of_rows && node.type == DType::float32;
+    stored[id] =
+        costly[id] && is_read[id] && !changes[id] && of_rows && node.type == DType::float32;
     costly[id] = costly[id] && !stored[id];
   }
   return stored;

@@ -68,7 +68,8 @@ PairBatches::PairBatches(std::span<const PairLengths> pairs, const BatchLimit& l
     const PairShape own = shape_of(pairs[order_[i]]);
     const PairShape last = cuts_.empty() ? own : cuts_.back().shape;
     const PairShape both{last.rows + 1, std::max(last.source, own.source), own.target};
-    if (cuts_.empty() || both.rows > most_rows(both, limit) || (limit.unmixed && groups_[order_[i]] != groups_[order_[i - 1]])) {
+    if (cuts_.empty() || both.rows > most_rows(both, limit) ||
+        (limit.unmixed && groups_[order_[i]] != groups_[order_[i - 1]])) {
       cuts_.push_back({own, i, 1});
     } else {
       cuts_.back().shape = both;
@@ -87,7 +88,8 @@ PairBatch PairBatches::at(int64_t step, uint64_t seed) {
     dealt_ = key;
     // A group at a time, which is far kinder to the processor's cache than one sort of them all.
     for (auto first = order_.begin(); first != order_.end();) {
-      const auto last = std::ranges::upper_bound(first, order_.end(), groups_[*first], {}, [&](int64_t pair) { return groups_[pair]; });
+      const auto last = std::ranges::upper_bound(first, order_.end(), groups_[*first], {},
+                                                 [&](int64_t pair) { return groups_[pair]; });
       std::ranges::sort(first, last, {}, [&](int64_t pair) { return fold_in(key, pair); });
       first = last;
     }

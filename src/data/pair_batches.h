@@ -36,9 +36,9 @@ struct PairShape {
 int64_t padded_length(int64_t length);
 
 struct BatchLimit {
-  int64_t tokens = 0;  // on the longer side, with padding; 0 for no limit
-  int64_t rows = 0;    // likewise
-  int64_t parts = 1;   // the rows are a multiple of this
+  int64_t tokens = 0;    // on the longer side, with padding; 0 for no limit
+  int64_t rows = 0;      // likewise
+  int64_t parts = 1;     // the rows are a multiple of this
   bool unmixed = false;  // each pair always has the padding of its own lengths
 };
 
@@ -50,7 +50,8 @@ struct PairBatch {
 class PairBatches {
  public:
   PairBatches(std::span<const PairLengths> pairs, const BatchLimit& limit);
-  PairBatches(const std::vector<TokenPair>& pairs, const BatchLimit& limit) : PairBatches(lengths_of(pairs), limit) {}
+  PairBatches(const std::vector<TokenPair>& pairs, const BatchLimit& limit)
+      : PairBatches(lengths_of(pairs), limit) {}
 
   // Of an epoch, which has every pair once.
   [[nodiscard]] int64_t size() const { return std::ssize(cuts_); }

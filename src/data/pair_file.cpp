@@ -12,7 +12,8 @@ constexpr int64_t kLargestIndexValue = std::numeric_limits<TokenId>::max();
 
 }  // namespace
 
-PairFile::PairFile(const Cache& cache, const std::string& key, int64_t vocab, int64_t longest, const std::function<void(const Add&)>& write) {
+PairFile::PairFile(const Cache& cache, const std::string& key, int64_t vocab, int64_t longest,
+                   const std::function<void(const Add&)>& write) {
   const fs::path tokens_path = cache.entry(key, "pairs");
   const fs::path index_path = cache.entry(key, "lengths");
   std::optional<TokenFile> tokens = TokenFile::open(tokens_path, vocab);
@@ -23,7 +24,8 @@ PairFile::PairFile(const Cache& cache, const std::string& key, int64_t vocab, in
     write([&](const TokenPair& pair, int64_t line) {
       token_writer.add(pair.source);
       token_writer.add(pair.target);
-      index_writer.add(std::array{static_cast<TokenId>(pair.source.size()), static_cast<TokenId>(pair.target.size()),
+      index_writer.add(std::array{static_cast<TokenId>(pair.source.size()),
+                                  static_cast<TokenId>(pair.target.size()),
                                   static_cast<TokenId>(std::min(line, kLargestIndexValue))});
     });
     tokens = token_writer.finish();

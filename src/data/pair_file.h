@@ -14,7 +14,8 @@ class PairFile {
 
   // Calls `write` unless the cache has the entry of that `key`. Leaves out the pairs with a side of
   // more than `longest` tokens.
-  PairFile(const Cache& cache, const std::string& key, int64_t vocab, int64_t longest, const std::function<void(const Add&)>& write);
+  PairFile(const Cache& cache, const std::string& key, int64_t vocab, int64_t longest,
+           const std::function<void(const Add&)>& write);
 
   [[nodiscard]] int64_t size() const { return std::ssize(lengths_); }
   [[nodiscard]] const std::vector<PairLengths>& lengths() const { return lengths_; }

@@ -9,9 +9,12 @@
 namespace headway {
 namespace {
 
-void pair_files(const Source& source, const Source& target, const fs::path& scratch_folder, const TakePair& take) {
+void pair_files(const Source& source, const Source& target, const fs::path& scratch_folder,
+                const TakePair& take) {
   PairSpool sources(scratch_folder);
-  for_each_line(source, [&](std::string_view line) { sources.add({std::string(line), {}, sources.size() + 1}); });
+  for_each_line(source, [&](std::string_view line) {
+    sources.add({std::string(line), {}, sources.size() + 1});
+  });
   PairSpool::Cursor cursor(sources);
   TextPair pair;
   int64_t targets = 0;
@@ -27,7 +30,8 @@ void pair_files(const Source& source, const Source& target, const fs::path& scra
   }
 }
 
-void pair_fields(Source source, const TextFormat& wanted, ParallelText& text, const TakePair& take) {
+void pair_fields(Source source, const TextFormat& wanted, ParallelText& text,
+                 const TakePair& take) {
   const FileFormat& format = source.format = detect_format(source, Purpose::pairs, wanted);
   if (format.fields.size() != 2)
     refuse("give --text-field twice: for the source, then for the target");
@@ -36,13 +40,15 @@ void pair_fields(Source source, const TextFormat& wanted, ParallelText& text, co
     text.columns = format.width;
   read_records(source, [&](const Record& record) {
     if (format.ragged && record.fields.empty()) return text.misshapen.add(record.line);
-    take({line_of(record, format.fields[0], text.name), line_of(record, format.fields[1], text.name), record.line});
+    take({line_of(record, format.fields[0], text.name),
+          line_of(record, format.fields[1], text.name), record.line});
   });
 }
 
 }  // namespace
 
-ParallelText read_pairs(const std::vector<std::string>& files, TextFormat format, const fs::path& scratch_folder, const TakePair& take) {
+ParallelText read_pairs(const std::vector<std::string>& files, TextFormat format,
+                        const fs::path& scratch_folder, const TakePair& take) {
   format.expect_records = !format.fields.empty();
   const Source first = open_file(files.at(0), format.encoding);
   ParallelText text{first.name};
@@ -65,7 +71,8 @@ ParallelText read_pairs(const std::vector<std::string>& files, TextFormat format
 
 ParallelText read_pairs(const std::vector<std::string>& files, const TextFormat& format) {
   std::vector<TextPair> pairs;
-  ParallelText text = read_pairs(files, format, scratch_folder(), [&](const TextPair& pair) { pairs.push_back(pair); });
+  ParallelText text = read_pairs(files, format, scratch_folder(),
+                                 [&](const TextPair& pair) { pairs.push_back(pair); });
   text.pairs = std::move(pairs);
   return text;
 }

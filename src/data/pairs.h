@@ -40,6 +40,7 @@ struct ParallelText {
 // a table's first two columns of text. In TMX, they are languages.
 ParallelText read_pairs(const std::vector<std::string>& files, const TextFormat& format);
 // The same with little memory: the result has only the first pair.
-ParallelText read_pairs(const std::vector<std::string>& files, TextFormat format, const fs::path& scratch_folder, const TakePair& take);
+ParallelText read_pairs(const std::vector<std::string>& files, TextFormat format,
+                        const fs::path& scratch_folder, const TakePair& take);
 
 }  // namespace headway

@@ -39,7 +39,8 @@ Source open_source(const std::string& path, const std::string& encoding,
 
 Lines lines_of(const Source& source, Reading reading) {
   Lines read{source.name};
-  for_each_line(source, [&](std::string_view line) { read.lines.emplace_back(line); }, reading);
+  for_each_line(
+      source, [&](std::string_view line) { read.lines.emplace_back(line); }, reading);
   return read;
 }
 
@@ -165,7 +166,8 @@ void read_text(const Text& text, const std::function<void(const Piece&)>& take) 
   }
 }
 
-void for_each_line(const Source& source, const std::function<void(std::string_view)>& take, Reading reading) {
+void for_each_line(const Source& source, const std::function<void(std::string_view)>& take,
+                   Reading reading) {
   std::string line;
   const auto add = [&](std::string_view piece, int64_t /*number*/) {
     line += piece.substr(0, piece.find('\n'));

@@ -98,7 +98,8 @@ bool read_pieces(const Source& source, const std::function<void(std::string_view
                  Reading reading = Reading::all);
 
 // Gives each line without its end, whatever the file's format.
-void for_each_line(const Source& source, const std::function<void(std::string_view)>& take, Reading reading = Reading::all);
+void for_each_line(const Source& source, const std::function<void(std::string_view)>& take,
+                   Reading reading = Reading::all);
 
 // Of one file or pipe. Only LF and CRLF end a line.
 Lines read_lines(const std::string& path, const std::string& encoding = "");

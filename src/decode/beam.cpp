@@ -97,7 +97,8 @@ std::vector<CacheCopy> Beam::advance(std::span<float> log_probabilities) {
   std::vector<Extension> live;
   for (const Extension& extension : best_extensions(log_probabilities)) {
     if (extension.token == constraint_.end) {
-      const double cost = constraint_.shortness_cost * std::max(constraint_.usual_length - static_cast<double>(length_), 0.0);
+      const double cost = constraint_.shortness_cost *
+                          std::max(constraint_.usual_length - static_cast<double>(length_), 0.0);
       finished_.push_back({slots_[extension.slot].tokens, extension.log_probability,
                            (extension.log_probability - cost) / penalty(length_), true});
     } else if (std::ssize(live) < options_.width) {

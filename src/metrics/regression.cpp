@@ -20,7 +20,8 @@ std::vector<double> ranks_of(std::span<const double> values) {
   ranks.reserve(values.size());
   for (const double value : values) {
     const auto [first, last] = std::ranges::equal_range(sorted, value);
-    ranks.push_back(static_cast<double>((first - sorted.begin()) + (last - sorted.begin())) / 2 / static_cast<double>(values.size()));
+    ranks.push_back(static_cast<double>((first - sorted.begin()) + (last - sorted.begin())) / 2 /
+                    static_cast<double>(values.size()));
   }
   return ranks;
 }
@@ -33,7 +34,8 @@ Tally tally_scores(std::span<const double> given, std::span<const double> wanted
   Tally tally(given.size());
   for (size_t i = 0; i < given.size(); ++i) {
     const auto add = [&](std::initializer_list<double> terms) {
-      for (const double term : terms) tally[i].push_back(std::llround(kFixedOne * std::clamp(term, -kLargestTerm, kLargestTerm)));
+      for (const double term : terms)
+        tally[i].push_back(std::llround(kFixedOne * std::clamp(term, -kLargestTerm, kLargestTerm)));
     };
     const auto add_moments = [&](double x, double y) { add({x, y, x * x, y * y, x * y}); };
     const double error = given[i] - wanted[i];
@@ -46,11 +48,15 @@ Tally tally_scores(std::span<const double> given, std::span<const double> wanted
 
 Fit fit_of(const Counts& counts) {
   constexpr double kLeastVariance = 10 / kFixedOne;
-  const auto mean = [&](size_t at) { return static_cast<double>(counts[at]) / static_cast<double>(counts[kExamples]); };
+  const auto mean = [&](size_t at) {
+    return static_cast<double>(counts[at]) / static_cast<double>(counts[kExamples]);
+  };
   const auto variance = [&](size_t at) { return mean(at + 2) - mean(at) * mean(at); };
   const auto correlation = [&](size_t at) {
-    return std::min(variance(at), variance(at + 1)) < kLeastVariance ? 0
-               : (mean(at + 4) - mean(at) * mean(at + 1)) / std::sqrt(variance(at) * variance(at + 1));
+    return std::min(variance(at), variance(at + 1)) < kLeastVariance
+               ? 0
+               : (mean(at + 4) - mean(at) * mean(at + 1)) /
+                     std::sqrt(variance(at) * variance(at + 1));
   };
   return {variance(kScores + 1) < kLeastVariance ? 0 : 1 - mean(kSquared) / variance(kScores + 1),
           correlation(kScores), correlation(kRanks), std::sqrt(mean(kSquared)), mean(kAbsolute)};

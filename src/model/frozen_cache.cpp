@@ -30,7 +30,8 @@ void FrozenCache::supply(FrozenLayers& layers, const Batch& batch, Program& rest
     values.reserve(rows * size);
     for (size_t row = 0; row < rows; ++row) {
       const auto known = rows_.find(key_of_row(batch, row, output));
-      if (known != rows_.end()) values.insert(values.end(), known->second.begin(), known->second.end());
+      if (known != rows_.end())
+        values.insert(values.end(), known->second.begin(), known->second.end());
     }
     if (values.size() != rows * size) {
       if (!std::exchange(has_run, true)) {

@@ -212,7 +212,8 @@ void save_description(const fs::path& folder, const Model& model, const std::str
   config["architecture"]["settings"].update(json(settings.texts));
   config["tokenizer"]["kind"] = model.tokenizer.kind();
   // A model that uses nothing of version 2 can be read by an older Headway too.
-  const int version = mixes_counts(model) || config.contains("generation") || model.chat || adapter || model.architecture.find(kTaskLoss) != nullptr
+  const int version = mixes_counts(model) || config.contains("generation") || model.chat ||
+                              adapter || model.architecture.find(kTaskLoss) != nullptr
                           ? kFormat.version
                           : 1;
   write_sealed(folder / kConfigFile, {kFormat.name, version}, std::move(config));

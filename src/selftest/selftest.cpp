@@ -65,7 +65,8 @@ void add_kernel_checks(std::vector<Check>& checks) {
 
 Architecture small_preset(const std::string& name) {
   Architecture architecture = load_architecture(name);
-  for (const char* setting : {"width=32", "heads=2", "depth=1", "hidden=48", "ngram_rows=53", "bigram_rows=53"}) {
+  for (const char* setting :
+       {"width=32", "heads=2", "depth=1", "hidden=48", "ngram_rows=53", "bigram_rows=53"}) {
     if (architecture.find(setting_name(setting)) != nullptr) apply_setting(architecture, setting);
   }
   return architecture;

@@ -84,7 +84,8 @@ class PredictionService final : public BatchService<Question, labelled::Predicti
     for (const Question& question : questions) items.push_back(question.item);
     const Model& model = served_.model;
     const labelled::LabelledData data = data_to_predict(model, std::move(items));
-    return predict(model, workspace_, data, true, [&](double /*done*/) { check_wanted(); }).predictions;
+    return predict(model, workspace_, data, true, [&](double /*done*/) { check_wanted(); })
+        .predictions;
   }
 
   Workspace workspace_;

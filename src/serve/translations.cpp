@@ -27,7 +27,8 @@ std::shared_ptr<const Glossary> glossary_in(const Fields& fields) {
     refuse_field("glossary", "must be an object that gives each term its translation");
   if (fields.flag("raw")) refuse_field("glossary", "does not go with raw");
   std::vector<TextPair> terms;
-  for (const auto& [term, translation] : given->items()) terms.push_back({term, translation, std::ssize(terms) + 1});
+  for (const auto& [term, translation] : given->items())
+    terms.push_back({term, translation, std::ssize(terms) + 1});
   return std::make_shared<Glossary>(terms, "the glossary");
 }
 
@@ -39,7 +40,8 @@ class TranslationService final : public BatchService<SourceLine, Translation> {
 
  private:
   [[nodiscard]] std::vector<SourceLine> read_inputs(const Json& body) const override {
-    const Fields fields(body, {"model", "input", "beam", "length_penalty", "source_prefix", "glossary", "raw"});
+    const Fields fields(
+        body, {"model", "input", "beam", "length_penalty", "source_prefix", "glossary", "raw"});
     BeamOptions beam;
     beam.width = served_.model.generation.beam.value_or(beam.width);
     beam.width = static_cast<int>(fields.integer("beam", 1, kWidestBeam).value_or(beam.width));
@@ -49,14 +51,16 @@ class TranslationService final : public BatchService<SourceLine, Translation> {
       refuse_field("source_prefix", fmt::format("has more than {} tokens", kLongestSourcePrefix));
     const std::shared_ptr<const Glossary> glossary = glossary_in(fields);
     if ((glossary || !prefix.empty()) && !task_of(served_.model).can(Use::translate))
-      refuse_field(glossary ? "glossary" : "source_prefix", "is for translators, and this is a parser");
+      refuse_field(glossary ? "glossary" : "source_prefix",
+                   "is for translators, and this is a parser");
     const std::vector<std::string> texts = fields.texts("input", kMostInputs);
     for (const std::string& text : texts) served_.count_tokens("input", text, kLongestInput);
     const auto [lines, owners] = split_into_lines(texts);
     if (lines.size() > kMostLines)
       refuse_field("input", fmt::format("has more than {} lines in all", kMostLines));
     std::vector<SourceLine> inputs;
-    for (size_t i = 0; i < lines.size(); ++i) inputs.push_back({lines[i], owners[i], beam, prefix, glossary, fields.flag("raw")});
+    for (size_t i = 0; i < lines.size(); ++i)
+      inputs.push_back({lines[i], owners[i], beam, prefix, glossary, fields.flag("raw")});
     return inputs;
   }
 
@@ -75,7 +79,8 @@ class TranslationService final : public BatchService<SourceLine, Translation> {
   }
 
   [[nodiscard]] bool go_together(const SourceLine& a, const SourceLine& b) const override {
-    return a.beam == b.beam && a.source_prefix == b.source_prefix && a.glossary == b.glossary && a.raw == b.raw;
+    return a.beam == b.beam && a.source_prefix == b.source_prefix && a.glossary == b.glossary &&
+           a.raw == b.raw;
   }
 
   std::vector<Translation> run(const std::vector<SourceLine>& inputs,
@@ -87,7 +92,9 @@ class TranslationService final : public BatchService<SourceLine, Translation> {
     }
     std::vector<std::string> texts;
     for (const SourceLine& input : inputs) texts.push_back(input.text);
-    return translator_->translate(texts, {{}, inputs[0].source_prefix, inputs[0].glossary.get(), inputs[0].raw}, check_wanted);
+    return translator_->translate(
+        texts, {{}, inputs[0].source_prefix, inputs[0].glossary.get(), inputs[0].raw},
+        check_wanted);
   }
 
   std::optional<Translator> translator_;

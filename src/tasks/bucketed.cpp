@@ -9,9 +9,13 @@ namespace {
 
 class BucketedBatches final : public Batches {
  public:
-  BucketedBatches(std::span<const PairLengths> pairs, const Recipe& recipe, int ranks, SizesOf sizes_of, FillRows fill_rows, bool unmixed)
-      : batches_(pairs, batch_limit(recipe, unmixed)), seed_(recipe.seed), parts_(recipe.accumulate * ranks),
-        sizes_of_(std::move(sizes_of)), fill_rows_(std::move(fill_rows)) {
+  BucketedBatches(std::span<const PairLengths> pairs, const Recipe& recipe, int ranks,
+                  SizesOf sizes_of, FillRows fill_rows, bool unmixed)
+      : batches_(pairs, batch_limit(recipe, unmixed)),
+        seed_(recipe.seed),
+        parts_(recipe.accumulate * ranks),
+        sizes_of_(std::move(sizes_of)),
+        fill_rows_(std::move(fill_rows)) {
     PairShape most;
     const auto size = [](const PairShape& shape) {
       return shape.rows * (shape.source + shape.target);
@@ -45,11 +49,10 @@ class BucketedBatches final : public Batches {
     return known->second;
   }
 
-  
   PairBatches batches_;
   uint64_t seed_;
   int64_t parts_;
-  
+
   SizesOf sizes_of_;
   FillRows fill_rows_;
   std::map<PairShape, Sizes> sizes_;
@@ -57,8 +60,11 @@ class BucketedBatches final : public Batches {
 
 }  // namespace
 
-std::unique_ptr<Batches> make_bucketed_batches(std::span<const PairLengths> pairs, const Recipe& recipe, int ranks, SizesOf sizes_of, FillRows fill_rows, bool unmixed) {
-  return std::make_unique<BucketedBatches>(pairs, recipe, ranks, std::move(sizes_of), std::move(fill_rows), unmixed);
+std::unique_ptr<Batches> make_bucketed_batches(std::span<const PairLengths> pairs,
+                                               const Recipe& recipe, int ranks, SizesOf sizes_of,
+                                               FillRows fill_rows, bool unmixed) {
+  return std::make_unique<BucketedBatches>(pairs, recipe, ranks, std::move(sizes_of),
+                                           std::move(fill_rows), unmixed);
 }
 
 int64_t count_targets(const std::vector<TokenPair>& pairs) {

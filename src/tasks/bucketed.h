@@ -11,7 +11,9 @@ using SizesOf = std::function<Sizes(const PairShape&)>;
 // Fills a batch whose rows are the first of those pairs.
 using FillRows = std::function<void(std::span<const int64_t> members, Batch&)>;
 
-std::unique_ptr<Batches> make_bucketed_batches(std::span<const PairLengths> pairs, const Recipe& recipe, int ranks, SizesOf sizes_of, FillRows fill_rows, bool unmixed = false);
+std::unique_ptr<Batches> make_bucketed_batches(std::span<const PairLengths> pairs,
+                                               const Recipe& recipe, int ranks, SizesOf sizes_of,
+                                               FillRows fill_rows, bool unmixed = false);
 
 inline BatchLimit batch_limit(const Recipe& recipe, bool unmixed = false) {
   return {recipe.batch_tokens, recipe.batch, recipe.accumulate, unmixed};

@@ -47,7 +47,7 @@ struct ScoreOptions {
   double share = 1;
   // Told the share that is done. If it returns false, there is no score.
   std::function<bool(double)> keep_going{};
-  bool decodes = true;  // pairs, to find their quality
+  bool decodes = true;      // pairs, to find their quality
   bool calibrates = false;  // scores the weights as `Scorer::keep` will then save them
   // They share the work, and each gets the whole score.
   const Cluster* ranks = &Cluster::alone();
@@ -104,7 +104,7 @@ class Batches {
   Sizes usual;
   bool one_shape = false;
   bool repeats_sources = false;  // alike, and they are all that some frozen layers read
-  double step_tokens = 0;  // that are read, on average
+  double step_tokens = 0;        // that are read, on average
   double step_targets = 0;
   double epoch_steps = 0;
 };
@@ -126,8 +126,8 @@ class Dataset {
   virtual void count(Model& model, int64_t /*most_tokens*/, int /*threads*/) const {
     model.tables.clear();
   }
-  // If a run learns from all the examples: the same with some held out. A model has to be trained and
-  // scored on that first, and this one's scorer then gives that score.
+  // If a run learns from all the examples: the same with some held out. A model has to be trained
+  // and scored on that first, and this one's scorer then gives that score.
   [[nodiscard]] virtual std::shared_ptr<const Dataset> rehearsal() const { return nullptr; }
   // Gives a new head, or a new model, good first weights. The workspace has any inherited ones.
   virtual void fit_head(const Model& /*model*/, const Recipe& /*recipe*/, Workspace& /*workspace*/,

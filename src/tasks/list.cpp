@@ -49,7 +49,8 @@ const Task& choose_new_task(const DataRequest& request, bool has_parent,
   const ColumnOptions& columns = request.columns;
   const bool is_labelled = named.form == kLabelled;
   if ((&named != &language_task() && !is_labelled) || request.training_files().empty() ||
-      !(request.objective + columns.task + columns.label + columns.answer + columns.learn).empty() ||
+      !(request.objective + columns.task + columns.label + columns.answer + columns.learn)
+           .empty() ||
       request.text_fields.size() + columns.texts.size() + columns.choices.size() > 0)
     return named;
   const ChatEvidence found = look_for_chats(

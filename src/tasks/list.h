@@ -23,7 +23,9 @@ inline std::vector<const Task*> all_tasks() {
           &parser_task(),
           &labelled_task(Output::label),
           &labelled_task(Output::choice),
-          &labelled_task(Output::span), &labelled_task(Output::score), &labelled_task(Output::labels)};
+          &labelled_task(Output::span),
+          &labelled_task(Output::score),
+          &labelled_task(Output::labels)};
 }
 
 }  // namespace headway

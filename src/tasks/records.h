@@ -57,7 +57,7 @@ struct Provenance {
   std::string from{};
   bool from_competes = false;  // whether the inherited weights may stay the best
   std::string objective{};     // if the kind of the model does not tell it
-  bool rehearses = false;  // see Dataset::rehearsal
+  bool rehearses = false;      // see Dataset::rehearsal
 };
 
 struct ReadContext {
@@ -91,7 +91,7 @@ class Records {
   std::string test_fingerprint;
   int64_t text_bytes = 0;
   int64_t usual_vocab = 0;
-  bool takes_ngrams = false;  // as its tokens
+  bool takes_ngrams = false;       // as its tokens
   std::vector<std::string> facts;  // name=value, for the architectures that define those names
   std::string fresh_prefix;        // of the parameters that are not inherited
 };

@@ -25,7 +25,8 @@ void Task::check_architecture(const Architecture& architecture, const Sizes& siz
 
 void check_not_encoder(const Architecture& architecture, const Graph& graph) {
   if (architecture.find("logits") == nullptr)
-    refuse("{} is a classifier, so it learns from a labelled file, with 'headway finetune'", architecture.name);
+    refuse("{} is a classifier, so it learns from a labelled file, with 'headway finetune'",
+           architecture.name);
   if (is_encoder(graph))
     refuse("{} is an encoder alone, so it learns from plain text, with --objective masked",
            architecture.name);

@@ -27,7 +27,8 @@ std::u32string plain_letters(std::string_view text) {
     if (!is_space || letters.back() != ' ') letters += is_space ? U' ' : code;
   };
   if (std::ranges::all_of(text, [](char byte) { return static_cast<uint8_t>(byte) < 0x80U; })) {
-    for (const char byte : text) add(byte >= 'A' && byte <= 'Z' ? byte - 'A' + 'a' : byte, byte <= ' ');
+    for (const char byte : text)
+      add(byte >= 'A' && byte <= 'Z' ? byte - 'A' + 'a' : byte, byte <= ' ');
   } else {
     for (const char32_t code : lower_case(code_points(compose(text))))
       add(code == U'\u2019' ? U'\'' : code, code < ' ' || is_white_space(code));
@@ -68,7 +69,8 @@ std::vector<uint32_t> ngrams_of(std::string_view text) {
   std::vector<uint32_t> found;
   found.reserve(expected);
   const auto add = [&](NgramKind kind, uint64_t whole) {
-    const uint32_t hash = static_cast<uint32_t>(kind) << 30U | std::max(static_cast<uint32_t>(whole >> 34U), 1U);
+    const uint32_t hash =
+        static_cast<uint32_t>(kind) << 30U | std::max(static_cast<uint32_t>(whole >> 34U), 1U);
     if (met[hash]++ == 0) found.push_back(hash);
   };
   uint64_t word = kWordSeed;

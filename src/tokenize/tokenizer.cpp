@@ -77,7 +77,8 @@ std::vector<uint32_t> parse_hashes(const nlohmann::json& listed, const std::stri
   for (std::string_view rest = listed.get_ref<const std::string&>(); !rest.empty();
        rest.remove_prefix(kHashDigits)) {
     const std::string_view digits = rest.substr(0, kHashDigits);
-    const char* const end = std::from_chars(digits.begin(), digits.end(), hashes.emplace_back(), 16).ptr;
+    const char* const end =
+        std::from_chars(digits.begin(), digits.end(), hashes.emplace_back(), 16).ptr;
     if (digits.size() < kHashDigits || end != digits.end() || hashes.back() == 0)
       refuse("{} is damaged: entry {} is no hash", name, hashes.size());
   }
@@ -134,7 +135,9 @@ Tokenizer Tokenizer::of_ngrams(std::span<const uint32_t> hashes) {
     fmt::format_to(std::back_inserter(digits), "{:08x}", hashes[i]);
   }
   tokenizer.ngrams_ = std::make_shared<const HashIndex>(std::move(ids));
-  tokenizer.stored_ = fmt::format(R"({{"format":"{}","version":{},"hashes":"{}"}})", kNgramsFormat, kListVersion, digits) + "\n";
+  tokenizer.stored_ = fmt::format(R"({{"format":"{}","version":{},"hashes":"{}"}})", kNgramsFormat,
+                                  kListVersion, digits) +
+                      "\n";
   return tokenizer;
 }
 
@@ -163,7 +166,8 @@ Tokenizer Tokenizer::parse(std::string contents, const std::string& name) {
   }
   if (measure_json(contents).depth > 32) refuse("{} is damaged: it is nested too deeply", name);
   const auto format = json.value("format", nlohmann::json());
-  if (format != kCharactersFormat && format != kWordsFormat && format != kImportedFormat && format != kNgramsFormat) {
+  if (format != kCharactersFormat && format != kWordsFormat && format != kImportedFormat &&
+      format != kNgramsFormat) {
     refuse(
         "{} is not a tokenizer that Headway reads; give a SentencePiece model, or the tokenizer "
         "file of a Headway model",
@@ -177,7 +181,8 @@ Tokenizer Tokenizer::parse(std::string contents, const std::string& name) {
   }
   if (format == kImportedFormat)
     return of_imported(parse_vocabulary(json, name), name, std::move(contents));
-  if (format == kNgramsFormat) return of_ngrams(parse_hashes(json.value("hashes", nlohmann::json()), name));
+  if (format == kNgramsFormat)
+    return of_ngrams(parse_hashes(json.value("hashes", nlohmann::json()), name));
   if (format == kWordsFormat)
     return of_words(parse_words(json.value("tokens", nlohmann::json()), name));
   const auto listed = json.value("characters", nlohmann::json());

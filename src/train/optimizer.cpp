@@ -166,7 +166,7 @@ constexpr std::array<Rule, 7> kRules = {
      {"adagrad", "Adagrad", adagrad, true, false, 1e-2},
      {"muon", "Muon", muon, false, true, 2e-2},
      {"rowwise", "Row-wise Adagrad", rowwise, true, false, 1e-2},
- {"sgd", "SGD", sgd, true, false, 1e-1}}};
+     {"sgd", "SGD", sgd, true, false, 1e-1}}};
 
 const Rule& rule_named(std::string_view name) {
   const auto* const found = std::ranges::find(kRules, name, &Rule::name);

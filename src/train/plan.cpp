@@ -97,7 +97,9 @@ TrainSettings chosen_settings(const TrainRequest& request, const Task& task,
   for (const Setting& setting : all_settings()) {
     if (sets(request.set, setting.definition())) setting.give(of_set, setting.given(of_file));
     // A parent's own context may differ from the one that its file asked for.
-    if (is_for_pretraining || ((setting.forms & task.form) == 0 && !(task.form == kLabelled && setting.scope == Scope::model)) ||
+    if (is_for_pretraining ||
+        ((setting.forms & task.form) == 0 &&
+         !(task.form == kLabelled && setting.scope == Scope::model)) ||
         (is_inherited && setting.scope == Scope::model))
       setting.give(of_file, std::nullopt);
   }
@@ -119,7 +121,8 @@ Tokenizer choose_tokenizer(const TrainSettings& chosen, int64_t usual_vocab, con
     Tokenizer tokenizer = kind == "bytes"          ? Tokenizer::of_characters({})
                           : fs::is_directory(kind) ? open_model(kind).model.tokenizer
                                                    : Tokenizer::load(kind);
-    if (tokenizer.gives_ngrams()) refuse("{} gives a classifier's n-grams, which cannot spell a text", kind);
+    if (tokenizer.gives_ngrams())
+      refuse("{} gives a classifier's n-grams, which cannot spell a text", kind);
     if (chosen.vocab && *chosen.vocab != tokenizer.size()) {
       logger.note("note", fmt::format("--vocab has no effect: this tokenizer has {} tokens",
                                       tokenizer.size()));
@@ -127,7 +130,8 @@ Tokenizer choose_tokenizer(const TrainSettings& chosen, int64_t usual_vocab, con
     return tokenizer;
   }
   const int64_t fewest = kind == "bpe" ? kSmallestSubwordVocabulary : kByteVocabulary;
-  const int64_t wanted = chosen.vocab.value_or(kind == "bpe" || kind == "ngrams" ? usual_vocab : 16384);
+  const int64_t wanted =
+      chosen.vocab.value_or(kind == "bpe" || kind == "ngrams" ? usual_vocab : 16384);
   if (wanted < fewest) {
     refuse("--vocab {} is too small: with a token for every byte, the minimum for {} is {}", wanted,
            kind, fewest);
@@ -220,7 +224,8 @@ std::pair<RunPlan, std::unique_ptr<Records>> read_and_plan(const TrainRequest& r
     refuse("--frozen-weights is for a run with an adapter; give --lora, or leave it out");
   recipe.precision = precision;
   if (!request.frozen.empty())
-    std::ranges::copy(frozen_groups(model, request.frozen, recipe.optimizer, is_given(*find_setting("lr"), request)),
+    std::ranges::copy(frozen_groups(model, request.frozen, recipe.optimizer,
+                                    is_given(*find_setting("lr"), request)),
                       std::back_inserter(recipe.group));
   Provenance provenance = records->provenance;
   if (stored_parent) {

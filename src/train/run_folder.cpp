@@ -151,7 +151,8 @@ void RunFolder::save_weights(const Model& model, Workspace& workspace,
   constexpr int64_t kLargeTable = 1'000'000;
   std::vector<Input> stored = parameters;
   for (Input& one : stored) {
-    if (model.tokenizer.gives_ngrams() && one.sparse && one.shape.size() > kLargeTable) one.storage = Storage::bf16;
+    if (model.tokenizer.gives_ngrams() && one.sparse && one.shape.size() > kLargeTable)
+      one.storage = Storage::bf16;
   }
   save_pooled(ranks_, path_ / learned_file(model), workspace, stored);
 }

@@ -58,8 +58,8 @@ class Totals {
  private:
   Tensor new_state(Graph& graph, const Shape& shape) const {
     // Batches of other shapes have as many rows of a sparse table as they have tokens.
-    return graph.input(
-        {fmt::format("{}{}/{}", kTotalPrefix, after_part.size(), shape.rows()), InputKind::state, shape});
+    return graph.input({fmt::format("{}{}/{}", kTotalPrefix, after_part.size(), shape.rows()),
+                        InputKind::state, shape});
   }
 
   int64_t parts_;
@@ -196,8 +196,8 @@ std::pair<Tensor, Tensor> add_learning(Tensor per_token, std::vector<Input> lear
 }
 
 // Gives the rest of the graph.
-Graph split_off_frozen(Graph graph, const std::vector<Input>& parameters, const Workspace& workspace,
-                       StepPlans& plans) {
+Graph split_off_frozen(Graph graph, const std::vector<Input>& parameters,
+                       const Workspace& workspace, StepPlans& plans) {
   plans.changing = {kTargetsInput, kTruthsInput};
   for (const NamedNode& update : graph.updates()) plans.changing.insert(update.name);
   for (const Input& parameter : parameters) {
@@ -241,7 +241,8 @@ StepPlans plan_step(const Architecture& architecture, const StepSettings& settin
   const std::vector<Input> assigned =
       assign_optimizers(settings.recipe, plans.parameters, hidden_matrices(lowered));
   if (settings.sizes.packed) lowered = for_packed_rows(std::move(lowered)).value();
-  if (settings.splits_frozen) lowered = split_off_frozen(std::move(lowered), assigned, workspace, plans);
+  if (settings.splits_frozen)
+    lowered = split_off_frozen(std::move(lowered), assigned, workspace, plans);
   Graph graph = workspace.tune(std::move(lowered), precision_of(settings.recipe));
   const NodeId forward_end = graph.size();
   const Tensor per_token = graph.tensor(graph.output(kLossOutput));
@@ -274,7 +275,8 @@ StepPlans plan_step(const Architecture& architecture, const StepSettings& settin
 Stepper::Stepper(const StepPlans& plans, Workspace& workspace, FrozenCache* cache)
     : settings_(plans.settings),
       update_(workspace.load(plans.update)),
-      cache_(cache), batch_(settings_.sizes.batch / settings_.parts(), settings_.sizes.context,
+      cache_(cache),
+      batch_(settings_.sizes.batch / settings_.parts(), settings_.sizes.context,
              settings_.sizes.source_steps()) {
   if (plans.accumulate) accumulate_ = workspace.load(*plans.accumulate);
   if (plans.frozen) frozen_.emplace(*plans.frozen, workspace);

@@ -18,7 +18,7 @@ struct StepSettings {
   // Each rank takes an equal run of the batch's rows, in as many parts as the recipe accumulates.
   int64_t ranks = 1;
   int64_t rank = 0;
-  bool recomputes = false;  // activations in the backward pass, to save memory
+  bool recomputes = false;     // activations in the backward pass, to save memory
   bool splits_frozen = false;  // layers off, as the rows of the source will recur
 
   [[nodiscard]] int64_t parts() const { return ranks * recipe.accumulate; }
@@ -31,7 +31,7 @@ struct StepPlans {
   std::vector<Input> parameters{};
   std::optional<Plan> accumulate{};
   Plan update{};
-  std::optional<Plan> frozen{};  // runs before either, for rows that are new
+  std::optional<Plan> frozen{};      // runs before either, for rows that are new
   std::set<std::string> changing{};  // see split_frozen
 
   [[nodiscard]] std::vector<const Plan*> all() const;

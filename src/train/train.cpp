@@ -167,7 +167,8 @@ TrainResult leave_finished(const TrainRequest& request, const RunState& state, L
 }
 
 // It has nothing to save, so a resumed run does it again.
-void rehearse(RunPlan plan, const std::shared_ptr<Backend>& backend, const Cluster& ranks) {
+void rehearse(RunPlan plan, const std::shared_ptr<Backend>& backend, TrainObserver& observer,
+              const Cluster& ranks) {
   constexpr double kShareOfTime = 0.45;
   plan.dataset = plan.dataset->rehearsal();
   plan.recipe.time *= kShareOfTime;
@@ -176,7 +177,11 @@ void rehearse(RunPlan plan, const std::shared_ptr<Backend>& backend, const Clust
   initialise(workspace, trainer.parameters(), plan.recipe.seed);
   Logger quiet;
   plan.dataset->fit_head(plan.model, plan.recipe, workspace, quiet);
-  trainer.train_until(1);
+  trainer.train_until(
+      1, {[&] {
+            return on_any(ranks, observer.interrupted()) ? std::nullopt : std::optional(NextStep());
+          },
+          [&](const StepRecord& /*step*/) { observer.stepped(trainer.progress_so_far()); }});
   trainer.score({.calibrates = true});
 }
 
@@ -188,8 +193,9 @@ TrainResult run(RunPlan plan, const std::optional<RunState>& saved, Stopwatch cl
   const double preparing = first_of(ranks, clock.lap());
   if (!saved) add_counts(plan, backend->host_threads(), ranks);
   const bool rehearses = plan.dataset->rehearsal() != nullptr;
-  if (rehearses) rehearse(plan, backend, ranks);
-  const double counting = plan.model.tables.empty() && !rehearses ? 0 : first_of(ranks, clock.lap());
+  if (rehearses) rehearse(plan, backend, observer, ranks);
+  const double counting =
+      plan.model.tables.empty() && !rehearses ? 0 : first_of(ranks, clock.lap());
   Workspace workspace(backend);
   load_frozen(plan, saved ? latest_run_in(folder.path()) : fs::path(plan.provenance.from),
               workspace);
@@ -206,7 +212,8 @@ TrainResult run(RunPlan plan, const std::optional<RunState>& saved, Stopwatch cl
     initialise(workspace, trainer.parameters(), plan.recipe.seed);
     if (!plan.provenance.from.empty())
       inherit_weights(plan, workspace, trainer.parameters(), observer);
-    if (task_of(plan.model).form == kLabelled && (plan.provenance.from.empty() || !plan.fresh_prefix.empty())) {
+    if (task_of(plan.model).form == kLabelled &&
+        (plan.provenance.from.empty() || !plan.fresh_prefix.empty())) {
       clock.lap();
       plan.dataset->fit_head(plan.model, plan.recipe, workspace, observer);
       trainer.state.count_seconds += first_of(ranks, clock.lap());

@@ -10,15 +10,6 @@
 
 namespace headway {
 
-struct Progress {
-  int64_t step = 0;
-  double done = 0;  // the share of the budget
-  double loss = 0;  // smoothed
-  double tokens_per_second = 0;
-  double seconds_left = 0;
-  double seconds = 0;  // of training so far
-};
-
 // How a run talks to whoever started it.
 class TrainObserver : public Logger {
  public:

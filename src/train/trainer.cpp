@@ -222,6 +222,12 @@ double Trainer::seconds_left() const {
       recipe_.steps > 0 ? HUGE_VAL : std::max(recipe_.time - state.times.train, 0.0));
 }
 
+Progress Trainer::progress_so_far() const {
+  return {state.step,          std::min(progress(), 1.0),
+          state.smoothed_loss, batches_->step_tokens / step_seconds(),
+          seconds_left(),      state.times.train};
+}
+
 std::optional<Gauges> Trainer::gauges() const {
   if (latest_ == nullptr) return std::nullopt;
   Gauges finite = latest_->gauges();

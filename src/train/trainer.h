@@ -39,6 +39,15 @@ struct StepRecord {
   double seconds = 0;  // by the wall
 };
 
+struct Progress {
+  int64_t step = 0;
+  double done = 0;  // the share of the budget
+  double loss = 0;  // smoothed
+  double tokens_per_second = 0;
+  double seconds_left = 0;
+  double seconds = 0;  // of training so far
+};
+
 struct StepHooks {
   // Nothing ends the loop.
   std::function<std::optional<NextStep>()> before = [] { return NextStep(); };
@@ -73,6 +82,7 @@ class Trainer {
   [[nodiscard]] bool has_read_its_epochs() const;
   [[nodiscard]] double progress() const;
   [[nodiscard]] double seconds_left() const;
+  [[nodiscard]] Progress progress_so_far() const;
   // Until it has taken a step, an estimate from the device's speed.
   [[nodiscard]] double step_seconds() const {
     return step_seconds_ > 0 ? step_seconds_ : estimated_step_seconds_;

@@ -77,9 +77,7 @@ void TrainingRun::after_step(const StepRecord& step) {
                             step.result.loss, step.learning_rate, step.result.gradient_norm,
                             gauges.empty() ? "" : R"(,"gauges":{)" + join(gauges, ",") + "}"));
   }
-  observer_.stepped({state_.step, std::min(trainer_.progress(), 1.0), state_.smoothed_loss,
-                     trainer_.batches().step_tokens / trainer_.step_seconds(),
-                     trainer_.seconds_left(), state_.times.train});
+  observer_.stepped(trainer_.progress_so_far());
   if (state_.times.total() - checkpoint_time_ >= recipe_.checkpoint_every) save_checkpoint();
 }
 
@@ -142,7 +140,8 @@ Score TrainingRun::score_sample() {
                   .share = state_.check_share},
                  is_last);
   }
-  return trainer_.score({.most_tokens = most, .share = state_.check_share, .calibrates = true}).value_or(Score());
+  return trainer_.score({.most_tokens = most, .share = state_.check_share, .calibrates = true})
+      .value_or(Score());
 }
 
 void TrainingRun::validate() {
@@ -167,7 +166,8 @@ void TrainingRun::validate() {
       std::isnan(score.quality)
           ? ""
           : fmt::format(R"(,"{}":{:.2f})", task_.quality_key, score.quality)));
-  const bool is_saved = is_new_ && state_.step == 0 && task_.models_text && trainer_.scorer().fit_checks() == 0;
+  const bool is_saved =
+      is_new_ && state_.step == 0 && task_.models_text && trainer_.scorer().fit_checks() == 0;
   if (is_best) {
     if (!is_saved) save_scored_weights();
     state_.best = score;

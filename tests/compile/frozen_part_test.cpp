@@ -19,13 +19,19 @@ std::vector<float> logits_of(Program& program, const Graph& graph) {
 }
 
 TEST(FrozenLayers, AreRunOnceForEachRowAndWithoutDropout) {
-  for (const auto& [preset, learning] : {std::pair{"bert", "encoder.2.q.weight"}, {"gpt2", "blocks.2.q.weight"}}) {
-    const Architecture architecture = sized(preset, {"width=32", "heads=2", "depth=2", "dropout=0.3"});
+  for (const auto& [preset, learning] :
+       {std::pair{"bert", "encoder.2.q.weight"}, {"gpt2", "blocks.2.q.weight"}}) {
+    const Architecture architecture =
+        sized(preset, {"width=32", "heads=2", "depth=2", "dropout=0.3"});
     const Sizes sizes{.vocab = 11, .context = 6, .batch = 2};
-    const Graph whole = keep_output(lower(architecture, sizes, Mode::inference), kLogitsOutput, false);
+    const Graph whole =
+        keep_output(lower(architecture, sizes, Mode::inference), kLogitsOutput, false);
     const FrozenSplit split = split_frozen(whole, {learning}).value_or(FrozenSplit());
     EXPECT_GT(count_flops(split.frozen), 0.4 * count_flops(whole)) << preset;
-    const FrozenSplit noisy = split_frozen(keep_output(lower(architecture, sizes, Mode::training), kLogitsOutput, false), {learning}).value_or(FrozenSplit());
+    const FrozenSplit noisy =
+        split_frozen(keep_output(lower(architecture, sizes, Mode::training), kLogitsOutput, false),
+                     {learning})
+            .value_or(FrozenSplit());
     EXPECT_FALSE(has_input(noisy.frozen, kNoiseKeyInput)) << preset;
     EXPECT_TRUE(has_input(noisy.rest, kNoiseKeyInput)) << preset;
 
@@ -43,7 +49,9 @@ TEST(FrozenLayers, AreRunOnceForEachRowAndWithoutDropout) {
     const std::vector<float> expected = logits_of(plain, whole);
     for (int reading = 0; reading < 2; ++reading) {
       cache.supply(layers, batch, rest);
-      EXPECT_THAT(logits_of(rest, whole), ::testing::Pointwise(::testing::FloatNear(1e-4F), expected)) << preset;
+      EXPECT_THAT(logits_of(rest, whole),
+                  ::testing::Pointwise(::testing::FloatNear(1e-4F), expected))
+          << preset;
       layers.program = {};  // so that a second run of them would crash
     }
   }

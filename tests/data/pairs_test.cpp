@@ -57,17 +57,22 @@ TEST_F(Pairs, JsonLinesMayNestTheirSides) {
 
 TEST_F(Pairs, TmxGivesTwoLanguagesWithTheirInlineCodes) {
   const auto tmx = [&](const std::string& units) {
-    return write("m.tmx", "<?xml version='1.0'?>\n<tmx version='1.4'><header srclang='EN-us'/><body>\n" + units + "</body></tmx>");
+    return write("m.tmx",
+                 "<?xml version='1.0'?>\n<tmx version='1.4'><header srclang='EN-us'/><body>\n" +
+                     units + "</body></tmx>");
   };
   const auto variant = [](const std::string& language, const std::string& text) {
     return "<tuv xml:lang='" + language + "'><note>no</note><seg>" + text + "</seg></tuv>";
   };
-  const std::string two = "<tu>" + variant("de", "<bpt i='1'>&lt;b></bpt>Ja<ept i='1'>&lt;/b></ept>") + variant("en-US", "A &amp;\n<ph>{\\b}</ph>B") +
-                          "</tu>\n<tu>" + variant("en-GB", "Alone") + "</tu>\n";
+  const std::string two = "<tu>" +
+                          variant("de", "<bpt i='1'>&lt;b></bpt>Ja<ept i='1'>&lt;/b></ept>") +
+                          variant("en-US", "A &amp;\n<ph>{\\b}</ph>B") + "</tu>\n<tu>" +
+                          variant("en-GB", "Alone") + "</tu>\n";
   const ParallelText text = read_pairs({tmx(two)}, {});
   EXPECT_THAT(sides_of(text), ElementsAre("A & B|<b>Ja</b>"));
   EXPECT_EQ(text.empty.first_line, 5);
-  const std::string three = tmx(two + "<tu>" + variant("fr", "Oui") + variant("en", "Yes") + "</tu>");
+  const std::string three =
+      tmx(two + "<tu>" + variant("fr", "Oui") + variant("en", "Yes") + "</tu>");
   EXPECT_THAT(refusal_of([&] { read_pairs({three}, {}); }), HasSubstr("de, en, en-gb, en-us, fr"));
   EXPECT_THAT(sides_of(read_pairs({three}, {{"FR", "en"}})), ElementsAre("Oui|Yes"));
   EXPECT_THAT(refusal_of([&] { read_pairs({tmx("<tu>&nbsp;</tu>")}, {}); }), HasSubstr("line 3"));
@@ -75,12 +80,17 @@ TEST_F(Pairs, TmxGivesTwoLanguagesWithTheirInlineCodes) {
 
 TEST_F(Pairs, ASpoolGivesBackMoreThanItKeepsInMemory) {
   PairSpool spool(path(""));
-  const auto pair_at = [](int64_t i) { return TextPair{std::string(i % 7 == 0 ? 1'500'000 : i, static_cast<char>('a' + i % 26)), std::to_string(i), i}; };
+  const auto pair_at = [](int64_t i) {
+    return TextPair{std::string(i % 7 == 0 ? 1'500'000 : i, static_cast<char>('a' + i % 26)),
+                    std::to_string(i), i};
+  };
   for (int64_t i = 0; i < 200; ++i) spool.add(pair_at(i));
   int64_t count = 0;
   spool.for_each([&](const TextPair& pair) {
     const TextPair wanted = pair_at(count++);
-    EXPECT_TRUE(pair.source == wanted.source && pair.target == wanted.target && pair.line == wanted.line) << count;
+    EXPECT_TRUE(pair.source == wanted.source && pair.target == wanted.target &&
+                pair.line == wanted.line)
+        << count;
   });
   EXPECT_EQ(count, 200);
 }

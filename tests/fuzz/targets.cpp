@@ -110,7 +110,8 @@ void keep_spans_of(const TextPair& pair) {
     for (size_t i = 0; i < spans.size(); ++i) numbers.emplace_back(std::to_string(47 + i));
     const std::string restored = restore_spans(pair.target, text, spans, numbers).text;
     expect(valid_utf8_length(restored) == restored.size(), "a translation is UTF-8");
-    for (const KeptSpan& span : spans) expect(restored.find(trim(span.text)) != std::string::npos, "a span is kept");
+    for (const KeptSpan& span : spans)
+      expect(restored.find(trim(span.text)) != std::string::npos, "a span is kept");
   }
   expect(whole + after == pair.source, "the parts make up the line");
   const Glossary glossary({{pair.target, "term"}}, "a glossary");
@@ -139,7 +140,8 @@ void fuzz_tables(std::string_view bytes) {
       });
     });
     unless_refused([&] {
-      const labelled::LabelledData data = labelled::read_labelled(path, {.learn = labelled::kLearnAny}, blank_model(), true);
+      const labelled::LabelledData data =
+          labelled::read_labelled(path, {.learn = labelled::kLearnAny}, blank_model(), true);
       for (const labelled::Item& item : data.items) {
         for (const std::string& text : item.texts)
           expect(valid_utf8_length(text) == text.size(), "a text is UTF-8");

@@ -21,7 +21,8 @@ inline auto every_preset() {
   static const std::vector<std::string> names = [] {
     std::vector<std::string> found;
     for (const Preset& preset : list_presets()) {
-      if (load_architecture(preset.name).find("encoder") == nullptr && preset.name != "bag") found.push_back(preset.name);
+      if (load_architecture(preset.name).find("encoder") == nullptr && preset.name != "bag")
+        found.push_back(preset.name);
     }
     return found;
   }();

@@ -25,7 +25,8 @@ class ImportedTokens : public FolderTest {
     auto whole = nlohmann::json::parse(method == "unigram" ? kUnigrams : kWordPieces);
     whole.update(nlohmann::json::parse(changes), true);
     write("tokenizer.json", whole.dump());
-    return Tokenizer::parse(formats::read_tokenizer(path(""), method, {.cuts_texts = true}).stored(), "stored");
+    return Tokenizer::parse(
+        formats::read_tokenizer(path(""), method, {.cuts_texts = true}).stored(), "stored");
   }
 
   Tokenizer with_added(const std::string& keys) {

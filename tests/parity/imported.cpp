@@ -14,7 +14,9 @@ void dump_imported(const fs::path& folder, const fs::path& model_folder) {
   const Model& model = stored.model;
   const auto request = nlohmann::json::parse(read_file(folder / "request.json"));
   auto ids = nlohmann::json::array();
-  for (const std::string text : request.at("texts")) ids.push_back(model.tokenizer.encode_with(text, {.is_target = request.value("is_target", false)}));
+  for (const std::string text : request.at("texts"))
+    ids.push_back(
+        model.tokenizer.encode_with(text, {.is_target = request.value("is_target", false)}));
   // A chat gives its text, or a list with the reason why it has none.
   for (const auto& chat : request.value("chats", nlohmann::json::array())) {
     std::vector<ChatMessage> messages;

@@ -44,7 +44,9 @@ def data_file(name):
 @functools.cache
 def download(name):
     patterns = ["*.json", "*.txt", "*.model", "model.safetensors"]
-    return snapshot_download(name, allow_patterns=patterns, ignore_patterns=["onnx/*", "openvino/*", "coreml/*"])
+    return snapshot_download(
+        name, allow_patterns=patterns, ignore_patterns=["onnx/*", "openvino/*", "coreml/*"]
+    )
 
 
 def headway(*arguments):

@@ -20,18 +20,29 @@ LINES = [line for line in TEXT.splitlines() if len(line) > 50][:30]
 def tokenizer_for(kind):
     if kind == "roberta":
         pairs = implementations.ByteLevelBPETokenizer()
-        pairs.train_from_iterator(TEXT.splitlines(), 500, show_progress=False, special_tokens=MARKERS)
+        pairs.train_from_iterator(
+            TEXT.splitlines(), 500, show_progress=False, special_tokens=MARKERS
+        )
         model = json.loads(pairs.to_str())["model"]
-        return transformers.RobertaTokenizer(vocab=model["vocab"], merges=list(map(tuple, model["merges"])))
+        return transformers.RobertaTokenizer(
+            vocab=model["vocab"], merges=list(map(tuple, model["merges"]))
+        )
     pieces = implementations.SentencePieceUnigramTokenizer()
     pieces.pre_tokenizer = pre_tokenizers.Metaspace()
     pieces.train_from_iterator(TEXT.splitlines(), 400, False, MARKERS, unk_token="<unk>")
-    return transformers.XLMRobertaTokenizer(vocab=list(map(tuple, json.loads(pieces.to_str())["model"]["vocab"])))
+    return transformers.XLMRobertaTokenizer(
+        vocab=list(map(tuple, json.loads(pieces.to_str())["model"]["vocab"]))
+    )
 
 
 def save(kind, automatic, folder, **options):
     tokenizer = tokenizer_for(kind)
-    sizes = {"hidden_size": 32, "num_attention_heads": 2, "num_hidden_layers": 2, "intermediate_size": 64}
+    sizes = {
+        "hidden_size": 32,
+        "num_attention_heads": 2,
+        "num_hidden_layers": 2,
+        "intermediate_size": 64,
+    }
     sizes |= {"max_position_embeddings": 514, "type_vocab_size": 1, "layer_norm_eps": 1e-5}
     config = transformers.AutoConfig.for_model(kind, vocab_size=len(tokenizer), **sizes, **options)
     return save_random(automatic, config, tokenizer, folder), tokenizer
@@ -55,7 +66,10 @@ def test_an_encoder_and_its_export(kind, tmp_path):
     check_close(kind, logits_of(tmp_path / "model", tmp_path, read, read), logits[0])
     hub = export(tmp_path / "model", "hf")
     assert torch.equal(type(model).from_pretrained(hub).eval()(torch.tensor([read])).logits, logits)
-    assert transformers.AutoTokenizer.from_pretrained(hub)(TEXT[:300], "It is <mask>.").input_ids == read
+    assert (
+        transformers.AutoTokenizer.from_pretrained(hub)(TEXT[:300], "It is <mask>.").input_ids
+        == read
+    )
 
 
 @pytest.mark.parametrize(
@@ -84,18 +98,38 @@ def test_the_pooling_of_sentence_transformers(mode, tmp_path):
     model, tokenizer = save("xlm-roberta", transformers.AutoModel, tmp_path)
     hub, mine = tmp_path / "hub", tmp_path / "mine"
     modules = {"": "Transformer", "1_Pooling": "Pooling", "2_Normalize": "Normalize"}
-    listed = [{"path": path, "type": f"sentence_transformers.models.{name}"} for path, name in modules.items()]
+    listed = [
+        {"path": path, "type": f"sentence_transformers.models.{name}"}
+        for path, name in modules.items()
+    ]
     (hub / "modules.json").write_text(json.dumps(listed))
     (hub / "1_Pooling").mkdir()
     (hub / "1_Pooling" / "config.json").write_text(json.dumps({f"pooling_mode_{mode}": True}))
     headway("import", hub, "--out", tmp_path / "model", "--overwrite")
-    file = write_rows(tmp_path / "rows.csv", [("text", "label"), *((line, len(line) % 2) for line in LINES)])
-    headway("finetune", tmp_path / "model", "--train", file, "--valid", file, "--freeze", "all", "--steps", 3, "--out", mine)
+    file = write_rows(
+        tmp_path / "rows.csv", [("text", "label"), *((line, len(line) % 2) for line in LINES)]
+    )
+    headway(
+        "finetune",
+        tmp_path / "model",
+        "--train",
+        file,
+        "--valid",
+        file,
+        "--freeze",
+        "all",
+        "--steps",
+        3,
+        "--out",
+        mine,
+    )
     head = load_file(mine / "model.safetensors")
     ours = headway("predict", mine, file)["predictions"]
     for line, own in zip(LINES, ours, strict=True):
         states = model(**tokenizer(line.strip(), return_tensors="pt")).last_hidden_state[0]
-        pooled = torch.nn.functional.normalize(states.mean(0) if mode == "mean_tokens" else states[0], dim=0)
+        pooled = torch.nn.functional.normalize(
+            states.mean(0) if mode == "mean_tokens" else states[0], dim=0
+        )
         logits = pooled * 32**0.5 @ head["task_logits.weight"] + head["task_logits.bias"]
         assert own["probability"] == pytest.approx(float(logits.softmax(0).max()), abs=1e-4)
     assert max(one["probability"] for one in ours) > 0.55

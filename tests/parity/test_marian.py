@@ -23,7 +23,10 @@ def make_tokenizer(folder):
     for side, text in (("source", TEXT), ("target", TEXT[::-1])):
         with (folder / f"{side}.spm").open("wb") as file:
             sentencepiece.SentencePieceTrainer.train(
-                sentence_iterator=iter(text.splitlines()), model_writer=file, vocab_size=300, minloglevel=2
+                sentence_iterator=iter(text.splitlines()),
+                model_writer=file,
+                vocab_size=300,
+                minloglevel=2,
             )
         cutter = sentencepiece.SentencePieceProcessor(str(folder / f"{side}.spm"))
         pieces |= set(map(cutter.id_to_piece, range(3, 290)))
@@ -50,7 +53,9 @@ def marian(tmp_path_factory):
         for stack in (model.model.encoder, model.model.decoder):
             stack.embed_positions.weight.data = stack.embed_positions.create_weight()
         model.final_logits_bias.normal_(0, 0.3)[0, 0] = 1.5
-        model.generation_config.update(bad_words_ids=[[pad]], max_length=256, num_beams=4, renormalize_logits=True)
+        model.generation_config.update(
+            bad_words_ids=[[pad]], max_length=256, num_beams=4, renormalize_logits=True
+        )
 
     return folder, save_random(Seq2Seq, config, tokenizer, folder, settle), tokenizer
 
@@ -80,13 +85,20 @@ def test_greedy_output(marian):
     folder, model, tokenizer = marian
     lines = [*SENTENCES, ">>fra<< " + SENTENCES[0]]
     command = [BUILD / "headway", "translate", folder / "model", "--beam", "1", "--json"]
-    done = subprocess.run(command, input="\n".join(lines), check=True, capture_output=True, text=True)
+    done = subprocess.run(
+        command, input="\n".join(lines), check=True, capture_output=True, text=True
+    )
     outputs = json.loads(done.stdout)["outputs"]
     for line, ours in zip(lines, outputs, strict=True):
         read = tokenizer(line, return_tensors="pt")
         # Headway's limit on length. It never writes <unk>, nor an output that says nothing.
         ids = model.generate(
-            **read, num_beams=1, max_length=read.input_ids.shape[1] + 51, forced_eos_token_id=None, suppress_tokens=[1], min_new_tokens=1
+            **read,
+            num_beams=1,
+            max_length=read.input_ids.shape[1] + 51,
+            forced_eos_token_id=None,
+            suppress_tokens=[1],
+            min_new_tokens=1,
         )
         assert ours["text"] == tokenizer.decode(ids[0], skip_special_tokens=True), line
     assert len({one["text"] for one in outputs}) > 10
@@ -98,9 +110,23 @@ def test_a_folder_as_opus_mt_has_it(marian, tmp_path):
     tokenizer.save_pretrained(tmp_path / "hub")
     (tmp_path / "hub" / "generation_config.json").unlink()
     config = json.loads((tmp_path / "hub" / "config.json").read_text())
-    config |= {"_num_labels": 3, "add_bias_logits": False, "add_final_layer_norm": False, "classif_dropout": 0.0}
-    config |= {"bad_words_ids": [[tokenizer.pad_token_id]], "max_length": 512, "num_beams": 6, "bos_token_id": 0}
-    config |= {"normalize_before": False, "normalize_embedding": False, "static_position_embeddings": True}
+    config |= {
+        "_num_labels": 3,
+        "add_bias_logits": False,
+        "add_final_layer_norm": False,
+        "classif_dropout": 0.0,
+    }
+    config |= {
+        "bad_words_ids": [[tokenizer.pad_token_id]],
+        "max_length": 512,
+        "num_beams": 6,
+        "bos_token_id": 0,
+    }
+    config |= {
+        "normalize_before": False,
+        "normalize_embedding": False,
+        "static_position_embeddings": True,
+    }
     (tmp_path / "hub" / "config.json").write_text(json.dumps(config))
     tensors = load_file(tmp_path / "hub" / "model.safetensors")
     tensors["model.decoder.embed_tokens.weight"] = tensors.pop("model.shared.weight")
@@ -119,5 +145,7 @@ def test_adapting_and_exporting(marian):
     for model in both_exports(mine, Seq2Seq, folder / "hub"):
         check_logits("marian, adapted", folder, mine, model, tokenizer)
     again = transformers.AutoTokenizer.from_pretrained(folder / "mine-hf")
-    assert again(TEXT[:500], text_target=TEXT[:500]) == tokenizer(TEXT[:500], text_target=TEXT[:500])
+    assert again(TEXT[:500], text_target=TEXT[:500]) == tokenizer(
+        TEXT[:500], text_target=TEXT[:500]
+    )
     headway("import", folder / "mine-hf", "--out", folder / "back")

@@ -36,7 +36,7 @@ def shell(tmp_path):
     for side, language in enumerate(["en", "de"]):
         (tmp_path / f"train.{language}").write_text("".join(p[side] + "\n" for p in pairs))
         (tmp_path / f"test.{language}").write_text("".join(p[side] + "\n" for p in pairs[:4]))
-    for name in ["reviews.csv", "new.csv"]:
+    for name in ["reviews.csv", "new.csv", "test.csv"]:
         (tmp_path / name).write_text((STORED / "classes.csv").read_text())
 
     def run(script, program="bash", **variables):
@@ -63,6 +63,11 @@ def test_the_commands_of_a_page_run_in_order(page, shell, tmp_path):
         else:
             assert line.startswith(("./dev ", "export PATH="))
     assert ran >= 5
+
+
+@pytest.mark.parametrize("page", ["docs/fine-tuning.md", "docs/translating.md"])
+def test_the_commands_of_a_job(page, shell):
+    assert shell("".join(blocks_of(page, "sh")))
 
 
 def test_the_teaching_page(shell, tmp_path):

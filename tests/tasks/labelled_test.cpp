@@ -11,15 +11,15 @@
 namespace headway::testing {
 namespace {
 
-using labelled::Item;
-using labelled::LabelledData;
-using labelled::read_labelled;
 using labelled::Breakdown;
 using labelled::Calibration;
+using labelled::Item;
 using labelled::kLabels;
 using labelled::kLearnAny;
+using labelled::LabelledData;
 using labelled::Output;
 using labelled::parse_breakdown;
+using labelled::read_labelled;
 using labelled::Readout;
 using labelled::Truths;
 using Strings = std::vector<std::string>;
@@ -130,7 +130,8 @@ TEST_F(Labelled, EachLabelIsHeldOutInProportionButKeepsAText) {
 }
 
 TEST_F(Labelled, ScoresAreARegressionButCodesAndGradesAreClasses) {
-  const auto output = [&](const std::string& header, int rows, const std::function<std::string(int)>& rest) {
+  const auto output = [&](const std::string& header, int rows,
+                          const std::function<std::string(int)>& rest) {
     return read("a.csv", table_of(header, rows, rest), {.learn = kLearnAny}).columns.output;
   };
   const auto fraction = [](int i) { return fmt::format("{:.2f}", 0.07 * i); };
@@ -138,8 +139,10 @@ TEST_F(Labelled, ScoresAreARegressionButCodesAndGradesAreClasses) {
   EXPECT_EQ(output("text,sweetness", 60, fraction), Output::score);
   EXPECT_EQ(output("text,score", 600, [](int i) { return std::to_string(i % 40); }), Output::score);
   EXPECT_EQ(output("text,label", 600, [](int i) { return std::to_string(i % 40); }), Output::label);
-  EXPECT_EQ(output("text,label", 600, [](int i) { return fmt::format("250.{:02}", 1 + i % 40); }), Output::label);
-  EXPECT_EQ(output("text,rating", 60, [](int i) { return std::to_string(1 + i % 5); }), Output::label);
+  EXPECT_EQ(output("text,label", 600, [](int i) { return fmt::format("250.{:02}", 1 + i % 40); }),
+            Output::label);
+  EXPECT_EQ(output("text,rating", 60, [](int i) { return std::to_string(1 + i % 5); }),
+            Output::label);
 
   const ColumnOptions scores{.learn = "score"};
   EXPECT_EQ(read("b.csv", "text;label\na b;1,5\nc d;-2\n", scores).items[0].score, 1.5);
@@ -156,12 +159,16 @@ TEST_F(Labelled, SeveralLabelsAreTheSameHoweverTheyAreWritten) {
   EXPECT_THAT(joined[2], ::testing::EndsWith("=price+size"));
   EXPECT_THAT(joined[4], ::testing::EndsWith("="));
   EXPECT_EQ(saved("text,tags", {"price", "size", "Size # price", "quality", ""}), joined);
-  EXPECT_EQ(saved("text,label", {"['price']", "['size']", "\"['price', 'size']\"", "['quality']", "[]"}), joined);
-  EXPECT_EQ(saved("text,price,quality,size", {"1,0,0", "0,0,1", "1,0,1", "0,1,0", "0,0,0"}), joined);
+  EXPECT_EQ(
+      saved("text,label", {"['price']", "['size']", "\"['price', 'size']\"", "['quality']", "[]"}),
+      joined);
+  EXPECT_EQ(saved("text,price,quality,size", {"1,0,0", "0,0,1", "1,0,1", "0,1,0", "0,0,0"}),
+            joined);
   EXPECT_EQ(saved("text,price,quality,size", {"TRUE,,", ",,yes", "1,,1", ",1,", ",,"}), joined);
 
   const auto output = [&](const std::string& header, const Strings& cells) {
-    return read("b.csv", table_of(header, 60, [&](int i) { return cells[i % 4]; }), any).columns.output;
+    return read("b.csv", table_of(header, 60, [&](int i) { return cells[i % 4]; }), any)
+        .columns.output;
   };
   EXPECT_EQ(output("text,label", {"sci/tech", "1.5", "2.5", "rock & roll"}), Output::label);
   EXPECT_EQ(output("text,label", {"a#x", "a#y", "b#x", "b#y"}), Output::label);
@@ -169,8 +176,10 @@ TEST_F(Labelled, SeveralLabelsAreTheSameHoweverTheyAreWritten) {
 }
 
 TEST_F(Labelled, ARegressionsMetricsAreTheUsualOnes) {
-  const LabelledData data = read("a.csv", "text,label\na b,1\nc d,2\ne f,3\ng h,10\n", {.learn = "score"});
-  const std::vector<labelled::Prediction> given = {{.score = 2}, {.score = 1}, {.score = 3}, {.score = 8}};
+  const LabelledData data =
+      read("a.csv", "text,label\na b,1\nc d,2\ne f,3\ng h,10\n", {.learn = "score"});
+  const std::vector<labelled::Prediction> given = {
+      {.score = 2}, {.score = 1}, {.score = 3}, {.score = 8}};
   EXPECT_NEAR(score_of(data, given, "r_squared"), 100 * (1 - 6.0 / 50), 1e-4);
   EXPECT_NEAR(score_of(data, given, "pearson"), 100 * 37 / std::sqrt(29.0 * 50), 1e-4);
   EXPECT_NEAR(score_of(data, given, "spearman"), 80, 1e-4);
@@ -180,7 +189,8 @@ TEST_F(Labelled, ARegressionsMetricsAreTheUsualOnes) {
 
 TEST_F(Labelled, ABreakdownHasEachLabelTheConfusionsAndTheSurestMistakesFirst) {
   const LabelledData data = read("a.csv", "text,label\ns t,a\nu v,a\nw x,a\ny z,b\n");
-  const Breakdown found = parse_breakdown(to_json(break_down(data, {{"a", 0.9}, {"b", 0.6}, {"b", 0.8}, {"b", 0.7}}, "accuracy")));
+  const Breakdown found = parse_breakdown(
+      to_json(break_down(data, {{"a", 0.9}, {"b", 0.6}, {"b", 0.8}, {"b", 0.7}}, "accuracy")));
   EXPECT_EQ(found.majority, 75);
   EXPECT_EQ(found.labels[0].precision(), 100);
   EXPECT_NEAR(found.labels[0].recall(), 33.3, 0.1);
@@ -192,11 +202,13 @@ TEST_F(Labelled, ABreakdownHasEachLabelTheConfusionsAndTheSurestMistakesFirst) {
 
 TEST_F(Labelled, CalibrationFindsTheFactorThatMakesLogitsHonest) {
   const auto is_b = [](int i) { return i % 10 < (i % 20 < 10 ? 8 : 2); };
-  const LabelledData data = read("a.csv", table_of("text,label", 2000, [&](int i) { return is_b(i) ? "b" : "a"; }));
+  const LabelledData data =
+      read("a.csv", table_of("text,label", 2000, [&](int i) { return is_b(i) ? "b" : "a"; }));
   model_.fields[kLabels] = data.labels;
   std::vector<Readout> readouts(2000);
   for (int i = 0; i < 2000; ++i) readouts[i].first = {0, i % 20 < 10 ? 5.0F : -5.0F};
-  const Calibration found = fit_calibration(Output::label, readouts, Truths(model_, data, false), std::vector<float>(2));
+  const Calibration found =
+      fit_calibration(Output::label, readouts, Truths(model_, data, false), std::vector<float>(2));
   EXPECT_NEAR(5 * found.scale, std::log(0.8 / 0.2), 0.01);
 }
 

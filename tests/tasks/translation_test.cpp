@@ -74,8 +74,8 @@ TEST_F(PairModels, ATranslatorLearnsAndTakesAnyLine) {
   const std::vector<std::string> lines = lines_from("headway translate model < in");
   EXPECT_THAT(lines,
               ElementsAre("zwei fünf eins", "", "  ", Not(""), Not(""), Not(""), "fünf eins"));
-  EXPECT_THAT(outcome_.err,
-              AllOf(HasSubstr("line 5 is not valid UTF-8"), HasSubstr("line 6 has a sentence that is longer")));
+  EXPECT_THAT(outcome_.err, AllOf(HasSubstr("line 5 is not valid UTF-8"),
+                                  HasSubstr("line 6 has a sentence that is longer")));
 
   EXPECT_EQ(lines_from("headway translate model in"), lines);
 
@@ -95,17 +95,22 @@ TEST_F(PairModels, ATranslatorLearnsAndTakesAnyLine) {
 TEST_F(PairModels, RealTextLosesNothing) {
   run(counting("model", 1200));
   write("in", "  - one two\tTHREE FOUR\n42\n<p>one {n} two</p>\nfive four 17 three\n");
-  EXPECT_THAT(lines_from("headway translate model in"),
-              ElementsAre("  - eins zwei\tDREI VIER", "42", "<p>eins {n} zwei</p>", "fünf vier 17 drei"));
+  EXPECT_THAT(
+      lines_from("headway translate model in"),
+      ElementsAre("  - eins zwei\tDREI VIER", "42", "<p>eins {n} zwei</p>", "fünf vier 17 drei"));
   EXPECT_THAT(lines_from("headway translate model in --raw")[1], Not("42"));
   write("terms.csv", "two,zwo\nfive,fünf\n");
-  EXPECT_THAT(lines_from("echo five two one | headway translate model --glossary terms.csv"), ElementsAre("fünf zwo eins"));
+  EXPECT_THAT(lines_from("echo five two one | headway translate model --glossary terms.csv"),
+              ElementsAre("fünf zwo eins"));
 
   write("pairs.tsv", "one two\teins zwei\none two\tfünf vier\n");
-  const nlohmann::json lines = nlohmann::json::parse(lines_from("headway eval model pairs.tsv --lines --json")[0])["lines"];
+  const nlohmann::json lines =
+      nlohmann::json::parse(lines_from("headway eval model pairs.tsv --lines --json")[0])["lines"];
   EXPECT_GT(lines[1]["bits_per_byte"].get<double>(), 5 * lines[0]["bits_per_byte"].get<double>());
-  EXPECT_THAT(lines_from("headway eval model pairs.tsv --lines")[2], ::testing::EndsWith(",one two,fünf vier"));
-  EXPECT_GT(nlohmann::json::parse(lines_from("headway eval model a.en a.de --json")[0])["bleu"], 90);
+  EXPECT_THAT(lines_from("headway eval model pairs.tsv --lines")[2],
+              ::testing::EndsWith(",one two,fünf vier"));
+  EXPECT_GT(nlohmann::json::parse(lines_from("headway eval model a.en a.de --json")[0])["bleu"],
+            90);
 }
 
 TEST_F(PairModels, OneWithoutSymbolsStillKeepsEverySpanOnce) {
@@ -115,7 +120,8 @@ TEST_F(PairModels, OneWithoutSymbolsStillKeepsEverySpanOnce) {
   write("in", "One {a} two 1234 three %s. Four https://b.org five!\n");
   const std::string line = lines_from("headway translate model in")[0];
   for (const std::string span : {"{a}", "1234", "%s", "https://b.org"})
-    EXPECT_TRUE(line.find(span) != std::string::npos && line.find(span) == line.rfind(span)) << line;
+    EXPECT_TRUE(line.find(span) != std::string::npos && line.find(span) == line.rfind(span))
+        << line;
 }
 
 TEST_F(PairModels, ALinesResultIsTheSameInAnyCompany) {

@@ -27,7 +27,8 @@ void add_translate_flags(CLI::App& app, TranslateFlags& flags) {
   TranslateSettings& o = request.settings;
   add_text(app, "MODEL", flags.model, "", "A model's folder")->required();
   add_text(app, "FILE", request.file, "",
-           app.get_name() == "parse" ? "One sentence to a line, or a table or JSON [standard input]" : "Text, or a table or JSON [standard input]");
+           app.get_name() == "parse" ? "One sentence to a line, or a table or JSON [standard input]"
+                                     : "Text, or a table or JSON [standard input]");
   add_text(app, "--text-field", request.text_field, "NAME",
            "The column with the sentences, by name or number [detected]");
   add_encoding(app, request.encoding);
@@ -37,7 +38,8 @@ void add_translate_flags(CLI::App& app, TranslateFlags& flags) {
               "Print so many for each line: its number, a score and the text, between tabs");
   add_integer(app, "--batch", o.batch, "Lines at once; does not change the result [32]");
   if (app.get_name() == "parse") return;
-  add_text(app, "--glossary", o.glossary, "FILE", "Terms and the translations that they must get, as two columns");
+  add_text(app, "--glossary", o.glossary, "FILE",
+           "Terms and the translations that they must get, as two columns");
   app.add_flag("--raw", o.raw, "Give the model each line whole and unchanged");
   CLI::Option* const same = add_text(app, "--prefix", o.prefix, "TEXT", "Start every output so");
   add_text(app, "--prefix-file", request.prefix_file, "FILE",
@@ -57,8 +59,9 @@ void add_predict_flags(CLI::App& app, PredictFlags& flags) {
 }
 
 void add_import_flags(CLI::App& app, ImportSettings& settings) {
-  add_text(app, "FOLDER", settings.folder, "",
-           "Of Llama, Mistral, Qwen, GPT-2, T5, Marian, BERT or RoBERTa, or of a PEFT adapter for one")
+  add_text(
+      app, "FOLDER", settings.folder, "",
+      "Of Llama, Mistral, Qwen, GPT-2, T5, Marian, BERT or RoBERTa, or of a PEFT adapter for one")
       ->required();
   add_text(app, "--out", settings.out, "DIR", "The folder to write")->required();
   app.add_flag("--overwrite", settings.overwrite, "Replace the model in --out");
@@ -102,7 +105,8 @@ void add_labelled_eval_flags(CLI::App& app, LabelledEvalSettings& o) {
 
 void add_eval_flags(CLI::App& app, EvalFlags& flags, GeneralFlags& general) {
   add_text(app, "MODEL", flags.model, "", "A model's folder")->required();
-  app.add_option("FILE", flags.files, "Text files or folders, a labelled file, or pairs; - reads standard input")
+  app.add_option("FILE", flags.files,
+                 "Text files or folders, a labelled file, or pairs; - reads standard input")
       ->type_name("")
       ->required();
   app.add_flag("--lines", flags.lines, "Score each line, record or pair on its own, and write CSV");
@@ -257,9 +261,9 @@ Command parse_command(std::span<const std::string> words, Command parsed) {
   add_train_flags(command(app, "train", "Train a language model, a translator or a parser",
                           "headway train book.txt --out model --time 5m"),
                   parsed);
-  add_eval_flags(
-      command(app, "eval", "Score a model on text, on pairs, or on a task", "headway eval model test.txt"),
-      parsed.eval, parsed.general);
+  add_eval_flags(command(app, "eval", "Score a model on text, on pairs, or on a task",
+                         "headway eval model test.txt"),
+                 parsed.eval, parsed.general);
   add_generate_flags(command(app, "generate", "Continue a prompt",
                              "headway generate model --prompt \"Once upon a\" --tokens 100"),
                      parsed.generate);
@@ -374,7 +378,9 @@ void add_column_flags(CLI::App& app, ColumnOptions& o, bool with_truths) {
   add_list(app, "--choice", o.choices, "COLUMN",
            "A choice, or a list of them; repeatable [detected]");
   if (!with_truths) return;
-  add_text(app, "--label", o.label, "COLUMN", "The label, the score or the right choice; or A,B,C, a column for each label [detected]");
+  add_text(
+      app, "--label", o.label, "COLUMN",
+      "The label, the score or the right choice; or A,B,C, a column for each label [detected]");
   add_text(app, "--answer", o.answer, "COLUMN",
            "The answer, as it stands in the passage [detected]");
 }

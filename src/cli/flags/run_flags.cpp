@@ -43,7 +43,8 @@ void add_pair_flags(CLI::App& app, DataRequest& o) {
   add_text(app, "--target", o.target, "FILE", "Their translations, line by line");
   add_text(app, "--valid-source", o.valid_source, "FILE", "The same for validation [held out]");
   add_text(app, "--valid-target", o.valid_target, "FILE", "And their translations");
-  add_text(app, "--pairs", o.pairs, "FILE", "Both sides, as a table, JSON or TMX; so may --valid be");
+  add_text(app, "--pairs", o.pairs, "FILE",
+           "Both sides, as a table, JSON or TMX; so may --valid be");
   add_text(app, "--trees", o.trees, "FILE", "Penn-style trees, to train a parser; so is --valid");
   add_text(app, "--normalize", o.normalize, "FORM",
            "nfc, for all that the model reads, or none [none]")
@@ -76,7 +77,8 @@ void add_run_flags(CLI::App& app, Command& command, std::vector<std::string>* en
              "An entrant, with any settings of its own; the first is the baseline");
   } else {
     add_text(app, "--arch", request.architecture, "NAME|FILE",
-             "The architecture [fast or fast-translator, sized for the budget; for trees or spans, transformer]");
+             "The architecture [fast or fast-translator, sized for the budget; for trees or spans, "
+             "transformer]");
   }
   add_set(app, request.set);
   add_setting_flags(app, request.settings, kText | kPairs);
@@ -105,7 +107,8 @@ void add_train_flags(CLI::App& app, Command& command) {
 
 void add_finetune_flags(CLI::App& app, TrainRequest& request) {
   DataRequest& data = request.data;
-  add_text(app, "MODEL", request.from, "", "An encoder's or a language model's folder [none: a new model learns from n-grams]");
+  add_text(app, "MODEL", request.from, "",
+           "An encoder's or a language model's folder [none: a new model learns from n-grams]");
   add_text(app, "--train", data.labelled, "FILE",
            "CSV, TSV, JSON Lines or SQuAD's JSON; or chats, as for train")
       ->required();
@@ -120,9 +123,11 @@ void add_finetune_flags(CLI::App& app, TrainRequest& request) {
            "'encoder.0.*'; repeatable");
   add_set(app, request.set);
   add_encoding(app, data.encoding);
-  add_text(app, "--arch", request.architecture, "NAME|FILE", "The architecture of a new model [bag]");
+  add_text(app, "--arch", request.architecture, "NAME|FILE",
+           "The architecture of a new model [bag]");
   add_column_flags(app, data.columns, true);
-  add_text(app, "--learn", data.columns.learn, "WHAT", "Take the label for a class, a score, or several labels [detected]")
+  add_text(app, "--learn", data.columns.learn, "WHAT",
+           "Take the label for a class, a score, or several labels [detected]")
       ->check(CLI::IsMember({"class", "score", "labels"}));
   add_setting_flags(app, request.settings, kLabelled | kChats);
   add_tensorboard(app, request);

@@ -6,6 +6,7 @@
 namespace headway {
 
 // As HTML. The texts of the mistakes come from the run's own files, if those still have them.
-std::string label_section(const labelled::Breakdown& breakdown, const Model& model, const Provenance& provenance);
+std::string label_section(const labelled::Breakdown& breakdown, const Model& model,
+                          const Provenance& provenance);
 
 }  // namespace headway

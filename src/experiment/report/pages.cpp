@@ -160,7 +160,9 @@ std::string run_page(const fs::path& folder) {
     facts.rows.push_back({"saved at", fmt::format("step {}, after {}", state.step,
                                                   format_duration(state.times.train))});
     facts.rows.push_back(
-        {"validation " + (!task ? "bits per byte" : state.best.metric.empty() ? "score" : replace_all(state.best.metric, "_", " ")),
+        {"validation " + (!task                       ? "bits per byte"
+                          : state.best.metric.empty() ? "score"
+                                                      : replace_all(state.best.metric, "_", " ")),
          task ? figure(state.best.quality, 2) : figure(state.best.bits_per_byte(), 4)});
     if (!state.best.breakdown.empty()) {
       const labelled::Breakdown breakdown = labelled::parse_breakdown(state.best.breakdown);

@@ -21,7 +21,10 @@ std::string describe_quality(const Score& score, const Task& task) {
                       : "";
   if (task.quality.empty())
     return fmt::format("{:.4f} bits per byte{}", score.bits_per_byte(), sample);
-  return fmt::format("{} {:.2f}{}", score.metric.empty() ? std::string(task.quality) : replace_all(score.metric, "_", " "), score.quality, sample);
+  return fmt::format(
+      "{} {:.2f}{}",
+      score.metric.empty() ? std::string(task.quality) : replace_all(score.metric, "_", " "),
+      score.quality, sample);
 }
 
 }  // namespace headway

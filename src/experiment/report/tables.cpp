@@ -105,10 +105,10 @@ Table costs_table(const Race& race, const Analysis& analysis) {
   for (const auto& [name, values] : analysis.differences) table.rows[0].push_back(name);
   for (size_t i = 0; i < race.entrants.size(); ++i) {
     const Entrant& entrant = race.entrants[i];
-    Cells& row = table.rows.emplace_back(Cells{entrant.label,
-                                           format_count(static_cast<double>(entrant.parameters)),
-                                           figure(1000 * analysis.standings[i].step_seconds, 1),
-                                           figure(1000 * entrant.decode_seconds, 3)});
+    Cells& row = table.rows.emplace_back(
+        Cells{entrant.label, format_count(static_cast<double>(entrant.parameters)),
+              figure(1000 * analysis.standings[i].step_seconds, 1),
+              figure(1000 * entrant.decode_seconds, 3)});
     for (const auto& [name, values] : analysis.differences) row.push_back(values[i]);
   }
   return table;
@@ -122,8 +122,8 @@ Table seeds_table(const Race& race, const Analysis& analysis) {
   for (size_t i = 0; i < race.entrants.size(); ++i) {
     const Standing& standing = analysis.standings[i];
     Cells& row = table.rows.emplace_back(Cells{race.entrants[i].label, figures(standing.by_seed, 4),
-                                           describe_change(standing.change),
-                                           figures(standing.speedup.by_seed, 2)});
+                                               describe_change(standing.change),
+                                               figures(standing.speedup.by_seed, 2)});
     if (tested) row.push_back(figure(standing.test_bits_per_byte, 4));
     for (const auto& [name, value] : standing.gauges)
       gauges.push_back(fmt::format("{}: {} {:.3g}", row[0], name, value));

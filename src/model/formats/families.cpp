@@ -18,13 +18,15 @@ constexpr Keys kEveryFamily = {
         "output_attentions output_hidden_states torchscript tf_legacy_loss gradient_checkpointing "
         "chunk_size_feed_forward attn_implementation _attn_implementation "
         "_attn_implementation_autoset initializer_range classifier_dropout pad_token_id "
-        "sep_token_id task_specific_params transformers.js_config unsloth_fixed unsloth_version " "sentence_transformers sbert_ce_default_activation_function"};
+        "sep_token_id task_specific_params transformers.js_config unsloth_fixed unsloth_version "
+        "sentence_transformers sbert_ce_default_activation_function"};
 
 }  // namespace
 
 std::vector<Family> all_families() {
   std::vector<Family> all;
-  for (const auto& group : {llama_families(), gpt2_families(), t5_families(), marian_families(), bert_families()})
+  for (const auto& group :
+       {llama_families(), gpt2_families(), t5_families(), marian_families(), bert_families()})
     all.insert(all.end(), group.begin(), group.end());
   return all;
 }

@@ -127,13 +127,15 @@ void read_sampling(const GenerationFiles& files, GenerationDefaults& made) {
 Keys generation_keys() { return {.honoured = kOlderKeys}; }
 
 GenerationDefaults read_generation(const fs::path& folder, const Config& config,
-                                   std::string_view kind, const Tokenizer& tokenizer, std::optional<int64_t> start_token) {
+                                   std::string_view kind, const Tokenizer& tokenizer,
+                                   std::optional<int64_t> start_token) {
   GenerationDefaults made;
   const GenerationFiles files(folder, config);
   if (start_token) {
     // Marian's. No output has the padding, and Headway has a limit on length of its own.
     const json padding = json::array({json::array({*start_token})});
-    const std::string fixed = json{{"decoder_start_token_id", *start_token}, {"bad_words_ids", padding}}.dump();
+    const std::string fixed =
+        json{{"decoder_start_token_id", *start_token}, {"bad_words_ids", padding}}.dump();
     files.check(kTranslating, {.inert = "max_length forced_eos_token_id", .fixed = fixed});
   } else {
     files.check(kind == kTranslator ? kTranslating : kContinuing);

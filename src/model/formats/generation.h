@@ -14,6 +14,7 @@ Keys generation_keys();
 // which `kind` is.
 // `start_token` is as in Conversion.
 GenerationDefaults read_generation(const fs::path& folder, const Config& config,
-                                   std::string_view kind, const Tokenizer& tokenizer, std::optional<int64_t> start_token = {});
+                                   std::string_view kind, const Tokenizer& tokenizer,
+                                   std::optional<int64_t> start_token = {});
 
 }  // namespace headway::formats

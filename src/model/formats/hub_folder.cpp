@@ -14,7 +14,8 @@ json describe_ends(const Model& model) {
   ends.insert(ends.end(), model.generation.ends.begin(), model.generation.ends.end());
   json ids = {{"eos_token_id", ends.size() == 1 ? json(ends[0]) : json(ends)}};
   if (model.kind == kTranslator) {
-    const int64_t start = std::llround(number_of(model.architecture, "start_token", model.sizes(1)).value_or(0));
+    const int64_t start =
+        std::llround(number_of(model.architecture, "start_token", model.sizes(1)).value_or(0));
     ids.update({{"decoder_start_token_id", start}, {"pad_token_id", start}});
   } else {
     ids["bos_token_id"] = model.generation.start.value_or(model.start_token());
@@ -32,8 +33,10 @@ json describe_generation(const Model& model) {
   set("max_length", own.total_tokens);
   set("repetition_penalty", own.repetition_penalty);
   set("num_beams", own.beam);
-  if (const Vocabulary* const imported = model.tokenizer.imported(); imported != nullptr && imported->method == "two-sided")
-    made.update({{"bad_words_ids", json::array({json::array({made["pad_token_id"]})})}, {"max_length", model.context}});
+  if (const Vocabulary* const imported = model.tokenizer.imported();
+      imported != nullptr && imported->method == "two-sided")
+    made.update({{"bad_words_ids", json::array({json::array({made["pad_token_id"]})})},
+                 {"max_length", model.context}});
   if (!own.stops.empty()) made["stop_strings"] = own.stops;
   if (own.temperature) made["do_sample"] = *own.temperature > 0;
   if (own.temperature.value_or(0) == 0) return made;
@@ -79,7 +82,6 @@ void write_hub_folder(const Exported& exported, const fs::path& folder,
                           : common == Storage::bf16 ? "bfloat16"
                                                     : "float16";
   for (int number = 0; const std::string& label : model.field<std::vector<std::string>>("labels")) {
-    
     config["id2label"][std::to_string(number)] = label;
     config["label2id"][label] = number++;
   }

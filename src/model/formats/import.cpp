@@ -42,7 +42,7 @@ std::vector<std::string> labels_of(const Config& config) {
     labels.push_back(named[number] == "LABEL_" + number ? number
                                                         : named[number].get<std::string>());
   }
-  
+
   return labels;
 }
 
@@ -127,18 +127,23 @@ Imported read_model(const fs::path& folder, const Adopt& adopt, Workspace& works
   Conversion conversion = family.convert(config);
   const std::string_view kind = kind_of(config, conversion.kind);
   const bool generates = kind == kLanguageModel || kind == kTranslator;
-  Tokenizer tokenizer = read_tokenizer(folder, std::string(family.tokenizer), {!generates, conversion.kind == kEncoder});
+  Tokenizer tokenizer = read_tokenizer(folder, std::string(family.tokenizer),
+                                       {!generates, conversion.kind == kEncoder});
   const Vocabulary& vocabulary = *tokenizer.imported();
   check_tokenizer_class(config, vocabulary.method);
   if (kind == kEncoder) conversion.definitions += read_pooling(folder, vocabulary.lowers_case);
   // Such a tokenizer gives both texts of a pair the first segment.
-  if (family.type == "bert" && vocabulary.doubles_separator()) conversion.definitions += "fn segment(ids) = ids * 0\n";
-  Model model{with_definitions(load_architecture(conversion.preset), conversion.definitions + kGentleTraining),
+  if (family.type == "bert" && vocabulary.doubles_separator())
+    conversion.definitions += "fn segment(ids) = ids * 0\n";
+  Model model{with_definitions(load_architecture(conversion.preset),
+                               conversion.definitions + kGentleTraining),
               std::move(tokenizer), conversion.context, true};
   if (!conversion.habits.empty()) model.fields["habits"] = conversion.habits;
   if (conversion.start_token >= model.vocab()) config.refuse_setting("decoder_start_token_id");
   model.architecture.name = family.type;
-  if (generates) model.generation = read_generation(folder, config, kind, model.tokenizer, conversion.start_token);
+  if (generates)
+    model.generation =
+        read_generation(folder, config, kind, model.tokenizer, conversion.start_token);
   if (kind == kLanguageModel) model.chat = read_chat_template(folder);
   if (model.chat) note_if_no_chat(*model.chat, logger);
   if (conversion.longest > model.context) {
@@ -148,7 +153,9 @@ Imported read_model(const fs::path& folder, const Adopt& adopt, Workspace& works
   }
   adopt(model, conversion.kind, {});
   if (kind != conversion.kind)
-    adopt(model, kind, kind == kClassifier || kind == kMultiLabel ? labels_of(config) : std::vector<std::string>());
+    adopt(model, kind,
+          kind == kClassifier || kind == kMultiLabel ? labels_of(config)
+                                                     : std::vector<std::string>());
 
   const Checkpoint checkpoint(folder, std::string(family.prefix));
   for (auto& [name, origin] : conversion.origins) {

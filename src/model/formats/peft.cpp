@@ -48,10 +48,9 @@ std::vector<float> peft_factor(const Exported& exported, const PeftModule& modul
 }
 
 nlohmann::json peft_task(std::string_view kind) {
-  const std::map<std::string_view, const char*> tasks = {{kLanguageModel, "CAUSAL_LM"},
-                                                         {kTranslator, "SEQ_2_SEQ_LM"},
-                                                         {kClassifier, "SEQ_CLS"}, {kRegressor, "SEQ_CLS"}, {kMultiLabel, "SEQ_CLS"},
-                                                         {kAnswerer, "QUESTION_ANS"}};
+  const std::map<std::string_view, const char*> tasks = {
+      {kLanguageModel, "CAUSAL_LM"}, {kTranslator, "SEQ_2_SEQ_LM"}, {kClassifier, "SEQ_CLS"},
+      {kRegressor, "SEQ_CLS"},       {kMultiLabel, "SEQ_CLS"},      {kAnswerer, "QUESTION_ANS"}};
   return tasks.contains(kind) ? nlohmann::json(tasks.at(kind)) : nlohmann::json();
 }
 

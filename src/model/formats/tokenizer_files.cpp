@@ -213,8 +213,8 @@ void place_added_tokens(const TokenizerFiles& files, AddedTokenReader& reader) {
 }
 
 // Gives the tokens that stand for no text.
-std::vector<TokenId> find_roles(const TokenizerFiles& files, AddedTokenReader& reader, bool of_encoder,
-                                Vocabulary& vocabulary) {
+std::vector<TokenId> find_roles(const TokenizerFiles& files, AddedTokenReader& reader,
+                                bool of_encoder, Vocabulary& vocabulary) {
   const auto role = [&](const char* key, const char* usual = "") {
     const Config& file = files.naming(key);
     return file.has(key) ? reader.mark_named(file, key) : reader.mark(usual);
@@ -231,7 +231,8 @@ std::vector<TokenId> find_roles(const TokenizerFiles& files, AddedTokenReader& r
     vocabulary.mask = needed("mask_token", "<mask>");
     const TokenId unknown = needed("unk_token", "<unk>");
     if (vocabulary.method == "unigram") vocabulary.unknown = unknown;
-    return {vocabulary.end, vocabulary.start, vocabulary.mask, unknown, needed("pad_token", "<pad>")};
+    return {vocabulary.end, vocabulary.start, vocabulary.mask, unknown,
+            needed("pad_token", "<pad>")};
   }
   if (vocabulary.method == "byte-pairs") {
     for (const char* key : {"bos_token", "unk_token"}) role(key, "<|endoftext|>");
@@ -275,7 +276,8 @@ void mark_other_tokens(const TokenizerFiles& files, AddedTokenReader& reader) {
 
 }  // namespace
 
-Tokenizer read_tokenizer(const fs::path& folder, const std::string& usual_method, TokenizerUse use) {
+Tokenizer read_tokenizer(const fs::path& folder, const std::string& usual_method,
+                         TokenizerUse use) {
   constexpr uint64_t kLargestSide = 16U << 20U;
   const bool is_two_sided = usual_method == "two-sided";
   const TokenizerFiles files = read_tokenizer_files(folder, !is_two_sided);

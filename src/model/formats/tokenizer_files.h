@@ -14,7 +14,8 @@ struct TokenizerUse {
 // From tokenizer.json, or else from vocab.txt, vocab.json and merges.txt, or Marian's files. Throws
 // unless it is of that method (see Vocabulary and `method_of`), and does to a text only what
 // Headway can do too.
-Tokenizer read_tokenizer(const fs::path& folder, const std::string& usual_method, TokenizerUse use = {});
+Tokenizer read_tokenizer(const fs::path& folder, const std::string& usual_method,
+                         TokenizerUse use = {});
 
 // None if the folder has none.
 std::optional<ChatTemplate> read_chat_template(const fs::path& folder);

@@ -64,10 +64,14 @@ constexpr std::array<Method, 5> kMethods = {
       "T5Tokenizer XLMRobertaTokenizer",
       "Unigram",
       {"type vocab unk_id"},
-      // Only the tokenizer that reads spiece.model has a legacy behaviour, and only BERT's the rest.
+      // Only the tokenizer that reads spiece.model has a legacy behaviour, and only BERT's the
+      // rest.
       {"extra_ids clean_up_tokenization_spaces", "legacy do_lower_case tokenize_chinese_chars",
        R"({"add_prefix_space": true, "add_eos_token": true})"}},
-     {"two-sided", "MarianTokenizer", "", {},
+     {"two-sided",
+      "MarianTokenizer",
+      "",
+      {},
       {"clean_up_tokenization_spaces", "source_lang target_lang source_spm target_spm vocab"}}}};
 
 // These do just what tokenizer.json says. The others take some settings from tokenizer_config.json.
@@ -96,8 +100,11 @@ constexpr std::array<Step, 30> kSteps = {
      {"byte-pairs", "pre_tokenizer", "ByteLevel", {"use_regex", "trim_offsets"}, true},
      {"byte-pairs", "post_processor", "ByteLevel", kOffsetsOnly},
      {"byte-pairs", "post_processor", "TemplateProcessing", kTemplate},
-     {"byte-pairs", "post_processor", "RobertaProcessing", {"cls sep", "add_prefix_space trim_offsets"}},
-{"byte-pairs", "decoder", "ByteLevel", kOffsetsOnly},
+     {"byte-pairs",
+      "post_processor",
+      "RobertaProcessing",
+      {"cls sep", "add_prefix_space trim_offsets"}},
+     {"byte-pairs", "decoder", "ByteLevel", kOffsetsOnly},
      {"character-pairs", "normalizer", "Prepend", {.fixed = R"({"prepend": "▁"})"}},
      {"character-pairs",
       "normalizer",
@@ -132,8 +139,11 @@ constexpr std::array<Step, 30> kSteps = {
      {"unigram", "pre_tokenizer", "WhitespaceSplit"},
      {"unigram", "pre_tokenizer", "Metaspace", kMetaspace, true},
      {"unigram", "post_processor", "TemplateProcessing", kTemplate},
-     {"unigram", "post_processor", "RobertaProcessing", {"cls sep", "add_prefix_space trim_offsets"}},
-{"unigram", "decoder", "Metaspace", kMetaspace}}};
+     {"unigram",
+      "post_processor",
+      "RobertaProcessing",
+      {"cls sep", "add_prefix_space trim_offsets"}},
+     {"unigram", "decoder", "Metaspace", kMetaspace}}};
 
 const Method& method_named(std::string_view name) {
   return *std::ranges::find(kMethods, name, &Method::name);
@@ -224,7 +234,10 @@ void read_template(const Config& step, Vocabulary& vocabulary) {
                     : vocabulary.start >= 0          ? fmt::format("{} A", vocabulary.start)
                                                      : "A");
   if (is_bert)
-    require("pair", fmt::format(fmt::runtime(vocabulary.doubles_separator() ? "{0} A {1} {1} B {1}" : "{0} A {1} B:1 {1}:1"), vocabulary.start, vocabulary.end));
+    require("pair",
+            fmt::format(fmt::runtime(vocabulary.doubles_separator() ? "{0} A {1} {1} B {1}"
+                                                                    : "{0} A {1} B:1 {1}:1"),
+                        vocabulary.start, vocabulary.end));
 }
 
 void read_step(const Config& step, Vocabulary& vocabulary) {
@@ -303,7 +316,8 @@ void read_character_pairs(const Config& whole, Vocabulary& vocabulary) {
 
 std::string method_of(const Config& whole, const std::string& usual) {
   const json& model = whole.at("model");
-  if (usual == "word-pieces" && model.contains("type") && model.at("type") == "Unigram") return "unigram";
+  if (usual == "word-pieces" && model.contains("type") && model.at("type") == "Unigram")
+    return "unigram";
   const bool spells_in_bytes = model.contains("byte_fallback") && model.at("byte_fallback") == true;
   return usual == "byte-pairs" && spells_in_bytes &&
                  !has_step(steps_of(whole, "pre_tokenizer"), "ByteLevel")

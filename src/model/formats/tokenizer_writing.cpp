@@ -52,8 +52,6 @@ json framing(const Vocabulary& vocabulary, TokenId before, TokenId after) {
   return made;
 }
 
-
-
 json describe_pairs(const Vocabulary& vocabulary) {
   json merges = json::array();
   for (const auto& [left, right] : vocabulary.merges)
@@ -66,7 +64,8 @@ json describe_pairs(const Vocabulary& vocabulary) {
              vocabulary.unknown < 0 ? json() : json(vocabulary.tokens[vocabulary.unknown])},
             {"byte_fallback", vocabulary.method == "character-pairs"},
             {"ignore_merges", vocabulary.prefers_words}}},
-          {"post_processor", framing(vocabulary, vocabulary.start, vocabulary.mask < 0 ? -1 : vocabulary.end)}};
+          {"post_processor",
+           framing(vocabulary, vocabulary.start, vocabulary.mask < 0 ? -1 : vocabulary.end)}};
 }
 
 json describe_byte_pairs(const Vocabulary& vocabulary) {
@@ -188,7 +187,8 @@ json describe_tokenizer_settings(const Vocabulary& vocabulary, const Model& mode
   }
   for (const TokenId id : vocabulary.special) {
     if (!is_among(vocabulary.written, id) &&
-        !is_among({vocabulary.start, vocabulary.end, vocabulary.mask, vocabulary.unknown}, id) && vocabulary.tokens[id] != "<unk>")
+        !is_among({vocabulary.start, vocabulary.end, vocabulary.mask, vocabulary.unknown}, id) &&
+        vocabulary.tokens[id] != "<unk>")
       name("pad_token", id);
   }
   if (vocabulary.method == "two-sided") {
@@ -209,7 +209,9 @@ json describe_tokenizer_settings(const Vocabulary& vocabulary, const Model& mode
   name("sep_token", vocabulary.end);
   name("mask_token", vocabulary.mask);
   if (vocabulary.doubles_separator()) {
-    made.update({{"tokenizer_class", vocabulary.method == "unigram" ? "XLMRobertaTokenizer" : "RobertaTokenizer"}, {"model_max_length", model.context}});
+    made.update({{"tokenizer_class",
+                  vocabulary.method == "unigram" ? "XLMRobertaTokenizer" : "RobertaTokenizer"},
+                 {"model_max_length", model.context}});
     return made;
   }
   made.update({{"tokenizer_class", type == "bert" ? "BertTokenizer" : "DistilBertTokenizer"},

@@ -38,7 +38,8 @@ struct Breakdown {
   std::vector<Mistake> mistakes{};      // the few that it was surest of, or furthest out on
 };
 
-Breakdown break_down(const LabelledData& data, const std::vector<Prediction>& predictions, const std::string& metric);
+Breakdown break_down(const LabelledData& data, const std::vector<Prediction>& predictions,
+                     const std::string& metric);
 
 // By which its texts can be found again in their file.
 uint32_t key_of_item(const Item& item);

@@ -34,32 +34,38 @@ struct Objective {
       total += weight;
       for (size_t a = 0; a < 2; ++a) {
         mean[a] += weight * options[i][a];
-        wanted[a] += (doubt / static_cast<double>(options.size()) + (i == truth ? 1 - doubt : 0)) * options[i][a];
+        wanted[a] += (doubt / static_cast<double>(options.size()) + (i == truth ? 1 - doubt : 0)) *
+                     options[i][a];
         for (size_t b = 0; b < 2; ++b) square[a][b] += weight * options[i][a] * options[i][b];
       }
     }
     value += std::log(total) + top - logit(wanted);
     for (size_t a = 0; a < 2; ++a) {
       gradient[a] += mean[a] / total - wanted[a];
-      for (size_t b = 0; b < 2; ++b) curvature[a][b] += square[a][b] / total - mean[a] * mean[b] / (total * total);
+      for (size_t b = 0; b < 2; ++b)
+        curvature[a][b] += square[a][b] / total - mean[a] * mean[b] / (total * total);
     }
   }
 };
 
-Objective objective_at(const Pair& at, Output output, std::span<const Readout> readouts, const Truths& truths, std::span<const float> leanings) {
+Objective objective_at(const Pair& at, Output output, std::span<const Readout> readouts,
+                       const Truths& truths, std::span<const float> leanings) {
   Objective sum;
   for (size_t a = 0; a < 2; ++a) {
     sum.value += kPriorPrecision[a] * std::pow(at[a] - kPriorMean[a], 2) / 2;
     sum.gradient[a] = kPriorPrecision[a] * (at[a] - kPriorMean[a]);
     sum.curvature[a][a] = kPriorPrecision[a];
   }
-  const double doubt = 1 / static_cast<double>(readouts.size() * (output == Output::labels ? leanings.size() : 1) + 2);
+  const double doubt =
+      1 /
+      static_cast<double>(readouts.size() * (output == Output::labels ? leanings.size() : 1) + 2);
   std::vector<Pair> options(leanings.size());
   for (size_t item = 0; item < readouts.size(); ++item) {
     const std::vector<int32_t>& own = truths.labels_of(item);
     for (size_t i = 0; i < options.size(); ++i) {
       options[i] = {readouts[item].first[i], -leanings[i]};
-      if (output == Output::labels) sum.add(at, std::array{Pair(), options[i]}, std::ranges::count(own, i), doubt);
+      if (output == Output::labels)
+        sum.add(at, std::array{Pair(), options[i]}, std::ranges::count(own, i), doubt);
     }
     if (output == Output::label) sum.add(at, options, own[0], doubt);
   }
@@ -73,11 +79,13 @@ void Calibration::apply(std::span<float> logits) const {
 }
 
 // The objective is convex, so Newton's method needs only to halve a step that goes too far.
-Calibration fit_calibration(Output output, std::span<const Readout> readouts, const Truths& truths, std::span<const float> leanings) {
+Calibration fit_calibration(Output output, std::span<const Readout> readouts, const Truths& truths,
+                            std::span<const float> leanings) {
   Pair at = kPriorMean;
   Objective here = objective_at(at, output, readouts, truths, leanings);
   double length = 1;
-  for (int step = 0; step < kNewtonSteps && std::hypot(here.gradient[0], here.gradient[1]) > 1e-3; ++step) {
+  for (int step = 0; step < kNewtonSteps && std::hypot(here.gradient[0], here.gradient[1]) > 1e-3;
+       ++step) {
     const auto [g, h] = std::pair(here.gradient, here.curvature);
     const double factor = length / (h[0][0] * h[1][1] - h[0][1] * h[1][0]);
     const Pair next = {std::max(at[0] - factor * (h[1][1] * g[0] - h[0][1] * g[1]), kLeastScale),
@@ -89,7 +97,8 @@ Calibration fit_calibration(Output output, std::span<const Readout> readouts, co
     here = there;
   }
   Calibration calibration{static_cast<float>(at[0])};
-  for (const float leaning : leanings) calibration.shifts.push_back(static_cast<float>(-at[1] * leaning));
+  for (const float leaning : leanings)
+    calibration.shifts.push_back(static_cast<float>(-at[1] * leaning));
   return calibration;
 }
 
@@ -101,8 +110,8 @@ std::vector<Input> head_parameters(const Model& model) {
   return head;
 }
 
-void with_calibration(const Calibration& calibration, const std::vector<Input>& head, Workspace& workspace,
-                      const std::function<void()>& use) {
+void with_calibration(const Calibration& calibration, const std::vector<Input>& head,
+                      Workspace& workspace, const std::function<void()>& use) {
   std::vector<std::vector<float>> before;
   for (const Input& parameter : head) {
     workspace.buffer(parameter).read(before.emplace_back(parameter.shape.size()));

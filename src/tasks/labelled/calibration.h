@@ -16,12 +16,13 @@ struct Calibration {
 };
 
 // There is a readout for each item of `truths`. `leanings` are those of the training data.
-Calibration fit_calibration(Output output, std::span<const Readout> readouts, const Truths& truths, std::span<const float> leanings);
+Calibration fit_calibration(Output output, std::span<const Readout> readouts, const Truths& truths,
+                            std::span<const float> leanings);
 
 // None unless the model's head is the usual weight and bias.
 std::vector<Input> head_parameters(const Model& model);
 // Calls `use` while those give the calibrated logits.
-void with_calibration(const Calibration& calibration, const std::vector<Input>& head, Workspace& workspace,
-                      const std::function<void()>& use);
+void with_calibration(const Calibration& calibration, const std::vector<Input>& head,
+                      Workspace& workspace, const std::function<void()>& use);
 
 }  // namespace headway::labelled

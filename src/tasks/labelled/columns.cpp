@@ -189,12 +189,14 @@ std::optional<size_t> find_truth(const Sheet& sheet, const ColumnOptions& option
 // The columns of several labels, if --label lists them or the model knows them all.
 Places named_switches(const Sheet& sheet, const ColumnOptions& options, const Model& model) {
   if (options.label.empty())
-    return output_of(model) == Output::labels ? all_named(sheet, names_in(model, kLabels)) : Places();
+    return output_of(model) == Output::labels ? all_named(sheet, names_in(model, kLabels))
+                                              : Places();
   const Names listed = split_labels({options.label}, ",");
   return listed.size() < 2 || sheet.find(options.label) ? Places() : required(sheet, listed);
 }
 
-// Where no option or model has settled it. A file for a new head may hold scores, or several labels.
+// Where no option or model has settled it. A file for a new head may hold scores, or several
+// labels.
 void detect_truth(const Sheet& sheet, const std::string& learn, Columns& columns) {
   const bool any = learn == kLearnAny;
   const Places switches = any || learn == "labels" ? switch_columns(sheet) : Places();
@@ -229,7 +231,8 @@ void find_truths(const Sheet& sheet, const ColumnOptions& options, const Model& 
     columns.switches = named_switches(sheet, options, model);
   if (columns.switches.empty()) {
     columns.truth = find_truth(sheet, options, model, columns, is_benchmark);
-    if (needs_truth && !answers && !is_benchmark && options.label.empty()) detect_truth(sheet, learn, columns);
+    if (needs_truth && !answers && !is_benchmark && options.label.empty())
+      detect_truth(sheet, learn, columns);
   }
   if (!columns.switches.empty()) {
     columns.output = Output::labels;
@@ -239,7 +242,8 @@ void find_truths(const Sheet& sheet, const ColumnOptions& options, const Model& 
         "predict' if there is none. The columns are {3}",
         sheet.file, sheet.rows[0].place, answers ? "answer" : "label", join(sheet.columns));
   } else if (needs_truth && columns.output == Output::labels) {
-    columns.separator = separator_for(sheet, *columns.truth, names_in(model, kLabels), model.field<std::string>(kLabelSeparator));
+    columns.separator = separator_for(sheet, *columns.truth, names_in(model, kLabels),
+                                      model.field<std::string>(kLabelSeparator));
   } else if (needs_truth && !learn.empty()) {
     settle_label_form(sheet, learn, columns);
   }
@@ -297,7 +301,8 @@ Columns find_columns(const Sheet& sheet, const ColumnOptions& options, const Mod
   }
   for (const size_t text : columns.texts) {
     if (columns.is_truth(text))
-      refuse("{}: the column '{}' cannot be both a text and what is predicted", sheet.file, sheet.columns[text]);
+      refuse("{}: the column '{}' cannot be both a text and what is predicted", sheet.file,
+             sheet.columns[text]);
   }
   return columns;
 }
@@ -315,9 +320,11 @@ std::string describe(const Columns& columns, const Sheet& sheet) {
   if (!columns.choices.empty()) text += "; choices: " + join(names_at(sheet, columns.choices));
   if (columns.truth) {
     constexpr std::array kNames = {"label", "label", "answer", "score", "labels"};
-    text += fmt::format("; {}: {}", kNames.at(static_cast<size_t>(columns.output)), sheet.columns[*columns.truth]);
+    text += fmt::format("; {}: {}", kNames.at(static_cast<size_t>(columns.output)),
+                        sheet.columns[*columns.truth]);
   }
-  if (!columns.separator.empty()) text += fmt::format(", with '{}' between them", columns.separator);
+  if (!columns.separator.empty())
+    text += fmt::format(", with '{}' between them", columns.separator);
   if (!columns.switches.empty()) text += "; labels: " + join(names_at(sheet, columns.switches));
   if (columns.first_choice) text += fmt::format(", counting from {}", *columns.first_choice);
   if (!sheet.late_header.empty())

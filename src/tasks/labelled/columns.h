@@ -18,7 +18,9 @@ struct Columns {
   std::string separator{};
   std::vector<size_t> switches{};
 
-  [[nodiscard]] bool is_truth(size_t column) const { return column == truth || std::ranges::count(switches, column) > 0; }
+  [[nodiscard]] bool is_truth(size_t column) const {
+    return column == truth || std::ranges::count(switches, column) > 0;
+  }
 };
 
 // The names that a header is likely to have.

@@ -8,7 +8,8 @@
 namespace headway::labelled {
 namespace {
 
-constexpr std::array<std::string_view, 5> kKinds = {"classifier", "chooser", "answerer", "regressor", "multi-label-classifier"};
+constexpr std::array<std::string_view, 5> kKinds = {"classifier", "chooser", "answerer",
+                                                    "regressor", "multi-label-classifier"};
 
 }  // namespace
 
@@ -28,7 +29,8 @@ Architecture without_memory(Architecture architecture) {
   return architecture;
 }
 
-void add_head(Model& model, Output output, const std::vector<std::string>& labels, bool weighs_classes) {
+void add_head(Model& model, Output output, const std::vector<std::string>& labels,
+              bool weighs_classes) {
   const std::string& name = model.architecture.name;
   if (model.architecture.find("final") == nullptr)
     refuse(
@@ -37,17 +39,21 @@ void add_head(Model& model, Output output, const std::vector<std::string>& label
   model.kind = kind_of(output);
   model.fields[kLabels] = labels;
   const std::string head =
-      output == Output::span
-          ? "score_ends(final)" : output == Output::score ? "score_number(pooled)"
+      output == Output::span ? "score_ends(final)"
+      : output == Output::score
+          ? "score_number(pooled)"
           : fmt::format("score_labels(pooled, {})", output == Output::choice ? 2 : labels.size());
   const char* const loss = output == Output::score    ? "number_loss(task_logits)"
                            : output == Output::labels ? "labels_loss(task_logits)"
                            : weighs_classes           ? "class_loss(task_logits)"
                                                       : "cross_entropy(task_logits, targets)";
   // The last token of a small language model knows little of the others.
-  const bool averages = !model.bidirectional && model.tokenizer.imported() == nullptr && model.architecture.find("pooled") == nullptr;
-  model.architecture = with_definitions(with_library(without_memory(model.architecture), "heads"),
-                                        fmt::format("{} = {}\n{} = {}\n{}", kTaskLogits, head, kTaskLoss, loss, averages ? "pooled = running_mean(final)" : ""));
+  const bool averages = !model.bidirectional && model.tokenizer.imported() == nullptr &&
+                        model.architecture.find("pooled") == nullptr;
+  model.architecture =
+      with_definitions(with_library(without_memory(model.architecture), "heads"),
+                       fmt::format("{} = {}\n{} = {}\n{}", kTaskLogits, head, kTaskLoss, loss,
+                                   averages ? "pooled = running_mean(final)" : ""));
   if (has_memory(lower(model.architecture, model.sizes(1), Mode::training)))
     refuse(
         "{} has a memory that 'memory = 0' does not turn off, and a task's examples do not follow "
@@ -62,11 +68,13 @@ Spread spread_of(const Model& model) {
 
 void set_spread(Model& model, const Spread& spread) {
   model.architecture = with_definitions(
-      model.architecture, fmt::format("task_mean = {:.9g}\ntask_deviation = {:.9g}", spread.mean, spread.deviation));
+      model.architecture,
+      fmt::format("task_mean = {:.9g}\ntask_deviation = {:.9g}", spread.mean, spread.deviation));
 }
 
 bool pools_text(const Model& model) {
-  return model.bidirectional && !is_encoder(lower(model.architecture, model.sizes(1), Mode::inference));
+  return model.bidirectional &&
+         !is_encoder(lower(model.architecture, model.sizes(1), Mode::inference));
 }
 
 Sizes sizes_for(const Model& model, const PairShape& shape) {
@@ -75,7 +83,8 @@ Sizes sizes_for(const Model& model, const PairShape& shape) {
   shorter.context = std::min(shape.source, model.context);
   try {
     const Graph graph = lower(model.architecture, shorter, Mode::inference);
-    if (model.bidirectional && !is_encoder(graph)) shorter.source = std::exchange(shorter.context, 1);
+    if (model.bidirectional && !is_encoder(graph))
+      shorter.source = std::exchange(shorter.context, 1);
     return shorter;
   } catch (const InputError&) {
     return model.sizes(shape.rows);  // some layers, such as Transformer-XL's, need it all

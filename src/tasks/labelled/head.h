@@ -13,7 +13,9 @@ namespace headway::labelled {
 enum class Output : uint8_t { label, choice, span, score, labels };
 
 // Or else it is one of an example's own choices or spans.
-inline bool is_of_whole_text(Output output) { return output != Output::choice && output != Output::span; }
+inline bool is_of_whole_text(Output output) {
+  return output != Output::choice && output != Output::span;
+}
 
 std::string_view kind_of(Output output);
 // Nothing if the model is not fine-tuned.

@@ -51,7 +51,8 @@ Texts labels_in(const Row& row, const Sheet& sheet, const Columns& columns) {
   for (const size_t column : columns.switches) {
     const std::optional<bool> is_on = parse_switch(row.cells[column]);
     if (!is_on)
-      sheet.refuse_row(row, fmt::format("'{}' is '{}', and should be 0 or 1", sheet.columns[column], join(row.cells[column])));
+      sheet.refuse_row(row, fmt::format("'{}' is '{}', and should be 0 or 1", sheet.columns[column],
+                                        join(row.cells[column])));
     if (*is_on) labels.emplace_back(trim(sheet.columns[column]));
   }
   return labels;
@@ -82,7 +83,8 @@ Item item_of(const Row& row, const Sheet& sheet, const Columns& columns, bool ne
       sheet.refuse_row(row, "the record has several labels, and a classifier gives one");
     if (columns.output == Output::score) {
       const std::optional<double> score = parse_score(join(item.truths, " "));
-      if (!score) sheet.refuse_row(row, fmt::format("the score '{}' is not a number", join(item.truths)));
+      if (!score)
+        sheet.refuse_row(row, fmt::format("the score '{}' is not a number", join(item.truths)));
       item.score = *score;
     }
     if (columns.output == Output::span)
@@ -103,10 +105,12 @@ void leave_out_unlabelled(LabelledData& data) {
   };
   const auto is_filled = [](const Cell& cell) { return !filled_texts(cell).empty(); };
   const auto has_zero = [&](const Row& row) {
-    return any_cell(row, [&](const Cell& cell) { return is_filled(cell) && parse_switch(cell) == false; });
+    return any_cell(
+        row, [&](const Cell& cell) { return is_filled(cell) && parse_switch(cell) == false; });
   };
   if (columns.output == Output::span ||
-      (columns.output == Output::labels && (columns.truth || std::ranges::none_of(data.sheet.rows, has_zero))))
+      (columns.output == Output::labels &&
+       (columns.truth || std::ranges::none_of(data.sheet.rows, has_zero))))
     return;
   std::erase_if(data.sheet.rows, [&](const Row& row) {
     if (any_cell(row, is_filled)) return false;
@@ -186,7 +190,8 @@ void settle_labels(LabelledData& data) {
     for (std::string& truth : truths) {
       const auto known = settled.find(key_of(truth));
       if (known == settled.end())
-        data.sheet.refuse_row(data.sheet.rows[i],
+        data.sheet.refuse_row(
+            data.sheet.rows[i],
             fmt::format("the label '{}' is not one of this task's: {}", truth, join(data.labels)));
       truth = known->second;
     }
@@ -202,8 +207,11 @@ Texts strata_of(const LabelledData& data) {
   for (size_t i = 0; i < by_label.size(); ++i) counts[data.labels[i]] = by_label[i];
   Texts strata;
   for (const Item& item : data.items) {
-    strata.push_back(counts.empty() || item.truths.empty() ? "" :
-        std::ranges::min(item.truths, {}, [&](const std::string& label) { return counts[label]; }));
+    strata.push_back(counts.empty() || item.truths.empty()
+                         ? ""
+                         : std::ranges::min(item.truths, {}, [&](const std::string& label) {
+                             return counts[label];
+                           }));
   }
   return strata;
 }
@@ -224,7 +232,8 @@ LabelledData labelled_data_of(Sheet sheet, const ColumnOptions& options, const M
   data.benchmark = find_benchmark(options.task.empty() ? data.sheet.benchmark : options.task);
   data.has_truths = needs_truth;
   if (needs_truth) leave_out_unlabelled(data);
-  if (needs_truth && data.columns.output == Output::score) check_decimal_commas(data.sheet, data.columns.truth.value());
+  if (needs_truth && data.columns.output == Output::score)
+    check_decimal_commas(data.sheet, data.columns.truth.value());
   data.items.reserve(data.sheet.rows.size());
   for (const Row& row : data.sheet.rows)
     data.items.push_back(item_of(row, data.sheet, data.columns, needs_truth));
@@ -236,7 +245,9 @@ LabelledData labelled_data_of(Sheet sheet, const ColumnOptions& options, const M
              data.sheet.columns[column]);
   }
   if (needs_truth && data.columns.output == Output::choice) settle_choices(data);
-  if (needs_truth && (data.columns.output == Output::label || data.columns.output == Output::labels)) settle_labels(data);
+  if (needs_truth &&
+      (data.columns.output == Output::label || data.columns.output == Output::labels))
+    settle_labels(data);
   return data;
 }
 
@@ -292,7 +303,9 @@ std::vector<int32_t> match_labels(const LabelledData& data, const Texts& known,
         std::ranges::find_if(names, [&](const std::string& one) { return by_key.contains(one); });
     numbers.push_back(name == names.end() ? -1 : by_key[*name]);
     if (name != names.end()) continue;
-    const auto user = std::ranges::find_if(data.items, [&](const Item& item) { return std::ranges::count(item.truths, data.labels[i]) > 0; });
+    const auto user = std::ranges::find_if(data.items, [&](const Item& item) {
+      return std::ranges::count(item.truths, data.labels[i]) > 0;
+    });
     if (user == data.items.end()) continue;
     data.sheet.refuse_row(data.sheet.rows[user - data.items.begin()],
                           fmt::format("the label '{}' is not one of those {}: {}", data.labels[i],

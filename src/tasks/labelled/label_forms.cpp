@@ -46,7 +46,8 @@ bool holds_scores(const Sheet& sheet, size_t column, const ValueCounts& values) 
   }
   if (10 * numbers < 9 * values.size()) return false;
   const bool mostly_fractions = 2 * fractions > values.size();
-  if (values.size() <= kMostGrades) return mostly_fractions && values.size() > 5 && 2 * rare > values.size();
+  if (values.size() <= kMostGrades)
+    return mostly_fractions && values.size() > 5 && 2 * rare > values.size();
   return is_named_as_score(sheet.columns[column]) || 5 * values.size() > sheet.rows.size() ||
          (mostly_fractions && 5 * rare > values.size());
 }
@@ -91,12 +92,15 @@ std::string commonest_separator(const ValueCounts& values) {
 
 std::optional<double> parse_score(std::string_view text) {
   text = trim(text);
-  const std::string plain = replace_all(std::string(text.substr(text.starts_with('+') ? 1 : 0)), ",", ".");
+  const std::string plain =
+      replace_all(std::string(text.substr(text.starts_with('+') ? 1 : 0)), ",", ".");
   double number = 0;
   const char* const last = plain.data() + plain.size();
   const auto [end, error] = std::from_chars(plain.data(), last, number);
   constexpr double kLargestScore = 1e15;  // its square has to fit float32
-  return error == std::errc() && end == last && std::abs(number) <= kLargestScore ? std::optional(number) : std::nullopt;
+  return error == std::errc() && end == last && std::abs(number) <= kLargestScore
+             ? std::optional(number)
+             : std::nullopt;
 }
 
 void check_decimal_commas(const Sheet& sheet, size_t column) {
@@ -109,8 +113,10 @@ void check_decimal_commas(const Sheet& sheet, size_t column) {
     if (first == nullptr) first = &row;
   }
   if (first != nullptr) {
-    sheet.refuse_row(*first, fmt::format("the comma of '{}' may mark thousands or decimals; save the "
-                                         "scores with a decimal point, and no other mark", join(first->cells[column])));
+    sheet.refuse_row(*first,
+                     fmt::format("the comma of '{}' may mark thousands or decimals; save the "
+                                 "scores with a decimal point, and no other mark",
+                                 join(first->cells[column])));
   }
 }
 
@@ -126,7 +132,8 @@ std::vector<size_t> switch_columns(const Sheet& sheet) {
   for (size_t i = 0; i < sheet.columns.size(); ++i) {
     const auto is_switch = [&](const Row& row) { return parse_switch(row.cells[i]).has_value(); };
     const auto is_filled = [&](const Row& row) { return !trim(join(row.cells[i])).empty(); };
-    if (std::ranges::all_of(sheet.rows, is_switch) && std::ranges::any_of(sheet.rows, is_filled)) places.push_back(i);
+    if (std::ranges::all_of(sheet.rows, is_switch) && std::ranges::any_of(sheet.rows, is_filled))
+      places.push_back(i);
   }
   return places;
 }
@@ -141,7 +148,8 @@ std::vector<std::string> split_labels(const Cell& cell, std::string_view separat
     for (size_t end = 0; !rest.empty(); rest.remove_prefix(std::min(end + 1, rest.size()))) {
       end = std::min(rest.find_first_of(between), rest.size());
       std::string_view label = trim(rest.substr(0, end));
-      if (is_list && label.size() > 1 && (label[0] == '\'' || label[0] == '"') && label.back() == label[0])
+      if (is_list && label.size() > 1 && (label[0] == '\'' || label[0] == '"') &&
+          label.back() == label[0])
         label = trim(label.substr(1, label.size() - 2));
       if (!label.empty()) labels.emplace_back(label);
     }
@@ -159,7 +167,9 @@ std::string separator_for(const Sheet& sheet, size_t column, const std::vector<s
     int64_t unknown = 0;
     for (const auto& [text, count] : values) {
       unknown += std::ranges::all_of(split_labels({text}, {&separator, 1}),
-                                     [&](const std::string& label) { return keys.contains(label); }) ? 0 : 1;
+                                     [&](const std::string& label) { return keys.contains(label); })
+                     ? 0
+                     : 1;
     }
     return unknown;
   })};
@@ -174,9 +184,8 @@ void settle_label_form(const Sheet& sheet, const std::string& learn, Columns& co
     return;
   }
   if (learn != "labels" && !decides) return;
-  const bool has_lists = std::ranges::any_of(sheet.rows, [&](const Row& row) {
-    return split_labels(row.cells[column], "").size() > 1;
-  });
+  const bool has_lists = std::ranges::any_of(
+      sheet.rows, [&](const Row& row) { return split_labels(row.cells[column], "").size() > 1; });
   columns.separator = has_lists ? "|" : detect_separator(values);
   if (columns.separator.empty() && !decides) columns.separator = commonest_separator(values);
   if (!columns.separator.empty()) columns.output = Output::labels;
@@ -190,7 +199,9 @@ std::optional<size_t> detect_score_column(const Sheet& sheet) {
     if (values.empty() || !holds_scores(sheet, i, values)) continue;
     if (is_named_as_score(sheet.columns[i])) named.push_back(i);
     // Whole numbers under any other name are more likely to number the rows.
-    if (std::ranges::any_of(values, [](const auto& value) { return value.first.find_first_of(".,") != std::string::npos; }))
+    if (std::ranges::any_of(values, [](const auto& value) {
+          return value.first.find_first_of(".,") != std::string::npos;
+        }))
       fractional.push_back(i);
   }
   const std::vector<size_t>& found = named.empty() ? fractional : named;

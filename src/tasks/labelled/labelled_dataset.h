@@ -12,7 +12,7 @@ struct Examples {
   Truths truths;  // of those
   LabelledData valid;
   Sequences valid_sequences;
-  std::string metric;  // that chooses the weights to keep
+  std::string metric;   // that chooses the weights to keep
   bool probes = false;  // the model has learned, but its head is new
 };
 

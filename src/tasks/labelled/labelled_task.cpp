@@ -78,9 +78,11 @@ void describe_task(const LabelledData& train, const LabelledData& valid, bool he
   std::vector<std::string> counts;
   for (size_t i = 0; i < std::min<size_t>(by_label.size(), 12); ++i)
     counts.push_back(fmt::format("{} ({})", train.labels[i], by_label[i]));
-  if (const Output output = train.columns.output; output == Output::score || output == Output::labels) {
+  if (const Output output = train.columns.output;
+      output == Output::score || output == Output::labels) {
     logger.note("task", fmt::format("{}; --learn class takes each value for a class instead",
-                                    output == Output::score ? "a regression" : "any number of labels for a row"));
+                                    output == Output::score ? "a regression"
+                                                            : "any number of labels for a row"));
   }
   if (!counts.empty())
     logger.note("labels", join(counts) + (counts.size() < train.labels.size()
@@ -89,7 +91,8 @@ void describe_task(const LabelledData& train, const LabelledData& valid, bool he
   std::set<uint64_t> seen;
   for (const Item& item : train.items) seen.insert(hash64(join(item.texts, "\n")));
   if (const auto both = std::ranges::count_if(
-          valid.items, [&](const Item& item) { return seen.contains(hash64(join(item.texts, "\n"))); });
+          valid.items,
+          [&](const Item& item) { return seen.contains(hash64(join(item.texts, "\n"))); });
       both > 0)
     logger.note(
         "overlap",
@@ -100,7 +103,8 @@ void describe_task(const LabelledData& train, const LabelledData& valid, bool he
 
 // What the labels are to be taken for. A run goes on as it began.
 std::string what_to_learn(const ColumnOptions& options, const ReadContext& context) {
-  const std::optional<Output> begun = context.stored != nullptr ? output_of(*context.model) : std::nullopt;
+  const std::optional<Output> begun =
+      context.stored != nullptr ? output_of(*context.model) : std::nullopt;
   if (begun == Output::score) return "score";
   if (begun == Output::labels) return "labels";
   return begun ? "" : options.learn.empty() ? kLearnAny : options.learn;
@@ -110,7 +114,8 @@ std::string what_to_learn(const ColumnOptions& options, const ReadContext& conte
 // tokens.
 class LabelledRecords final : public Records {
  public:
-  LabelledRecords(const Provenance& named, ColumnOptions columns, const ReadContext& context, Logger& logger)
+  LabelledRecords(const Provenance& named, ColumnOptions columns, const ReadContext& context,
+                  Logger& logger)
       : parent_(context.model) {
     // What an earlier head was for has no say in how this file is read.
     Model reader{{}, Tokenizer::of_characters({})};
@@ -121,12 +126,14 @@ class LabelledRecords final : public Records {
     keeps_head_ = parent_ != nullptr && suits(*parent_, train_);
     if (parent_ != nullptr && !keeps_head_) fresh_prefix = kTaskLogits;
     if (!fresh_prefix.empty() && parent_->tokenizer.gives_ngrams() && context.stored == nullptr)
-      refuse("that model knows nothing but its own labels, and {} has others; leave the model out", train_.sheet.file);
+      refuse("that model knows nothing but its own labels, and {} has others; leave the model out",
+             train_.sheet.file);
     reader.kind = kind_of(train_.columns.output);
     reader.fields[kLabels] = keeps_head_ ? names_in(*parent_, kLabels) : train_.labels;
     remember(train_.columns, train_.sheet, reader);
     if (train_.columns.output == Output::labels) {
-      reader.fields[kFewestLabels] = int64_t{std::ranges::count(train_.items, std::vector<std::string>(), &Item::truths) == 0};
+      reader.fields[kFewestLabels] =
+          int64_t{std::ranges::count(train_.items, std::vector<std::string>(), &Item::truths) == 0};
     }
     fields_ = reader.fields;
 
@@ -135,7 +142,8 @@ class LabelledRecords final : public Records {
     const bool held_out = held_out_ = named.valid_files.empty();
     provenance.rehearses = named.rehearses;
     columns.learn.clear();
-    valid_ = held_out ? hold_out(train_, by_label) : read_labelled(named.valid_files[0], columns, reader, true);
+    valid_ = held_out ? hold_out(train_, by_label)
+                      : read_labelled(named.valid_files[0], columns, reader, true);
     match_labels(valid_, names_in(reader, kLabels), "in training");
     describe_task(train_, valid_, held_out, logger);
     // Accuracy would hardly notice that a rare label is never given.
@@ -155,11 +163,13 @@ class LabelledRecords final : public Records {
     const auto add = [&](const LabelledData& data) {
       for (size_t i = 0; i < data.items.size(); ++i) {
         if (static_cast<int64_t>(fold_in(0, i) % text_bytes) < kLabelledSampleBytes)
-          sample.push_back(" " + join(data.items[i].texts, " ") + " " + join(data.items[i].choices, " "));
+          sample.push_back(" " + join(data.items[i].texts, " ") + " " +
+                           join(data.items[i].choices, " "));
       }
     };
     add(train_);
-    // The model may come to learn from these too. Until it does, their own n-grams count for nothing.
+    // The model may come to learn from these too. Until it does, their own n-grams count for
+    // nothing.
     if (kind == "ngrams" && held_out_) add(valid_);
     return train_tokenizer(sample, kind, vocab, std::ssize(sample));
   }
@@ -172,13 +182,16 @@ class LabelledRecords final : public Records {
     return static_cast<int64_t>(tokens);
   }
   void complete(Model& model, const TrainSettings& chosen, Logger& /*logger*/) override {
-    apply_setting(model.architecture, fmt::format("{}={}", kOptimizerSetting, chosen.optimizer.value_or(Recipe().optimizer)));
+    apply_setting(model.architecture, fmt::format("{}={}", kOptimizerSetting,
+                                                  chosen.optimizer.value_or(Recipe().optimizer)));
     if (parent_ == nullptr) {
       model.context = chosen.context.value_or(kUsualNewContext);
       model.ends_documents = true;
-      model.bidirectional = reads_source(lower(model.architecture, model.sizes(1), Mode::inference));
+      model.bidirectional =
+          reads_source(lower(model.architecture, model.sizes(1), Mode::inference));
       if (model.bidirectional && !model.tokenizer.gives_ngrams()) encoder_task().adopt(model);
-      provenance.rehearses = model.tokenizer.gives_ngrams() && held_out_ && chosen.validations == 1 &&
+      provenance.rehearses = model.tokenizer.gives_ngrams() && held_out_ &&
+                             chosen.validations == 1 &&
                              kLeastRehearsedShare * valid_.items.size() > train_.items.size();
     }
     give_head(model);
@@ -187,22 +200,26 @@ class LabelledRecords final : public Records {
     if (!dataset_) encode_for(model, logger);
     return dataset_;
   }
-  bool lets_compete(const Provenance& /*of_parent*/, Logger& /*logger*/) const override { return competes_; }
+  bool lets_compete(const Provenance& /*of_parent*/, Logger& /*logger*/) const override {
+    return competes_;
+  }
 
  private:
   void describe_for_sizing() {
     takes_ngrams = true;
     usual_vocab = kUsualSubwords;
     for (const Item& item : train_.items) text_bytes += std::ssize(join(item.texts, " ")) + 1;
-    const size_t outputs = train_.columns.output == Output::choice ? 2 : std::max<size_t>(train_.labels.size(), 1);
+    const size_t outputs =
+        train_.columns.output == Output::choice ? 2 : std::max<size_t>(train_.labels.size(), 1);
     facts = {fmt::format("labels={}", outputs), fmt::format("examples={}", train_.items.size())};
   }
 
   void give_head(Model& model) const {
     const Output output = train_.columns.output;
     if (model.tokenizer.gives_ngrams() && !is_of_whole_text(output)) {
-      refuse("n-grams alone cannot {}; name an encoder or a language model to start from",
-             output == Output::span ? "find an answer in a passage" : "tell which choice fits a text");
+      refuse(
+          "n-grams alone cannot {}; name an encoder or a language model to start from",
+          output == Output::span ? "find an answer in a passage" : "tell which choice fits a text");
     }
     model.fields = fields_;
     add_head(model, output, std::vector(names_in(model, kLabels)), weighs_);
@@ -210,21 +227,31 @@ class LabelledRecords final : public Records {
   }
 
   void encode_for(const Model& model, Logger& logger) {
-    Examples examples{encode_task(model, train_), Truths(model, train_, weighs_), {}, encode_task(model, valid_), metric_, competes_ && !keeps_head_};
+    Examples examples{encode_task(model, train_),
+                      Truths(model, train_, weighs_),
+                      {},
+                      encode_task(model, valid_),
+                      metric_,
+                      competes_ && !keeps_head_};
     note_overflow(train_, examples.train.cut, examples.train.windowed, logger);
     note_overflow(valid_, examples.valid_sequences.cut, examples.valid_sequences.windowed, logger);
     provenance.fingerprint = fingerprint_of(examples.train, examples.valid_sequences);
     if (train_.columns.output == Output::score || train_.columns.output == Output::labels)
-      provenance.fingerprint = hash_hex(provenance.fingerprint + fingerprint_of(train_) + fingerprint_of(valid_));
+      provenance.fingerprint =
+          hash_hex(provenance.fingerprint + fingerprint_of(train_) + fingerprint_of(valid_));
     examples.valid = valid_;
     if (!provenance.rehearses) {
       dataset_ = make_labelled_dataset(std::move(examples));
       return;
     }
-    logger.note("validation", "a first model is scored on the held-out examples, and the one that is kept learns from those too");
+    logger.note("validation",
+                "a first model is scored on the held-out examples, and the one that is kept learns "
+                "from those too");
     std::ranges::move(valid_.items, std::back_inserter(train_.items));
     std::ranges::move(valid_.sheet.rows, std::back_inserter(train_.sheet.rows));
-    dataset_ = make_rehearsed_dataset({encode_task(model, train_), Truths(model, train_, weighs_), {}, {}, metric_}, std::move(examples));
+    dataset_ = make_rehearsed_dataset(
+        {encode_task(model, train_), Truths(model, train_, weighs_), {}, {}, metric_},
+        std::move(examples));
   }
 
   const Model* parent_;
@@ -248,7 +275,8 @@ class LabelledTask final : public Task {
               .example = "headway predict {} FILE",
               .uses = {Use::predict, Use::finetune},
               .form = kLabelled,
-              .usual_architecture = "bag", .quality = "score",
+              .usual_architecture = "bag",
+              .quality = "score",
               .quality_key = "valid_score",
               .models_text = false,
               .inherits_recipe = false}),
@@ -285,6 +313,8 @@ const headway::Task& headway::labelled_task(labelled::Output output) {
   static const std::array<labelled::LabelledTask, 5> tasks = {
       {{Output::label, "a classifier"},
        {Output::choice, "a model for multiple choice"},
-       {Output::span, "a model that answers questions"}, {Output::score, "a regression"}, {Output::labels, "a classifier of several labels"}}};
+       {Output::span, "a model that answers questions"},
+       {Output::score, "a regression"},
+       {Output::labels, "a classifier of several labels"}}};
   return tasks.at(static_cast<size_t>(output));
 }

@@ -28,27 +28,33 @@ struct ProbeData {
   std::vector<float> weights{};
 };
 
-void add_truth(Output output, const Spread& spread, TokenId target, std::span<const float> truths, size_t labels, ProbeData& data) {
+void add_truth(Output output, const Spread& spread, TokenId target, std::span<const float> truths,
+               size_t labels, ProbeData& data) {
   for (size_t i = 0; i < labels; ++i) {
     if (output == Output::score) {
       data.wanted.push_back(static_cast<float>((truths[0] - spread.mean) / spread.deviation));
     } else {
-      data.wanted.push_back((output == Output::labels ? truths[i] > 0 : std::cmp_equal(i, target)) ? 1 : 0);
+      data.wanted.push_back(
+          (output == Output::labels ? truths[i] > 0 : std::cmp_equal(i, target)) ? 1 : 0);
     }
-    data.weights.push_back(output == Output::label ? truths[0] : output == Output::labels && truths[i] > 0 ? truths[i] : 1);
+    data.weights.push_back(output == Output::label                     ? truths[0]
+                           : output == Output::labels && truths[i] > 0 ? truths[i]
+                                                                       : 1);
   }
 }
 
 // A step costs about three times what reading its examples does.
 bool has_read_enough(const Recipe& recipe, int64_t rows, double seconds) {
-  if (recipe.steps > 0) return rows >= kUsualProbeExamples && static_cast<double>(recipe.steps) >= kFewestTuningSteps;
-  const double step = 3 * seconds / static_cast<double>(rows) * static_cast<double>(std::max<int64_t>(recipe.batch, 1));
+  if (recipe.steps > 0)
+    return rows >= kUsualProbeExamples && static_cast<double>(recipe.steps) >= kFewestTuningSteps;
+  const double step = 3 * seconds / static_cast<double>(rows) *
+                      static_cast<double>(std::max<int64_t>(recipe.batch, 1));
   return seconds >= kMostProbeShare * recipe.time ||
          (rows >= kUsualProbeExamples && recipe.time - seconds >= kFewestTuningSteps * step);
 }
 
-ProbeData read_examples(const Model& model, const Sequences& train, const Truths& truths, const Recipe& recipe,
-                        size_t labels, Workspace& workspace) {
+ProbeData read_examples(const Model& model, const Sequences& train, const Truths& truths,
+                        const Recipe& recipe, size_t labels, Workspace& workspace) {
   const Stopwatch clock;
   const Output output = output_of(model).value();
   const Spread spread = spread_of(model);
@@ -60,11 +66,13 @@ ProbeData read_examples(const Model& model, const Sequences& train, const Truths
     const PairBatch batch = batches.at(number, recipe.seed);
     const std::vector<Readout> readouts = reader.read(train, batch);
     for (size_t row = 0; row < readouts.size(); ++row, ++data.rows) {
-      data.features.insert(data.features.end(), readouts[row].first.begin(), readouts[row].first.end());
+      data.features.insert(data.features.end(), readouts[row].first.begin(),
+                           readouts[row].first.end());
       data.features.push_back(0);
       const int64_t member = batch.members[row];
       truths.write(train.readings[member].item, own);
-      add_truth(output, spread, train.pairs[member].target[train.readings[member].at], own, labels, data);
+      add_truth(output, spread, train.pairs[member].target[train.readings[member].at], own, labels,
+                data);
     }
     if (has_read_enough(recipe, data.rows, clock.seconds()) ||
         std::max(std::ssize(data.features), std::ssize(data.wanted)) > kMostProbeValues)
@@ -83,13 +91,15 @@ struct Scaling {
 Scaling standardise(ProbeData& data) {
   const size_t width = data.features.size() / data.rows;
   Scaling scaling{std::vector<float>(width)};
-  for (size_t i = 0; i < data.features.size(); ++i) scaling.means[i % width] += data.features[i] / static_cast<float>(data.rows);
+  for (size_t i = 0; i < data.features.size(); ++i)
+    scaling.means[i % width] += data.features[i] / static_cast<float>(data.rows);
   double squares = 0;
   for (size_t i = 0; i < data.features.size(); ++i) {
     data.features[i] -= scaling.means[i % width];
     squares += data.features[i] * data.features[i];
   }
-  scaling.factor = static_cast<float>(1 / std::sqrt(squares / static_cast<double>(data.features.size()) + 1e-12));
+  scaling.factor = static_cast<float>(
+      1 / std::sqrt(squares / static_cast<double>(data.features.size()) + 1e-12));
   for (size_t i = 0; i < data.features.size(); ++i)
     data.features[i] = i % width + 1 == width ? kBiasFeature : data.features[i] * scaling.factor;
   return scaling;
@@ -99,18 +109,21 @@ Scaling standardise(ProbeData& data) {
 double steepest_curvature(const ProbeData& data) {
   const size_t width = data.features.size() / data.rows;
   const size_t labels = data.weights.size() / data.rows;
-  std::vector<float> direction(data.features.begin(), data.features.begin() + static_cast<ptrdiff_t>(width));
+  std::vector<float> direction(data.features.begin(),
+                               data.features.begin() + static_cast<ptrdiff_t>(width));
   float length = 1;
   for (int iteration = 0; iteration < 12; ++iteration) {
     std::vector<float> next(width);
     for (int64_t row = 0; row < data.rows; ++row) {
       const std::span own = std::span(data.features).subspan(row * width, width);
-      const float along = std::inner_product(own.begin(), own.end(), direction.begin(), 0.0F) / length *
+      const float along = std::inner_product(own.begin(), own.end(), direction.begin(), 0.0F) /
+                          length *
                           std::ranges::max(std::span(data.weights).subspan(row * labels, labels));
       for (size_t i = 0; i < width; ++i) next[i] += along * own[i];
     }
     direction = std::move(next);
-    length = std::sqrt(std::inner_product(direction.begin(), direction.end(), direction.begin(), 0.0F));
+    length =
+        std::sqrt(std::inner_product(direction.begin(), direction.end(), direction.begin(), 0.0F));
   }
   return length;
 }
@@ -121,7 +134,8 @@ std::vector<float> solve(Output output, const ProbeData& data, Workspace workspa
   const int64_t labels = std::ssize(data.wanted) / data.rows;
   // Before any example, a logit is expected to be within about 2, and a score within a deviation.
   const double penalty = static_cast<double>(width) / (output == Output::score ? 1 : 4);
-  const double steepest = (output == Output::score ? 1.2 : 0.6) * steepest_curvature(data) + penalty;
+  const double steepest =
+      (output == Output::score ? 1.2 : 0.6) * steepest_curvature(data) + penalty;
   const double momentum = 1 - 2 / (1 + std::sqrt(steepest / penalty));
 
   Graph graph;
@@ -134,9 +148,12 @@ std::vector<float> solve(Output output, const ProbeData& data, Workspace workspa
   const Tensor features = rows_of("features", width);
   const Tensor ahead = weights + velocity * momentum;
   const Tensor logits = linear(features, ahead);
-  const Tensor guess = output == Output::score ? logits : output == Output::labels ? apply(Op::sigmoid, logits) : softmax(logits);
+  const Tensor guess = output == Output::score    ? logits
+                       : output == Output::labels ? apply(Op::sigmoid, logits)
+                                                  : softmax(logits);
   const Tensor errors = (guess - rows_of("wanted", labels)) * rows_of("weights", labels);
-  const Tensor step = velocity * momentum - (outer(features, errors, 1) + ahead * penalty) / steepest;
+  const Tensor step =
+      velocity * momentum - (outer(features, errors, 1) + ahead * penalty) / steepest;
   graph.set_update(velocity, step);
   graph.set_update(weights, weights + step);
 
@@ -152,9 +169,12 @@ std::vector<float> solve(Output output, const ProbeData& data, Workspace workspa
 
 }  // namespace
 
-bool takes_probe(const Model& model) { return has_linear_head(model) && !head_parameters(model).empty(); }
+bool takes_probe(const Model& model) {
+  return has_linear_head(model) && !head_parameters(model).empty();
+}
 
-int64_t fit_probe(const Model& model, const Sequences& train, const Truths& truths, const Recipe& recipe, Workspace& workspace) {
+int64_t fit_probe(const Model& model, const Sequences& train, const Truths& truths,
+                  const Recipe& recipe, Workspace& workspace) {
   const std::vector<Input> head = head_parameters(model);
   const size_t labels = head[1].shape.size();
   ProbeData data = read_examples(model, train, truths, recipe, labels, workspace);

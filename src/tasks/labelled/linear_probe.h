@@ -13,6 +13,7 @@ bool takes_probe(const Model& model);
 
 // Reads a few hundred examples, or if the budget is too short to tune the model, all that it can.
 // Gives how many.
-int64_t fit_probe(const Model& model, const Sequences& train, const Truths& truths, const Recipe& recipe, Workspace& workspace);
+int64_t fit_probe(const Model& model, const Sequences& train, const Truths& truths,
+                  const Recipe& recipe, Workspace& workspace);
 
 }  // namespace headway::labelled

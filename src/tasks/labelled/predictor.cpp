@@ -15,9 +15,12 @@ constexpr size_t kItemsAtOnce = 16384;
 constexpr size_t kLongestAnswer = 30;  // in tokens
 
 // -log(sigmoid(logit))
-double surprise_at(double logit) { return std::max(-logit, 0.0) + std::log1p(std::exp(-std::abs(logit))); }
+double surprise_at(double logit) {
+  return std::max(-logit, 0.0) + std::log1p(std::exp(-std::abs(logit)));
+}
 
-Prediction likeliest(std::span<const float> logits, const std::vector<std::string>& names, bool with_probabilities = false) {
+Prediction likeliest(std::span<const float> logits, const std::vector<std::string>& names,
+                     bool with_probabilities = false) {
   const size_t best = std::ranges::max_element(logits) - logits.begin();
   const double total = log_sum_exp(logits);
   Prediction prediction{names[best], std::exp(logits[best] - total)};
@@ -27,7 +30,8 @@ Prediction likeliest(std::span<const float> logits, const std::vector<std::strin
 }
 
 // Its probability is that of being right about every label.
-Prediction likely_labels(const Model& model, std::span<const float> logits, const std::vector<std::string>& names, bool with_probabilities) {
+Prediction likely_labels(const Model& model, std::span<const float> logits,
+                         const std::vector<std::string>& names, bool with_probabilities) {
   const bool needs_one = model.field<int64_t>(kFewestLabels) > 0;
   const size_t best = std::ranges::max_element(logits) - logits.begin();
   Prediction prediction;
@@ -42,7 +46,8 @@ Prediction likely_labels(const Model& model, std::span<const float> logits, cons
   }
   const std::string& separator = model.field<std::string>(kLabelSeparator);
   prediction.text = join(prediction.labels, separator.empty() ? "|" : separator);
-  prediction.probability = std::min(std::exp(-surprise) / (needs_one ? std::max(-std::expm1(-of_none), 1e-300) : 1), 1.0);
+  prediction.probability = std::min(
+      std::exp(-surprise) / (needs_one ? std::max(-std::expm1(-of_none), 1e-300) : 1), 1.0);
   return prediction;
 }
 
@@ -90,8 +95,9 @@ void check_finite(std::span<const Readout> readouts) {
 
 }  // namespace
 
-std::vector<Prediction> predictions_of(const Model& model, const LabelledData& data, const Sequences& sequences,
-    std::span<const Readout> readouts, bool with_probabilities) {
+std::vector<Prediction> predictions_of(const Model& model, const LabelledData& data,
+                                       const Sequences& sequences,
+                                       std::span<const Readout> readouts, bool with_probabilities) {
   std::vector<Prediction> predictions;
   const Output output = data.columns.output;
   const std::vector<std::string> labels = label_names(model, data);
@@ -113,13 +119,15 @@ std::vector<Prediction> predictions_of(const Model& model, const LabelledData& d
       for (const Readout& readout : own) leads.push_back(readout.first[1] - readout.first[0]);
       predictions.push_back(likeliest(leads, item.choices));
     } else {
-      predictions.push_back(best_answer(item.texts[1], std::span(sequences.readings).subspan(first, count), own));
+      predictions.push_back(
+          best_answer(item.texts[1], std::span(sequences.readings).subspan(first, count), own));
     }
   }
   return predictions;
 }
 
-Score score_truths(const Model& model, const LabelledData& data, const Sequences& sequences, std::span<const Readout> readouts) {
+Score score_truths(const Model& model, const LabelledData& data, const Sequences& sequences,
+                   std::span<const Readout> readouts) {
   const Output output = data.columns.output;
   const Truths truths(model, data, false);
   const double deviation = spread_of(model).deviation;
@@ -145,20 +153,22 @@ Score score_truths(const Model& model, const LabelledData& data, const Sequences
   return score;
 }
 
-Predicted predict(const Model& model, Workspace& workspace, const LabelledData& data, bool with_probabilities,
-                  const std::function<void(double)>& progressed) {
+Predicted predict(const Model& model, Workspace& workspace, const LabelledData& data,
+                  bool with_probabilities, const std::function<void(double)>& progressed) {
   Reader reader(model, workspace);
   Predicted all;
   const size_t items = data.items.size();
   for (size_t first = 0; first < items; first += kItemsAtOnce) {
     const Sequences sequences = encode_task(model, data, first, kItemsAtOnce);
     const std::vector<Readout> readouts = reader.read(sequences, [&](double done) {
-      progressed((static_cast<double>(first) + done * static_cast<double>(std::min(kItemsAtOnce, items - first))) /
+      progressed((static_cast<double>(first) +
+                  done * static_cast<double>(std::min(kItemsAtOnce, items - first))) /
                  static_cast<double>(items));
       return true;
     });
     check_finite(readouts);
-    std::ranges::move(predictions_of(model, data, sequences, readouts, with_probabilities), std::back_inserter(all.predictions));
+    std::ranges::move(predictions_of(model, data, sequences, readouts, with_probabilities),
+                      std::back_inserter(all.predictions));
     all.cut.add(sequences.cut);
     all.windowed.add(sequences.windowed);
   }

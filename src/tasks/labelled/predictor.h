@@ -8,11 +8,14 @@
 namespace headway::labelled {
 
 // One for each item that the sequences are of.
-std::vector<Prediction> predictions_of(const Model& model, const LabelledData& data, const Sequences& sequences,
-    std::span<const Readout> readouts, bool with_probabilities = false);
+std::vector<Prediction> predictions_of(const Model& model, const LabelledData& data,
+                                       const Sequences& sequences,
+                                       std::span<const Readout> readouts,
+                                       bool with_probabilities = false);
 
 // The loss of the data's truths, in which no label weighs more than another.
-Score score_truths(const Model& model, const LabelledData& data, const Sequences& sequences, std::span<const Readout> readouts);
+Score score_truths(const Model& model, const LabelledData& data, const Sequences& sequences,
+                   std::span<const Readout> readouts);
 
 struct Predicted {
   std::vector<Prediction> predictions{};  // one for each item
@@ -22,7 +25,7 @@ struct Predicted {
 
 // A part of the data at a time. `progressed` is told the share that is done, and may throw. So does
 // this, if the model's output is not finite.
-Predicted predict(const Model& model, Workspace& workspace, const LabelledData& data, bool with_probabilities,
-                  const std::function<void(double)>& progressed);
+Predicted predict(const Model& model, Workspace& workspace, const LabelledData& data,
+                  bool with_probabilities, const std::function<void(double)>& progressed);
 
 }  // namespace headway::labelled

@@ -35,14 +35,16 @@ void Reader::cache_frozen(const std::set<std::string>& changing, int64_t most_by
 
 Reader::Compiled Reader::compile(const PairShape& shape) {
   const Sizes sizes = sizes_for(model_, shape);
-  Graph graph = keep_output(lower(model_.architecture, sizes, Mode::inference), kLogitsOutput, false);
+  Graph graph =
+      keep_output(lower(model_.architecture, sizes, Mode::inference), kLogitsOutput, false);
   if (layer_ == Layer::under_head) {
     const NodeId node = under_head(graph);
     graph.clear_outputs();
     graph.set_output(kLogitsOutput, graph.tensor(node));
   }
   Compiled made{sizes, graph[graph.output(kLogitsOutput)].shape};
-  std::optional<FrozenSplit> split = changing_.empty() ? std::nullopt : split_frozen(graph, changing_);
+  std::optional<FrozenSplit> split =
+      changing_.empty() ? std::nullopt : split_frozen(graph, changing_);
   if (split) made.frozen.emplace(make_plan(workspace_.tune(std::move(split->frozen))), workspace_);
   made.program = load_output(split ? split->rest : graph, kLogitsOutput, workspace_);
   return made;
@@ -65,24 +67,31 @@ std::vector<Readout> Reader::read(const Sequences& sequences, const PairBatch& b
   std::vector<Readout> readouts;
   for (size_t row = 0; row < batch.members.size(); ++row) {
     const auto at = [&, &own = shape](size_t place) {
-      const std::span found = std::span(values).subspan((row * own[kTime] + place) * own.width(), own.width());
+      const std::span found =
+          std::span(values).subspan((row * own[kTime] + place) * own.width(), own.width());
       return std::vector(found.begin(), found.end());
     };
     const Reading& reading = sequences.readings[batch.members[row]];
-    readouts.push_back({at(reading.at), reading.end_at == reading.at ? std::vector<float>() : at(reading.end_at)});
+    readouts.push_back(
+        {at(reading.at), reading.end_at == reading.at ? std::vector<float>() : at(reading.end_at)});
   }
   return readouts;
 }
 
-std::vector<Readout> Reader::read(const Sequences& sequences, const std::function<bool(double)>& keep_going) {
+std::vector<Readout> Reader::read(const Sequences& sequences,
+                                  const std::function<bool(double)>& keep_going) {
   const PairBatches batches(sequences.pairs,
-      {.tokens = model_.tokenizer.gives_ngrams() ? kPredictedNgramsInABatch : kPredictedTokensInABatch});
+                            {.tokens = model_.tokenizer.gives_ngrams() ? kPredictedNgramsInABatch
+                                                                       : kPredictedTokensInABatch});
   std::vector<Readout> readouts(sequences.pairs.size());
   for (int64_t number = 0; number < batches.size(); ++number) {
-    if (keep_going && !keep_going(static_cast<double>(number) / static_cast<double>(batches.size()))) return {};
+    if (keep_going &&
+        !keep_going(static_cast<double>(number) / static_cast<double>(batches.size())))
+      return {};
     const PairBatch batch = batches.in_order(number);
     std::vector<Readout> own = read(sequences, batch);
-    for (size_t row = 0; row < own.size(); ++row) readouts[batch.members[row]] = std::move(own[row]);
+    for (size_t row = 0; row < own.size(); ++row)
+      readouts[batch.members[row]] = std::move(own[row]);
   }
   return readouts;
 }

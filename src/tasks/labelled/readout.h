@@ -25,8 +25,10 @@ class Reader {
 
   // One for each member.
   std::vector<Readout> read(const Sequences& sequences, const PairBatch& batch);
-  // One for each sequence. None if `keep_going`, which is told the share that is done, says to stop.
-  std::vector<Readout> read(const Sequences& sequences, const std::function<bool(double)>& keep_going = {});
+  // One for each sequence. None if `keep_going`, which is told the share that is done, says to
+  // stop.
+  std::vector<Readout> read(const Sequences& sequences,
+                            const std::function<bool(double)>& keep_going = {});
 
  private:
   struct Compiled {

@@ -20,7 +20,16 @@ constexpr double kWholeF1 = 1e9;  // a tally is of whole numbers
 
 // The places in a tally's counts. Then, for each label: its hits, and its predictions plus its
 // truths.
-enum Count : uint8_t { kItems, kRight, kGroups, kRightGroups, kMatches, kOverlap, kStrays, kByLabel };
+enum Count : uint8_t {
+  kItems,
+  kRight,
+  kGroups,
+  kRightGroups,
+  kMatches,
+  kOverlap,
+  kStrays,
+  kByLabel
+};
 
 std::vector<std::string> answer_words(std::string_view answer) {
   std::u32string text = lower_case(code_points(answer));
@@ -46,10 +55,13 @@ std::vector<std::string> answer_words(std::string_view answer) {
 
 using LabelNumbers = std::map<std::string_view, size_t>;
 
-void count_item(Output output, const LabelNumbers& numbers, const Item& item, const Prediction& prediction, metrics::Counts& counts) {
+void count_item(Output output, const LabelNumbers& numbers, const Item& item,
+                const Prediction& prediction, metrics::Counts& counts) {
   const std::string& predicted = prediction.text;
-  const std::span given = output == Output::labels ? std::span(prediction.labels) : std::span(&predicted, 1);
-  const bool right = output == Output::labels ? std::ranges::is_permutation(given, item.truths) : std::ranges::count(item.truths, predicted) > 0;
+  const std::span given =
+      output == Output::labels ? std::span(prediction.labels) : std::span(&predicted, 1);
+  const bool right = output == Output::labels ? std::ranges::is_permutation(given, item.truths)
+                                              : std::ranges::count(item.truths, predicted) > 0;
   counts[kItems] += 1;
   counts[kRight] += right ? 1 : 0;
   counts[kRightGroups] *= right ? 1 : 0;
@@ -59,7 +71,8 @@ void count_item(Output output, const LabelNumbers& numbers, const Item& item, co
       // A label that the file lacks counts only against the precision of all together.
       const auto known = numbers.find(label);
       ++counts[known == numbers.end() ? size_t{kStrays} : kByLabel + 2 * known->second + 1];
-      if (known != numbers.end()) counts[kByLabel + 2 * known->second] += std::ranges::count(item.truths, label);
+      if (known != numbers.end())
+        counts[kByLabel + 2 * known->second] += std::ranges::count(item.truths, label);
     }
     return;
   }
@@ -123,9 +136,13 @@ struct Tallied {
   metrics::Tally tally;
   std::function<double(const std::string&, const metrics::Counts&)> metric = metric_of;
 
-  [[nodiscard]] double value(const std::string& name) const { return metric(name, metrics::total_of(tally)); }
+  [[nodiscard]] double value(const std::string& name) const {
+    return metric(name, metrics::total_of(tally));
+  }
   [[nodiscard]] std::vector<double> resampled(const std::string& name, uint64_t seed) const {
-    return metrics::resampled_scores(tally, [&](const metrics::Counts& counts) { return metric(name, counts); }, kResamples, seed);
+    return metrics::resampled_scores(
+        tally, [&](const metrics::Counts& counts) { return metric(name, counts); }, kResamples,
+        seed);
   }
 };
 
@@ -138,11 +155,15 @@ Tallied tallied(const LabelledData& data, const std::vector<Prediction>& predict
     given.push_back((predictions[i].score - mean) / deviation);
     wanted.push_back((data.items[i].score - mean) / deviation);
   }
-  return {metrics::tally_scores(given, wanted), [unit = deviation](const std::string& name, const metrics::Counts& counts) {
-    const metrics::Fit fit = metrics::fit_of(counts);
-    return name == "rmse" ? unit * fit.root_mean_square_error : name == "mae" ? unit * fit.mean_absolute_error
-           : 100 * (name == "r_squared" ? fit.r_squared : name == "pearson" ? fit.pearson : fit.spearman);
-  }};
+  return {metrics::tally_scores(given, wanted),
+          [unit = deviation](const std::string& name, const metrics::Counts& counts) {
+            const metrics::Fit fit = metrics::fit_of(counts);
+            return name == "rmse"  ? unit * fit.root_mean_square_error
+                   : name == "mae" ? unit * fit.mean_absolute_error
+                                   : 100 * (name == "r_squared" ? fit.r_squared
+                                            : name == "pearson" ? fit.pearson
+                                                                : fit.spearman);
+          }};
 }
 
 double deviation_of(const std::vector<double>& values) {
@@ -171,7 +192,8 @@ std::vector<std::string> metric_names(const LabelledData& data) {
   if (data.benchmark != nullptr) return data.benchmark->metrics;
   if (data.columns.output == Output::span) return {"token_f1", "exact_match"};
   if (data.columns.output == Output::choice) return {"accuracy"};
-  if (data.columns.output == Output::score) return {"r_squared", "pearson", "spearman", "rmse", "mae"};
+  if (data.columns.output == Output::score)
+    return {"r_squared", "pearson", "spearman", "rmse", "mae"};
   if (data.columns.output == Output::labels) return {"micro_f1", "macro_f1", "accuracy"};
   return {"accuracy", "macro_f1"};
 }
@@ -186,7 +208,8 @@ std::vector<Prediction> majority_of(const LabelledData& data) {
     Prediction usual{.score = spread_of(data).mean};
     const std::vector<int64_t> by_label = count_labels(data);
     for (size_t i = 0; i < by_label.size(); ++i) {
-      if (2 * by_label[i] > std::ssize(data.items) || by_label[i] == std::ranges::max(by_label)) usual.labels.push_back(data.labels[i]);
+      if (2 * by_label[i] > std::ssize(data.items) || by_label[i] == std::ranges::max(by_label))
+        usual.labels.push_back(data.labels[i]);
     }
     return {data.items.size(), usual};
   }
@@ -218,7 +241,8 @@ std::vector<TaskScore> score_task(const LabelledData& data,
     const std::vector<double> resampled = own.resampled(name, seed);
     TaskScore score{name, own.value(name), deviation_of(resampled), usual.value(name)};
     if (!baseline.empty())
-      score.from_baseline = metrics::paired_difference(score.value - other.value(name), resampled, other.resampled(name, seed));
+      score.from_baseline = metrics::paired_difference(score.value - other.value(name), resampled,
+                                                       other.resampled(name, seed));
     scores.push_back(score);
   }
   return scores;

@@ -10,7 +10,7 @@ struct Prediction {
   std::string text{};  // a label as the data spells it, a choice, an answer, or either of the next
   double probability = 0;  // NaN for a score
   double score = 0;
-  std::vector<std::string> labels{};  // of several
+  std::vector<std::string> labels{};    // of several
   std::vector<double> probabilities{};  // of all the model's labels, if they were asked for
 };
 
@@ -31,7 +31,7 @@ struct TaskScore {
   std::string name;
   double value = 0;
   double standard_error = 0;  // by a bootstrap over examples, or for MultiRC over questions
-  double majority = 0;        
+  double majority = 0;
   std::optional<metrics::Difference> from_baseline{};
 };
 

@@ -29,13 +29,22 @@ class TaskEncoder {
                        ? model.tokenizer.end_of_document()
                        : start_),
         // An imported decoder's own head has read nothing but the text.
-        bare_(!model.bidirectional && model.tokenizer.imported() != nullptr), pools_(pools_text(model)), extra_separators_(model.bidirectional && model.tokenizer.imported() != nullptr && model.tokenizer.imported()->doubles_separator() ? 1 : 0) {
+        bare_(!model.bidirectional && model.tokenizer.imported() != nullptr),
+        pools_(pools_text(model)),
+        extra_separators_(model.bidirectional && model.tokenizer.imported() != nullptr &&
+                                  model.tokenizer.imported()->doubles_separator()
+                              ? 1
+                              : 0) {
     const size_t texts = data.columns.texts.size();
     if (model.context < (2 + extra_separators_) * static_cast<int64_t>(texts) + 4)
       refuse("the model's context of {} tokens is too short for this task", model.context);
     if (pools_ && data.columns.output == Output::span)
-      refuse("{} reads a text as a whole, so it cannot point to an answer; name an encoder to start from", model.architecture.name);
-    const std::vector<int32_t> numbers = match_labels(data, names_in(model, kLabels), "that the model learned");
+      refuse(
+          "{} reads a text as a whole, so it cannot point to an answer; name an encoder to start "
+          "from",
+          model.architecture.name);
+    const std::vector<int32_t> numbers =
+        match_labels(data, names_in(model, kLabels), "that the model learned");
     for (size_t i = 0; i < numbers.size(); ++i) numbers_[data.labels[i]] = numbers[i];
   }
 
@@ -82,8 +91,10 @@ class TaskEncoder {
   // The longest texts lose their ends until all fit. True if any did.
   bool add_texts(size_t item, const std::vector<std::string>& texts, TokenId target) {
     std::vector<Tokens> parts;
-    const bool starts = !model_.tokenizer.gives_ngrams() && (!bare_ || model_.tokenizer.start_of_text() >= 0);
-    int64_t length = (starts ? 1 : 0) - (bare_ ? 1 : 0) + extra_separators_ * (std::ssize(texts) - 1);
+    const bool starts =
+        !model_.tokenizer.gives_ngrams() && (!bare_ || model_.tokenizer.start_of_text() >= 0);
+    int64_t length =
+        (starts ? 1 : 0) - (bare_ ? 1 : 0) + extra_separators_ * (std::ssize(texts) - 1);
     for (const std::string& text : texts)
       length += std::ssize(parts.emplace_back(model_.tokenizer.encode(spaced(trim(text))))) + 1;
     for (int64_t excess = length - model_.context; excess > 0; --excess)
@@ -164,7 +175,7 @@ class TaskEncoder {
   TokenId separator_;
   bool bare_;
   bool pools_;
-  int64_t extra_separators_;  // between two texts
+  int64_t extra_separators_;                // between two texts
   std::map<std::string, int32_t> numbers_;  // the model's, for each of the data's labels
   Sequences made_;
 };
@@ -180,12 +191,14 @@ void Overflow::note(const LabelledData& data, std::string_view fate, Logger& log
           data.items.size(), data.sheet.file, fate, first));
 }
 
-Sequences encode_task(const Model& model, const LabelledData& data, size_t first_item, size_t most_items) {
+Sequences encode_task(const Model& model, const LabelledData& data, size_t first_item,
+                      size_t most_items) {
   return TaskEncoder(model, data).encode(first_item, most_items);
 }
 
-void note_overflow(const LabelledData& data, const Overflow& cut, const Overflow& windowed, Logger& logger) {
- cut.note(data, "are cut", logger);
+void note_overflow(const LabelledData& data, const Overflow& cut, const Overflow& windowed,
+                   Logger& logger) {
+  cut.note(data, "are cut", logger);
   windowed.note(data, "are read in windows", logger);
 }
 

@@ -42,7 +42,8 @@ struct Sequences {
 // mark where the head is read.
 Sequences encode_task(const Model& model, const LabelledData& data, size_t first_item = 0,
                       size_t most_items = SIZE_MAX);
-void note_overflow(const LabelledData& data, const Overflow& cut, const Overflow& windowed, Logger& logger);
+void note_overflow(const LabelledData& data, const Overflow& cut, const Overflow& windowed,
+                   Logger& logger);
 
 // ReCoRD's query has a place for the choice. Any other text is followed by it.
 std::string with_choice(const std::string& text, const std::string& choice);

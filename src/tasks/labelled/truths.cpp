@@ -8,13 +8,15 @@ namespace headway::labelled {
 
 Truths::Truths(const Model& model, const LabelledData& data, bool weighs)
     : output_(data.columns.output), weights_(names_in(model, kLabels).size(), 1) {
-  const std::vector<int32_t> numbers = match_labels(data, names_in(model, kLabels), "that the model learned");
+  const std::vector<int32_t> numbers =
+      match_labels(data, names_in(model, kLabels), "that the model learned");
   std::map<std::string_view, int32_t> by_name;
   for (size_t i = 0; i < numbers.size(); ++i) by_name[data.labels[i]] = numbers[i];
   for (const Item& item : data.items) {
     scores_.push_back(static_cast<float>(item.score));
     std::vector<int32_t>& own = labels_.emplace_back();
-    for (size_t i = 0; i < item.truths.size() && !by_name.empty(); ++i) own.push_back(by_name.at(item.truths[i]));
+    for (size_t i = 0; i < item.truths.size() && !by_name.empty(); ++i)
+      own.push_back(by_name.at(item.truths[i]));
   }
   if (!weighs) return;
 
@@ -26,19 +28,22 @@ Truths::Truths(const Model& model, const LabelledData& data, bool weighs)
   for (size_t i = 0; i < counts.size(); ++i) {
     if (counts[i] == 0) continue;
     const auto count = static_cast<double>(counts[i]);
-    weights_[numbers[i]] = static_cast<float>(output_ == Output::labels ? std::sqrt(std::max(items / count - 1, 1.0))
-                                                                        : items / roots / std::sqrt(count));
+    weights_[numbers[i]] =
+        static_cast<float>(output_ == Output::labels ? std::sqrt(std::max(items / count - 1, 1.0))
+                                                     : items / roots / std::sqrt(count));
   }
 }
 
 void Truths::write(size_t item, std::span<float> row) const {
   std::ranges::fill(row, output_ == Output::score ? scores_[item] : 0);
-  for (const int32_t label : labels_[item]) row[output_ == Output::labels ? label : 0] = weights_[label];
+  for (const int32_t label : labels_[item])
+    row[output_ == Output::labels ? label : 0] = weights_[label];
 }
 
 std::vector<float> Truths::leanings() const {
   std::vector<float> logarithms(weights_.size());
-  std::ranges::transform(weights_, logarithms.begin(), [](float weight) { return std::log(weight); });
+  std::ranges::transform(weights_, logarithms.begin(),
+                         [](float weight) { return std::log(weight); });
   return logarithms;
 }
 

@@ -12,7 +12,9 @@ class Truths {
   Truths(const Model& model, const LabelledData& data, bool weighs);
 
   // 0 if the loss reads none.
-  [[nodiscard]] size_t width() const { return output_ == Output::labels ? weights_.size() : is_of_whole_text(output_) ? 1 : 0; }
+  [[nodiscard]] size_t width() const {
+    return output_ == Output::labels ? weights_.size() : is_of_whole_text(output_) ? 1 : 0;
+  }
   // The score, the weight of the item's class, or those of its labels among zeros.
   void write(size_t item, std::span<float> row) const;
 

@@ -23,7 +23,8 @@ std::string copy_symbol(size_t number) { return fmt::format("<copy{}>", number);
 size_t bare_length(std::string_view word) { return word.find_last_not_of(".,;:!?") + 1; }
 
 std::vector<std::string> bare_words(std::vector<std::string> words) {
-  for (std::string& word : words) word = lower_case(std::string_view(word).substr(0, bare_length(word)));
+  for (std::string& word : words)
+    word = lower_case(std::string_view(word).substr(0, bare_length(word)));
   return words;
 }
 
@@ -85,10 +86,13 @@ void add_marks_at(std::string& source_word, std::string& target_word, Draws& dra
 }  // namespace
 
 void add_copy_symbols(Model& model) {
-  for (size_t number = 0; number < kMostKeptSpans; ++number) model.symbols.push_back(copy_symbol(number));
+  for (size_t number = 0; number < kMostKeptSpans; ++number)
+    model.symbols.push_back(copy_symbol(number));
 }
 
-bool has_copy_symbols(const Model& model) { return model.symbols.size() == kMostKeptSpans && model.symbols[0] == copy_symbol(0); }
+bool has_copy_symbols(const Model& model) {
+  return model.symbols.size() == kMostKeptSpans && model.symbols[0] == copy_symbol(0);
+}
 
 TextPair with_shared_marks(const TextPair& pair) {
   const std::vector<KeptSpan> sources = merge_spans(pair.source, find_kept_spans(pair.source));
@@ -98,10 +102,12 @@ TextPair with_shared_marks(const TextPair& pair) {
   StandIns of_target(targets.size());
   for (size_t i = 0; i < std::min(sources.size(), kMostKeptSpans); ++i) {
     for (size_t j = 0; j < targets.size() && !of_source[i]; ++j) {
-      if (!of_target[j] && targets[j].text == sources[i].text) of_source[i] = of_target[j] = mark_of(i);
+      if (!of_target[j] && targets[j].text == sources[i].text)
+        of_source[i] = of_target[j] = mark_of(i);
     }
   }
-  return {with_stand_ins(pair.source, sources, of_source), with_stand_ins(pair.target, targets, of_target), pair.line};
+  return {with_stand_ins(pair.source, sources, of_source),
+          with_stand_ins(pair.target, targets, of_target), pair.line};
 }
 
 Lexicon::Lexicon(std::span<const TextPair> pairs) {
@@ -117,17 +123,20 @@ Lexicon::Lexicon(std::span<const TextPair> pairs) {
     const std::span seen = std::span(all).first(std::min(all.size(), kMostPairsForAWord));
     std::unordered_map<size_t, double> together;
     for (const size_t pair : seen) {
-      for (const size_t other : target.words_of_pair[pair]) together[other] += static_cast<double>(all.size()) / static_cast<double>(seen.size());
+      for (const size_t other : target.words_of_pair[pair])
+        together[other] += static_cast<double>(all.size()) / static_cast<double>(seen.size());
     }
     std::vector<std::pair<double, size_t>> ranked;  // by minus the coefficient
     for (const auto& [other, count] : together) {
-      const double dice = 2 * count / static_cast<double>(all.size() + target.pairs_of_word[other].size());
+      const double dice =
+          2 * count / static_cast<double>(all.size() + target.pairs_of_word[other].size());
       if (dice >= kLeastDice) ranked.emplace_back(-dice, other);
     }
     std::ranges::sort(ranked);
     // A word that is far behind the best is more likely its neighbour than another of its forms.
     for (const auto& [rank, other] : ranked) {
-      if (rank < 0.7 * ranked[0].first) translations_[source.words[word]].push_back(target.words[other]);
+      if (rank < 0.7 * ranked[0].first)
+        translations_[source.words[word]].push_back(target.words[other]);
     }
   }
 }
@@ -136,14 +145,20 @@ TextPair Lexicon::with_made_up_marks(const TextPair& pair, uint64_t key) const {
   Draws draws(key);
   std::vector<std::string> source = words_of(pair.source);
   std::vector<std::string> target = words_of(pair.target);
-  if (source.empty() || target.empty() || std::max(source.size(), target.size()) > kMostWordsInAPair) return pair;
+  if (source.empty() || target.empty() ||
+      std::max(source.size(), target.size()) > kMostWordsInAPair)
+    return pair;
   const std::vector<std::string> bare_source = bare_words(source);
   std::vector<std::string> bare_target = bare_words(target);
   std::vector<std::pair<size_t, size_t>> links;
   for (size_t i = 0; i < source.size(); ++i) {
     const auto known = translations_.find(bare_source[i]);
-    if (known == translations_.end() || bare_source[i].empty() || std::ranges::count(bare_source, bare_source[i]) > 1) continue;
-    const auto word = std::ranges::find_if(known->second, [&](const std::string& one) { return !one.empty() && std::ranges::count(bare_target, one) == 1; });
+    if (known == translations_.end() || bare_source[i].empty() ||
+        std::ranges::count(bare_source, bare_source[i]) > 1)
+      continue;
+    const auto word = std::ranges::find_if(known->second, [&](const std::string& one) {
+      return !one.empty() && std::ranges::count(bare_target, one) == 1;
+    });
     if (word == known->second.end()) continue;
     links.emplace_back(i, std::ranges::find(bare_target, *word) - bare_target.begin());
     bare_target[links.back().second].clear();

@@ -13,7 +13,8 @@ std::vector<std::string_view> units_of(std::string_view text) {
   std::vector<std::string_view> units;
   for (size_t length = 0; !text.empty(); text.remove_prefix(length)) {
     length = word_length(text);
-    if (const std::string_view unit = trim(text.substr(0, length)); !unit.empty()) units.push_back(unit);
+    if (const std::string_view unit = trim(text.substr(0, length)); !unit.empty())
+      units.push_back(unit);
   }
   return units;
 }
@@ -24,13 +25,16 @@ std::string key_of_unit(std::string_view unit) { return lower_case(compose(unit)
 
 Glossary::Glossary(const std::vector<TextPair>& terms, const std::string& name) {
   for (const TextPair& term : terms) {
-    if (trim(term.source).empty() || trim(term.target).empty() || term.target.find_first_of("\r\n") != std::string::npos)
-      refuse("{}, line {}: a term and its translation must each be some text on one line", name, term.line);
+    if (trim(term.source).empty() || trim(term.target).empty() ||
+        term.target.find_first_of("\r\n") != std::string::npos)
+      refuse("{}, line {}: a term and its translation must each be some text on one line", name,
+             term.line);
     std::string key;
     for (const std::string_view unit : units_of(term.source)) key += key_of_unit(unit);
     for (auto [at, end] = by_words_.equal_range(key); at != end; ++at) {
       if (at->second.source == term.source && at->second.target != term.target) {
-        refuse("{}, line {}: '{}' is '{}' here, and '{}' on line {}; keep one", name, term.line, term.source, term.target, at->second.target, at->second.line);
+        refuse("{}, line {}: '{}' is '{}' here, and '{}' on line {}; keep one", name, term.line,
+               term.source, term.target, at->second.target, at->second.line);
       }
     }
     by_words_.emplace(key, term);
@@ -39,7 +43,9 @@ Glossary::Glossary(const std::vector<TextPair>& terms, const std::string& name) 
 
 void Glossary::find_terms(std::string_view text, std::vector<KeptSpan>& spans) const {
   const std::vector<std::string_view> units = units_of(text);
-  const auto begin_of = [&](size_t unit) { return static_cast<size_t>(units[unit].data() - text.data()); };
+  const auto begin_of = [&](size_t unit) {
+    return static_cast<size_t>(units[unit].data() - text.data());
+  };
   // A term may hold a kept span, as "Windows 11" does, but not a part of one.
   const auto cuts_span = [&](size_t at) {
     const auto next = std::ranges::upper_bound(spans, at, {}, &KeptSpan::end);
@@ -58,7 +64,9 @@ void Glossary::find_terms(std::string_view text, std::vector<KeptSpan>& spans) c
       const TextPair* best = nullptr;
       for (; entry != by_words_.end() && entry->first == key && !cuts_span(end); ++entry) {
         const std::string& term = entry->second.source;
-        if (term == found || (best == nullptr && (term == lower_case(term) || found == upper_case(found)))) best = &entry->second;
+        if (term == found ||
+            (best == nullptr && (term == lower_case(term) || found == upper_case(found))))
+          best = &entry->second;
       }
       if (best == nullptr) continue;
       if (!terms.empty() && terms.back().begin == begin) terms.pop_back();
@@ -89,8 +97,11 @@ bool has_terms(std::string_view translation, const std::vector<KeptSpan>& spans)
     if (!span.is_term) return true;
     const std::vector<std::string_view> wanted = units_of(span.text);
     int64_t count = 0;
-    for (auto at = units.begin(); (at = std::search(at, units.end(), wanted.begin(), wanted.end())) != units.end(); ++at) ++count;
-    return count == std::ranges::count(spans, span.text, &KeptSpan::text) && translation.find(span.text) != std::string_view::npos;
+    for (auto at = units.begin();
+         (at = std::search(at, units.end(), wanted.begin(), wanted.end())) != units.end(); ++at)
+      ++count;
+    return count == std::ranges::count(spans, span.text, &KeptSpan::text) &&
+           translation.find(span.text) != std::string_view::npos;
   });
 }
 

@@ -19,7 +19,9 @@ constexpr const char* kHabitsField = "habits";
 constexpr const char* kAbbreviationsField = "abbreviations";
 constexpr const char* kCapitalisedField = "capitalised";
 constexpr std::array<std::pair<const char*, bool Habits::*>, 3> kHabitNames = {
-    {{"sentences", &Habits::splits_sentences}, {"spans", &Habits::keeps_spans}, {"case", &Habits::restores_case}}};
+    {{"sentences", &Habits::splits_sentences},
+     {"spans", &Habits::keeps_spans},
+     {"case", &Habits::restores_case}}};
 
 constexpr size_t kMostHabitPairs = 10'000;
 constexpr int64_t kLeastListedCount = 5;  // so that the lists reveal no rare word
@@ -32,7 +34,9 @@ std::string word_before_stop(std::string_view text) {
   text.remove_suffix(1);
   text.remove_prefix(text.find_last_of(" (") + 1);
   if (text.empty() || text.size() > kLongestAbbreviation) return "";
-  return text.size() <= 2 && text.find_first_not_of("0123456789") == std::string_view::npos ? "0" : lower_case(text);
+  return text.size() <= 2 && text.find_first_not_of("0123456789") == std::string_view::npos
+             ? "0"
+             : lower_case(text);
 }
 
 std::string capitalise(std::string_view word) {
@@ -40,7 +44,9 @@ std::string capitalise(std::string_view word) {
   return upper_case(word.substr(0, first)).append(word.substr(first));
 }
 
-size_t tokens_in_word(const Tokenizer& tokenizer, const std::string& word) { return tokenizer.encode(" " + word).size(); }
+size_t tokens_in_word(const Tokenizer& tokenizer, const std::string& word) {
+  return tokenizer.encode(" " + word).size();
+}
 
 // Calls take(word, is_first) for those with letters, and gives the text with what that returns.
 template <typename Take>
@@ -52,13 +58,15 @@ std::string map_words(std::string_view text, const Take& take) {
     const std::string_view word = text.substr(0, length);
     const bool is_word = has_letter(word);
     made += is_word ? take(word, is_first) : std::string(word);
-    is_first = is_first && !is_word && !mark_at(word) && character_kind(word) != CharacterKind::digit;
+    is_first =
+        is_first && !is_word && !mark_at(word) && character_kind(word) != CharacterKind::digit;
   }
   return made;
 }
 
 // Those that the tokenizer alone would leave in lower case.
-std::set<std::string, std::less<>> capitalised_words(std::span<const TextPair> pairs, const Tokenizer& tokenizer) {
+std::set<std::string, std::less<>> capitalised_words(std::span<const TextPair> pairs,
+                                                     const Tokenizer& tokenizer) {
   WordCounts lead;  // of the capitalised form over the small one
   for (const TextPair& pair : pairs) {
     map_words(pair.source, [&](std::string_view word, bool is_first) {
@@ -69,7 +77,9 @@ std::set<std::string, std::less<>> capitalised_words(std::span<const TextPair> p
   }
   std::set<std::string, std::less<>> words;
   for (const auto& [word, count] : lead) {
-    if (count >= kLeastListedCount && tokens_in_word(tokenizer, capitalise(word)) >= tokens_in_word(tokenizer, word)) words.insert(word);
+    if (count >= kLeastListedCount &&
+        tokens_in_word(tokenizer, capitalise(word)) >= tokens_in_word(tokenizer, word))
+      words.insert(word);
   }
   return words;
 }
@@ -80,13 +90,19 @@ bool keeps_spans(std::span<const TextPair> pairs) {
   size_t changed_without_words = 0;
   for (const auto& [source, target, line] : pairs) {
     const std::vector<KeptSpan> spans = find_kept_spans(source);
-    const auto is_carried = [&, &own = target](const KeptSpan& span) { return own.find(span.text) != std::string::npos; };
+    const auto is_carried = [&, &own = target](const KeptSpan& span) {
+      return own.find(span.text) != std::string::npos;
+    };
     with_spans += spans.empty() ? 0 : 1;
     carried += !spans.empty() && std::ranges::all_of(spans, is_carried) ? 1 : 0;
-    changed_without_words += source != target && !has_letter(with_stand_ins(source, spans, StandIns(spans.size(), ""))) ? 1 : 0;
+    changed_without_words +=
+        source != target && !has_letter(with_stand_ins(source, spans, StandIns(spans.size(), "")))
+            ? 1
+            : 0;
   }
   // Where numbers are rare, translators often spell them out, and a few pairs prove nothing.
-  return 20 * changed_without_words < pairs.size() && (5 * with_spans < pairs.size() || 2 * carried > with_spans);
+  return 20 * changed_without_words < pairs.size() &&
+         (5 * with_spans < pairs.size() || 2 * carried > with_spans);
 }
 
 }  // namespace
@@ -101,12 +117,14 @@ Habits learn_habits(std::span<const TextPair> all, const Tokenizer& tokenizer) {
     const std::vector<size_t> starts = sentence_starts(pair.source, {});
     longer += starts.empty() ? 0 : 1;
     in_capitals += is_in_capitals(pair.source) ? 1 : 0;
-    for (const size_t start : starts) ++within[word_before_stop(std::string_view(pair.source).substr(0, start))];
+    for (const size_t start : starts)
+      ++within[word_before_stop(std::string_view(pair.source).substr(0, start))];
     within[word_before_stop(pair.source)] -= 2;
   }
   Habits habits{4 * longer < pairs.size(), keeps_spans(pairs), 5 * in_capitals < pairs.size()};
   for (const auto& [word, count] : within) {
-    if (habits.splits_sentences && !word.empty() && count >= kLeastListedCount) habits.abbreviations.insert(word);
+    if (habits.splits_sentences && !word.empty() && count >= kLeastListedCount)
+      habits.abbreviations.insert(word);
   }
   if (habits.restores_case) habits.capitalised = capitalised_words(pairs, tokenizer);
   return habits;
@@ -119,7 +137,8 @@ void store_habits(const Habits& habits, Model& model) {
   }
   model.fields[kHabitsField] = names;
   // Those of a parent still hold.
-  for (auto [field, words] : {std::pair{kAbbreviationsField, habits.abbreviations}, {kCapitalisedField, habits.capitalised}}) {
+  for (auto [field, words] : {std::pair{kAbbreviationsField, habits.abbreviations},
+                              {kCapitalisedField, habits.capitalised}}) {
     words.insert(model.field<WordList>(field).begin(), model.field<WordList>(field).end());
     model.fields[field] = WordList(words.begin(), words.end());
   }
@@ -128,17 +147,22 @@ void store_habits(const Habits& habits, Model& model) {
 Habits habits_of(const Model& model, std::string_view instruction) {
   const Tokenizer& tokenizer = model.tokenizer;
   if (!model.fields.contains(kHabitsField)) {
-    if (tokenizer.imported() != nullptr && !lower_case(trim(instruction)).starts_with("translate")) return {};
+    if (tokenizer.imported() != nullptr && !lower_case(trim(instruction)).starts_with("translate"))
+      return {};
     bool has_words = false;
     for (TokenId id = 0; id < tokenizer.size() && !has_words; ++id)
-      has_words = tokenizer.piece(id).size() > 3 && has_letter(replace_invalid_utf8(tokenizer.piece(id)));
+      has_words =
+          tokenizer.piece(id).size() > 3 && has_letter(replace_invalid_utf8(tokenizer.piece(id)));
     return {true, has_words, has_words};
   }
   const auto words_in = [&](const char* field) {
-    return std::set<std::string, std::less<>>(model.field<WordList>(field).begin(), model.field<WordList>(field).end());
+    return std::set<std::string, std::less<>>(model.field<WordList>(field).begin(),
+                                              model.field<WordList>(field).end());
   };
-  Habits habits{.abbreviations = words_in(kAbbreviationsField), .capitalised = words_in(kCapitalisedField)};
-  for (const auto& [name, member] : kHabitNames) habits.*member = std::ranges::count(model.field<WordList>(kHabitsField), name) > 0;
+  Habits habits{.abbreviations = words_in(kAbbreviationsField),
+                .capitalised = words_in(kCapitalisedField)};
+  for (const auto& [name, member] : kHabitNames)
+    habits.*member = std::ranges::count(model.field<WordList>(kHabitsField), name) > 0;
   return habits;
 }
 
@@ -147,7 +171,8 @@ std::vector<size_t> sentence_starts(std::string_view text, const Habits& habits)
   std::string raised(text);
   const bool has_capitals = lower_case(text) != text;
   for (size_t at = 2; at < raised.size(); ++at) {
-    const bool may_start = text.substr(at - 2).starts_with(". ") && (!has_capitals || (at > 2 && text[at - 3] == ' '));
+    const bool may_start =
+        text.substr(at - 2).starts_with(". ") && (!has_capitals || (at > 2 && text[at - 3] == ' '));
     if (may_start && text[at] >= 'a' && text[at] <= 'z') raised[at] = 'X';
   }
   std::vector<size_t> starts = sentence_starts(raised);
@@ -156,7 +181,8 @@ std::vector<size_t> sentence_starts(std::string_view text, const Habits& habits)
     const size_t from = character_boundary(text, start - std::min(start, kLookedBack));
     const std::string word = word_before_stop(text.substr(from, start - from));
     const std::string_view last = std::string_view(word).substr(word.rfind('.') + 1);
-    const bool is_initial = has_letter(last) && first_character(last).length == last.size() && upper_case(last) != last;
+    const bool is_initial =
+        has_letter(last) && first_character(last).length == last.size() && upper_case(last) != last;
     return is_initial || habits.abbreviations.contains(word);
   });
   return starts;
@@ -175,11 +201,13 @@ bool is_in_capitals(std::string_view text) {
 }
 
 // In a sentence that has small letters, a word in capitals is as a rule an acronym.
-std::string in_usual_case(std::string_view sentence, const Habits& habits, const Tokenizer& tokenizer) {
+std::string in_usual_case(std::string_view sentence, const Habits& habits,
+                          const Tokenizer& tokenizer) {
   constexpr size_t kLongestAcronym = 3;
   const bool is_all = is_in_capitals(sentence);
   return map_words(sentence, [&](std::string_view word, bool is_first) {
-    if (!is_all && (word.size() <= kLongestAcronym || !is_in_capitals(word))) return std::string(word);
+    if (!is_all && (word.size() <= kLongestAcronym || !is_in_capitals(word)))
+      return std::string(word);
     const std::string lower = lower_case(word);
     const std::string title = capitalise(lower);
     const size_t as_small = tokens_in_word(tokenizer, lower);
@@ -187,7 +215,10 @@ std::string in_usual_case(std::string_view sentence, const Habits& habits, const
     const size_t as_it_is = tokens_in_word(tokenizer, std::string(word));
     const size_t fewest = std::min(as_small, as_title);
     if (is_all ? as_it_is < fewest : as_it_is == 1 || fewest > 1) return std::string(word);
-    return (is_first ? as_title <= as_small : as_title < as_small) || habits.capitalised.contains(lower) ? title : lower;
+    return (is_first ? as_title <= as_small : as_title < as_small) ||
+                   habits.capitalised.contains(lower)
+               ? title
+               : lower;
   });
 }
 

@@ -20,8 +20,8 @@ struct Habits {
 
 Habits learn_habits(std::span<const TextPair> pairs, const Tokenizer& tokenizer);
 void store_habits(const Habits& habits, Model& model);
-// One that has none stored is taken to translate sentences. If it is imported, and so may follow any
-// `instruction`, that has to say so.
+// One that has none stored is taken to translate sentences. If it is imported, and so may follow
+// any `instruction`, that has to say so.
 Habits habits_of(const Model& model, std::string_view instruction);
 
 // As sentence_starts, but not after an initial or an abbreviation, and also in a text that has no
@@ -30,6 +30,7 @@ std::vector<size_t> sentence_starts(std::string_view text, const Habits& habits)
 
 bool is_in_capitals(std::string_view text);
 // With each word that is in capitals as the model knows it best.
-std::string in_usual_case(std::string_view sentence, const Habits& habits, const Tokenizer& tokenizer);
+std::string in_usual_case(std::string_view sentence, const Habits& habits,
+                          const Tokenizer& tokenizer);
 
 }  // namespace headway

@@ -32,7 +32,8 @@ constexpr char32_t kFirstMark = 0xF0000;
 bool is_known_by_place(std::string_view span) {
   if (span.starts_with('<') || span == "{}" || span.starts_with("{:")) return true;
   return span.starts_with('%') && span.find_first_of("$({") == std::string_view::npos &&
-         character_kind(span.substr(span.size() - 1)) != CharacterKind::digit && !span.ends_with('%');
+         character_kind(span.substr(span.size() - 1)) != CharacterKind::digit &&
+         !span.ends_with('%');
 }
 
 // In a script that puts spaces between words.
@@ -49,12 +50,14 @@ bool is_digit(char byte) { return byte >= '0' && byte <= '9'; }
 
 // Turns the first of each stand-in into its span's mark, and drops any other. A number that the
 // source lacks is taken for one that the model has garbled.
-std::string with_marks(std::string_view text, const StandIns& stand_ins, std::vector<bool>& placed) {
+std::string with_marks(std::string_view text, const StandIns& stand_ins,
+                       std::vector<bool>& placed) {
   std::string marked;
   std::vector<std::pair<size_t, size_t>> strays;  // where in `marked`, and how long
   for (size_t length = 0; !text.empty(); text.remove_prefix(length)) {
     const bool is_mark = mark_at(text).has_value();
-    length = is_mark ? kMarkBytes : std::max<size_t>(std::ranges::find_if_not(text, is_digit) - text.begin(), 1);
+    length = is_mark ? kMarkBytes
+                     : std::max<size_t>(std::ranges::find_if_not(text, is_digit) - text.begin(), 1);
     const std::string_view unit = text.substr(0, length);
     const size_t number = std::find(stand_ins.begin(), stand_ins.end(), unit) - stand_ins.begin();
     if (number < placed.size() && !placed[number]) {
@@ -86,11 +89,13 @@ size_t place_for(const KeptSpan& span, std::string_view source, std::string_view
   const size_t aim = translation.size() * span.begin / (source.size() - (span.end - span.begin));
   const size_t before = translation.rfind(' ', aim);
   const size_t after = std::min(translation.find(' ', aim), last);
-  return before != std::string_view::npos && aim - before < std::max(after, aim) - aim ? before : after;
+  return before != std::string_view::npos && aim - before < std::max(after, aim) - aim ? before
+                                                                                       : after;
 }
 
 // Each mark becomes its span, with the spaces that the source had round it.
-std::string expand_marks(std::string_view marked, std::string_view source, const std::vector<KeptSpan>& spans) {
+std::string expand_marks(std::string_view marked, std::string_view source,
+                         const std::vector<KeptSpan>& spans) {
   std::string text;
   auto next_ordered = spans.begin();
   bool follows_span = false;
@@ -113,7 +118,8 @@ std::string expand_marks(std::string_view marked, std::string_view source, const
     if (!is_apart && span->text.starts_with('<')) text.resize(text.find_last_not_of(' ') + 1);
     if (is_apart && (follows_span || ends_word(text))) text += ' ';
     text += span->text;
-    if (joins_next && span->text.ends_with('>')) marked.remove_prefix(std::min(marked.find_first_not_of(' '), marked.size()));
+    if (joins_next && span->text.ends_with('>'))
+      marked.remove_prefix(std::min(marked.find_first_not_of(' '), marked.size()));
     follows_span = joins_next || !starts_word(marked);
     if (!follows_span) text += ' ';
   }
@@ -168,7 +174,8 @@ std::optional<size_t> mark_at(std::string_view text) {
 }
 
 // A word that touches a tag would otherwise be cut into rare pieces.
-std::string with_stand_ins(std::string_view text, const std::vector<KeptSpan>& spans, const StandIns& stand_ins) {
+std::string with_stand_ins(std::string_view text, const std::vector<KeptSpan>& spans,
+                           const StandIns& stand_ins) {
   std::string made;
   size_t at = 0;
   for (size_t i = 0; i < spans.size(); ++i) {
@@ -179,7 +186,8 @@ std::string with_stand_ins(std::string_view text, const std::vector<KeptSpan>& s
     at = span.end;
     const bool is_before_word = starts_word(text.substr(at));
     if (stand_in->empty()) {
-      if (made.ends_with(' ') != is_before_word) made = is_before_word ? made + ' ' : std::string(trim(made));
+      if (made.ends_with(' ') != is_before_word)
+        made = is_before_word ? made + ' ' : std::string(trim(made));
       continue;
     }
     if (span.text.starts_with('<') && !made.ends_with(' ')) made += ' ';
@@ -189,7 +197,8 @@ std::string with_stand_ins(std::string_view text, const std::vector<KeptSpan>& s
   return made.append(text.substr(at));
 }
 
-Restored restore_spans(std::string_view translation, std::string_view source, const std::vector<KeptSpan>& spans, const StandIns& stand_ins) {
+Restored restore_spans(std::string_view translation, std::string_view source,
+                       const std::vector<KeptSpan>& spans, const StandIns& stand_ins) {
   std::vector<bool> placed(spans.size());
   std::string marked = with_marks(translation, stand_ins, placed);
   std::vector<std::pair<size_t, size_t>> missing;  // each one's place and number

@@ -37,7 +37,8 @@ std::optional<size_t> mark_at(std::string_view text);
 // For each span, what takes its place: a mark, a number, an empty text, or nothing to leave it.
 using StandIns = std::vector<std::optional<std::string>>;
 
-std::string with_stand_ins(std::string_view text, const std::vector<KeptSpan>& spans, const StandIns& stand_ins);
+std::string with_stand_ins(std::string_view text, const std::vector<KeptSpan>& spans,
+                           const StandIns& stand_ins);
 
 struct Restored {
   std::string text;
@@ -46,7 +47,8 @@ struct Restored {
 
 // Gives a translation of `source` each span that had a stand-in, exactly once. One that it lacks
 // goes about where the source had it.
-Restored restore_spans(std::string_view translation, std::string_view source, const std::vector<KeptSpan>& spans, const StandIns& stand_ins);
+Restored restore_spans(std::string_view translation, std::string_view source,
+                       const std::vector<KeptSpan>& spans, const StandIns& stand_ins);
 
 bool has_letter(std::string_view text);
 

@@ -11,7 +11,8 @@ namespace {
 
 // Of a list's item, a quotation or a heading, with the spaces after it.
 size_t bullet_length(std::string_view text) {
-  static const Regex kBullet(R"(\A(?:(?:[-*+\x{2022}\x{2013}\x{2014}]|>{1,8}|#{1,6}|\d{1,3}[.)]|\[[ x]\])\s{1,8}){1,8})");
+  static const Regex kBullet(
+      R"(\A(?:(?:[-*+\x{2022}\x{2013}\x{2014}]|>{1,8}|#{1,6}|\d{1,3}[.)]|\[[ x]\])\s{1,8}){1,8})");
   size_t length = 0;
   kBullet.find_all(text, [&](Extent match) { length = match.end; });
   return length;
@@ -26,7 +27,8 @@ bool breaks_line(const KeptSpan& span) {
 
 class LineSplitter {
  public:
-  LineSplitter(std::string_view line, const Habits& habits, const Glossary* glossary) : line_(line), habits_(habits) {
+  LineSplitter(std::string_view line, const Habits& habits, const Glossary* glossary)
+      : line_(line), habits_(habits) {
     if (habits.keeps_spans) spans_ = find_kept_spans(line);
     if (glossary != nullptr) glossary->find_terms(line, spans_);
   }
@@ -46,13 +48,19 @@ class LineSplitter {
     std::string plain(line_);
     for (const KeptSpan& span : spans_) {
       const bool is_blank = span.is_tag() || breaks_line(span);
-      if (is_blank || span.is_term || has_letter(span.text)) plain.replace(span.begin, span.end - span.begin, span.end - span.begin, is_blank ? ' ' : 'X');
-      if (!is_blank && span.end - span.begin == 1 && plain[span.begin] == 'X') plain[span.begin] = '0';
+      if (is_blank || span.is_term || has_letter(span.text))
+        plain.replace(span.begin, span.end - span.begin, span.end - span.begin,
+                      is_blank ? ' ' : 'X');
+      if (!is_blank && span.end - span.begin == 1 && plain[span.begin] == 'X')
+        plain[span.begin] = '0';
       if (breaks_line(span)) ends.insert(ends.end(), {span.begin, span.end});
     }
     std::ranges::copy(sentence_starts(plain, habits_), std::back_inserter(ends));
-    for (size_t at = plain.find('\t'); at != std::string::npos; at = plain.find('\t', at + 1)) ends.push_back(at);
-    std::erase_if(ends, [&](size_t at) { return first_from(at) != spans_.end() && first_from(at)->begin < at; });
+    for (size_t at = plain.find('\t'); at != std::string::npos; at = plain.find('\t', at + 1))
+      ends.push_back(at);
+    std::erase_if(ends, [&](size_t at) {
+      return first_from(at) != spans_.end() && first_from(at)->begin < at;
+    });
     std::ranges::sort(ends);
     return ends;
   }
@@ -60,7 +68,9 @@ class LineSplitter {
   using Spans = std::vector<KeptSpan>;
 
   // The first span that ends after `at`.
-  [[nodiscard]] Spans::const_iterator first_from(size_t at) const { return std::ranges::upper_bound(spans_, at, {}, &KeptSpan::end); }
+  [[nodiscard]] Spans::const_iterator first_from(size_t at) const {
+    return std::ranges::upper_bound(spans_, at, {}, &KeptSpan::end);
+  }
 
   [[nodiscard]] Spans spans_within(size_t begin, size_t end) const {
     Spans own(first_from(begin), std::max(first_from(begin), first_from(end)));
@@ -96,7 +106,8 @@ class LineSplitter {
         part.begin = first->end;
       } else if (final != spans_.end() && final->end == part.end && final->is_tag()) {
         part.end = final->begin;
-      } else if (habits_.keeps_spans && (first == spans_.end() || !first->is_term || first->begin > part.begin + 2)) {
+      } else if (habits_.keeps_spans &&
+                 (first == spans_.end() || !first->is_term || first->begin > part.begin + 2)) {
         part.begin += bullet_length(text);
       }
     }
@@ -108,7 +119,8 @@ class LineSplitter {
     const std::string_view text = line_.substr(core.begin, core.end - core.begin);
     const Spans spans = merge_spans(text, spans_within(core.begin, core.end));
     const bool has_words = has_letter(with_stand_ins(text, spans, StandIns(spans.size(), "")));
-    if (text.empty() || (!has_words && (habits_.keeps_spans || !spans.empty()))) return add_literal(begin, end);
+    if (text.empty() || (!has_words && (habits_.keeps_spans || !spans.empty())))
+      return add_literal(begin, end);
     if (spans.size() > kMostKeptSpans) {
       for (size_t next = kMostKeptSpans; next < spans.size(); next += kMostKeptSpans) {
         const size_t cut = core.begin + spans[next].begin;

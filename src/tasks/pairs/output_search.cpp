@@ -49,8 +49,12 @@ size_t first_part_length(const Tokenizer& tokenizer, std::span<const TokenId> to
 }  // namespace
 
 OutputSearch::OutputSearch(const Model& model, const Workspace& weights, const BeamOptions& beam,
-                       int64_t batch)
-    : model_(model), weights_(weights), beam_(beam), batch_(batch), shortness_cost_(number_of(model.architecture, kShortnessCost, model.sizes(1)).value_or(0)) {
+                           int64_t batch)
+    : model_(model),
+      weights_(weights),
+      beam_(beam),
+      batch_(batch),
+      shortness_cost_(number_of(model.architecture, kShortnessCost, model.sizes(1)).value_or(0)) {
   if (beam.best > beam.width)
     refuse("a beam of {} cannot give {} results; raise --beam", beam.width, beam.best);
   if (!(beam.alpha >= 0 && beam.alpha <= 10))
@@ -65,13 +69,17 @@ OutputSearch::OutputSearch(const Model& model, const Workspace& weights, const B
   }
 }
 
-size_t OutputSearch::longest_part() const { return std::max(model_.field<int64_t>(kLongestSource) - 1, kUsualLength); }
+size_t OutputSearch::longest_part() const {
+  return std::max(model_.field<int64_t>(kLongestSource) - 1, kUsualLength);
+}
 
 // Of all the model's symbols, an output has only those of its source, and each once.
-void OutputSearch::restrict(std::span<const TokenId> symbols, std::span<const TokenId> tokens, std::span<float> log_probabilities) const {
+void OutputSearch::restrict(std::span<const TokenId> symbols, std::span<const TokenId> tokens,
+                            std::span<float> log_probabilities) const {
   const TokenId end = model_.tokenizer.end_of_document();
   for (const TokenId token : banned_) log_probabilities[token] = kNever;
-  for (auto symbol = static_cast<TokenId>(model_.tokenizer.size()); symbol < model_.vocab(); ++symbol) {
+  for (auto symbol = static_cast<TokenId>(model_.tokenizer.size()); symbol < model_.vocab();
+       ++symbol) {
     if (std::ranges::count(symbols, symbol) > std::ranges::count(tokens, symbol)) {
       log_probabilities[end] -= kCostOfALostSymbol;
     } else {
@@ -79,7 +87,8 @@ void OutputSearch::restrict(std::span<const TokenId> symbols, std::span<const To
     }
   }
   // The source's numbers are among its symbols, so any other would be made up.
-  for (size_t i = 0; !symbols.empty() && i < with_digits_.size(); ++i) log_probabilities[with_digits_[i]] = kNever;
+  for (size_t i = 0; !symbols.empty() && i < with_digits_.size(); ++i)
+    log_probabilities[with_digits_[i]] = kNever;
   // An output may start with one blank token, but must then say something.
   if (!spell_sentence(model_, tokens).empty()) return;
   log_probabilities[end] = kNever;
@@ -87,7 +96,8 @@ void OutputSearch::restrict(std::span<const TokenId> symbols, std::span<const To
   for (const TokenId token : blank_) log_probabilities[token] = kNever;
 }
 
-std::vector<SearchJob> OutputSearch::jobs_for(std::string_view sentence, std::string_view prefix, std::string_view instruction) const {
+std::vector<SearchJob> OutputSearch::jobs_for(std::string_view sentence, std::string_view prefix,
+                                              std::string_view instruction) const {
   const TokenId end = model_.tokenizer.end_of_document();
   const auto without_end = [&](std::string_view text, Side side) {
     std::vector<TokenId> tokens = encode_sentence(model_, text, side);
@@ -104,16 +114,20 @@ std::vector<SearchJob> OutputSearch::jobs_for(std::string_view sentence, std::st
     source.insert(source.end(), part.begin(), part.end());
     source.push_back(end);
     std::vector<TokenId> symbols;
-    std::ranges::copy_if(part, std::back_inserter(symbols), [&](TokenId token) { return token >= model_.tokenizer.size(); });
+    std::ranges::copy_if(part, std::back_inserter(symbols),
+                         [&](TokenId token) { return token >= model_.tokenizer.size(); });
 
-    const auto own = [this, forced, symbols](std::span<const TokenId> tokens, std::span<float> log_probabilities) {
+    const auto own = [this, forced, symbols](std::span<const TokenId> tokens,
+                                             std::span<float> log_probabilities) {
       if (tokens.size() >= forced.size()) return restrict(symbols, tokens, log_probabilities);
       const float kept = log_probabilities[forced[tokens.size()]];
       std::ranges::fill(log_probabilities, kNever);
       log_probabilities[forced[tokens.size()]] = kept;
     };
-    const int64_t limit = std::ssize(forced) + std::ssize(source) + std::max(kExtraTokens, std::ssize(source));
-    const double usual = static_cast<double>(model_.field<int64_t>(kTargetPercent) * std::ssize(source)) / 100;
+    const int64_t limit =
+        std::ssize(forced) + std::ssize(source) + std::max(kExtraTokens, std::ssize(source));
+    const double usual =
+        static_cast<double>(model_.field<int64_t>(kTargetPercent) * std::ssize(source)) / 100;
     jobs.push_back({std::move(source), {end, limit, own, usual, shortness_cost_}});
   }
   return jobs;
@@ -121,7 +135,7 @@ std::vector<SearchJob> OutputSearch::jobs_for(std::string_view sentence, std::st
 
 // A job's padding follows from its own lengths, so that its sums are the same in any company.
 std::vector<std::vector<Hypothesis>> OutputSearch::run(const std::vector<SearchJob>& jobs,
-                                                     const std::function<void()>& between_steps) {
+                                                       const std::function<void()>& between_steps) {
   std::map<PairShape, std::vector<size_t>> by_shape;
   for (size_t i = 0; i < jobs.size(); ++i) {
     by_shape[{0, power_of_two_from(std::max(std::ssize(jobs[i].source), kUsualLength / 2)),
@@ -151,7 +165,8 @@ std::vector<std::vector<Hypothesis>> OutputSearch::run(const std::vector<SearchJ
         rows_->search(sources, constraints, beam_, between_steps);
     for (size_t i = 0; i < alike.size(); ++i) results[alike[i]] = std::move(found[i]);
   }
-  if (std::ranges::any_of(results, &std::vector<Hypothesis>::empty)) fail("the model's output is not finite");
+  if (std::ranges::any_of(results, &std::vector<Hypothesis>::empty))
+    fail("the model's output is not finite");
   return results;
 }
 

@@ -18,10 +18,12 @@ constexpr int64_t kOpenEndedAverage = 5;
 int64_t longer_side(const PairLengths& pair) { return std::max(pair.source, pair.target); }
 
 int64_t count_within(const std::vector<PairLengths>& pairs, int64_t context) {
-  return std::ranges::count_if(pairs, [&](const PairLengths& pair) { return longer_side(pair) <= context; });
+  return std::ranges::count_if(
+      pairs, [&](const PairLengths& pair) { return longer_side(pair) <= context; });
 }
 
-void write_packed(const fs::path& path, const Model& model, int64_t count, const std::function<TokenPair(int64_t)>& pair_at) {
+void write_packed(const fs::path& path, const Model& model, int64_t count,
+                  const std::function<TokenPair(int64_t)>& pair_at) {
   TokenFileWriter writer(path, model.vocab());
   for (int64_t number = 0; number < count; ++number) {
     const TokenPair pair = pair_at(number);
@@ -47,8 +49,7 @@ TokenPair unpack(const Model& model, const TokenFile& file, int64_t number) {
 
 class PairDataset final : public Dataset {
  public:
-  PairDataset(const PairTask& task, PairFile train, ScoredPairs valid,
-              ScoredPairs test)
+  PairDataset(const PairTask& task, PairFile train, ScoredPairs valid, ScoredPairs test)
       : task_(task), train_(std::move(train)), valid_(std::move(valid)), test_(std::move(test)) {}
 
   void complete(Recipe& recipe, const TrainSettings& chosen, const Model& /*model*/, int /*ranks*/,
@@ -69,9 +70,12 @@ class PairDataset final : public Dataset {
 
   [[nodiscard]] std::unique_ptr<Batches> batches(const Model& model, const Recipe& recipe,
                                                  int ranks) const override {
-    return make_bucketed_batches(train_.lengths(), recipe, ranks, [&model](const PairShape& shape) { return model.sizes(shape); },
+    return make_bucketed_batches(
+        train_.lengths(), recipe, ranks,
+        [&model](const PairShape& shape) { return model.sizes(shape); },
         [this, layout = task_.layout(model)](std::span<const int64_t> members, Batch& batch) {
-          fill_pairs(train_.read(members.first(std::min(members.size(), batch.past.size()))), layout, batch);
+          fill_pairs(train_.read(members.first(std::min(members.size(), batch.past.size()))),
+                     layout, batch);
         });
   }
 
@@ -104,12 +108,16 @@ class PairDataset final : public Dataset {
       recipe.batch = recipe.batch > 0 ? std::min(recipe.batch, rows) : rows;
     }
     recipe.batch_tokens = 0;
-    logger.note("shape", fmt::format("{} pairs have at most {} tokens a side (--context); a search "
-                                     "uses only those, {} in a step",
-                                     count_within(train_.lengths(), context), context, recipe.batch));
+    logger.note("shape",
+                fmt::format("{} pairs have at most {} tokens a side (--context); a search "
+                            "uses only those, {} in a step",
+                            count_within(train_.lengths(), context), context, recipe.batch));
     return [this, model](const fs::path& train, const fs::path& valid) {
-      write_packed(train, model, train_.size(), [&](int64_t number) { return train_.read({&number, 1})[0]; });
-      write_packed(valid, model, std::ssize(valid_.tokens), [&](int64_t number) { return valid_.tokens[number]; });
+      write_packed(train, model, train_.size(), [&](int64_t number) {
+        return train_.read({&number, 1})[0];
+      });
+      write_packed(valid, model, std::ssize(valid_.tokens),
+                   [&](int64_t number) { return valid_.tokens[number]; });
     };
   }
 

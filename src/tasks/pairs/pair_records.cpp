@@ -34,7 +34,8 @@ class HoldoutKeys {
   std::string last_held(int64_t count, const std::string& name) {
     while (std::ssize(lowest_) > std::max<int64_t>(count / 20, 1)) lowest_.pop();
     if (lowest_.top() == highest_)
-      refuse("{} has {}, and too few different sentences to hold any out for validation", name, plural(count, "usable pair"));
+      refuse("{} has {}, and too few different sentences to hold any out for validation", name,
+             plural(count, "usable pair"));
     return lowest_.top();
   }
 
@@ -68,7 +69,8 @@ Survey survey_of(const EachPair& each) {
     ++survey.count;
     survey.source_bytes += std::ssize(pair.source);
     survey.target_bytes += std::ssize(pair.target);
-    if (compose(pair.source) != pair.source || compose(pair.target) != pair.target) survey.loose.add(pair.line);
+    if (compose(pair.source) != pair.source || compose(pair.target) != pair.target)
+      survey.loose.add(pair.line);
   });
   survey.fingerprint = hasher.hex();
   return survey;
@@ -101,7 +103,8 @@ class PairRecords final : public Records {
       refuse("give one --valid that holds both sides, or else --valid-source and --valid-target");
     if (request.test_files.size() > (task.target_is_text() ? 2 : 1))
       refuse("give --test once, or for two parallel files twice: the source, then the target");
-    const TextFormat format{.fields = fields_, .detect = named.detects_format, .encoding = named.encoding};
+    const TextFormat format{
+        .fields = fields_, .detect = named.detects_format, .encoding = named.encoding};
     read_training(named.files, format, logger);
     if (!held_out_) valid_ = read_whole(named.valid_files, format, logger);
     const Survey train = survey_of(training());
@@ -113,13 +116,15 @@ class PairRecords final : public Records {
     if (test_fingerprint == train.fingerprint || test_fingerprint == valid.fingerprint)
       refuse("the --test pairs are the training or validation pairs; they have to be untouched");
     if (!composes_ && train.loose.count + valid.loose.count > 0)
-      warn_of_loose_form(train.loose.count > 0 ? train.loose : valid.loose, train.loose.count > 0 ? name_ : valid_.name, logger);
+      warn_of_loose_form(train.loose.count > 0 ? train.loose : valid.loose,
+                         train.loose.count > 0 ? name_ : valid_.name, logger);
 
     provenance.fingerprint = hash_hex(train.fingerprint + valid.fingerprint);
     count_ = train.count;
     text_bytes = train.source_bytes + (task.target_is_text() ? train.target_bytes : 0);
     // Few pairs can teach only few tokens.
-    usual_vocab = std::clamp<int64_t>(round_up(std::llround(24 * std::sqrt(count_)), 256), 512, 32768);
+    usual_vocab =
+        std::clamp<int64_t>(round_up(std::llround(24 * std::sqrt(count_)), 256), 512, 32768);
     facts = {fmt::format("pairs={}", count_)};
     take_sample();
   }
@@ -150,23 +155,28 @@ class PairRecords final : public Records {
     model.ends_documents = true;
     model.composes = composes_;
     model.text_fields = fields_;
-    task_.fit_model(model, parent_ == nullptr, std::array{training(), valid_.each(), test_.each()}, sample_);
+    task_.fit_model(model, parent_ == nullptr, std::array{training(), valid_.each(), test_.each()},
+                    sample_);
     model.kind = task_.kind;
     model.context = chosen.context.value_or(model.context);
   }
 
   // Leaves out the training pairs with a side that is longer than the model's context.
   std::shared_ptr<const Dataset> encode(Model& model, Logger& logger) override {
-    logger.note("tokenizer", fmt::format("{}, vocabulary {}", model.tokenizer.kind(), model.vocab()));
-    const std::string key = fmt::format("{} {} {} {} {} {} {}", kTokenFileVersion, kPairEncodingVersion, task_.kind, provenance.fingerprint,
-                                        model.composes, join(model.symbols), model.tokenizer.stored());
+    logger.note("tokenizer",
+                fmt::format("{}, vocabulary {}", model.tokenizer.kind(), model.vocab()));
+    const std::string key = fmt::format(
+        "{} {} {} {} {} {} {}", kTokenFileVersion, kPairEncodingVersion, task_.kind,
+        provenance.fingerprint, model.composes, join(model.symbols), model.tokenizer.stored());
     PairFile train(cache_, key, model.vocab(), model.context, [&](const PairFile::Add& add) {
       const EncodePair encode = task_.encoder(model, sample_);
       training()([&](const TextPair& pair) { add(encode(pair), pair.line); });
     });
-    if (train.size() == 0) refuse("every pair has a side of over {} tokens; raise --context", model.context);
-    model.fields[kLongestSource] = std::max<int64_t>(model.field<int64_t>(kLongestSource),
-                                                     std::ranges::max(train.lengths(), {}, &PairLengths::source).source);
+    if (train.size() == 0)
+      refuse("every pair has a side of over {} tokens; raise --context", model.context);
+    model.fields[kLongestSource] =
+        std::max<int64_t>(model.field<int64_t>(kLongestSource),
+                          std::ranges::max(train.lengths(), {}, &PairLengths::source).source);
     int64_t sources = 0;
     int64_t targets = 0;
     for (const auto& [source, target] : train.lengths()) {
@@ -174,10 +184,12 @@ class PairRecords final : public Records {
       targets += target;
     }
     model.fields[kTargetPercent] = 100 * targets / sources;
-    note_dropped(name_, train.too_long(), fmt::format("a side of over {} tokens (--context)", model.context), logger);
+    note_dropped(name_, train.too_long(),
+                 fmt::format("a side of over {} tokens (--context)", model.context), logger);
     logger.note("pairs", fmt::format("{} from {}", train.size(), name_));
     describe_validation(logger);
-    return make_pair_dataset(task_, std::move(train), scored_pairs(task_, model, valid_.pairs), scored_pairs(task_, model, test_.pairs));
+    return make_pair_dataset(task_, std::move(train), scored_pairs(task_, model, valid_.pairs),
+                             scored_pairs(task_, model, test_.pairs));
   }
 
   bool lets_compete(const Provenance& of_parent, Logger& /*logger*/) const override {
@@ -190,7 +202,9 @@ class PairRecords final : public Records {
     if (while_reading_ && pair.line % 4096 == 0) while_reading_();
   }
 
-  [[nodiscard]] bool is_held(const TextPair& pair) const { return held_out_ && hash_hex(pair.source) <= last_held_; }
+  [[nodiscard]] bool is_held(const TextPair& pair) const {
+    return held_out_ && hash_hex(pair.source) <= last_held_;
+  }
 
   [[nodiscard]] EachPair training() const {
     return [this](const TakePair& take) {
@@ -201,13 +215,17 @@ class PairRecords final : public Records {
     };
   }
 
-  PairList read_whole(const std::vector<std::string>& files, const TextFormat& format, Logger& logger) const {
+  PairList read_whole(const std::vector<std::string>& files, const TextFormat& format,
+                      Logger& logger) const {
     PairList list;
-    list.name = task_.read_list(files, format, cache_.folder(), [&](const TextPair& pair) { list.pairs.push_back(pair); }, logger);
+    list.name = task_.read_list(
+        files, format, cache_.folder(), [&](const TextPair& pair) { list.pairs.push_back(pair); },
+        logger);
     return list;
   }
 
-  void read_training(const std::vector<std::string>& files, const TextFormat& format, Logger& logger) {
+  void read_training(const std::vector<std::string>& files, const TextFormat& format,
+                     Logger& logger) {
     HoldoutKeys keys;
     const auto add = [&](const TextPair& pair) {
       keep_reading(pair);
@@ -229,7 +247,8 @@ class PairRecords final : public Records {
     distinct_held_ = unseen.size();
     uint64_t number = 0;
     training()([&](const TextPair& pair) {
-      if (static_cast<int64_t>(fold_in(0, number++) % text_bytes) < kPairSampleBytes) sample_.push_back(pair);
+      if (static_cast<int64_t>(fold_in(0, number++) % text_bytes) < kPairSampleBytes)
+        sample_.push_back(pair);
       if (!held_out_) seen_held_ += unseen.erase(pair.source);
     });
   }

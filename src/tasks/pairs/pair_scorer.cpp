@@ -58,17 +58,20 @@ class PairScorer final : public Scorer {
     return 6 * static_cast<double>(count_targets(pairs_.tokens));
   }
 
- // Of the pairs that the options choose. Those that another rank takes have an empty one.
+  // Of the pairs that the options choose. Those that another rank takes have an empty one.
   std::vector<Score> score_each(const ScoreOptions& options) {
     std::vector<TokenPair> sample;
-    for (size_t i = 0; i < pairs_.tokens.size(); i += options.spacing()) sample.push_back(pairs_.tokens[i]);
+    for (size_t i = 0; i < pairs_.tokens.size(); i += options.spacing())
+      sample.push_back(pairs_.tokens[i]);
     const PairBatches batches(sample, {.tokens = kScoredTokensInABatch});
     std::vector<Score> scores(sample.size());
     for (int64_t number = 0; number < batches.size(); ++number) {
       if (!options.takes(number)) continue;
       const auto [shape, members] = batches.in_order(number);
       if (!programs_.contains(shape)) {
-        programs_[shape] = load_output(lower(model_.architecture, model_.sizes(shape), Mode::inference), kLossOutput, workspace_);
+        programs_[shape] =
+            load_output(lower(model_.architecture, model_.sizes(shape), Mode::inference),
+                        kLossOutput, workspace_);
       }
       Batch batch(shape.rows, shape.target, shape.source);
       fill_pairs(sample, members, task_.layout(model_), batch);
@@ -132,7 +135,8 @@ class PairScorer final : public Scorer {
 
 }  // namespace
 
-std::vector<Score> score_each_pair(const PairTask& task, const Model& model, const ScoredPairs& pairs, Workspace& workspace) {
+std::vector<Score> score_each_pair(const PairTask& task, const Model& model,
+                                   const ScoredPairs& pairs, Workspace& workspace) {
   return PairScorer(task, model, pairs, workspace).score_each({});
 }
 

@@ -5,7 +5,6 @@
 #include "data/pairs.h"
 #include "data/reader.h"
 #include "metrics/tally.h"
-
 #include "tasks/task.h"
 
 namespace headway {
@@ -32,14 +31,18 @@ class PairTask : public Task {
                                                            TokenFile valid) const override;
   [[nodiscard]] int64_t ids_in_files(const Model& model) const override { return model.vocab(); }
 
-  // Says what it has left out, and gives the name of the file. A parser's target is a tree on one line.
-  virtual std::string read_list(const std::vector<std::string>& files, const TextFormat& format, const fs::path& scratch_folder,
-                                const TakePair& take, Logger& logger) const = 0;
-  // Gives the model its usual context and its symbols. `is_new` if it has no parent. `lists` are the
-  // pairs for training, validation and testing, and the `sample` is of the first.
-  virtual void fit_model(Model& model, bool is_new, std::span<const EachPair> lists, std::span<const TextPair> sample) const = 0;
+  // Says what it has left out, and gives the name of the file. A parser's target is a tree on one
+  // line.
+  virtual std::string read_list(const std::vector<std::string>& files, const TextFormat& format,
+                                const fs::path& scratch_folder, const TakePair& take,
+                                Logger& logger) const = 0;
+  // Gives the model its usual context and its symbols. `is_new` if it has no parent. `lists` are
+  // the pairs for training, validation and testing, and the `sample` is of the first.
+  virtual void fit_model(Model& model, bool is_new, std::span<const EachPair> lists,
+                         std::span<const TextPair> sample) const = 0;
   // Keeps a reference to `model`. Given a `sample` of the training pairs, it encodes for training.
-  [[nodiscard]] virtual EncodePair encoder(const Model& model, std::span<const TextPair> sample = {}) const = 0;
+  [[nodiscard]] virtual EncodePair encoder(const Model& model,
+                                           std::span<const TextPair> sample = {}) const = 0;
   [[nodiscard]] virtual PairLayout layout(const Model& model) const = 0;
   // If not, a tokenizer does not learn from it, and bits per byte are those of the source.
   [[nodiscard]] virtual bool target_is_text() const = 0;
@@ -55,7 +58,8 @@ struct ScoredPairs {
   std::vector<TextPair> text{};
 };
 
-inline ScoredPairs scored_pairs(const PairTask& task, const Model& model, std::vector<TextPair> text) {
+inline ScoredPairs scored_pairs(const PairTask& task, const Model& model,
+                                std::vector<TextPair> text) {
   ScoredPairs pairs{std::vector<TokenPair>(text.size()), std::move(text)};
   std::ranges::transform(pairs.text, pairs.tokens.begin(), task.encoder(model));
   return pairs;
@@ -68,7 +72,8 @@ std::unique_ptr<Scorer> make_pair_scorer(const PairTask& task, const Model& mode
                                          const ScoredPairs& pairs, Workspace& workspace);
 
 // The loss of each pair's target, without a quality.
-std::vector<Score> score_each_pair(const PairTask& task, const Model& model, const ScoredPairs& pairs, Workspace& workspace);
+std::vector<Score> score_each_pair(const PairTask& task, const Model& model,
+                                   const ScoredPairs& pairs, Workspace& workspace);
 
 // `reason` is such as "an empty side".
 void note_dropped(const std::string& file, const Dropped& dropped, std::string_view reason,

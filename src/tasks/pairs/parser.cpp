@@ -29,14 +29,16 @@ class ParserTask final : public PairTask {
                   .quality = "F1",
                   .quality_key = "valid_f1"}) {}
 
-  std::string read_list(const std::vector<std::string>& files, const TextFormat& format, const fs::path& /*scratch_folder*/,
-                        const TakePair& take, Logger& /*logger*/) const override {
+  std::string read_list(const std::vector<std::string>& files, const TextFormat& format,
+                        const fs::path& /*scratch_folder*/, const TakePair& take,
+                        Logger& /*logger*/) const override {
     for (const Tree& tree : read_training_trees(read_lines(files.at(0), format.encoding)))
       take({sentence_of(tree), to_string(tree), tree.line});
     return files.at(0);
   }
 
-  void fit_model(Model& model, bool is_new, std::span<const EachPair> lists, std::span<const TextPair> /*sample*/) const override {
+  void fit_model(Model& model, bool is_new, std::span<const EachPair> lists,
+                 std::span<const TextPair> /*sample*/) const override {
     if (!is_new) return;
     model.context = kLongestTree;
     for (const EachPair& each : lists) {
@@ -46,7 +48,8 @@ class ParserTask final : public PairTask {
     }
   }
 
-  [[nodiscard]] EncodePair encoder(const Model& model, std::span<const TextPair> /*sample*/) const override {
+  [[nodiscard]] EncodePair encoder(const Model& model,
+                                   std::span<const TextPair> /*sample*/) const override {
     return [&model](const TextPair& pair) { return encode_tree(model, tree_of(pair)); };
   }
   [[nodiscard]] PairLayout layout(const Model& model) const override {

@@ -8,7 +8,8 @@
 
 namespace headway {
 
-std::vector<TokenId> encode_sentence(const Model& model, std::string_view sentence, Side side, WordMemory* memory) {
+std::vector<TokenId> encode_sentence(const Model& model, std::string_view sentence, Side side,
+                                     WordMemory* memory) {
   const Tokenizer& tokenizer = model.tokenizer;
   std::string text = std::string(" ").append(trim(sentence));
   if (model.composes) text = compose(text);
@@ -26,7 +27,8 @@ std::vector<TokenId> encode_sentence(const Model& model, std::string_view senten
     at = 0;
   }
   if (tokenizer.imported() != nullptr) {
-    std::ranges::copy(tokenizer.encode_with(rest, {.is_target = side == Side::target}), std::back_inserter(tokens));
+    std::ranges::copy(tokenizer.encode_with(rest, {.is_target = side == Side::target}),
+                      std::back_inserter(tokens));
   } else {
     tokenizer.encode(rest, tokens, memory);
   }
@@ -39,7 +41,8 @@ std::string spell_sentence(const Model& model, std::span<const TokenId> tokens) 
   std::string text;
   while (!tokens.empty()) {
     const size_t length = std::ranges::find_if(tokens, is_symbol) - tokens.begin();
-    text += length > 0 ? replace_invalid_utf8(model.tokenizer.decode(tokens.first(length))) : mark_of(tokens[0] - model.tokenizer.size());
+    text += length > 0 ? replace_invalid_utf8(model.tokenizer.decode(tokens.first(length)))
+                       : mark_of(tokens[0] - model.tokenizer.size());
     tokens = tokens.subspan(std::max<size_t>(length, 1));
   }
   return std::string(trim(text));

@@ -35,12 +35,15 @@ void append_part(std::string_view between, Translation part, Translation& whole)
 template <typename Spell>
 Translation translation_of(const std::vector<Hypothesis>& hypotheses, const Spell& spell) {
   Translation translation{.cut = !hypotheses[0].ended};
-  for (const Hypothesis& one : hypotheses) translation.best.push_back({spell(one.tokens), one.score, one.log_probability});
+  for (const Hypothesis& one : hypotheses)
+    translation.best.push_back({spell(one.tokens), one.score, one.log_probability});
   return translation;
 }
 
 // The later parts of a long line go under the first one's root.
-std::vector<Translation> parse_lines(const Model& model, OutputSearch& search, std::span<const std::string> lines, const std::function<void()>& between_steps) {
+std::vector<Translation> parse_lines(const Model& model, OutputSearch& search,
+                                     std::span<const std::string> lines,
+                                     const std::function<void()>& between_steps) {
   std::vector<SearchJob> jobs;
   std::vector<std::pair<size_t, Words>> parts;
   std::vector<Translation> trees(lines.size(), {.parts = 0});
@@ -61,7 +64,9 @@ std::vector<Translation> parse_lines(const Model& model, OutputSearch& search, s
   const std::vector<std::vector<Hypothesis>> results = search.run(jobs, between_steps);
   for (size_t i = 0; i < jobs.size(); ++i) {
     if (!results[i][0].ended) fail("the model's output is not finite");
-    Translation part = translation_of(results[i], [&](std::span<const TokenId> tokens) { return to_string(decode_tree(model, tokens, parts[i].second)); });
+    Translation part = translation_of(results[i], [&](std::span<const TokenId> tokens) {
+      return to_string(decode_tree(model, tokens, parts[i].second));
+    });
     Translation& whole = trees[parts[i].first];
     part.is_too_long = whole.parts > 0;
     if (part.is_too_long) {
@@ -91,14 +96,20 @@ struct Attempt {
 
 // A model without symbols gets numbers, which are what it has learned to copy.
 StandIns stand_ins_for(const Model& model, const Attempt& attempt) {
-  constexpr std::array<std::string_view, 2 * kMostKeptSpans> kNumbers = {"47", "83", "29", "61", "53", "97", "38", "74", "43", "87", "26", "67", "59", "94", "34", "79"};
+  constexpr std::array<std::string_view, 2 * kMostKeptSpans> kNumbers = {
+      "47", "83", "29", "61", "53", "97", "38", "74",
+      "43", "87", "26", "67", "59", "94", "34", "79"};
   const std::vector<KeptSpan>& spans = attempt.sentence->spans;
-  const auto is_taken = [&](std::string_view number) { return std::ranges::count(spans, number, &KeptSpan::text); };
+  const auto is_taken = [&](std::string_view number) {
+    return std::ranges::count(spans, number, &KeptSpan::text);
+  };
   const auto* spare = kNumbers.begin();
   StandIns stand_ins;
   for (const KeptSpan& span : spans) {
-    const bool is_plain_number = span.text.size() <= 4 && span.text.find_first_not_of("0123456789") == std::string::npos;
-    if ((span.is_term && attempt.hiding == Hiding::but_terms) || (!span.is_ordered && attempt.prefix.find(span.text) != std::string_view::npos)) {
+    const bool is_plain_number =
+        span.text.size() <= 4 && span.text.find_first_not_of("0123456789") == std::string::npos;
+    if ((span.is_term && attempt.hiding == Hiding::but_terms) ||
+        (!span.is_ordered && attempt.prefix.find(span.text) != std::string_view::npos)) {
       stand_ins.emplace_back();
     } else if (attempt.hiding == Hiding::left_out) {
       stand_ins.emplace_back("");
@@ -122,15 +133,21 @@ struct Trial {
   size_t jobs = 0;
 };
 
-void conclude(const Model& model, const Trial& trial, std::span<const std::vector<Hypothesis>> results) {
+void conclude(const Model& model, const Trial& trial,
+              std::span<const std::vector<Hypothesis>> results) {
   Attempt& attempt = *trial.attempt;
   Translation made{.parts = 0, .is_too_long = results.size() > 1};
   for (const std::vector<Hypothesis>& part : results) {
-    append_part(made.parts > 0 ? " " : "", translation_of(part, [&](std::span<const TokenId> tokens) { return spell_sentence(model, tokens); }), made);
+    append_part(
+        made.parts > 0 ? " " : "",
+        translation_of(
+            part, [&](std::span<const TokenId> tokens) { return spell_sentence(model, tokens); }),
+        made);
   }
   if (made.best.empty()) made.best.emplace_back();  // the tokenizer made nothing of it
   std::vector<KeptSpan> spans = attempt.sentence->spans;
-  for (KeptSpan& span : spans) span.text = span.is_term && trial.in_capitals ? upper_case(span.text) : span.text;
+  for (KeptSpan& span : spans)
+    span.text = span.is_term && trial.in_capitals ? upper_case(span.text) : span.text;
   bool lacks_any = false;
   for (ScoredText& one : made.best) {
     if (trial.in_capitals) one.text = upper_case(one.text);
@@ -149,14 +166,16 @@ void conclude(const Model& model, const Trial& trial, std::span<const std::vecto
   }
 }
 
-void translate_sentences(const Model& model, const Habits& habits, OutputSearch& search, std::span<Attempt> attempts, const std::function<void()>& between_steps) {
+void translate_sentences(const Model& model, const Habits& habits, OutputSearch& search,
+                         std::span<Attempt> attempts, const std::function<void()>& between_steps) {
   while (!std::ranges::all_of(attempts, &Attempt::is_done)) {
     std::vector<Trial> trials;
     std::vector<SearchJob> jobs;
     for (Attempt& attempt : attempts) {
       if (attempt.is_done) continue;
       Trial& trial = trials.emplace_back(Trial{&attempt, stand_ins_for(model, attempt)});
-      std::string text = with_stand_ins(attempt.sentence->text, attempt.sentence->spans, trial.stand_ins);
+      std::string text =
+          with_stand_ins(attempt.sentence->text, attempt.sentence->spans, trial.stand_ins);
       if (habits.restores_case) {
         trial.in_capitals = is_in_capitals(text) && attempt.prefix.empty();
         text = in_usual_case(text, habits, model.tokenizer);
@@ -177,10 +196,14 @@ void translate_sentences(const Model& model, const Habits& habits, OutputSearch&
 // Such as >>fra<<, by which an imported model is told the language. Each sentence needs it.
 std::string_view language_tag(const Model& model, std::string_view line) {
   const std::string_view tag = line.substr(0, line.starts_with(">>") ? line.find("<<") + 2 : 0);
-  return tag.ends_with("<<") && model.tokenizer.imported() != nullptr && encode_sentence(model, tag).size() == 2 ? tag : "";
+  return tag.ends_with("<<") && model.tokenizer.imported() != nullptr &&
+                 encode_sentence(model, tag).size() == 2
+             ? tag
+             : "";
 }
 
-LineParts parts_of(std::string_view line, std::string_view prefix, const Habits& habits, const LineOptions& options) {
+LineParts parts_of(std::string_view line, std::string_view prefix, const Habits& habits,
+                   const LineOptions& options) {
   if (trim(line).empty()) return {{}, std::string(line)};
   const auto whole = [&] { return LineParts{{{"", std::string(trim(line))}}}; };
   if (options.raw) return whole();
@@ -193,19 +216,24 @@ LineParts parts_of(std::string_view line, std::string_view prefix, const Habits&
 
 }  // namespace
 
-std::vector<Translation> Translator::translate(std::span<const std::string> lines, const LineOptions& options, const std::function<void()>& between_steps) {
+std::vector<Translation> Translator::translate(std::span<const std::string> lines,
+                                               const LineOptions& options,
+                                               const std::function<void()>& between_steps) {
   if (task_of(model_).can(Use::parse)) return parse_lines(model_, search_, lines, between_steps);
   const Habits habits = options.raw ? Habits() : habits_of(model_, options.instruction);
   std::vector<LineParts> parts(lines.size());
   std::vector<Attempt> attempts;
   for (size_t i = 0; i < lines.size(); ++i) {
     const std::string_view tag = language_tag(model_, lines[i]);
-    const std::string_view line = tag.empty() ? lines[i] : trim(std::string_view(lines[i]).substr(tag.size()));
+    const std::string_view line =
+        tag.empty() ? lines[i] : trim(std::string_view(lines[i]).substr(tag.size()));
     std::string_view prefix = i < options.prefixes.size() ? trim(options.prefixes[i]) : "";
     parts[i] = parts_of(line, prefix, habits, options);
     for (const Sentence& sentence : parts[i].sentences) {
       const bool has_any_term = std::ranges::any_of(sentence.spans, &KeptSpan::is_term);
-      attempts.push_back({&sentence, std::exchange(prefix, {}), tag.empty() ? options.instruction : tag, has_any_term ? Hiding::but_terms : Hiding::all});
+      attempts.push_back({&sentence, std::exchange(prefix, {}),
+                          tag.empty() ? options.instruction : tag,
+                          has_any_term ? Hiding::but_terms : Hiding::all});
     }
   }
   translate_sentences(model_, habits, search_, attempts, between_steps);
@@ -216,7 +244,9 @@ std::vector<Translation> Translator::translate(std::span<const std::string> line
     Translation& whole = translations.emplace_back(Translation{.parts = 0});
     for (const Sentence& sentence : sentences) {
       // The source's script may need no space after a sentence, where the target's does.
-      const bool needs_space = sentence.before.empty() && !whole.best.empty() && whole.best[0].text.find_last_of(".!?") + 1 == whole.best[0].text.size();
+      const bool needs_space =
+          sentence.before.empty() && !whole.best.empty() &&
+          whole.best[0].text.find_last_of(".!?") + 1 == whole.best[0].text.size();
       append_part(needs_space ? " " : sentence.before, std::move((next++)->result), whole);
     }
     if (whole.best.empty()) whole.best.emplace_back();
@@ -237,7 +267,8 @@ LinesOfTexts split_into_lines(std::span<const std::string> texts) {
   return all;
 }
 
-std::vector<Translation> join_lines(std::span<const Translation> by_line, std::span<const size_t> owners) {
+std::vector<Translation> join_lines(std::span<const Translation> by_line,
+                                    std::span<const size_t> owners) {
   std::vector<Translation> by_text;
   for (size_t i = 0; i < by_line.size(); ++i) {
     if (owners[i] == by_text.size()) by_text.push_back({.best = {{}}, .parts = 0});

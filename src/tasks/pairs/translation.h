@@ -14,9 +14,9 @@ struct ScoredText {
 
 struct Translation {
   std::vector<ScoredText> best{};  // at least one; just one if there are several parts
-  int parts = 1;  // that the model was given one by one
+  int parts = 1;                   // that the model was given one by one
   bool cut = false;                // the model had not ended by the limit on length
-  bool is_too_long = false;  // a sentence was longer than the model knows, and so was split
+  bool is_too_long = false;        // a sentence was longer than the model knows, and so was split
 };
 
 // For texts that may have several lines.
@@ -46,7 +46,8 @@ class Translator {
 
   // A line's result does not depend on the other lines. A blank line is given back as it is.
   // `between_steps` may throw to end the work.
-  std::vector<Translation> translate(std::span<const std::string> lines, const LineOptions& options = {},
+  std::vector<Translation> translate(std::span<const std::string> lines,
+                                     const LineOptions& options = {},
                                      const std::function<void()>& between_steps = {});
 
   [[nodiscard]] const BeamOptions& beam() const { return search_.beam(); }

@@ -1,16 +1,14 @@
 // A translator turns one sentence into another.
 #include <algorithm>
 
-
 #include "base/fail.h"
 #include "base/hash.h"
-
 #include "base/words.h"
 #include "metrics/translation.h"
 #include "tasks/list.h"
-#include "tasks/pairs/pair_task.h"
 #include "tasks/pairs/copying.h"
 #include "tasks/pairs/habits.h"
+#include "tasks/pairs/pair_task.h"
 #include "tasks/pairs/sentence_tokens.h"
 
 namespace headway {
@@ -29,7 +27,9 @@ class TranslatorTask final : public PairTask {
                   .uses = {Use::translate},
                   .form = kPairs,
                   .data_flags = "--source FILE --target FILE",
-                  .usual_architecture = "fast-translator", .seed_architecture = "transformer", .par_architecture = "transformer",
+                  .usual_architecture = "fast-translator",
+                  .seed_architecture = "transformer",
+                  .par_architecture = "transformer",
                   .quality = "BLEU",
                   .quality_key = "valid_bleu"}) {}
 
@@ -43,8 +43,9 @@ class TranslatorTask final : public PairTask {
     model.fields[kLongestSource] = model.context;
   }
 
-  std::string read_list(const std::vector<std::string>& files, const TextFormat& format, const fs::path& scratch_folder,
-                                const TakePair& take, Logger& logger) const override {
+  std::string read_list(const std::vector<std::string>& files, const TextFormat& format,
+                        const fs::path& scratch_folder, const TakePair& take,
+                        Logger& logger) const override {
     bool all_quoted = true;
     const ParallelText text = read_pairs(files, format, scratch_folder, [&](const TextPair& pair) {
       all_quoted = all_quoted && pair.source.starts_with('"') && pair.source.ends_with('"');
@@ -69,8 +70,8 @@ class TranslatorTask final : public PairTask {
   }
 
   // A denoiser's window need not limit the sentences, unless its weights depend on it.
-  void fit_model(Model& model, bool is_new,
-                 std::span<const EachPair> /*lists*/, std::span<const TextPair> sample) const override {
+  void fit_model(Model& model, bool is_new, std::span<const EachPair> /*lists*/,
+                 std::span<const TextPair> sample) const override {
     const auto weights = [&](int64_t context) {
       return count_elements(
           parameters_of(lower(model.architecture, {model.vocab(), context}, Mode::training)));
@@ -80,19 +81,23 @@ class TranslatorTask final : public PairTask {
       model.context = kLongestSentence;
     const Habits habits = learn_habits(sample, model.tokenizer);
     store_habits(habits, model);
-    if (is_new && habits.keeps_spans && number_of(model.architecture, kLearnsCopying, model.sizes(1)).value_or(0) != 0)
+    if (is_new && habits.keeps_spans &&
+        number_of(model.architecture, kLearnsCopying, model.sizes(1)).value_or(0) != 0)
       add_copy_symbols(model);
   }
 
-  [[nodiscard]] EncodePair encoder(const Model& model, std::span<const TextPair> sample) const override {
+  [[nodiscard]] EncodePair encoder(const Model& model,
+                                   std::span<const TextPair> sample) const override {
     const bool copies = has_copy_symbols(model);
     const auto lexicon = copies && !sample.empty() ? std::make_shared<Lexicon>(sample) : nullptr;
     const auto memory = sample.empty() ? nullptr : std::make_shared<WordMemory>();
     return [&model, copies, lexicon, memory](const TextPair& given) {
       TextPair pair = copies ? with_shared_marks(given) : given;
-      if (const uint64_t key = hash64(given.source + given.target); lexicon && key % kPairsForAMadeUpOne == 0 && pair.source == given.source)
+      if (const uint64_t key = hash64(given.source + given.target);
+          lexicon && key % kPairsForAMadeUpOne == 0 && pair.source == given.source)
         pair = lexicon->with_made_up_marks(given, key);
-      return TokenPair{encode_sentence(model, pair.source, Side::source, memory.get()), encode_sentence(model, pair.target, Side::target, memory.get())};
+      return TokenPair{encode_sentence(model, pair.source, Side::source, memory.get()),
+                       encode_sentence(model, pair.target, Side::target, memory.get())};
     };
   }
   [[nodiscard]] PairLayout layout(const Model& model) const override {

@@ -5,7 +5,8 @@
 namespace headway {
 namespace {
 
-constexpr std::string_view kBase64Digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+constexpr std::string_view kBase64Digits =
+    "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 
 }  // namespace
 
@@ -14,8 +15,10 @@ std::string to_base64(std::string_view bytes) {
   for (size_t at = 0; at < bytes.size(); at += 3) {
     const std::string_view own = bytes.substr(at, 3);
     uint32_t bits = 0;
-    for (size_t i = 0; i < 3; ++i) bits = bits << 8U | (i < own.size() ? static_cast<uint8_t>(own[i]) : 0U);
-    for (uint32_t i = 0; i < 4; ++i) text += i <= own.size() ? kBase64Digits[bits >> (18 - 6 * i) & 63U] : '=';
+    for (size_t i = 0; i < 3; ++i)
+      bits = bits << 8U | (i < own.size() ? static_cast<uint8_t>(own[i]) : 0U);
+    for (uint32_t i = 0; i < 4; ++i)
+      text += i <= own.size() ? kBase64Digits[bits >> (18 - 6 * i) & 63U] : '=';
   }
   return text;
 }

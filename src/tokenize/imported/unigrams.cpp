@@ -1,4 +1,5 @@
-// T5's and XLM-R's tokenizer: a text is normalised and cut into words, and each word into its likeliest pieces.
+// T5's and XLM-R's tokenizer: a text is normalised and cut into words, and each word into its
+// likeliest pieces.
 //
 // SentencePiece's own library normalises a few sequences of combining marks in another way than
 // Hugging Face's does, and a folder may hold only the latter's file. This follows Hugging Face.

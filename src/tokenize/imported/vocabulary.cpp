@@ -88,7 +88,8 @@ ImportedTokenizer::ImportedTokenizer(Vocabulary vocabulary) : vocabulary_(std::m
   segmenter_ = method == "byte-pairs"        ? make_byte_pairs(vocabulary_)
                : method == "character-pairs" ? make_character_pairs(vocabulary_)
                : method == "word-pieces"     ? make_word_pieces(vocabulary_)
-               : method == "unigram"         ? make_unigrams(vocabulary_) : method == "two-sided" ? make_two_sided(vocabulary_)
+               : method == "unigram"         ? make_unigrams(vocabulary_)
+               : method == "two-sided"       ? make_two_sided(vocabulary_)
                                              : nullptr;
   if (!segmenter_) refuse("its method, '{}', is not one that Headway knows", method);
   as_typed_ = std::make_unique<AddedTokens>(vocabulary_, *segmenter_, false);
@@ -129,7 +130,7 @@ void ImportedTokenizer::encode_stretch(std::string_view whole, Extent stretch,
   };
   normalized_->split(searched, is_text, take_from_source, [&](Extent part) {
     segmenter.split_after(follows(part.begin), searched.substr(part.begin, part.end - part.begin),
-                            shifted(take_from_source, part.begin));
+                          shifted(take_from_source, part.begin));
   });
 }
 
@@ -156,7 +157,8 @@ std::string to_json(const Vocabulary& vocabulary) {
   for_each_optional_field(vocabulary, store_if_set);
   const size_t older = stored.size();
   for_each_field_of_version_2(vocabulary, store_if_set);
-  if (stored.size() > older || vocabulary.method == "character-pairs" || vocabulary.doubles_separator() ||
+  if (stored.size() > older || vocabulary.method == "character-pairs" ||
+      vocabulary.doubles_separator() ||
       (vocabulary.method == "byte-pairs" && vocabulary.start >= 0))
     stored["version"] = kImportedVersion;
   return stored.dump() + "\n";

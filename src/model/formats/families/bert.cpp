@@ -138,7 +138,10 @@ Conversion convert_distilbert(const Config& config) {
 }
 
 nlohmann::json describe_encoder(const ModelFacts& facts) {
-  const std::map<std::string_view, std::string> stems = {{"bert", "Bert"}, {"distilbert", "DistilBert"}, {"roberta", "Roberta"}, {"xlm-roberta", "XLMRoberta"}};
+  const std::map<std::string_view, std::string> stems = {{"bert", "Bert"},
+                                                         {"distilbert", "DistilBert"},
+                                                         {"roberta", "Roberta"},
+                                                         {"xlm-roberta", "XLMRoberta"}};
   const bool is_bert = facts.type != "distilbert";
   const EncoderKeys& keys = is_bert ? kBertSizes : kDistilBertSizes;
   nlohmann::json config = {

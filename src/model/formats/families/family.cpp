@@ -60,7 +60,10 @@ std::string_view kind_of(const Config& config, std::string_view base) {
   if (name.ends_with("ForSequenceClassification")) {
     const std::string problem = config.text("problem_type", "single_label_classification");
     if (problem == "multi_label_classification") return kMultiLabel;
-    if (config.count("num_labels", config.has("id2label") ? std::max<int64_t>(std::ssize(config.at("id2label")), 1) : 2) == 1) return kRegressor;
+    if (config.count("num_labels", config.has("id2label")
+                                       ? std::max<int64_t>(std::ssize(config.at("id2label")), 1)
+                                       : 2) == 1)
+      return kRegressor;
     config.require("problem_type", "single_label_classification");
     return kClassifier;
   }
@@ -74,7 +77,7 @@ std::string_view kind_of(const Config& config, std::string_view base) {
 
 nlohmann::json classes_for(std::string_view kind, const std::string& stem,
                            const std::string& plain) {
-  return nlohmann::json::array({stem + (classifies(kind) ? "ForSequenceClassification"
+  return nlohmann::json::array({stem + (classifies(kind)    ? "ForSequenceClassification"
                                         : kind == kChooser  ? "ForMultipleChoice"
                                         : kind == kAnswerer ? "ForQuestionAnswering"
                                                             : plain)});

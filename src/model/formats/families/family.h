@@ -38,7 +38,7 @@ struct Conversion {
   int64_t context = 0;
   int64_t longest = 0;                      // context that it allows, if that is more
   std::map<std::string, Origin> origins{};  // by parameter
-  std::optional<int64_t> start_token{};  // of a translator's decoder, if that is not 0
+  std::optional<int64_t> start_token{};     // of a translator's decoder, if that is not 0
   std::vector<std::string> habits{};  // of a translator (tasks/pairs/habits.h), if they are known
 };
 
@@ -107,7 +107,9 @@ std::string activation(const Config& config, const std::string& key, const std::
 std::string_view kind_of(const Config& config, std::string_view base);
 
 // Whether transformers has it as ...ForSequenceClassification.
-inline bool classifies(std::string_view kind) { return kind == kClassifier || kind == kRegressor || kind == kMultiLabel; }
+inline bool classifies(std::string_view kind) {
+  return kind == kClassifier || kind == kRegressor || kind == kMultiLabel;
+}
 
 // The reverse, such as "BertForMaskedLM", given "Bert" and "ForMaskedLM".
 nlohmann::json classes_for(std::string_view kind, const std::string& stem,

@@ -59,25 +59,33 @@ constexpr auto kMarianSizes = std::to_array<std::tuple<const char*, const char*,
     {"hidden", "encoder_ffn_dim", 4096},
     {"decoder_hidden", "decoder_ffn_dim", 4096},
 });
-constexpr auto kMarianDropouts = std::to_array<std::pair<const char*, double>>({{"dropout", 0.1}, {"attention_dropout", 0}, {"activation_dropout", 0}});
+constexpr auto kMarianDropouts = std::to_array<std::pair<const char*, double>>(
+    {{"dropout", 0.1}, {"attention_dropout", 0}, {"activation_dropout", 0}});
 
 Conversion convert_marian(const Config& config) {
   if (kind_of(config, kTranslator) != kTranslator) config.refuse_setting("architectures");
   if (config.count("d_model", 2) % 2 != 0) config.refuse_setting("d_model", "it must be even");
   config.require("decoder_vocab_size", config.count("vocab_size", 58101));
-  const int64_t start = config.at("decoder_start_token_id") == 0 ? 0 : config.count("decoder_start_token_id", 58100);
-  Conversion made{.preset = "marian",
-                  .definitions = fmt::format("start_token = {}\nembedding_scale = {}\n", start, config.flag("scale_embedding", false) ? "sqrt(width)" : "1") +
-                      activation(config, "activation_function", config.text("activation_function", "gelu")),
-                  .kind = kTranslator,
-                  .context = config.count("max_position_embeddings", 1024),
-                  .start_token = start,
-                  .habits = {"sentences", "spans", "case"}};
-  for (const auto& [name, key, usual] : kMarianSizes) made.definitions += fmt::format("{} = {}\n", name, config.count(key, usual));
-  for (const auto& [key, usual] : kMarianDropouts) made.definitions += fmt::format("{} = {}\n", key, config.share(key, usual));
+  const int64_t start =
+      config.at("decoder_start_token_id") == 0 ? 0 : config.count("decoder_start_token_id", 58100);
+  Conversion made{
+      .preset = "marian",
+      .definitions =
+          fmt::format("start_token = {}\nembedding_scale = {}\n", start,
+                      config.flag("scale_embedding", false) ? "sqrt(width)" : "1") +
+          activation(config, "activation_function", config.text("activation_function", "gelu")),
+      .kind = kTranslator,
+      .context = config.count("max_position_embeddings", 1024),
+      .start_token = start,
+      .habits = {"sentences", "spans", "case"}};
+  for (const auto& [name, key, usual] : kMarianSizes)
+    made.definitions += fmt::format("{} = {}\n", name, config.count(key, usual));
+  for (const auto& [key, usual] : kMarianDropouts)
+    made.definitions += fmt::format("{} = {}\n", key, config.share(key, usual));
   add_names(kMarianEncoderNames, layers_of(config, "encoder_layers", 12), 2, made);
   add_names(kMarianDecoderNames, layers_of(config, "decoder_layers", 12), 3, made);
-  made.origins["embedding"].aliases = {"encoder.embed_tokens.weight", "decoder.embed_tokens.weight", "lm_head.weight"};
+  made.origins["embedding"].aliases = {"encoder.embed_tokens.weight", "decoder.embed_tokens.weight",
+                                       "lm_head.weight"};
   return made;
 }
 
