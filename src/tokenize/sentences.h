@@ -6,8 +6,8 @@
 
 namespace headway {
 
-// In bytes, without the first. A sentence has the spaces that follow it. None ends at a common
-// English abbreviation such as "Mr.". `text` is valid UTF-8.
+// In bytes, without the first. A sentence has the spaces that follow it.
+// `text` is valid UTF-8.
 std::vector<size_t> sentence_starts(std::string_view text);
 
 }  // namespace headway

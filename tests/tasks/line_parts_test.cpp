@@ -103,6 +103,10 @@ TEST(KeptSpans, AModelWithoutSymbolsGetsNumbersWhichItMayGarble) {
 TEST(LineParts, AreSentencesAndWhatStandsBetweenThem) {
   EXPECT_EQ(outline_of("  Mr. J. Doe ran.  Did he? Yes! "),
             "  [Mr. J. Doe ran.]  [Did he?] [Yes!] ");
+  EXPECT_EQ(outline_of("Ask {name}. Or NASA. Dr. Lee left at five p.m. She ran."),
+            "[Ask #.] [Or NASA.] [Dr. Lee left at five p.m.] [She ran.]");
+  EXPECT_EQ(outline_of("A DOG RAN IN A PARK. MR. DOE SAT."),
+            "[A DOG RAN IN A PARK.] [MR. DOE SAT.]");
   EXPECT_EQ(outline_of("it ran. it sat ."), "[it ran.] [it sat .]");
   EXPECT_EQ(outline_of("他跑了。她笑了。"), "[他跑了。][她笑了。]");
   EXPECT_EQ(outline_of("\t- One\tTwo"), "\t- [One]\t[Two]");

@@ -8,8 +8,6 @@
 namespace headway::labelled {
 namespace {
 
-// Each n-gram is taken to have been in so many more texts, whose labels are the usual mix.
-constexpr float kPriorTexts = 2;
 constexpr std::array kWorthOfKind = {3.0F, 1.0F, 1.7F, 1.0F};  // by NgramKind
 
 // Over the texts that have an n-gram: their weight, and for each label, its part of that. For a
@@ -55,13 +53,22 @@ NgramCounts count_by_label(const Model& model, const Sequences& train, const Tru
   return counts;
 }
 
+// Each n-gram is taken to have been in so many more texts, whose labels are the usual mix. The
+// longer a text is, the less its label says of any one of its n-grams.
+float prior_texts_for(const NgramCounts& counts, size_t examples) {
+  constexpr double kInSentence = 200;
+  const double in_text = std::accumulate(counts.texts.begin(), counts.texts.end(), 0.0) /
+                         static_cast<double>(examples);
+  return static_cast<float>(2 * std::pow(std::max(in_text / kInSentence, 1.0), 1.5));
+}
+
 // Turns an n-gram's sums into what it adds to each logit. Gives how far it moves the labels from
 // their usual shares, as a Kullback-Leibler divergence.
-float weigh_evidence(Output output, float weight, std::span<const float> usual,
+float weigh_evidence(Output output, float weight, float prior_texts, std::span<const float> usual,
                      std::span<float> sums) {
   float divergence = 0;
   for (size_t i = 0; i < sums.size(); ++i) {
-    const float share = (sums[i] + kPriorTexts * usual[i]) / (weight + kPriorTexts);
+    const float share = (sums[i] + prior_texts * usual[i]) / (weight + prior_texts);
     sums[i] = output == Output::score ? share : std::log(share / usual[i]);
     divergence += share * sums[i];
     if (output != Output::labels) continue;
@@ -85,12 +92,13 @@ void count_ngrams(const Model& model, const Sequences& train, const Truths& trut
                   Workspace& workspace) {
   const Output output = output_of(model).value();
   NgramCounts counts = count_by_label(model, train, truths);
+  const float prior_texts = prior_texts_for(counts, train.pairs.size());
   std::vector<float> importance(counts.texts.size());
   std::ranges::fill(std::span(counts.sums).first(counts.labels), 0.0F);  // of the end token
   for (const auto& [hash, id] : model.tokenizer.ngrams().entries()) {
     if (hash == 0 || counts.texts[id] == 0) continue;
     const float divergence =
-        weigh_evidence(output, counts.weights[id], counts.usual,
+        weigh_evidence(output, counts.weights[id], prior_texts, counts.usual,
                        std::span(counts.sums).subspan(id * counts.labels, counts.labels));
     const float rarity = 1 + std::log(static_cast<float>(train.pairs.size() + 1) /
                                       static_cast<float>(counts.texts[id] + 1));

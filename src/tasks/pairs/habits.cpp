@@ -26,13 +26,19 @@ constexpr std::array<std::pair<const char*, bool Habits::*>, 3> kHabitNames = {
 constexpr size_t kMostHabitPairs = 10'000;
 constexpr int64_t kLeastListedCount = 5;  // so that the lists reveal no rare word
 
+// English ones that seldom end a sentence. ICU has a list, but finds its entries within words too.
+constexpr auto kUsualAbbreviations = std::to_array<std::string_view>(
+    {"mr",   "mrs", "ms",  "messrs", "dr",   "prof",   "rev",  "capt", "lt", "sgt",
+     "gov",  "st",  "mt",  "vs",     "cf",   "approx", "dept", "vol",  "pp", "eq",
+     "figs", "jan", "feb", "aug",    "sept", "oct",    "nov",  "dec"});
+
 // The short word whose full stop ends `text`, as `abbreviations` would have it, or an empty text.
 std::string word_before_stop(std::string_view text) {
   constexpr size_t kLongestAbbreviation = 8;
   text = trim(text);
   if (!text.ends_with('.')) return "";
   text.remove_suffix(1);
-  text.remove_prefix(text.find_last_of(" (") + 1);
+  text.remove_prefix(text.find_last_of(" (\"") + 1);
   if (text.empty() || text.size() > kLongestAbbreviation) return "";
   return text.size() <= 2 && text.find_first_not_of("0123456789") == std::string_view::npos
              ? "0"
@@ -183,7 +189,8 @@ std::vector<size_t> sentence_starts(std::string_view text, const Habits& habits)
     const std::string_view last = std::string_view(word).substr(word.rfind('.') + 1);
     const bool is_initial =
         has_letter(last) && first_character(last).length == last.size() && upper_case(last) != last;
-    return is_initial || habits.abbreviations.contains(word);
+    return (is_initial && word != "a.m" && word != "p.m") || habits.abbreviations.contains(word) ||
+           std::ranges::count(kUsualAbbreviations, word) > 0;
   });
   return starts;
 }
