@@ -89,7 +89,7 @@ int run_arch_check(const app::ArchitectureRequest& flags, const GeneralFlags& ge
                 {"parameters", parameters},
                 {"decoding_difference", probe.from_caching},
                 {"warnings", architecture.warnings}});
-  } else if (is_encoder(lower(architecture, sizes, Mode::inference))) {
+  } else if (!has_input(lower(architecture, sizes, Mode::inference), kTokensInput)) {
     print_result(fmt::format("{} is ok: {} parameters, an encoder that padding cannot change.\n",
                              architecture.name, parameters));
   } else {

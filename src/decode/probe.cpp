@@ -160,7 +160,7 @@ Probe probe_architecture(const Architecture& architecture, int64_t vocab, int64_
                          const std::shared_ptr<Backend>& backend) {
   Workspace workspace(backend);
   const Graph graph = lower(architecture, {vocab, context, 2}, Mode::inference);
-  if (is_encoder(graph)) return probe_encoder(graph, workspace);
+  if (!has_input(graph, kTokensInput)) return probe_encoder(graph, workspace);
   if (reads_source(graph))
     return probe_translator(architecture, {vocab, context, 2}, graph, workspace);
   TextRow text_row(std::make_shared<Engine>(architecture, Sizes{vocab, context}, workspace));

@@ -147,7 +147,7 @@ TEST_F(Cli, BadUsageExitsWithTwoAndNamesTheCause) {
       {"train text.txt --out m --lr nan", "--lr must be"},
       {"train text.txt --out m --colour", "--colour"},
       {"train text.txt --out m --device gpu", "auto, cpu, cuda or reference"},
-      {"train text.txt --out m --optimizer sgd", "adamw"},
+      {"train text.txt --out m --optimizer newton", "adamw"},
       {"train text.txt --out m --tokenizer letters", "bpe, bytes, chars"},
       {"train text.txt --out m --set heads=5 --set width=64", "5 heads"},
       {"train text.txt --out m --precision half", "float32 or bfloat16"},

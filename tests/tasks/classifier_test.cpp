@@ -103,7 +103,7 @@ class Classifiers : public FolderTest {
 };
 
 TEST_F(Classifiers, OneFromAFileAloneHasHonestProbabilities) {
-  write_noisy_classes(1500);
+  write_noisy_classes(5000);
   const nlohmann::json made = ask("finetune --train train.csv --out model");
   EXPECT_EQ(made["metric"], "accuracy");
   EXPECT_NEAR(made["majority"], 50, 5);
@@ -115,9 +115,9 @@ TEST_F(Classifiers, OneFromAFileAloneHasHonestProbabilities) {
     const nlohmann::json& all = one["probabilities"];
     ASSERT_NEAR(all["good"].get<double>() + all["bad"].get<double>(), 1, 1e-5);
     ASSERT_EQ(all[one["prediction"].get<std::string>()], one["probability"]);
-    sureness += one["probability"].get<double>() / 1500;
+    sureness += one["probability"].get<double>() / 5000;
   }
-  EXPECT_NEAR(sureness, 0.8, 0.06);
+  EXPECT_NEAR(sureness, metric("accuracy") / 100, 0.05);
   EXPECT_THAT(run("headway predict model test.csv --probabilities").out,
               ::testing::StartsWith(
                   "text,label,prediction,probability,probability_bad,probability_good\n"));

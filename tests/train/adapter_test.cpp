@@ -82,7 +82,7 @@ TEST_F(Adapters, ServeTextClassifiersAndTranslators) {
             "predict mine " + stored + "classes.csv"},
            {"pairs", "train " + pairs + " --from pairs", "translate mine --beam 1"}}) {
     for (const std::string rate : {"0 --out idle", "0.01 --out mine"})
-      result_of(fmt::format("headway {} --lora 2 --steps 3 --overwrite --valid-every 9 --lr {}",
+      result_of(fmt::format("headway {} --lora 2 --steps 20 --overwrite --valid-every 10 --lr {}",
                             command, rate));
     EXPECT_TRUE(weights_of("mine") == weights_of(parent)) << command;
     EXPECT_FALSE(adapter_of("mine") == adapter_of("idle")) << command;

@@ -57,7 +57,7 @@ TEST_F(Models, EachOptimizerLearnsAndResumes) {
   }
   TrainRequest options = tiny();
   for (const auto& [group, cause] : {std::pair("nothing=lamb", "no parameter matches"),
-                                     {"*=sgd", "choose adamw"},
+                                     {"*=newton", "choose adamw"},
                                      {"*", "PATTERN=OPTIMIZER"},
                                      {"*=lamb:x", "factor"}}) {
     options.settings.group = std::vector<std::string>{group};

@@ -97,15 +97,20 @@ TEST_F(SettingRows, OneThatWouldBeIgnoredIsRefused) {
 }
 
 TEST_F(SettingRows, FineTuningObeysSetButNotThePreTrainingRecipe) {
-  json_of(fmt::format("headway train text.txt {}--steps 1 --set train.lr=0.3 --out base", kTiny));
+  json_of(
+      fmt::format("headway train text.txt {}--steps 1 --set train.lr=0.3 --set "
+                  "train.weight_decay=0.3 --out base",
+                  kTiny));
   const auto tuned = [&](const std::string& out, const std::string& flags) {
     json_of(
-        fmt::format("headway finetune base --train {}/tests/fixtures/v1/classes.csv --steps 3 "
+        fmt::format("headway finetune base --train {}/tests/fixtures/v1/choices.csv --steps 3 "
                     "--out {} {}",
                     HEADWAY_SOURCE_DIR, out, flags));
     return parse_training(open_model(path(out)).training).recipe;
   };
-  EXPECT_EQ(tuned("usual", "").lr, 0.04 / 8);
+  const Recipe usual = tuned("usual", "");
+  EXPECT_NEAR(usual.lr, 0.75 * 0.3, 1e-9);
+  EXPECT_EQ(usual.weight_decay, 0.01);
   EXPECT_EQ(tuned("set", "--set train.lr=0.125 --set train.optimizer=muon"),
             tuned("flags", "--lr 0.125 --optimizer muon"));
   EXPECT_TRUE(read_file(path("set/model.safetensors")) ==

@@ -189,6 +189,7 @@ std::vector<Part> list_parts(const Architecture& seed, const Sizes& sizes, const
   std::multimap<size_t, Architecture> presets;
   for (const Preset& preset : list_presets()) {
     const Architecture donor = load_architecture(preset.name);
+    if (donor.find(kTaskLogits) != nullptr) continue;  // a classifier
     presets.emplace(preset.name == kDefaultArchitecture ? 0 : difference(seed, donor).size(),
                     donor);
   }
