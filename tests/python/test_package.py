@@ -22,6 +22,10 @@ TEXT = STORED / "text.txt"
 TINY = {"tokenizer": "bytes", "context": 16, "batch": 4, "set": {"width": 16, "depth": 1}}
 
 
+def set_fields(result):
+    return {name: value for name, value in asdict(result).items() if value not in (None, {})}
+
+
 @pytest.fixture(scope="module")
 def model():
     return headway.load(STORED / "language-model")
@@ -139,7 +143,7 @@ def test_threads_take_turns_and_a_callback_cannot_jump_in(model):
 def test_score_is_that_of_eval(model, text, tmp_path):
     (tmp_path / "a.txt").write_text(text)
     expected = result_of("eval", STORED / "language-model", tmp_path / "a.txt")
-    assert asdict(model.score(text)) == pytest.approx(expected, rel=1e-5)
+    assert set_fields(model.score(text)) == pytest.approx(expected, rel=1e-5)
 
 
 @pytest.mark.filterwarnings("ignore:output")
@@ -183,12 +187,13 @@ def test_finetune_makes_the_model_that_the_command_makes(tmp_path):
 )
 def test_predictions_and_their_scores_are_those_of_the_commands(kind, file, texts):
     tuned = headway.load(STORED / kind)
-    expected = result_of("predict", STORED / kind, STORED / file)["predictions"]
-    assert [asdict(one) for one in tuned.predict_file(STORED / file)] == expected
+    flags = ["--probabilities"] if kind == "classifier" else []
+    expected = result_of("predict", STORED / kind, STORED / file, *flags)["predictions"]
+    assert [set_fields(one) for one in tuned.predict_file(STORED / file)] == expected
     rows = [line.split(",") for line in (STORED / file).read_text().splitlines()[1:]]
     choices = [row[1:3] for row in rows] if kind == "chooser" else None
     found = tuned.predict([row[:texts] for row in rows], choices=choices)
-    assert [asdict(one) for one in found] == expected
+    assert [set_fields(one) for one in found] == expected
     assert tuned.predict([]) == []
     with pytest.raises(headway.InputError, match="input 1 has 3 texts"):
         tuned.predict([("a", "b", "c")])
@@ -213,7 +218,7 @@ def test_a_language_model_is_prompted_with_a_template(model, tmp_path):
 @pytest.mark.parametrize("kind", ["language-model", "encoder", "denoiser"])
 def test_evaluate_is_eval(kind):
     found = headway.load(STORED / kind, context=8).evaluate([TEXT], batch=3)
-    assert asdict(found) == result_of("eval", STORED / kind, TEXT, "--context=8", "--batch=3")
+    assert set_fields(found) == result_of("eval", STORED / kind, TEXT, "--context=8", "--batch=3")
 
 
 def test_evaluate_lines_is_eval():

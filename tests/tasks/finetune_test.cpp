@@ -176,9 +176,8 @@ TEST_F(Finetune, PredictsARowForEachRowAndNoFormula) {
 
 TEST_F(Finetune, FrozenLayersStayAsTheyWere) {
   pretrain("bert");
-  // A classifier might keep its first head, and with it every other weight.
-  fs::copy_file(HEADWAY_SOURCE_DIR "/tests/fixtures/v1/choices.csv", path("train.csv"));
-  ask("finetune base --train train.csv --out tuned --steps 3 --freeze 1");
+  write_classes();
+  ask("finetune base --train train.csv --out tuned --steps 100 --freeze 1");
   for (const char* name : {"embedding", "encoder.0.q.weight", "encoder.1.gain"})
     EXPECT_TRUE(tensor("base", name) == tensor("tuned", name)) << name;
   EXPECT_FALSE(tensor("base", "encoder.2.q.weight") == tensor("tuned", "encoder.2.q.weight"));

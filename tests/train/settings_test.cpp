@@ -103,7 +103,7 @@ TEST_F(SettingRows, FineTuningObeysSetButNotThePreTrainingRecipe) {
                   kTiny));
   const auto tuned = [&](const std::string& out, const std::string& flags) {
     json_of(
-        fmt::format("headway finetune base --train {}/tests/fixtures/v1/choices.csv --steps 3 "
+        fmt::format("headway finetune base --train {}/tests/fixtures/v1/classes.csv --steps 3 "
                     "--out {} {}",
                     HEADWAY_SOURCE_DIR, out, flags));
     return parse_training(open_model(path(out)).training).recipe;

@@ -26,6 +26,7 @@ struct ProbeData {
   std::vector<float> features{};  // the last is for the bias
   std::vector<float> wanted{};
   std::vector<float> weights{};
+  bool tuning_follows = false;
 };
 
 void add_truth(Output output, const Spread& spread, TokenId target, std::span<const float> truths,
@@ -44,13 +45,17 @@ void add_truth(Output output, const Spread& spread, TokenId target, std::span<co
 }
 
 // A step costs about three times what reading its examples does.
-bool has_read_enough(const Recipe& recipe, int64_t rows, double seconds) {
-  if (recipe.steps > 0)
-    return rows >= kUsualProbeExamples && static_cast<double>(recipe.steps) >= kFewestTuningSteps;
+bool has_room_to_tune(const Recipe& recipe, int64_t rows, double seconds) {
+  if (recipe.steps > 0) return static_cast<double>(recipe.steps) >= kFewestTuningSteps;
   const double step = 3 * seconds / static_cast<double>(rows) *
                       static_cast<double>(std::max<int64_t>(recipe.batch, 1));
-  return seconds >= kMostProbeShare * recipe.time ||
-         (rows >= kUsualProbeExamples && recipe.time - seconds >= kFewestTuningSteps * step);
+  return recipe.time - seconds >= kFewestTuningSteps * step;
+}
+
+bool trains_head_alone(const Recipe& recipe) {
+  return std::ranges::any_of(recipe.group, [](const std::string& group) {
+    return group.starts_with("*=") && group.ends_with(":0");
+  });
 }
 
 ProbeData read_examples(const Model& model, const Sequences& train, const Truths& truths,
@@ -74,7 +79,9 @@ ProbeData read_examples(const Model& model, const Sequences& train, const Truths
       add_truth(output, spread, train.pairs[member].target[train.readings[member].at], own, labels,
                 data);
     }
-    if (has_read_enough(recipe, data.rows, clock.seconds()) ||
+    data.tuning_follows = has_room_to_tune(recipe, data.rows, clock.seconds());
+    if ((data.tuning_follows && data.rows >= kUsualProbeExamples) ||
+        (recipe.steps == 0 && clock.seconds() >= kMostProbeShare * recipe.time) ||
         std::max(std::ssize(data.features), std::ssize(data.wanted)) > kMostProbeValues)
       break;
   }
@@ -87,19 +94,23 @@ struct Scaling {
 };
 
 // One factor serves all features. A feature that hardly varies would otherwise get a weight that
-// turns the first steps of training, and their dropout, into noise.
-Scaling standardise(ProbeData& data) {
+// turns the first steps of training, and their dropout, into noise. So would all of them in a model
+// that makes nearly the same of every text, unless their variance counts as at least `least_share`
+// of their mean square.
+Scaling standardise(ProbeData& data, double least_share) {
   const size_t width = data.features.size() / data.rows;
   Scaling scaling{std::vector<float>(width)};
   for (size_t i = 0; i < data.features.size(); ++i)
     scaling.means[i % width] += data.features[i] / static_cast<float>(data.rows);
+  const double least = least_share * std::inner_product(data.features.begin(), data.features.end(),
+                                                        data.features.begin(), 0.0);
   double squares = 0;
   for (size_t i = 0; i < data.features.size(); ++i) {
     data.features[i] -= scaling.means[i % width];
     squares += data.features[i] * data.features[i];
   }
   scaling.factor = static_cast<float>(
-      1 / std::sqrt(squares / static_cast<double>(data.features.size()) + 1e-12));
+      1 / std::sqrt(std::max(squares, least) / static_cast<double>(data.features.size()) + 1e-12));
   for (size_t i = 0; i < data.features.size(); ++i)
     data.features[i] = i % width + 1 == width ? kBiasFeature : data.features[i] * scaling.factor;
   return scaling;
@@ -178,7 +189,8 @@ int64_t fit_probe(const Model& model, const Sequences& train, const Truths& trut
   const std::vector<Input> head = head_parameters(model);
   const size_t labels = head[1].shape.size();
   ProbeData data = read_examples(model, train, truths, recipe, labels, workspace);
-  const Scaling scaling = standardise(data);
+  const Scaling scaling =
+      standardise(data, data.tuning_follows && !trains_head_alone(recipe) ? 0.3 : 0);
   std::vector<float> weight = solve(output_of(model).value(), data, workspace);
   std::vector<float> bias(weight.end() - static_cast<ptrdiff_t>(labels), weight.end());
   weight.resize(weight.size() - labels);
