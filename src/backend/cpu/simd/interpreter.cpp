@@ -56,6 +56,13 @@ HWY_INLINE void fill_row(float* to, int64_t count, float number) {
   write_row(to, count, [&](int64_t) HWY_ATTR { return value; });
 }
 
+// Part of a vector is slow to store, so a row runs on into the next ones while there are any.
+void stretch_rows(const Tile& tile, const float* from, float* out) {
+  const int64_t whole = round_up(tile.columns, kLanes);
+  for (int64_t r = 0; r < tile.rows; ++r)
+    fill_row(out + r * tile.columns, std::min(whole, (tile.rows - r) * tile.columns), from[r]);
+}
+
 HWY_INLINE Floats column_numbers(int64_t first) {
   return hn::Iota(kFloats, 0) + splat(static_cast<float>(first));
 }
@@ -147,8 +154,8 @@ void add_rows(const VectorStep& step, const Shape& domain, const Tile& tile, con
   RowCursor row(domain, tile.first_row);
   for (int64_t r = 0; r < tile.rows; ++r, row.next(), from += tile.columns) {
     float* const to = sums + row.offset(step.strides) + tile.first_column;
-    if (tile.columns == 1) {
-      *to += *from;
+    if (tile.columns < kLanes) {
+      for (int64_t j = 0; j < tile.columns; ++j) to[j] += from[j];
     } else {
       write_row(to, tile.columns,
                 [&](int64_t j) HWY_ATTR { return load(to + j) + load(from + j); });
@@ -234,10 +241,7 @@ class Interpreter {
     switch (step.step) {
       case Step::load: return load_rows(step, domain_, tile, tensor, loop.out);
       case Step::fill: return fill_row(loop.out, kBlockFloats, uniform_value(step, tensor));
-      case Step::stretch:
-        for (int64_t r = 0; r < tile.rows; ++r)
-          fill_row(loop.out + r * tile.columns, tile.columns, loop.a.data[r]);
-        return;
+      case Step::stretch: return stretch_rows(tile, loop.a.data, loop.out);
       case Step::store_index:
         for (int64_t i = 0; i < loop.count; ++i)
           as_integers(loop.out)[i] = static_cast<int32_t>(loop.a.data[i]);

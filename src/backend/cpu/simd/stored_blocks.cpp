@@ -99,7 +99,7 @@ float* float_at(const StoredPanels& panels, int64_t row, int64_t column) {
 }
 
 // At row `k` and column `j` of a block that is not f32.
-float value_in(const uint8_t* block, Storage storage, int64_t k, int64_t j) {
+HWY_INLINE float value_in(const uint8_t* block, Storage storage, int64_t k, int64_t j) {
   if (!is_quantised(storage)) {
     const uint16_t bits = reinterpret_cast<const uint16_t*>(block)[k * kBlockSide + j];
     return storage == Storage::bf16 ? from_bfloat16(bits) : from_float16(bits);
@@ -174,6 +174,12 @@ void read_column(const StoredPanels& panels, int64_t column, float* values) {
   }
   for (int64_t first = 0; first < panels.depth; first += kBlockSide) {
     const uint8_t* const block = panels.block(first, column);
+    const int64_t count = std::min(kBlockSide, panels.depth - first);
+    if (panels.storage == Storage::bf16) {
+      for (int64_t k = 0; k < count; ++k)
+        values[first + k] = value_in(block, Storage::bf16, k, column % kBlockSide);
+      continue;
+    }
     std::array<float, kBlockSide> own;
     for (int64_t k = 0; k < kBlockSide; ++k)
       own[k] = value_in(block, panels.storage, k, column % kBlockSide);
@@ -181,7 +187,7 @@ void read_column(const StoredPanels& panels, int64_t column, float* values) {
       hadamard<1>(own.data());
       std::ranges::transform(own, kFlips, own.begin(), std::multiplies());
     }
-    std::copy_n(own.begin(), std::min(kBlockSide, panels.depth - first), values + first);
+    std::copy_n(own.begin(), count, values + first);
   }
 }
 
