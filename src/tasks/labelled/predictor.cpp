@@ -1,6 +1,8 @@
 #include "tasks/labelled/predictor.h"
 
 #include <algorithm>
+#include <deque>
+#include <future>
 
 #include "base/fail.h"
 #include "base/unicode.h"
@@ -12,7 +14,8 @@ namespace headway::labelled {
 namespace {
 
 constexpr size_t kItemsAtOnce = 16384;
-constexpr size_t kLongestAnswer = 30;  // in tokens
+constexpr int kMostEncodingThreads = 4;  // for the sake of memory
+constexpr size_t kLongestAnswer = 30;    // in tokens
 
 // -log(sigmoid(logit))
 double surprise_at(double logit) {
@@ -93,6 +96,20 @@ void check_finite(std::span<const Readout> readouts) {
   }
 }
 
+// Up to `threads` runs of items, side by side. For n-grams this is a third of predicting.
+std::deque<Sequences> encode_next(const Model& model, const LabelledData& data, size_t first,
+                                  int threads) {
+  std::vector<std::future<Sequences>> jobs;
+  for (; first < data.items.size() && std::ssize(jobs) < threads; first += kItemsAtOnce) {
+    jobs.push_back(
+        std::async(jobs.empty() ? std::launch::deferred : std::launch::async,
+                   [&, first] { return encode_task(model, data, first, kItemsAtOnce); }));
+  }
+  std::deque<Sequences> encoded;
+  for (std::future<Sequences>& job : jobs) encoded.push_back(job.get());
+  return encoded;
+}
+
 }  // namespace
 
 std::vector<Prediction> predictions_of(const Model& model, const LabelledData& data,
@@ -158,8 +175,11 @@ Predicted predict(const Model& model, Workspace& workspace, const LabelledData& 
   Reader reader(model, workspace);
   Predicted all;
   const size_t items = data.items.size();
-  for (size_t first = 0; first < items; first += kItemsAtOnce) {
-    const Sequences sequences = encode_task(model, data, first, kItemsAtOnce);
+  const int threads = std::clamp(workspace.backend().host_threads(), 1, kMostEncodingThreads);
+  std::deque<Sequences> encoded;
+  for (size_t first = 0; first < items; first += kItemsAtOnce, encoded.pop_front()) {
+    if (encoded.empty()) encoded = encode_next(model, data, first, threads);
+    const Sequences& sequences = encoded.front();
     const std::vector<Readout> readouts = reader.read(sequences, [&](double done) {
       progressed((static_cast<double>(first) +
                   done * static_cast<double>(std::min(kItemsAtOnce, items - first))) /

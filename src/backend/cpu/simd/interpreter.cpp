@@ -48,7 +48,11 @@ HWY_INLINE void write_row(float* to, int64_t count, const Value& value) {
   int64_t j = 0;
 #pragma GCC unroll 4
   for (; j + kLanes <= count; j += kLanes) store(value(j), to + j);
-  if (j < count) store_first(value(j), to + j, count - j);
+  if (j + 1 == count) {
+    to[j] = hn::GetLane(value(j));
+  } else if (j < count) {
+    store_first(value(j), to + j, count - j);
+  }
 }
 
 HWY_INLINE void fill_row(float* to, int64_t count, float number) {
