@@ -72,7 +72,7 @@ def main() -> None:
     parser.add_argument("--sst2", type=Path, default=data / "sst2", help="train.tsv.gz and dev.tsv")
     parser.add_argument("--multi30k", type=Path, default=data / "multi30k", help="its folder")
     parser.add_argument(
-        "--budget", action="append", help="of a translator; repeatable [2m, 6m, 30m]"
+        "--budget", action="append", help="of a translator; repeatable [2m, 6m, 15m]"
     )
     genome = Path("/usr/share/doc/bowtie/examples/genomes/NC_008253.fna.gz")
     parser.add_argument("--dna", type=Path, default=genome, help="one genome, as gzipped FASTA")

@@ -117,7 +117,7 @@ def race_quality(options: argparse.Namespace) -> None:
     sources, references = (
         lines_of(options.multi30k / f"test_2016_flickr.{side}") for side in ("en", "de")
     )
-    budgets = options.budget or ["2m", "6m", "30m"]
+    budgets = options.budget or ["2m", "6m", "15m"]
     runs = [("Earlier release", options.earlier, budgets[0])] if options.earlier else []
     runs += [("Headway", options.headway, budget) for budget in budgets]
     with tempfile.TemporaryDirectory() as folder:

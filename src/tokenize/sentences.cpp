@@ -11,6 +11,7 @@ std::vector<size_t> sentence_starts(std::string_view text) {
   UErrorCode status = U_ZERO_ERROR;
   thread_local const icu::LocalUBreakIteratorPointer kBreaks(
       ubrk_open(UBRK_SENTENCE, "en", nullptr, 0, &status));
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the length follows
   const icu::LocalUTextPointer own(utext_openUTF8(nullptr, text.data(), std::ssize(text), &status));
   UBreakIterator* const breaks = kBreaks.getAlias();
   if (breaks != nullptr) ubrk_setUText(breaks, own.getAlias(), &status);

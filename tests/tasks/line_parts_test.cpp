@@ -72,7 +72,7 @@ TEST(KeptSpans, AreWholeAndLeaveProseAlone) {
                                  "🙂",
                                  "👩‍👧"}) {
     std::vector<std::string> found;
-    for (const KeptSpan& one : find_kept_spans("See (" + span + "), or " + span + "."))
+    for (const KeptSpan& one : find_kept_spans(fmt::format("See ({0}), or {0}.", span)))
       found.push_back(one.text);
     EXPECT_THAT(found, ElementsAre(span, span));
   }

@@ -18,7 +18,7 @@ struct Habits {
   std::set<std::string, std::less<>> capitalised{};  // words of the source, in lower case
 };
 
-Habits learn_habits(std::span<const TextPair> pairs, const Tokenizer& tokenizer);
+Habits learn_habits(std::span<const TextPair> all, const Tokenizer& tokenizer);
 void store_habits(const Habits& habits, Model& model);
 // One that has none stored is taken to translate sentences. If it is imported, and so may follow
 // any `instruction`, that has to say so.

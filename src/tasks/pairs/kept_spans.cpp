@@ -186,8 +186,8 @@ std::string with_stand_ins(std::string_view text, const std::vector<KeptSpan>& s
     at = span.end;
     const bool is_before_word = starts_word(text.substr(at));
     if (stand_in->empty()) {
-      if (made.ends_with(' ') != is_before_word)
-        made = is_before_word ? made + ' ' : std::string(trim(made));
+      if (is_before_word && !made.ends_with(' ')) made += ' ';
+      if (!is_before_word && made.ends_with(' ')) made = std::string(trim(made));
       continue;
     }
     if (span.text.starts_with('<') && !made.ends_with(' ')) made += ' ';
