@@ -36,15 +36,19 @@ interrupted() {
   "${command[@]}" --resume
 }
 
-# The default on the manual, and a translator that learns to write it in capitals.
+# The default on the manual. A translator, and then an adapter on `gpt2`, learn to write it in capitals.
 train() (
   folder=$(mktemp -d) && trap 'rm -r "$folder"' EXIT
   cat docs/*.md | tr -d '\t' | grep '[a-z]' | cut -d ' ' -f 1-4 >"$folder/source"
   tr '[:lower:]' '[:upper:]' <"$folder/source" >"$folder/target"
+  { printf 'prompt\tcompletion\n' && paste "$folder/source" "$folder/target" | tr -d '"'; } >"$folder/chats.tsv"
   interrupted "$folder/text" docs/*.md --epochs 0 &&
     "$headway" generate "$folder/text" --prompt The --tokens 40 --device "$device" &&
     interrupted "$folder/pairs" --source "$folder/source" --target "$folder/target" &&
-    head -n 5 "$folder/source" | "$headway" translate "$folder/pairs" --device "$device"
+    head -n 5 "$folder/source" | "$headway" translate "$folder/pairs" --device "$device" &&
+    "$headway" train docs/*.md --arch gpt2 --steps 20 --out "$folder/base" --device "$device" &&
+    interrupted "$folder/adapted" "$folder/chats.tsv" --from "$folder/base" --lora 4 --epochs 0 &&
+    echo The | "$headway" chat "$folder/adapted" --tokens 20 --device "$device"
 )
 
 run_stage() {

@@ -1,6 +1,12 @@
 // The matrix product on the shapes that training and decoding meet, on one thread. Each is checked
-// against a plain sum before it is timed.
+// against a plain sum before it is timed. If oneDNN was found, `of_onednn` is the speed as a
+// multiple of its own, taking turns with it.
 #include <benchmark/benchmark.h>
+
+#ifdef HEADWAY_ONEDNN
+#include <dnnl.h>
+#include <omp.h>
+#endif
 
 #include <cmath>
 #include <vector>
@@ -45,6 +51,21 @@ void product(benchmark::State& state, Form form) {
   for (int64_t i = 0; i < k; ++i) first += left[a_turned ? i * m : i] * right[b_turned ? i : i * n];
   if (std::abs(first - program.scalar("c")) > 1e-3) state.SkipWithError("the result is wrong");
 
+#ifdef HEADWAY_ONEDNN
+  omp_set_num_threads(1);
+  std::vector<float> result(m * n);
+  std::vector<double> ratios;
+  for (const Stopwatch all; all.seconds() < 0.5;) {
+    Stopwatch clock;
+    dnnl_sgemm(a_turned ? 'T' : 'N', b_turned ? 'T' : 'N', m, n, k, 1, left.data(),
+               a_turned ? m : k, right.data(), b_turned ? k : n, 0, result.data(), n);
+    const double theirs = clock.lap();
+    program.run();
+    ratios.push_back(theirs / clock.lap());
+  }
+  if (std::abs(first - result[0]) > 1e-3) state.SkipWithError("oneDNN's result is wrong");
+  state.counters["of_onednn"] = median_of(ratios);
+#endif
   while (state.KeepRunning()) program.run();
   state.counters["FLOP/s"] = {count_flops(graph), benchmark::Counter::kIsIterationInvariantRate};
 }

@@ -31,6 +31,7 @@ Json profile_json(const Profile& profile) {
           {"peak_bytes_per_second", profile.peak_bytes},
           {"meetings", profile.meetings},
           {"serial_share", profile.serial_share},
+          {"waiting_share", profile.waiting_share},
           {"kernels", kernels}};
 }
 
@@ -58,9 +59,10 @@ std::string profile_table(const Profile& profile) {
   text += fmt::format("{:<40} {:>5} {:>8.2f} {:>5.1f}%\n", rest.name, rest.calls,
                       1000 * rest.seconds, 100 * rest.seconds / total);
   if (profile.meetings == 0) return text;
-  return text +
-         fmt::format("\nThe threads meet {} times, and one works alone for {:.1f}% of the time.\n",
-                     profile.meetings, 100 * profile.serial_share);
+  return text + fmt::format(
+                    "\nThe threads meet {} times. One works alone for {:.1f}% of the time, and "
+                    "each waits at meetings for {:.1f}%.\n",
+                    profile.meetings, 100 * profile.serial_share, 100 * profile.waiting_share);
 }
 
 BenchSummary bench_training(const BenchRequest& request, const DeviceOptions& device,

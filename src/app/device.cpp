@@ -76,7 +76,7 @@ std::optional<Storage> storage_named(const std::string& name) {
 }
 
 std::shared_ptr<Backend> make_backend(const DeviceOptions& device, Logger& logger) {
-  const auto& [name, threads, cache_folder, inline_composites, cluster, weights] = device;
+  const auto& [name, threads, cache_folder, inline_composites, cluster, weights, pins] = device;
   check_range("--threads", threads, 0, 1024);
   const std::optional<Storage> storage = storage_named(weights);
   const bool needs_cpu = storage.value_or(Storage::f32) != Storage::f32;
@@ -97,7 +97,8 @@ std::shared_ptr<Backend> make_backend(const DeviceOptions& device, Logger& logge
   return make_cpu_backend({.threads = threads,
                            .tuned_kernels = !inline_composites,
                            .cluster = cluster,
-                           .weights = storage});
+                           .weights = storage,
+                           .pins = pins});
 }
 
 }  // namespace headway::app

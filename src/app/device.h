@@ -19,6 +19,7 @@ struct DeviceOptions {
   // The processes that share the work, if there are several. Plans can exchange tensors with them.
   std::shared_ptr<const Cluster> cluster{};
   std::string weights{};  // the type to hold a loaded model's matrices in; empty for its file's
+  bool pins = false;      // the threads to cores, for a process that has nothing else to do
 
   [[nodiscard]] const Cluster& ranks() const { return cluster ? *cluster : Cluster::alone(); }
 };

@@ -8,6 +8,7 @@ namespace headway {
 constexpr const char* kSizingRungs = "sizing.rungs";
 constexpr const char* kSizingFits = "sizing.fits";
 constexpr const char* kSizingTokens = "sizing.tokens";
+constexpr const char* kSizingWork = "sizing.work";
 constexpr std::string_view kGivenPrefix = "given.";
 
 bool is_sizing_name(std::string_view name);

@@ -55,6 +55,7 @@ class Executable {
 struct Teamwork {
   int64_t meetings = 0;  // times that all waited for the last
   double serial_seconds = 0;
+  double waiting_seconds = 0;  // at meetings, of the mean thread
 };
 
 class Backend {
@@ -105,6 +106,8 @@ class Backend {
   }
   // Whether it can use that matrix where it lies in a file, in its `mappable_order`.
   [[nodiscard]] virtual bool maps(const WeightMatrix& /*matrix*/) const { return false; }
+  // Gives back the working memory of earlier plans, once their executables are gone.
+  virtual void release_working_memory() {}
   // `bindings` holds every named buffer of the plan.
   virtual std::unique_ptr<Executable> load(const Plan& plan, const Bindings& bindings) = 0;
 };

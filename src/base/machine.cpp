@@ -3,6 +3,7 @@
 #include <omp.h>
 #include <sched.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -138,6 +139,18 @@ std::string processor_name() {
     if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
   }
   return "an unnamed processor";
+}
+
+Caches core_caches() {
+  const auto asked = [](int name, int64_t usual) {
+    const int64_t value = ::sysconf(name);
+    return value > 0 ? value : usual;
+  };
+  const Caches usual;
+  static const Caches kFound{asked(_SC_LEVEL1_DCACHE_SIZE, usual.first_bytes),
+                             asked(_SC_LEVEL1_DCACHE_ASSOC, usual.first_ways),
+                             asked(_SC_LEVEL2_CACHE_SIZE, usual.second_bytes)};
+  return kFound;
 }
 
 double median_of(std::vector<double> values) {

@@ -25,6 +25,14 @@ int64_t peak_memory();
 
 std::string processor_name();
 
+// One core's data caches. What the system does not say is that of a common small core.
+struct Caches {
+  int64_t first_bytes = int64_t{32} << 10;
+  int64_t first_ways = 8;
+  int64_t second_bytes = int64_t{512} << 10;
+};
+Caches core_caches();
+
 // Of some timings, of which there is at least one.
 double median_of(std::vector<double> values);
 

@@ -44,6 +44,7 @@ std::shared_ptr<Backend> open_device(const GeneralFlags& general) {
 
 app::DeviceOptions on_all_ranks(app::DeviceOptions device) {
   device.cluster = ranks();
+  device.pins = true;
   return device;
 }
 

@@ -181,7 +181,9 @@ class Fuser {
       instruction.flops = flops(graph_, graph_[id]);
     for (const NodeId operand : graph_[id].operands)
       instruction.inputs.push_back(operand_of(operand));
-    if (group.nodes.size() == 1) instruction.outputs.push_back(operand_of(id));
+    // A gradient kernel has no value but its results.
+    if (group.nodes.size() == 1 || instruction.op == Op::attention)
+      instruction.outputs.push_back(operand_of(id));
     for (const NodeId part : std::span(group.nodes).subspan(1)) {
       const auto index = static_cast<size_t>(graph_[part].attributes.index);
       instruction.outputs.resize(std::max(instruction.outputs.size(), index + 1));

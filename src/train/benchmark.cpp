@@ -48,7 +48,9 @@ Benchmark benchmark_step(const Architecture& architecture, const StepSettings& s
   result.gflops = plans.flops() / result.step_seconds / 1e9;
   result.traffic = traffic_of(plans.update);
   result.peak_bytes = peak_memory();
-  if (profile) result.profile = profile_step(plans, stepper, steps, *backend);
+  int64_t next = kWarmupSteps + steps;
+  const auto take_step = [&] { stepper.run(next++, 1e-3, fill, true); };
+  if (profile) result.profile = profile_step(plans, stepper, steps, take_step, *backend);
   return result;
 }
 

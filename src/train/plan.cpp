@@ -146,24 +146,25 @@ Tokenizer choose_tokenizer(const TrainSettings& chosen, int64_t usual_vocab, con
 
 std::pair<Tokenizer, Sizing> size_for_text(const Architecture& architecture,
                                            const TrainSettings& chosen, RunFacts machine,
-                                           Records& records, Logger& logger) {
+                                           Records& records, Logger& logger,
+                                           const StepTimer& timer) {
   machine.text_bytes = records.text_bytes;
   const int64_t vocab =
       size_vocabulary(architecture, chosen, machine).value_or(records.usual_vocab);
   Tokenizer tokenizer = choose_tokenizer(chosen, vocab, records, logger);
   machine.text_tokens = records.count_tokens(tokenizer, logger);
-  Sizing sizing = size_run(architecture, chosen, machine, tokenizer.size());
+  Sizing sizing = size_timed_run(architecture, chosen, machine, tokenizer.size(), timer);
   describe_sizing(sizing, machine, !chosen.steps, logger);
   return {std::move(tokenizer), std::move(sizing)};
 }
 
-RunPlan plan_run(const TrainRequest& request, const Backend& backend, Logger& logger,
+RunPlan plan_run(const TrainRequest& request, Backend& backend, Logger& logger,
                  const Cluster& ranks) {
   return read_and_plan(request, backend, logger, ranks).first;
 }
 
 std::pair<RunPlan, std::unique_ptr<Records>> read_and_plan(const TrainRequest& request,
-                                                           const Backend& backend, Logger& logger,
+                                                           Backend& backend, Logger& logger,
                                                            const Cluster& ranks) {
   const Task& task = task_for(request);
   const std::optional<StoredModel> stored_parent = open_parent(request, task);
@@ -202,7 +203,7 @@ std::pair<RunPlan, std::unique_ptr<Records>> read_and_plan(const TrainRequest& r
     auto [tokenizer, found] = size_for_text(
         architecture, chosen,
         measure_machine(backend, precision_of({.precision = precision}), chosen, ranks), *records,
-        logger);
+        logger, step_timer(backend, precision, chosen, ranks));
     sizing = std::move(found);
     return tokenizer;
   };

@@ -34,7 +34,7 @@ struct RunPlan {
 };
 
 // Every one of the `ranks` makes this call.
-RunPlan plan_run(const TrainRequest& request, const Backend& backend, Logger& logger,
+RunPlan plan_run(const TrainRequest& request, Backend& backend, Logger& logger,
                  const Cluster& ranks = Cluster::alone());
 
 // The most that a run counts. Under a budget of time, that takes about a tenth of it.
@@ -47,12 +47,13 @@ void add_counts(RunPlan& plan, int threads, const Cluster& ranks = Cluster::alon
 
 // As `plan_run`, with the records, which can then be encoded for other models too.
 std::pair<RunPlan, std::unique_ptr<Records>> read_and_plan(const TrainRequest& request,
-                                                           const Backend& backend, Logger& logger,
+                                                           Backend& backend, Logger& logger,
                                                            const Cluster& ranks = Cluster::alone());
 // For an architecture that sizes itself, and whose vocabulary may be one of those sizes.
 std::pair<Tokenizer, Sizing> size_for_text(const Architecture& architecture,
                                            const TrainSettings& chosen, RunFacts machine,
-                                           Records& records, Logger& logger);
+                                           Records& records, Logger& logger,
+                                           const StepTimer& timer = {});
 // Throws if a setting is out of range, or is one that the task has no use for.
 const Task& task_for(const TrainRequest& request);
 // The architecture's `train.` definitions, under those of --set, under the request's own.

@@ -49,14 +49,17 @@ void add_to(KernelTime& kernel, const Instruction& instruction, double seconds, 
 }  // namespace
 
 Profile profile_step(const StepPlans& plans, Stepper& stepper, int64_t steps,
-                     const Backend& backend) {
+                     const std::function<void()>& take_step, const Backend& backend) {
   std::vector<std::vector<std::vector<double>>> runs(steps);  // [step, plan, instruction]
   std::vector<double> serial_shares;
+  std::vector<double> waiting_shares;
   Teamwork teamwork;
   for (auto& run : runs) {
+    run = stepper.time_instructions();
     const Stopwatch clock;
-    teamwork = backend.watch_team([&] { run = stepper.time_instructions(); });
+    teamwork = backend.watch_team(take_step);
     serial_shares.push_back(teamwork.serial_seconds / clock.seconds());
+    waiting_shares.push_back(teamwork.waiting_seconds / clock.seconds());
   }
   std::map<std::string, KernelTime> by_name;
   const std::vector<const Plan*> all = plans.all();
@@ -76,7 +79,8 @@ Profile profile_step(const StepPlans& plans, Stepper& stepper, int64_t steps,
                   static_cast<double>(bytes) / backend.measure_reading(bytes),
                   {},
                   teamwork.meetings,
-                  median_of(serial_shares)};
+                  median_of(serial_shares),
+                  median_of(waiting_shares)};
   for (auto& [name, kernel] : by_name) {
     kernel.name = name;
     kernel.of_peak =

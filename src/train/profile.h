@@ -24,14 +24,15 @@ struct Profile {
   double peak_flops = 0;
   double peak_bytes = 0;            // in a second
   std::vector<KernelTime> kernels;  // the costliest first
-  // Of one micro-batch and the update: how often the threads meet, and how much of the time one
-  // works alone.
+  // Of a whole step: how often the threads meet, how much of the time one works alone, and how much
+  // of it the mean thread waits at meetings.
   int64_t meetings = 0;
   double serial_share = 0;
+  double waiting_share = 0;
 };
 
-// Each instruction's time is its median over `steps`. The stepper must have run before.
+// Each instruction's time is its median over `steps`, run alone. The stepper must have run before.
 Profile profile_step(const StepPlans& plans, Stepper& stepper, int64_t steps,
-                     const Backend& backend);
+                     const std::function<void()>& take_step, const Backend& backend);
 
 }  // namespace headway

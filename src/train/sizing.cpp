@@ -5,7 +5,9 @@
 #include "base/fail.h"
 #include "cluster/agreement.h"
 #include "tasks/text/text_task.h"
+#include "train/benchmark.h"
 #include "train/muon.h"
+#include "train/recipe.h"
 
 namespace headway {
 namespace {
@@ -115,13 +117,61 @@ Sizing size_run(const Architecture& architecture, const TrainSettings& chosen,
   const double rungs = number_of(told, kSizingRungs, sizes).value_or(1);
   if (!(rungs <= kMostRungs)) refuse("{} may be at most {}", kSizingRungs, kMostRungs);
   Architecture best = measured_rung(told, 0, vocab, chosen);
-  for (int rung = 1; rung < rungs; ++rung) {
-    Architecture next = measured_rung(told, rung, vocab, chosen);
+  int rung = 0;
+  for (; rung + 1 < rungs; ++rung) {
+    Architecture next = measured_rung(told, rung + 1, vocab, chosen);
     if (number_of(next, kSizingFits, sizes).value_or(0) == 0) break;
     best = std::move(next);
   }
   return {fix_sizes(architecture, best, sizes), sized_settings(architecture, best, sizes),
-          number_of(best, kSizingTokens, sizes).value_or(0)};
+          number_of(best, kSizingTokens, sizes).value_or(0), rung,
+          number_of(best, kSizingWork, sizes).value_or(0)};
+}
+
+StepTimer step_timer(Backend& backend, const std::string& precision, const TrainSettings& chosen,
+                     const Cluster& ranks) {
+  if (least_of(ranks, backend.parallelism()) <= 2 || chosen.steps) return {};
+  return [&, precision](const Sizing& sizing, int64_t vocab) -> std::optional<double> {
+    constexpr int64_t kSentenceTokens = 32;
+    const TrainSettings settings = overlay(sizing.settings, chosen);
+    StepSettings step{{vocab, settings.context.value_or(kDefaultContext)}, settle(settings)};
+    step.recipe.precision = precision;
+    int64_t rows = step.recipe.batch;
+    if (settings.batch_tokens && !settings.batch) {
+      step.sizes.longest = step.sizes.context;
+      step.sizes.context = std::min(step.sizes.context, kSentenceTokens);
+      rows = *settings.batch_tokens / step.sizes.context;
+    }
+    const int64_t parts = std::exchange(step.recipe.accumulate, 1) * ranks.size();
+    step.recipe.batch = step.sizes.batch = std::max<int64_t>(rows / parts, 1);
+    double speed = 0;
+    try {
+      speed = benchmark_step(sizing.architecture, step, 3, {&backend, [](Backend*) {}})
+                  .tokens_per_second;
+    } catch (const InputError&) {
+      speed = 0;  // training has ways to save memory, and reports any other fault
+    }
+    backend.release_working_memory();
+    speed = ranks.size() * least_of(ranks, speed);
+    return speed > 0 ? std::optional(speed) : std::nullopt;
+  };
+}
+
+Sizing size_timed_run(const Architecture& architecture, const TrainSettings& chosen,
+                      RunFacts& facts, int64_t vocab, const StepTimer& timer) {
+  constexpr int kMostTimings = 4;
+  Sizing sizing = size_run(architecture, chosen, facts, vocab);
+
+  if (!timer || sizing.work <= 0 || number_of(architecture, kSizingRungs, kNominalSizes) == 1)
+    return sizing;
+  std::set<int> timed;
+  while (timed.size() < kMostTimings && timed.insert(sizing.rung).second) {
+    const std::optional<double> speed = timer(sizing, vocab);
+    if (!speed) break;
+    facts.flops = *speed * sizing.work;
+    sizing = size_run(architecture, chosen, facts, vocab);
+  }
+  return sizing;
 }
 
 Architecture unsized(const Architecture& architecture) {

@@ -33,10 +33,25 @@ struct Sizing {
   Architecture architecture;  // with its sizes fixed
   TrainSettings settings;     // that it chose for this run
   double tokens = 0;          // that the run should read, if it says
+  int rung = 0;
+  double work = 0;  // of a token
 };
 
 Sizing size_run(const Architecture& architecture, const TrainSettings& chosen,
                 const RunFacts& facts, int64_t vocab);
+
+// The tokens that a run of that size would read in a second, if a step of it can be timed.
+using StepTimer = std::function<std::optional<double>(const Sizing&, int64_t vocab)>;
+
+// Times real steps on random tokens. It is empty where the estimate of `measure_machine` is known
+// to hold, which is up to two cores, and where the budget is not one of time.
+StepTimer step_timer(Backend& backend, const std::string& precision, const TrainSettings& chosen,
+                     const Cluster& ranks);
+
+// Sizes the run, corrects `facts.flops` by a step of that size, and does so again if that changes
+// it.
+Sizing size_timed_run(const Architecture& architecture, const TrainSettings& chosen,
+                      RunFacts& facts, int64_t vocab, const StepTimer& timer);
 
 // With the sizes that it has when it is told nothing.
 Architecture unsized(const Architecture& architecture);

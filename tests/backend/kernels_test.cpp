@@ -40,6 +40,23 @@ TEST(Product, ARowDoesNotDependOnItsBatchOrOnThreads) {
   EXPECT_EQ(first_row(1, 1), first_row(100, 3));
 }
 
+TEST(Product, GivesTheSameBitsWhateverTheCaches) {
+  Example example;
+  const Tensor x = example.weights(matrix(130, 1024));
+  const Tensor y = linear(x, example.weights(matrix(1024, 600)));
+  example.graph.set_output("y", y);
+  example.graph.set_output("outer", outer(y, x, 1));
+  const auto run_with = [&](const Caches& caches) {
+    return run_on(make_cpu_backend({.threads = 2, .caches = caches}), example.graph,
+                  example.values);
+  };
+  const auto usual = run_with({});
+  // With two ways, the rows of a strip crowd on every instruction set.
+  for (const Caches& caches :
+       {Caches{16 << 10, 2, 128 << 10}, {48 << 10, 12, 2 << 20}, {128 << 10, 8, 16 << 20}})
+    EXPECT_TRUE(run_with(caches) == usual) << caches.first_bytes;
+}
+
 // y = x w, with weights that are stored as they are or transposed.
 class Multiplier {
  public:
@@ -165,8 +182,8 @@ TEST(Head, NeverHoldsAllTheLogits) {
 TEST(Attention, IsRightAcrossItsTiles) {
   for (const double window : {1.0, 30.0, 500.0}) {
     Example example;
-    const Shape shape = activations(1, 131, 2, 17);
-    const Tensor last = example.position(131);
+    const Shape shape = activations(1, 231, 2, 17);
+    const Tensor last = example.position(231);
     expect_cpu_matches_reference(
         example, attention({example.weights(shape), example.weights(shape), example.weights(shape),
                             last - (window - 1), last, 0.25}));
@@ -180,6 +197,38 @@ TEST(Attention, TakesAnyRangeOfKeysForEachQueryOrNone) {
   const Tensor last = example.random_indices(sequence_shape(2, 60), -3, 62);
   expect_cpu_matches_reference(example, attention({example.weights(shape), example.weights(shape),
                                                    example.weights(shape), first, last}));
+}
+
+TEST(Attention, InBfloat16IsCloseToFloat32) {
+  const std::shared_ptr<Backend> backend = make_cpu_backend({2});
+  if (!backend->has_precision(Precision::bfloat16))
+    GTEST_SKIP() << "this processor has no bfloat16";
+  Example example;
+  const Shape shape = activations(1, 301, 2, 17);
+  const Tensor last = example.position(301);
+  AttentionOperands operands{example.weights(shape),
+                             example.weights(shape),
+                             example.weights(shape),
+                             last - 270,
+                             last,
+                             0.25};
+  const Tensor plain = attention(operands);
+  operands.distance_queries = example.weights(shape);
+  operands.distance_keys = example.weights(shape);
+  example.graph.set_output("loss", plain * attention(operands));
+  Plan plan = make_plan(with_gradients(recognise_composites(example.graph), "loss"));
+  plan.precision = Precision::bfloat16;
+  Workspace workspace(backend);
+  Program program = workspace.load(plan);
+  for (const auto& [name, values] : example.values)
+    program.write(name, std::vector<float>(values.begin(), values.end()));
+  program.run();
+  for (const auto& [name, expected] :
+       evaluate_reference(with_gradients(example.graph, "loss"), example.values)) {
+    std::vector<float> found(expected.size());
+    program.read(name, found);
+    expect_close({found.begin(), found.end()}, expected, 3e-2, name);
+  }
 }
 
 TEST(Attention, OfOneQueryReadsOnlyTheKeysThatItSees) {
@@ -225,14 +274,45 @@ TEST(Noise, IsUniformAndDiffersBetweenStreamsAndNeighbours) {
     EXPECT_NEAR(mean(draw * window(draw, axis, 1, shape[axis])), 0, 0.0012);
 }
 
-TEST(Backend, CountsTheMeetingsOfItsThreads) {
+int64_t meetings_of(const Graph& graph, int threads) {
+  const auto backend = make_cpu_backend({threads});
+  const Program program = Workspace(backend).load(make_plan(graph));
+  return backend->watch_team([&] { program.run(); }).meetings;
+}
+
+TEST(Team, MeetsOnlyBetweenInstructionsThatDependOnEachOther) {
   Example example;
   const Tensor square = example.weights(matrix(128, 128));
   example.graph.set_output("y", linear(linear(square, square), square));
-  for (const auto& [threads, meetings] : {std::pair(1, 0), std::pair(2, 2)}) {
-    const auto backend = make_cpu_backend({threads});
-    const Program program = Workspace(backend).load(make_plan(example.graph));
-    EXPECT_EQ(backend->watch_team([&] { program.run(); }).meetings, meetings);
+  for (const char* name : {"q", "k", "v"})
+    example.graph.set_output(name, linear(square, example.weights(matrix(128, 128))));
+  EXPECT_EQ(meetings_of(example.graph, 1), 0);
+  EXPECT_EQ(meetings_of(example.graph, 2), 2);
+}
+
+// Large enough for shared stages, sums in parts, and threads that help each other.
+TEST(Team, OfAnySizeAgreesWithOneThreadAndRepeatsBitForBit) {
+  Example example;
+  const Shape ids = sequence_shape(6, 100);
+  Tensor x = gather(example.weights(matrix(900, 64)), example.random_indices(ids, 0, 60));
+  for (int layer = 0; layer < 2; ++layer) {
+    const auto project = [&](Tensor from, int64_t width) {
+      return linear(from, example.weights(matrix(from.shape().width(), width))) * 0.1 +
+             example.weights(matrix(1, width));
+    };
+    x = x + attention({project(x, 64), project(x, 64), project(x, 64), example.graph.constant(0),
+                       example.position(100), 0.125});
+    x = x + project(apply(Op::tanh, project(x, 1100)), 64);
+  }
+  // So few targets that some threads get none.
+  example.graph.set_output("loss", cross_entropy(linear(x, example.weights(matrix(64, 300))),
+                                                 example.random_indices(ids, -15000, 299)));
+  const Graph graph = with_gradients(recognise_composites(example.graph), "loss");
+  const auto alone = run_on(make_cpu_backend({1}), graph, example.values);
+  for (const int threads : {2, 7, 24}) {
+    const auto found = run_on(make_cpu_backend({threads}), graph, example.values);
+    for (const auto& [name, expected] : alone) expect_close(found.at(name), expected, 1e-4, name);
+    EXPECT_TRUE(found == run_on(make_cpu_backend({threads}), graph, example.values)) << threads;
   }
 }
 

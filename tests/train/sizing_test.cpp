@@ -47,6 +47,37 @@ TrainRequest lasting(double seconds) {
   return options;
 }
 
+TEST(Sizing, FollowsTheSpeedThatAStepOfItsSizeReaches) {
+  const Architecture fast = load_architecture(kDefaultArchitecture);
+  const TrainSettings chosen = lasting(600).settings;
+  RunFacts facts{4e13, 32, 64e9, 1, 4'000'000'000, 1'000'000'000};
+  const int estimated = size_run(fast, chosen, facts, 8192).rung;
+  std::vector<int> timed;
+  // Small models make poor use of this machine.
+  const auto speed_of = [](const Sizing& sizing) { return 1e11 * (1 + sizing.rung) / sizing.work; };
+  const Sizing sizing =
+      size_timed_run(fast, chosen, facts, 8192, [&](const Sizing& tried, int64_t) {
+        timed.push_back(tried.rung);
+        return speed_of(tried);
+      });
+  EXPECT_EQ(timed.front(), estimated);
+  EXPECT_EQ(timed.back(), sizing.rung);
+  EXPECT_LT(sizing.rung, estimated - 1);
+  EXPECT_NEAR(sizing.tokens, 600 * speed_of(sizing), 1);
+}
+
+TEST(Sizing, TimesRealStepsOnlyBeyondTwoCoresAndUnderABudgetOfTime) {
+  const TrainSettings chosen = lasting(1).settings;
+  const auto three = make_cpu_backend({3});
+  EXPECT_FALSE(step_timer(*make_cpu_backend({2}), "float32", chosen, Cluster::alone()));
+  EXPECT_FALSE(step_timer(*three, "float32", {.steps = 5}, Cluster::alone()));
+  for (const char* name : {"fast", "fast-translator"}) {
+    const Sizing sizing =
+        size_run(load_architecture(name), chosen, {1e9, 3, 1e9, 1, 8000, 2000}, 400);
+    EXPECT_TRUE(step_timer(*three, "float32", chosen, Cluster::alone())(sizing, 400)) << name;
+  }
+}
+
 TEST(Sizing, GrowsWithTheBudgetAsFarAsTheTextAllows) {
   for (const int64_t bytes : {50'000LL, 50'000'000LL, 50'000'000'000LL}) {
     double last = 0;

@@ -24,7 +24,8 @@ class AttentionTask {
               .heads = q[kHead],
               .relative = attributes_.relative,
               .scale = static_cast<float>(attributes_.number),
-              .dropout = static_cast<float>(attributes_.rate)};
+              .dropout = static_cast<float>(attributes_.rate),
+              .products = team.kernels.strips};
     if (attributes_.biased) bias_ = instruction.inputs[kBias].shape;
     // Sequences that share a bias add to one gradient, so each group of them runs on one thread.
     learns_bias_ = instruction.outputs.size() > 3 && instruction.outputs[3].buffer != kNoBuffer;
@@ -33,54 +34,60 @@ class AttentionTask {
     // A few heads would leave threads idle. A query's result does not depend on the others'.
     cuts_queries_ =
         !backward_ && !sizes_.relative && sizes_.dropout == 0 && sizes_.queries % kRowUnit == 0;
-    parts_ = useful_threads(
-        team.threads, groups_ * sizes_.heads * (cuts_queries_ ? sizes_.queries / kRowUnit : 1),
-        static_cast<double>(q.size()) * static_cast<double>(sizes_.keys) / 4);
+    cycles_ = static_cast<double>(q.size()) * static_cast<double>(sizes_.keys) / 4;
+    const int64_t items = groups_ * sizes_.heads;
+    cuts_queries_ = cuts_queries_ && items < 4 * int64_t{team.threads};
+    parts_ = cuts_queries_
+                 ? useful_threads(team.threads, items * sizes_.queries / kRowUnit, cycles_)
+                 : useful_parts(team.threads, items, cycles_);
   }
 
-  [[nodiscard]] int64_t thread_scratch() const { return AttentionScratch(sizes_).total(); }
-  [[nodiscard]] int64_t shared_scratch() const {
-    return learns_bias_ ? groups_ * sizes_.heads * scores() : 0;
+  [[nodiscard]] Task task() const {
+    Task task{{parts_, cycles_, *this}, AttentionScratch(sizes_).total()};
+    task.self_contained = !learns_bias_;
+    if (!learns_bias_) return task;
+    task.shared_scratch = groups_ * sizes_.heads * scores();
+    task.lead = [*this, pass = task.pass](const Frame& frame) {
+      run_pass(team_, pass, frame);
+      sum_bias_gradients(frame);
+    };
+    return task;
   }
 
-  void operator()(const Frame& frame) const {
-    if (cuts_queries_) return attend_by_queries(frame);
+  void operator()(const Frame& frame, int part) const {
+    if (cuts_queries_) return attend_by_queries(frame, part);
     const auto kernel = backward_ ? team_.kernels.attend_backward : team_.kernels.attend;
-    in_parallel(team_.threads, parts_, [&](int part) {
-      const Range items = share_of(groups_ * sizes_.heads, part, parts_);
-      for (int64_t item = items.begin; item < items.end; ++item) {
-        float* const d_bias = learns_bias_ ? frame.shared + item * scores() : nullptr;
-        if (learns_bias_) std::fill_n(d_bias, scores(), 0.0F);
-        const Range sequences = share_of(batches_, item / sizes_.heads, groups_);
-        for (int64_t b = sequences.begin; b < sequences.end; ++b) {
-          AttentionHead head = head_at(frame, b, item % sizes_.heads);
-          head.d_bias = d_bias;
-          kernel(head, frame.scratch(part));
-        }
+    const Range items = share_of(groups_ * sizes_.heads, part, parts_);
+    for (int64_t item = items.begin; item < items.end; ++item) {
+      float* const d_bias = learns_bias_ ? frame.shared + item * scores() : nullptr;
+      if (learns_bias_) std::fill_n(d_bias, scores(), 0.0F);
+      const Range sequences = share_of(batches_, item / sizes_.heads, groups_);
+      for (int64_t b = sequences.begin; b < sequences.end; ++b) {
+        AttentionHead head = head_at(frame, b, item % sizes_.heads);
+        head.d_bias = d_bias;
+        kernel(head, frame.own);
       }
-    });
-    if (learns_bias_) sum_bias_gradients(frame);
+    }
   }
 
  private:
   [[nodiscard]] int64_t scores() const { return sizes_.queries * sizes_.keys; }
 
-  void attend_by_queries(const Frame& frame) const {
+  void attend_by_queries(const Frame& frame, int part) const {
     const int64_t queries = sizes_.queries;
-    in_parallel(team_.threads, parts_, [&](int part) {
-      const Range own = share_of(batches_ * sizes_.heads * queries, part, parts_, kRowUnit);
-      for (int64_t item = own.begin / queries; item * queries < own.end; ++item) {
-        AttentionHead head = head_at(frame, item / sizes_.heads, item % sizes_.heads);
-        const int64_t first = std::max<int64_t>(own.begin - item * queries, 0);
-        head.q += first * head.heads * head.key_width;
-        head.output += first * head.heads * head.value_width;
-        for (Matrix* const by_query : {&head.first, &head.last, &head.bias}) {
-          if (by_query->data != nullptr) *by_query = by_query->from(first, 0);
-        }
-        head.queries = std::min(own.end - item * queries, head.queries) - first;
-        team_.kernels.attend(head, frame.scratch(part));
+    const Range own = share_of(batches_ * sizes_.heads * queries, part, parts_, kRowUnit);
+    for (int64_t item = own.begin / queries; item * queries < own.end; ++item) {
+      AttentionHead head = head_at(frame, item / sizes_.heads, item % sizes_.heads);
+      const int64_t first = std::max<int64_t>(own.begin - item * queries, 0);
+      head.q += first * head.heads * head.key_width;
+      head.output += first * head.heads * head.value_width;
+      if (head.totals != nullptr) head.totals += first * head.heads * 2;
+      for (Matrix* const by_query : {&head.first, &head.last, &head.bias}) {
+        if (by_query->data != nullptr) *by_query = by_query->from(first, 0);
       }
-    });
+      head.queries = std::min(own.end - item * queries, head.queries) - first;
+      team_.kernels.attend(head, frame.own);
+    }
   }
 
   [[nodiscard]] AttentionHead head_at(const Frame& frame, int64_t b, int64_t h) const {
@@ -103,10 +110,11 @@ class AttentionTask {
       head.first_element = h * head.keys;
     }
     if (head.relative) {
-      const auto pair = frame.inputs.last(backward_ ? 3 : 2);
+      const auto pair = frame.inputs.last(backward_ ? 4 : 2);
       head.distance_q = at(pair[0], head.queries, head.key_width);
       head.distance_k = at(pair[1], head.keys, head.key_width);
     }
+    head.totals = at(backward_ ? frame.inputs.last(2)[0] : frame.output(1), head.queries, 2);
     if (backward_) {
       head.d_output = at(frame.inputs.back(), head.queries, head.value_width);
       head.d_q = at(frame.output(0), head.queries, head.key_width);
@@ -123,7 +131,7 @@ class AttentionTask {
   void sum_bias_gradients(const Frame& frame) const {
     const Index strides = bias_.strides();
     std::fill_n(frame.outputs[3], bias_.size(), 0.0F);
-    const int parts = bias_[kTime] == 1 ? 1 : parts_;
+    const int parts = bias_[kTime] == 1 ? 1 : std::min(parts_, team_.threads);
     in_parallel(team_.threads, parts, [&](int part) {
       const Range queries = share_of(sizes_.queries, part, parts);
       for (int64_t item = 0; item < groups_ * sizes_.heads; ++item) {
@@ -149,17 +157,14 @@ class AttentionTask {
   bool learns_bias_ = false;
   bool cuts_queries_ = false;
   int64_t groups_ = 0;
+  double cycles_ = 0;
   int parts_ = 1;
 };
 
 }  // namespace
 
 Task prepare_attention(const Instruction& instruction, const Team& team) {
-  const AttentionTask task(instruction, team);
-  return {.run = task,
-          .thread_scratch = task.thread_scratch(),
-          .shared_scratch = task.shared_scratch(),
-          .self_contained = task.shared_scratch() == 0};
+  return AttentionTask(instruction, team).task();
 }
 
 }  // namespace headway::cpu

@@ -115,28 +115,29 @@ void pack_left(const Matrix& a, int64_t rows, int64_t depth, float* packed) {
   }
 }
 
-// Up to kRows rows of `p`, whose `a` and `b` are packed and whose `k` counts pairs. The strides of
+// Up to kRows rows of `p`, whose `a` is packed too and whose `depth` counts pairs. The strides of
 // `a` are constants, so that they take no registers. `upcoming` is fetched meanwhile.
 template <int kRows, int64_t kRowStride, int64_t kPairStride>
-HWY_NOINLINE void multiply_rows(const Product& p, Matrix upcoming) {
+HWY_NOINLINE void multiply_rows(const Strip& p, Matrix upcoming) {
   if constexpr (kRows > 1) {
-    if (p.m < kRows) return multiply_rows<kRows - 1, kRowStride, kPairStride>(p, upcoming);
+    if (p.rows < kRows) return multiply_rows<kRows - 1, kRowStride, kPairStride>(p, upcoming);
   }
-  const float* panel = p.b.data;
-  for (int64_t j = 0; j < p.n; j += kTileColumns) {
+  for (int64_t j = 0; j < p.columns; j += kTileColumns) {
+    const float* panel = p.panels + j / kTileColumns * p.panel_stride;
     float* const c = p.c + j;
     __m512 left[kRows];
     __m512 right[kRows];
 #pragma GCC unroll 12
     for (int r = 0; r < kRows; ++r) {
       const float* const row = c + r * p.c_stride;
-      left[r] = p.accumulate ? load_first(row, p.n - j) : _mm512_setzero_ps();
-      right[r] = p.accumulate ? load_first(row + kLanes, p.n - j - kLanes) : _mm512_setzero_ps();
+      left[r] = p.accumulate ? load_first(row, p.columns - j) : _mm512_setzero_ps();
+      right[r] =
+          p.accumulate ? load_first(row + kLanes, p.columns - j - kLanes) : _mm512_setzero_ps();
       prefetch(row + kTileColumns);
       prefetch(row + kTileColumns + kLanes);
     }
     const float* column = p.a.data;
-    for (int64_t k = 0; k < p.k; ++k, column += kPairStride, panel += kTileColumns) {
+    for (int64_t k = 0; k < p.depth; ++k, column += kPairStride, panel += kTileColumns) {
       const auto b0 = reinterpret_cast<__m512bh>(_mm512_loadu_si512(panel));
       const auto b1 = reinterpret_cast<__m512bh>(_mm512_loadu_si512(panel + kLanes));
       prefetch(upcoming.data);
@@ -149,7 +150,7 @@ HWY_NOINLINE void multiply_rows(const Product& p, Matrix upcoming) {
       }
     }
     upcoming.column_stride = 0;
-    const bool whole = p.n - j >= kTileColumns;
+    const bool whole = p.columns - j >= kTileColumns;
 #pragma GCC unroll 12
     for (int r = 0; r < kRows; ++r) {
       float* const row = c + r * p.c_stride;
@@ -157,8 +158,8 @@ HWY_NOINLINE void multiply_rows(const Product& p, Matrix upcoming) {
         _mm512_storeu_ps(row, left[r]);
         _mm512_storeu_ps(row + kLanes, right[r]);
       } else {
-        _mm512_mask_storeu_ps(row, first_lanes(p.n - j), left[r]);
-        _mm512_mask_storeu_ps(row + kLanes, first_lanes(p.n - j - kLanes), right[r]);
+        _mm512_mask_storeu_ps(row, first_lanes(p.columns - j), left[r]);
+        _mm512_mask_storeu_ps(row + kLanes, first_lanes(p.columns - j - kLanes), right[r]);
       }
     }
   }
@@ -172,9 +173,16 @@ void multiply_block(const Product& p, const float* panels, float* packed) {
     const int64_t rows = std::min(at_once, p.m - first);
     pack_left(p.a.from(first, 0), rows, p.k, packed);
     for (int64_t i = 0; i < rows; i += kTileRows) {
-      const Product strip{{packed + i},     {panels},    p.c + (first + i) * p.c_stride,
-                          p.c_stride,       rows - i,    p.n,
-                          ceil_div(p.k, 2), p.accumulate};
+      const int64_t pairs = ceil_div(p.k, 2);
+      const Strip strip{{packed + i},
+                        panels,
+                        pairs * kTileColumns,
+                        p.c + (first + i) * p.c_stride,
+                        p.c_stride,
+                        rows - i,
+                        p.n,
+                        pairs,
+                        p.accumulate};
       if (by_rows) {
         multiply_rows<kTileRows, kStripStride, 1>(
             strip, {p.a.from(first + kTileRows, 0).data, 0, p.a.row_stride == p.k ? 24 : 0});
@@ -185,19 +193,40 @@ void multiply_block(const Product& p, const float* panels, float* packed) {
   }
 }
 
+void multiply_strip(const Strip& whole) {
+  constexpr int64_t kDepth = 256;
+  alignas(64) std::array<float, kDepth / 2 * kPackedLeftRows> packed;
+  static_assert(packed.size() >= kTileRows * kStripStride);
+  Strip strip = whole;
+  strip.a = {packed.data()};
+  for (int64_t k = 0; k == 0 || k < whole.depth; k += kDepth) {
+    const int64_t depth = std::min(kDepth, whole.depth - k);
+    pack_left(whole.a.from(0, k), whole.rows, depth, packed.data());
+    strip.panels = whole.panels + k / 2 * kTileColumns;
+    strip.depth = ceil_div(depth, 2);
+    if (whole.a.column_stride == 1) {
+      multiply_rows<kTileRows, kStripStride, 1>(strip, {strip.panels, 0, 0});
+    } else {
+      multiply_rows<kTileRows, 1, kPackedLeftRows>(strip, {strip.panels, 0, 0});
+    }
+    strip.accumulate = true;
+  }
+}
+
 }  // namespace
 
-void multiply(const Product& product, float* scratch) {
+void multiply(const Product& product, const Blocking& blocking, float* scratch) {
   const int64_t depth = block_size(product.k, product.a.column_stride == 1 ? kMostDepth : 256, 2);
+  // Pairs take half the room, so a block fills a quarter of the second-level cache.
   const int64_t columns = block_size(
       product.n,
-      std::min<int64_t>(2 * kPackedRightFloats / depth, 1024) / kTileColumns * kTileColumns,
+      std::min<int64_t>(blocking.right_floats / depth, 1024) / kTileColumns * kTileColumns,
       kTileColumns);
   for (int64_t j = 0; j < product.n; j += columns) {
     for (int64_t k = 0; k < product.k; k += depth) {
       const Product block = product.block(k, depth, j, columns);
       pack_panels(block.b, block.k, block.n, scratch);
-      multiply_block(block, scratch, scratch + kPackedRightFloats);
+      multiply_block(block, scratch, scratch + kMostRightFloats);
     }
   }
 }
@@ -222,7 +251,8 @@ HWY_POP_ATTRIBUTES
 
 std::optional<headway::cpu::Kernels> headway::cpu::with_bfloat16(Kernels avx512) {
   if (!__builtin_cpu_supports("avx512bf16")) return std::nullopt;
-  avx512.multiply = rounded::multiply;
+  avx512.multiply_in_blocks = rounded::multiply;
+  avx512.strips = {rounded::pack_panels, rounded::multiply_strip, 2};
   avx512.multiply_idly = rounded::multiply_idly;
   return avx512;
 }

@@ -35,9 +35,9 @@ float* CpuBuffer::packed(const WeightShape& shape, const Team& team) {
       shape.transposed ? Matrix{data(), 1, shape.depth} : Matrix{data(), shape.columns};
   split_copying(team, ceil_div(shape.columns, kColumnUnit), shape.packed_floats(), [&](Range own) {
     const int64_t first = own.begin * kColumnUnit;
-    team.kernels.pack_panels(b.from(0, first), shape.depth,
-                             std::min(own.end * kColumnUnit, shape.columns) - first,
-                             panels + first * shape.depth);
+    team.kernels.strips.pack_panels(b.from(0, first), shape.depth,
+                                    std::min(own.end * kColumnUnit, shape.columns) - first,
+                                    panels + first * shape.depth);
   });
   return panels;
 }

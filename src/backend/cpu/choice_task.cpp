@@ -9,7 +9,7 @@ namespace headway::cpu {
 namespace {
 
 void route(int64_t rows, int32_t experts, int64_t capacity, const Frame& frame) {
-  int32_t* const taken = as_integers(frame.shared);
+  int32_t* const taken = as_integers(frame.own);
   std::fill_n(taken, experts, 0);
   for (int64_t row = 0; row < rows; ++row) {
     const int32_t expert = as_integers(frame.inputs[0])[row];
@@ -22,7 +22,7 @@ void route(int64_t rows, int32_t experts, int64_t capacity, const Frame& frame) 
 // of their indices.
 void find_first_alike(int64_t rows, uint64_t slots, const Frame& frame) {
   const int32_t* const indices = as_integers(frame.inputs[0]);
-  int32_t* const table = as_integers(frame.shared);
+  int32_t* const table = as_integers(frame.own);
   std::fill_n(table, slots, -1);
   for (int32_t row = 0; row < rows; ++row) {
     uint64_t slot = fold_in(0, indices[row]) & (slots - 1);
@@ -33,15 +33,15 @@ void find_first_alike(int64_t rows, uint64_t slots, const Frame& frame) {
   }
 }
 
-Task prepare_hash(const Shape& shape, const Attributes& a) {
+Task prepare_hash(const Shape& shape, const Attributes& a, const Team& team) {
   const PairHash hash{a.index, a.length, hash_primes(a.length, shape[kHead])};
-  return {[=](const Frame& frame) {
-    for (int64_t row = 0; row < shape.rows(); ++row) {
+  return copying_task(team, shape.rows(), 64 * shape.rows(), [=](const Frame& frame, Range rows) {
+    for (int64_t row = rows.begin; row < rows.end; ++row) {
       as_integers(frame.outputs[0])[row] =
           static_cast<int32_t>(hash.row(row % shape[kHead], as_integers(frame.inputs[0])[row],
                                         as_integers(frame.inputs[1])[row]));
     }
-  }};
+  });
 }
 
 // The closest centroid has the largest x . c - |c|^2 / 2, which a matrix product finds. It runs in
@@ -84,7 +84,9 @@ Task prepare_nearest(const Shape& x, int64_t clusters, const Team& team) {
       }
     });
   };
-  return {run, kProductScratch + kChunk * stride, heads * clusters};
+  return {.thread_scratch = kProductScratch + kChunk * stride,
+          .shared_scratch = heads * clusters,
+          .lead = run};
 }
 
 }  // namespace
@@ -94,13 +96,16 @@ Task prepare_choice(const Instruction& instruction, const Team& team) {
   const Attributes a = instruction.attributes;
   if (instruction.op == Op::nearest)
     return prepare_nearest(x, instruction.inputs[1].shape[2], team);
-  if (instruction.op == Op::hash_pairs) return prepare_hash(x, a);
+  if (instruction.op == Op::hash_pairs) return prepare_hash(x, a, team);
+  const double cycles = 12 * static_cast<double>(x.rows());
   if (instruction.op == Op::route) {
     const auto experts = static_cast<int32_t>(a.index);
-    return {[=](const Frame& frame) { route(x.rows(), experts, a.length, frame); }, 0, experts};
+    return {
+        {1, cycles, [=](const Frame& frame, int) { route(x.rows(), experts, a.length, frame); }},
+        experts};
   }
   const uint64_t slots = std::bit_ceil(static_cast<uint64_t>(2 * x.rows()));
-  return {[=](const Frame& frame) { find_first_alike(x.rows(), slots, frame); }, 0,
+  return {{1, cycles, [=](const Frame& frame, int) { find_first_alike(x.rows(), slots, frame); }},
           static_cast<int64_t>(slots)};
 }
 

@@ -116,8 +116,10 @@ class CpuBackend final : public Backend {
 
   Teamwork watch_team(const std::function<void()>& work) const override {
     TeamWatch watch;
+    const Stopwatch clock;
     work();
-    return {watch.meetings, watch.seconds_alone + watch.alone.seconds()};
+    return {watch.meetings, clock.seconds() - watch.team_seconds,
+            watch.team_seconds - watch.working_seconds / team_.threads};
   }
 
   std::shared_ptr<Buffer> allocate(int64_t elements, DType type) override {
@@ -142,6 +144,8 @@ class CpuBackend final : public Backend {
       return Backend::allocate_matrix(matrix, {});
     return std::make_shared<PanelBuffer>(held, team_, mapped);
   }
+
+  void release_working_memory() override { working_ = std::make_shared<Memory>(0); }
 
   std::unique_ptr<Executable> load(const Plan& plan, const Bindings& bindings) override {
     return make_executable(plan, bindings, teams(plan.precision), working_);
@@ -184,8 +188,10 @@ std::shared_ptr<Backend> make_cpu_backend(const CpuOptions& options) {
       options.cluster ? options.cluster
                       : std::shared_ptr<const Cluster>(&Cluster::alone(), [](const Cluster*) {});
   const int threads = options.threads > 0 ? options.threads : cluster->own_threads();
-  for (const auto& [name, kernels] : cpu::usable_kernels()) {
+  cpu::spread_team(threads, options.pins);
+  for (auto& [name, kernels] : cpu::usable_kernels()) {
     if (wanted.empty() || wanted == name) {
+      kernels.blocking = cpu::Blocking(options.caches);
       return std::make_shared<cpu::CpuBackend>(name, cpu::Team{kernels, threads}, options, cluster);
     }
   }

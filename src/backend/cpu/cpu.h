@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "backend/backend.h"
+#include "base/machine.h"
 #include "cluster/cluster.h"
 
 namespace headway {
@@ -18,6 +19,8 @@ struct CpuOptions {
   bool tuned_kernels = true;  // or else composites run as the primitives that define them
   std::shared_ptr<const Cluster> cluster{};  // the ranks that plans exchange with
   std::optional<Storage> weights{};          // for every WeightMatrix, in place of its own
+  Caches caches = core_caches();
+  bool pins = false;  // see spread_team. Not for a library, which shares its threads with its host
 };
 
 // Those that this build and this machine both have, best first.

@@ -11,7 +11,7 @@ void copy_floats(const Team& team, const float* from, int64_t count, float* to) 
 }
 
 Task prepare_start(const Instruction& start, const Team& team, const Cluster& ranks) {
-  return {[=, &ranks](const Frame& frame) {
+  return {.lead = [=, &ranks](const Frame& frame) {
     const Shape& shape = start.outputs[0].shape;
     const std::span bucket(frame.outputs[0], shape.size());
     const bool sums = shape.rows() == 1;
@@ -25,7 +25,7 @@ Task prepare_start(const Instruction& start, const Team& team, const Cluster& ra
 }
 
 Task prepare_wait(const Instruction& wait, const Team& team, const Cluster& ranks) {
-  return {[=, &ranks](const Frame& frame) {
+  return {.lead = [=, &ranks](const Frame& frame) {
     const float* from = frame.inputs[0];
     ranks.finish_exchange(from);
     const int64_t rows = wait.inputs[0].shape.rows();

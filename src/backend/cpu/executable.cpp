@@ -1,6 +1,7 @@
 #include "backend/cpu/executable.h"
 
 #include "backend/cpu/panel_buffer.h"
+#include "backend/cpu/stages.h"
 #include "base/machine.h"
 
 namespace headway::cpu {
@@ -97,15 +98,17 @@ struct Prepared {
       : arena(plan.arena_bytes / int64_t{sizeof(float)}), threads(teams.exact.threads) {
     for (const Instruction& instruction : plan.instructions) {
       tasks.push_back(prepare(plan, instruction, bindings, teams));
-      shared = std::max(shared, round_up(tasks.back().shared_scratch, kSlack));
       stacked = std::max(stacked, round_up(tasks.back().stacked_scratch, kSlack));
       own = std::max(own, round_up(tasks.back().thread_scratch, kSlack) + kSlack);
     }
+    stages = plan_stages(plan, tasks, teams.exact.threads);
+    shared = stages.shared_scratch;
   }
 
   [[nodiscard]] int64_t floats() const { return arena + shared + threads * own; }
 
   std::vector<Task> tasks;
+  Stages stages;
   int64_t arena;
   int64_t threads;
   int64_t shared = 0;
@@ -144,7 +147,13 @@ class CpuExecutable final : public Executable {
   }
 
   void run() override {
-    run_tasks([] {});
+    run_each(prepared_.stages.list.size(),
+             [&](size_t number, float* shared, PoisonedArena& poisoned) {
+               const Stage& stage = prepared_.stages.list[number];
+               for (const int task : stage.tasks) allow_operands(task, poisoned);
+               poisoned.open();
+               run_stage(stage, shared);
+             });
   }
 
   // They go through the tasks in step, each with an arena of its own.
@@ -186,7 +195,12 @@ class CpuExecutable final : public Executable {
     std::vector<double> seconds;
     seconds.reserve(prepared_.tasks.size());
     Stopwatch clock;
-    run_tasks([&] { seconds.push_back(clock.lap()); });
+    run_each(prepared_.tasks.size(), [&](size_t number, float* shared, PoisonedArena& poisoned) {
+      allow_operands(number, poisoned);
+      poisoned.open();
+      run_task(team_, prepared_.tasks[number], frame_of(number, shared, shared + prepared_.shared));
+      seconds.push_back(clock.lap());
+    });
     return seconds;
   }
 
@@ -230,9 +244,8 @@ class CpuExecutable final : public Executable {
     in_parallel(team_.threads, parts, [&](int part) {
       for (size_t i = part; i < all.size(); i += parts) {
         for (size_t task = first; task < end; ++task) {
-          Frame frame = all[i]->frame_of(task, nullptr, scratch + part * prepared_.own);
-          frame.own_floats = 0;
-          all[i]->prepared_.tasks[task].run(frame);
+          run_task(team_, all[i]->prepared_.tasks[task],
+                   all[i]->frame_of(task, nullptr, scratch).of_thread(part));
         }
       }
     });
@@ -249,7 +262,8 @@ class CpuExecutable final : public Executable {
     const Task& task = prepared_.tasks[number];
     if (task.run_stacked && std::ranges::all_of(frames, has_same_weights))
       return task.run_stacked(frames);
-    for (size_t i = 0; i < all.size(); ++i) all[i]->prepared_.tasks[number].run(frames[i]);
+    for (size_t i = 0; i < all.size(); ++i)
+      run_task(team_, all[i]->prepared_.tasks[number], frames[i]);
   }
 
   void allow_operands(size_t task, PoisonedArena& poisoned) const {
@@ -262,20 +276,40 @@ class CpuExecutable final : public Executable {
     for (CpuBuffer* const buffer : updated_) buffer->changed();
   }
 
-  template <typename AfterEach>
-  void run_tasks(const AfterEach& after_each) {
+  void run_stage(const Stage& stage, float* shared) const {
+    float* const own = shared + prepared_.shared;
+    if (stage.parts.empty())
+      return prepared_.tasks[stage.tasks[0]].lead(frame_of(stage.tasks[0], shared, own));
+    const auto run_part = [&](int64_t item, int thread) {
+      const auto [number, part, sums] = stage.parts[item];
+      const Task& task = prepared_.tasks[number];
+      const Frame frame = frame_of(number, shared + prepared_.stages.shared_offsets[number], own);
+      (sums ? task.sum : task.pass).run(frame.of_thread(thread), part);
+    };
+    if (stage.starts.empty()) {
+      for (int64_t item = 0; item < std::ssize(stage.parts); ++item) run_part(item, 0);
+      return;
+    }
+    share_items(
+        team_.threads,
+        [&](int thread) {
+          return Range{stage.starts[thread], stage.starts[thread + 1]};
+        },
+        run_part);
+  }
+
+  // Calls body(number, the shared scratch, the arena to open) for each number below `count`.
+  template <typename Body>
+  void run_each(size_t count, const Body& body) {
     resolve(working_->data());
     const FlushDenormals flush;
     float* const shared = working_->data() + prepared_.arena;
     // An exchange between ranks uses its buffer while other instructions run.
     PoisonedArena poisoned({working_->data(), cluster_->size() > 1 ? working_->data() : shared});
-    for (size_t number = 0; number < prepared_.tasks.size(); ++number) {
-      allow_operands(number, poisoned);
-      poisoned.open();
-      prepared_.tasks[number].run(frame_of(number, shared, shared + prepared_.shared));
+    for (size_t number = 0; number < count; ++number) {
+      body(number, shared, poisoned);
       poisoned.close();
       cluster_->advance_exchanges();
-      after_each();
     }
     note_updates();
   }

@@ -93,7 +93,7 @@ class ExpertTask {
 
 Task prepare_experts(const Instruction& instruction, const Team& team) {
   const ExpertTask task(instruction, team);
-  return {task, kProductScratch, task.shared_scratch()};
+  return {.thread_scratch = kProductScratch, .shared_scratch = task.shared_scratch(), .lead = task};
 }
 
 }  // namespace headway::cpu

@@ -19,22 +19,35 @@ class HeadTask {
         stride_(round_up(classes_, 2 * kColumnUnit) + kColumnUnit),
         parts_(classes_ * width_ > kMostPartialSums
                    ? 1
-                   : useful_threads(team.threads, rows_ / kLeastChunk,
+                   : useful_threads(team.threads, rows_ / kRowUnit,
                                     static_cast<double>(rows_ * classes_))),
         // Enough rows to pay for packing the weights again, and few enough to stay in a cache: the
         // thread's own, or else the last.
-        longest_chunk_(std::min(
-            rows_, std::clamp<int64_t>(
-                       (classes_ * width_ > kMostPartialSums ? 1 << 22 : 1 << 17) / classes_,
-                       kLeastChunk, 512))) {
-    if (parts_ > 1) team_.threads = 1;
+        longest_chunk_(
+            std::min(ceil_div(rows_, parts_),
+                     std::clamp<int64_t>(
+                         (classes_ * width_ > kMostPartialSums ? 1 << 22 : 1 << 17) / classes_,
+                         kLeastChunk, 512))) {
+    if (parts_ == 1) return;
+    team_.threads = 1;
+    // Of the gradients of the weights and the bias.
+    int64_t offset = parts_ * chunk_floats() + rows_;
+    for (int i = 2; i < std::min<int>(4, std::ssize(instruction.outputs)); ++i) {
+      if (instruction.outputs[i].buffer == kNoBuffer) continue;
+      sums_.push_back({i, instruction.outputs[i].shape.size(), offset});
+      offset += (parts_ - 1) * sums_.back().size;
+    }
+    summing_ = summing(team, sums_, parts_);
   }
 
-  [[nodiscard]] int64_t shared_scratch() const { return parts_ * chunk_floats() + rows_; }
+  [[nodiscard]] int64_t shared_scratch() const {
+    return sums_.empty() ? parts_ * chunk_floats() + rows_
+                         : sums_.back().offset + (parts_ - 1) * sums_.back().size;
+  }
   [[nodiscard]] int64_t thread_scratch() const {
     if (stored_ != nullptr)
       return std::max(stored_product_scratch(width_), backward_ ? kExpandingScratch : 0);
-    return kProductScratch + (parts_ > 1 ? classes_ * (width_ + 1) : 0);
+    return kProductScratch;
   }
 
   void operator()(const Frame& frame) const {
@@ -63,24 +76,18 @@ class HeadTask {
   // With small weights, each thread takes its rows all the way and keeps its own sums, so that no
   // logit crosses between caches.
   void run_apart(const Frame& frame, Rows rows) const {
-    const auto parts = static_cast<int>(std::clamp<int64_t>(std::ssize(rows), 1, parts_));
-    const std::array offsets = {kProductScratch, kProductScratch + classes_ * width_};
-    in_parallel(whole_team_.threads, parts, [&](int part) {
+    in_parallel(whole_team_.threads, parts_, [&](int part) {
+      const Range own = share_of(std::ssize(rows), part, parts_);
       std::array<float*, 5> outputs{};
       std::ranges::copy(frame.outputs, outputs.begin());
-      for (const size_t i : {0, 1}) {
-        if (part > 0 && outputs[2 + i] != nullptr)
-          outputs[2 + i] = frame.scratch(part) + offsets[i];
+      for (const SharedSum& sum : sums_) {
+        outputs[sum.output] = sum.of_part(frame, part);
+        if (own.size() == 0) std::fill_n(outputs[sum.output], sum.size, 0.0F);
       }
-      const Range own = share_of(std::ssize(rows), part, parts);
       run_rows({frame.inputs, outputs, frame.shared + part * chunk_floats(), frame.scratch(part)},
                rows.subspan(own.begin, own.size()));
     });
-    for (const size_t i : {0, 1}) {
-      const auto size = static_cast<size_t>(i == 0 ? classes_ * width_ : classes_);
-      if (frame.output(2 + i) != nullptr)
-        add_parts(whole_team_, frame, parts, offsets[i], {frame.output(2 + i), size});
-    }
+    run_pass(whole_team_, summing_, frame);
   }
 
   void run_rows(const Frame& frame, Rows rows) const {
@@ -169,13 +176,17 @@ class HeadTask {
   int64_t stride_;
   int parts_;
   int64_t longest_chunk_;
+  std::vector<SharedSum> sums_;
+  Pass summing_;
 };
 
 }  // namespace
 
 Task prepare_head(const Instruction& instruction, const Team& team, const StoredPanels* stored) {
   const HeadTask task(instruction, team, stored);
-  return {task, task.thread_scratch(), task.shared_scratch()};
+  return {.thread_scratch = task.thread_scratch(),
+          .shared_scratch = task.shared_scratch(),
+          .lead = task};
 }
 
 }  // namespace headway::cpu

@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <numeric>
 #include <span>
 
 #include "backend/cpu/stored_panels.h"
+#include "base/machine.h"
 #include "graph/noise.h"
 
 namespace headway::cpu {
@@ -59,10 +61,62 @@ constexpr int64_t block_size(int64_t count, int64_t most, int64_t unit) {
 constexpr int64_t kRowUnit = 12;
 constexpr int64_t kColumnUnit = kBlockSide;
 
-constexpr int64_t kPackedRightFloats = int64_t{64} * 1024;  // half of a small second-level cache
+constexpr int64_t kMostRightFloats = int64_t{256} * 1024;
 constexpr int64_t kPackedLeftRows = 48;
 constexpr int64_t kMostDepth = 512;
-constexpr int64_t kProductScratch = kPackedRightFloats + (kPackedLeftRows + kRowUnit) * kMostDepth;
+constexpr int64_t kProductScratch = kMostRightFloats + (kPackedLeftRows + kRowUnit) * kMostDepth;
+
+// How a product is cut up for one core's caches. No result depends on it.
+struct Blocking {
+  explicit Blocking(const Caches& caches = {})
+      : right_floats(std::clamp<int64_t>(caches.second_bytes / 8, 32 * 1024, kMostRightFloats)),
+        most_depth(std::clamp<int64_t>(caches.first_bytes / 128, 128, kMostDepth)),
+        ways(caches.first_ways),
+        way_floats(caches.first_bytes / caches.first_ways / 4) {}
+
+  [[nodiscard]] int64_t depth(int64_t k) const { return block_size(k, most_depth, 1); }
+  [[nodiscard]] int64_t most_columns(int64_t k) const {
+    return std::min<int64_t>(right_floats / depth(k), 1024) / kColumnUnit * kColumnUnit;
+  }
+  // Whether so many rows of that stride crowd into the same sets of the first-level cache.
+  [[nodiscard]] bool crowds(int64_t rows, int64_t stride) const {
+    return rows * std::gcd(stride, way_floats) >= ways * way_floats;
+  }
+
+  int64_t right_floats;  // of a packed block of the right operand: half the second-level cache
+  int64_t most_depth;    // at which a strip of the left one stays in the first
+  int64_t ways;
+  int64_t way_floats;
+};
+
+// A register tile's rows, to bring into the second-level cache: a column for each that is computed.
+struct Upcoming {
+  const float* data = nullptr;
+  int64_t stride = 0;
+  int64_t width = 0;
+};
+
+// c [rows, columns] = a [rows, depth] times packed panels, added to c if `accumulate`. `panels`
+// may point at a later row of the first panel; `panel_stride` is the distance between panels.
+struct Strip {
+  Matrix a;
+  const float* panels = nullptr;
+  int64_t panel_stride = 0;
+  float* c = nullptr;
+  int64_t c_stride = 0;
+  int64_t rows = 0;  // at most those of a register tile
+  int64_t columns = 0;
+  int64_t depth = 0;
+  bool accumulate = false;
+  Upcoming upcoming{};  // fetched meanwhile
+};
+
+// The two halves of a product, as in simd/register_tile.h.
+struct StripKernels {
+  void (*pack_panels)(const Matrix& b, int64_t depth, int64_t columns, float* panels) = nullptr;
+  void (*multiply)(const Strip&) = nullptr;
+  int64_t terms = 1;  // of the sum, in each row of a panel
+};
 
 // One head of one sequence. Gradient pointers are laid out as their tensors are, and may be null.
 struct AttentionHead {
@@ -83,9 +137,13 @@ struct AttentionHead {
   float scale = 1;
   float dropout = 0;
   RowNoise noise{};
+  StripKernels products{};
   int64_t first_element = 0;  // of this head's scores, counted within the sequence
 
   float* output = nullptr;
+  // Each query's log-sum-exp, as its largest score and 1 / the sum of exp(score - that). One number
+  // would lose the sum beside a large bias. The forward pass writes it, if it is set.
+  float* totals = nullptr;
   const float* d_output = nullptr;
   float* d_q = nullptr;
   float* d_k = nullptr;
@@ -95,7 +153,7 @@ struct AttentionHead {
   float* d_bias = nullptr;  // [queries, keys], dense, added to
 };
 
-constexpr int64_t kQueryTile = 48;
+constexpr int64_t kQueryTile = 96;
 
 // The sizes of the parts of an attention kernel's scratch, in floats.
 struct AttentionScratch {
@@ -140,9 +198,8 @@ struct VectorProgram;
 struct TileRun;
 
 struct Kernels {
-  void (*multiply)(const Product&, float* scratch);
-  // See simd/register_tile.h.
-  void (*pack_panels)(const Matrix& b, int64_t depth, int64_t columns, float* panels);
+  void (*multiply_in_blocks)(const Product&, const Blocking&, float* scratch);
+  StripKernels strips;
   // Puts in its place the block of values [kBlockSide, kBlockSide] that starts at a row and column.
   void (*store_block)(const float* values, const StoredPanels&, int64_t row, int64_t column);
   // The reverse, into rows that are `stride` apart.
@@ -160,6 +217,11 @@ struct Kernels {
   // For measuring the machine. The first gives the number of operations that it did.
   double (*multiply_idly)(int64_t rounds);
   float (*read_idly)(const float* data, int64_t count);
+  Blocking blocking{};
+
+  void multiply(const Product& product, float* scratch) const {
+    multiply_in_blocks(product, blocking, scratch);
+  }
 };
 
 }  // namespace headway::cpu

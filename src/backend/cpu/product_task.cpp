@@ -47,79 +47,66 @@ Product product_at(const ProductLayout& layout, const Frame& frame, int64_t item
           layout.k};
 }
 
-// A small matrix's gradient. Each thread sums over the tokens that are already in its own cache.
-Task prepare_split_sum(const ProductLayout& layout, const Team& team) {
-  const int parts = threads_for(team, layout.m, layout.n, layout.k);
-  const auto run = [=](const Frame& frame) {
-    in_parallel(team.threads, parts, [&](int part) {
-      const Range terms = share_of(layout.k, part, parts);
-      Product own = product_at(layout, frame, 0).block(terms.begin, terms.size(), 0, layout.n);
-      own.accumulate = false;
-      if (part > 0) own.c = frame.scratch(part) + kProductScratch;
-      team.kernels.multiply(own, frame.scratch(part));
-    });
-    add_parts(team, frame, parts, kProductScratch,
-              {frame.outputs[0], static_cast<size_t>(layout.m * layout.n)});
-  };
-  return {run, kProductScratch + layout.m * layout.n};
+// The blocks of a result, one for each part. A thread's own are neighbours in a row of them.
+struct Grid {
+  int down = 1;
+  int across = 1;
+
+  [[nodiscard]] int parts() const { return down * across; }
+};
+
+// A large result's blocks are as narrow as packing makes them anyway, so that threads can help
+// each other at no cost.
+Grid grid_for(const Team& team, const Product& p) {
+  const int threads = threads_for(team, p.m, p.n, p.k);
+  const int down = row_parts(p, threads);
+  const int across = threads / down;
+  const int64_t blocks = threads == team.threads && threads > 1
+                             ? p.n / across / team.kernels.blocking.most_columns(p.k)
+                             : 1;
+  return {down, across * static_cast<int>(std::clamp<int64_t>(blocks, 1, 16))};
 }
 
-// Calls body(block, its first column, the thread's scratch) for each thread's block of the result,
-// whose rows are cut into `down` parts.
-template <typename Body>
-void split_product(const Team& team, int parts, int down, const Product& product,
-                   const Frame& frame, const Body& body) {
-  in_parallel(team.threads, parts, [&](int part) {
-    const Range rows = share_of(product.m, part % down, down, kRowUnit / 2);
-    const Range columns = share_of(product.n, part / down, parts / down, kColumnUnit);
-    if (rows.size() == 0 || columns.size() == 0) return;
-    body(Product{product.a.from(rows.begin, 0), product.b,
-                 product.c + rows.begin * product.c_stride + columns.begin, product.c_stride,
-                 rows.size(), columns.size(), product.k, product.accumulate},
-         columns.begin, frame.scratch(part));
-  });
-}
-
-}  // namespace
-
-void add_parts(const Team& team, const Frame& frame, int parts, int64_t offset,
-               std::span<float> total) {
-  split_copying(team, std::ssize(total), (parts - 1) * std::ssize(total), [&](Range own) {
-    for (int part = 1; part < parts; ++part) {
-      const float* const from = frame.scratch(part) + offset;
-#pragma omp simd
-      for (int64_t i = own.begin; i < own.end; ++i) total[i] += from[i];
-    }
-  });
-}
-
-void multiply_in_parallel(const Team& team, const Product& product, const Frame& frame) {
-  const int parts = threads_for(team, product.m, product.n, product.k);
-  split_product(team, parts, row_parts(product, parts), product, frame,
-                [&](Product block, int64_t column, float* scratch) {
-                  block.b = block.b.from(0, column);
-                  team.kernels.multiply(block, scratch);
-                });
-}
-
-void multiply_in_parallel(const Team& team, const Product& product, const StoredPanels& b,
-                          const Frame& frame) {
+Grid grid_for_panels(const Team& team, const Product& p) {
   // Only the left operand crosses between caches, so more threads pay.
-  const int parts = threads_for(team, product.m, 2 * product.n, product.k);
+  const int threads = threads_for(team, p.m, 2 * p.n, p.k);
   // A thread that has its own rows rounds only those, and has just written them. It reads all the
   // weights, though, and needs enough rows to hide that.
   constexpr int64_t kRowsOfItsOwn = 24;
-  int down = parts;
-  while (down > 1 && (parts % down != 0 || product.m < down * kRowsOfItsOwn)) --down;
-  split_product(
-      team, parts, down, product, frame, [&](const Product& block, int64_t column, float* scratch) {
-        team.kernels.multiply_stored(block, {b.block(0, column), b.storage, b.depth}, scratch);
-      });
+  int down = threads;
+  while (down > 1 && (threads % down != 0 || p.m < down * kRowsOfItsOwn)) --down;
+  return {down, threads / down};
 }
 
-void multiply_expanding(const Team& team, const Product& product, const StoredPanels& b,
-                        bool turned, const Frame& frame) {
-  const auto multiply = [&](const Product& own, int64_t first, float* scratch) {
+// Calls body(block, its first column) for a part's block, unless it is empty. `b` is not moved.
+template <typename Body>
+void with_block(const Product& p, Grid grid, int part, const Body& body) {
+  const Range rows = share_of(p.m, part / grid.across, grid.down, kRowUnit / 2);
+  const Range columns = share_of(p.n, part % grid.across, grid.across, kColumnUnit);
+  if (rows.size() == 0 || columns.size() == 0) return;
+  body(Product{p.a.from(rows.begin, 0), p.b, p.c + rows.begin * p.c_stride + columns.begin,
+               p.c_stride, rows.size(), columns.size(), p.k, p.accumulate},
+       columns.begin);
+}
+
+void multiply_part(const Kernels& kernels, const Product& p, Grid grid, int part, float* scratch) {
+  with_block(p, grid, part, [&](Product block, int64_t column) {
+    block.b = block.b.from(0, column);
+    kernels.multiply(block, scratch);
+  });
+}
+
+void multiply_part(const Kernels& kernels, const Product& p, const StoredPanels& b, Grid grid,
+                   int part, float* scratch) {
+  with_block(p, grid, part, [&](const Product& block, int64_t column) {
+    kernels.multiply_stored(block, {b.block(0, column), b.storage, b.depth}, scratch);
+  });
+}
+
+void expand_part(const Kernels& kernels, Product p, const StoredPanels& b, bool turned, Grid grid,
+                 int part, float* scratch) {
+  p.b = {nullptr, 0, 0};
+  with_block(p, grid, part, [&](const Product& own, int64_t first) {
     float* const plain = scratch + kProductScratch;
     const int64_t depth = block_size(own.k, kExpandedSide, kBlockSide);
     const int64_t columns = block_size(own.n, kExpandedSide, kBlockSide);
@@ -132,36 +119,88 @@ void multiply_expanding(const Team& team, const Product& product, const StoredPa
         if (turned) std::swap(down, across);
         for (int64_t x = 0; x < across.size(); x += kBlockSide) {
           for (int64_t y = 0; y < down.size(); y += kBlockSide)
-            team.kernels.read_block(b, down.begin + y, across.begin + x,
-                                    plain + y * kExpandedStride + x, kExpandedStride);
+            kernels.read_block(b, down.begin + y, across.begin + x, plain + y * kExpandedStride + x,
+                               kExpandedStride);
         }
         block.b = turned ? Matrix{plain, 1, kExpandedStride} : Matrix{plain, kExpandedStride};
-        team.kernels.multiply(block, scratch);
+        kernels.multiply(block, scratch);
       }
     }
+  });
+}
+
+Product sizes_of(const ProductLayout& layout) {
+  return {.a = {}, .b = {}, .m = layout.m, .n = layout.n, .k = layout.k};
+}
+
+double cycles_of(const ProductLayout& layout) {
+  return static_cast<double>(layout.batches * layout.heads) *
+         cycles_of(layout.m, layout.n, layout.k);
+}
+
+// A small matrix's gradient. Each thread sums over the tokens that are already in its own cache.
+Task prepare_split_sum(const ProductLayout& layout, const Team& team) {
+  const int parts = threads_for(team, layout.m, layout.n, layout.k);
+  const SharedSum sum{0, layout.m * layout.n};
+  const auto run = [=](const Frame& frame, int part) {
+    const Range terms = share_of(layout.k, part, parts);
+    Product own = product_at(layout, frame, 0).block(terms.begin, terms.size(), 0, layout.n);
+    own.accumulate = false;
+    own.c = sum.of_part(frame, part);
+    team.kernels.multiply(own, frame.own);
   };
-  const int parts = threads_for(team, product.m, product.n, product.k);
-  Product whole = product;
-  whole.b = {nullptr, 0, 0};
-  split_product(team, parts, row_parts(product, parts), whole, frame, multiply);
+  return {{parts, cycles_of(layout), run},
+          kProductScratch,
+          (parts - 1) * sum.size,
+          {sum},
+          summing(team, {sum}, parts)};
+}
+
+}  // namespace
+
+void multiply_in_parallel(const Team& team, const Product& product, const Frame& frame) {
+  const Grid grid = grid_for(team, product);
+  share_parts(team.threads, grid.parts(), [&](int part, int thread) {
+    multiply_part(team.kernels, product, grid, part, frame.scratch(thread));
+  });
+}
+
+void multiply_in_parallel(const Team& team, const Product& product, const StoredPanels& b,
+                          const Frame& frame) {
+  const Grid grid = grid_for_panels(team, product);
+  share_parts(team.threads, grid.parts(), [&](int part, int thread) {
+    multiply_part(team.kernels, product, b, grid, part, frame.scratch(thread));
+  });
+}
+
+void multiply_expanding(const Team& team, const Product& product, const StoredPanels& b,
+                        bool turned, const Frame& frame) {
+  const Grid grid = grid_for(team, product);
+  share_parts(team.threads, grid.parts(), [&](int part, int thread) {
+    expand_part(team.kernels, product, b, turned, grid, part, frame.scratch(thread));
+  });
 }
 
 Task prepare_expanding_product(const Instruction& instruction, const Team& team,
                                const StoredPanels& stored, bool turned) {
-  const auto run = [=, layout = product_layout(instruction)](const Frame& frame) {
-    multiply_expanding(team, product_at(layout, frame, 0), stored, turned, frame);
+  const ProductLayout layout = product_layout(instruction);
+  const Grid grid = grid_for(team, sizes_of(layout));
+  const auto run = [=](const Frame& frame, int part) {
+    expand_part(team.kernels, product_at(layout, frame, 0), stored, turned, grid, part, frame.own);
   };
-  return {run, kExpandingScratch};
+  return {{grid.parts(), cycles_of(layout), run}, kExpandingScratch};
 }
 
 // A row's sums are the same whatever other rows there are, so rows may be stacked freely.
 Task prepare_panel_product(const Instruction& instruction, const Team& team, Storage storage) {
   const ProductLayout layout = product_layout(instruction);
+  const Grid grid = grid_for_panels(team, sizes_of(layout));
   const auto panels_of = [=](const Frame& frame) {
     return StoredPanels{reinterpret_cast<uint8_t*>(frame.inputs[1]), storage, layout.k};
   };
-  const auto run = [=](const Frame& frame) {
-    multiply_in_parallel(team, product_at(layout, frame, 0), panels_of(frame), frame);
+  const auto run = [=](const Frame& frame, int part) {
+    multiply_part(team.kernels, product_at(layout, frame, 0), panels_of(frame), grid, part,
+                  frame.own);
   };
   const auto run_stacked = [=](std::span<const Frame> frames) {
     const int64_t rows = layout.m * std::ssize(frames);
@@ -178,7 +217,7 @@ Task prepare_panel_product(const Instruction& instruction, const Team& team, Sto
                   frames[row / layout.m].outputs[0] + row % layout.m * layout.c.row);
     }
   };
-  return {.run = run,
+  return {.pass = {grid.parts(), cycles_of(layout), run},
           .thread_scratch = stored_product_scratch(layout.k),
           .run_stacked = run_stacked,
           .stacked_scratch = layout.m * (layout.k + layout.n)};
@@ -191,23 +230,19 @@ Task prepare_product(const Instruction& instruction, const Team& team) {
       team.threads * std::max(layout.m, layout.n) <= layout.k &&
       layout.m * layout.n <= kMostPartialSums)
     return prepare_split_sum(layout, team);
-  const int parts = useful_threads(
-      team.threads, items, static_cast<double>(items) * cycles_of(layout.m, layout.n, layout.k));
-  const auto run = [=](const Frame& frame) {
-    if (items < team.threads) {
-      for (int64_t item = 0; item < items; ++item) {
-        multiply_in_parallel(team, product_at(layout, frame, item), frame);
-      }
-      return;
+  // Few matrices are each cut up, and many are dealt whole.
+  const Grid grid = items < team.threads ? grid_for(team, sizes_of(layout)) : Grid{};
+  const int64_t blocks = items * grid.parts();
+  const int parts = grid.parts() > 1 ? static_cast<int>(blocks)
+                                     : useful_parts(team.threads, items, cycles_of(layout));
+  const auto run = [=](const Frame& frame, int part) {
+    const Range own = share_of(blocks, part, parts);
+    for (int64_t block = own.begin; block < own.end; ++block) {
+      multiply_part(team.kernels, product_at(layout, frame, block / grid.parts()), grid,
+                    static_cast<int>(block % grid.parts()), frame.own);
     }
-    in_parallel(team.threads, parts, [&](int part) {
-      const Range own = share_of(items, part, parts);
-      for (int64_t item = own.begin; item < own.end; ++item) {
-        team.kernels.multiply(product_at(layout, frame, item), frame.scratch(part));
-      }
-    });
   };
-  return {run, kProductScratch};
+  return {{parts, cycles_of(layout), run}, kProductScratch};
 }
 
 }  // namespace headway::cpu

@@ -2,35 +2,29 @@
 #include "backend/cpu/vector_program.h"
 
 namespace headway::cpu {
-namespace {
-
-void add_partial_sums(const PartialSum& sum, int parts, const Frame& frame) {
-  float* const total = frame.outputs[sum.output];
-  std::copy_n(frame.scratch(0) + sum.offset, sum.size, total);
-  for (int part = 1; part < parts; ++part) {
-    std::transform(total, total + sum.size, frame.scratch(part) + sum.offset, total, std::plus());
-  }
-}
-
-}  // namespace
 
 Task prepare_region(const Instruction& instruction, const Team& team) {
   VectorProgram program = compile_region(instruction);
-  const int64_t scratch = program.scratch_floats;
   const double cycles = static_cast<double>(program.domain.size()) *
                         static_cast<double>(program.steps.size() + 2) / 8;
-  const int parts = useful_threads(team.threads, program.tiles(), cycles);
-  const bool self_contained = program.sums.empty();
-  auto run = [program = std::move(program), team, parts](const Frame& frame) {
-    in_parallel(team.threads, parts, [&](int part) {
-      float* const own = frame.scratch(part);
-      for (const PartialSum& sum : program.sums) std::fill_n(own + sum.offset, sum.size, 0.0F);
-      team.kernels.run_tiles(
-          program, {frame.inputs, frame.outputs, own, share_of(program.tiles(), part, parts)});
-    });
-    for (const PartialSum& sum : program.sums) add_partial_sums(sum, parts, frame);
+  const int parts = program.sums.empty() ? useful_parts(team.threads, program.tiles(), cycles)
+                                         : useful_threads(team.threads, program.tiles(), cycles);
+  Task task{.thread_scratch = program.scratch_floats, .self_contained = program.sums.empty()};
+  for (const PartialSum& sum : program.sums) {
+    task.sums.push_back({sum.output, sum.size, task.shared_scratch});
+    task.shared_scratch += (parts - 1) * sum.size;
+  }
+  task.sum = summing(team, task.sums, parts);
+  auto run = [program = std::move(program), sums = task.sums, run_tiles = team.kernels.run_tiles,
+              parts](const Frame& frame, int part) {
+    for (const PartialSum& sum : program.sums) std::fill_n(frame.own + sum.offset, sum.size, 0.0F);
+    run_tiles(program,
+              {frame.inputs, frame.outputs, frame.own, share_of(program.tiles(), part, parts)});
+    for (size_t i = 0; i < sums.size(); ++i)
+      std::copy_n(frame.own + program.sums[i].offset, sums[i].size, sums[i].of_part(frame, part));
   };
-  return {.run = std::move(run), .thread_scratch = scratch, .self_contained = self_contained};
+  task.pass = {parts, cycles, std::move(run)};
+  return task;
 }
 
 }  // namespace headway::cpu

@@ -6,22 +6,23 @@ namespace {
 
 int64_t sequence_floats(const Shape& shape) { return shape.size() / shape[kBatch]; }
 
-void join(const Team& team, const Shape& earlier, const Shape& later, const Frame& frame) {
+Task prepare_join(const Team& team, const Shape& earlier, const Shape& later) {
   const int64_t first = sequence_floats(earlier);
   const int64_t second = sequence_floats(later);
-  split_copying(team, later[kBatch], earlier.size() + later.size(), [&](Range sequences) {
+  const auto join = [=](const Frame& frame, Range sequences) {
     for (int64_t b = sequences.begin; b < sequences.end; ++b) {
       float* const to = frame.outputs[0] + b * (first + second);
       std::copy_n(frame.inputs[0] + b * first, first, to);
       std::copy_n(frame.inputs[1] + b * second, second, to + first);
     }
-  });
+  };
+  return copying_task(team, later[kBatch], earlier.size() + later.size(), join);
 }
 
-void scan(const Team& team, const Shape& shape, bool backwards, const Frame& frame) {
+Task prepare_scan(const Team& team, const Shape& shape, bool backwards) {
   const int64_t width = shape[kHead] * shape.width();
   const int64_t stride = backwards ? -width : width;
-  split_copying(team, shape[kBatch], 3 * shape.size(), [&](Range sequences) {
+  const auto scan = [=](const Frame& frame, Range sequences) {
     for (int64_t b = sequences.begin; b < sequences.end; ++b) {
       int64_t at = (b * shape[kTime] + (backwards ? shape[kTime] - 1 : 0)) * width;
       std::copy_n(frame.inputs[1] + at, width, frame.outputs[0] + at);
@@ -34,18 +35,16 @@ void scan(const Team& team, const Shape& shape, bool backwards, const Frame& fra
         for (int64_t c = 0; c < width; ++c) y[c] = gate[c] * before[c] + x[c];
       }
     }
-  });
+  };
+  return copying_task(team, shape[kBatch], 3 * shape.size(), scan);
 }
 
 }  // namespace
 
 Task prepare_sequence(const Instruction& instruction, const Team& team) {
-  const Shape first = instruction.inputs[0].shape;
-  const Shape second = instruction.inputs[1].shape;
-  if (instruction.op == Op::join)
-    return {[=](const Frame& frame) { join(team, first, second, frame); }};
-  const bool backwards = instruction.attributes.transposed;
-  return {[=](const Frame& frame) { scan(team, second, backwards, frame); }};
+  const Shape& second = instruction.inputs[1].shape;
+  return instruction.op == Op::join ? prepare_join(team, instruction.inputs[0].shape, second)
+                                    : prepare_scan(team, second, instruction.attributes.transposed);
 }
 
 }  // namespace headway::cpu

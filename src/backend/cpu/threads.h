@@ -5,7 +5,10 @@
 #include <omp.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
+#include <optional>
+#include <span>
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>
@@ -67,7 +70,16 @@ inline int useful_threads(int threads, int64_t pieces, double cycles) {
   return static_cast<int>(std::clamp<double>(most, 1, threads));
 }
 
-// While a thread has one of these, it counts the teams that the thread leads.
+// How many parts to cut that work into. A large job gets a few for each thread, so that one which
+// falls behind can be helped.
+inline int useful_parts(int threads, int64_t pieces, double cycles) {
+  constexpr double kCyclesPerPart = 200'000;
+  const double each = std::min(static_cast<double>(pieces), cycles / kCyclesPerPart) / threads;
+  return threads > 1 && each >= 2 ? threads * static_cast<int>(std::min(each, 8.0))
+                                  : useful_threads(threads, pieces, cycles);
+}
+
+// While a thread has one of these, it times the teams that the thread leads.
 class TeamWatch {
  public:
   TeamWatch() { current = this; }
@@ -76,10 +88,15 @@ class TeamWatch {
   ~TeamWatch() { current = nullptr; }
 
   static inline thread_local TeamWatch* current = nullptr;
-  Stopwatch alone;  // since the last meeting
-  double seconds_alone = 0;
+  double team_seconds = 0;
+  double working_seconds = 0;  // of all its threads together
   int64_t meetings = 0;
 };
+
+// Moves each thread of the caller's team to a core of its own, as the system may leave two on one
+// for a second. If it `pins`, all but the caller, whose children would inherit that, stay there.
+// It does nothing unless the team has all the cores, and the user has not told OpenMP how to bind.
+void spread_team(int threads, bool pins);
 
 // Calls body(part) for each part below `parts`, which is at most `threads`. The whole team always
 // starts, because OpenMP ends the threads that a smaller team leaves out. A member of a team
@@ -91,15 +108,63 @@ void in_parallel(int threads, int parts, const Body& body) {
     return;
   }
   TeamWatch* const watch = TeamWatch::current;
-  if (watch != nullptr) watch->seconds_alone += watch->alone.seconds();
+  std::optional<Stopwatch> clock;
+  if (watch != nullptr) clock.emplace();
 #pragma omp parallel for schedule(static, 1) num_threads(threads)
   for (int part = 0; part < parts; ++part) {
     const FlushDenormals flush;
+    const double start = clock ? clock->seconds() : 0;
     body(part);
+    if (clock) std::atomic_ref(watch->working_seconds) += clock->seconds() - start;
   }
-  if (watch == nullptr) return;
+  if (!clock) return;
   ++watch->meetings;
-  watch->alone.lap();
+  watch->team_seconds += clock->seconds();
+}
+
+// The next item of one thread's share, on a cache line of its own.
+struct alignas(64) Cursor {
+  int64_t next = 0;
+  int64_t end = 0;
+};
+
+// The calling thread's, which last until it calls again.
+std::span<Cursor> cursors_for(int threads);
+
+// Calls body(item, thread) for each item of each own(thread). A thread that has done its own takes
+// what its next neighbours have not begun, so no result may depend on who computes it.
+template <typename Own, typename Body>
+void share_items(int threads, const Own& own, const Body& body) {
+  constexpr int kMostHelped = 3;
+  const std::span<Cursor> cursors = cursors_for(threads);
+  for (int thread = 0; thread < threads; ++thread) {
+    const Range items = own(thread);
+    cursors[thread] = {items.begin, items.end};
+  }
+  in_parallel(threads, threads, [&](int thread) {
+    for (int turn = 0; turn < std::min(threads, kMostHelped + 1); ++turn) {
+      Cursor& cursor = cursors[(thread + turn) % threads];
+      const std::atomic_ref next(cursor.next);
+      while (next.load(std::memory_order_relaxed) < cursor.end) {
+        const int64_t item = next.fetch_add(1, std::memory_order_relaxed);
+        if (item < cursor.end) body(item, thread);
+      }
+    }
+  });
+}
+
+// Calls body(part, thread) for any number of parts.
+template <typename Body>
+void share_parts(int threads, int parts, const Body& body) {
+  if (threads == 1 || omp_in_parallel() != 0) {
+    for (int part = 0; part < parts; ++part) body(part, 0);
+  } else if (parts <= threads) {
+    in_parallel(threads, parts, [&](int part) { body(part, part); });
+  } else {
+    share_items(
+        threads, [&](int thread) { return share_of(parts, thread, threads); },
+        [&](int64_t part, int thread) { body(static_cast<int>(part), thread); });
+  }
 }
 
 }  // namespace headway::cpu

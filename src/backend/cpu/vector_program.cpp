@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <utility>
 
 namespace headway::cpu {
@@ -10,6 +11,7 @@ namespace {
 using Space = Location::Space;
 
 constexpr int64_t kTileFloats = 1024;
+constexpr int64_t kLeastFetchedFloats = 1 << 17;  // smaller tensors are mostly in a cache already
 
 bool needs_whole_rows(const Region& region) {
   return std::ranges::any_of(region.ops, [](const RegionOp& op) {
@@ -44,6 +46,7 @@ class RegionCompiler {
       if (!folds_into_add(i)) compile(i);
     }
     assign_registers();
+    if (program_.domain.size() >= kLeastFetchedFloats) find_streams();
     return std::move(program_);
   }
 
@@ -174,6 +177,18 @@ class RegionCompiler {
       program_.steps.push_back({.step = Step::store_index, .out = stored, .args = {step.out}});
     // A constant is stored only for another instruction. Here it may be needed with other rows.
     values_[i] = op.op == Op::constant ? step.args[0] : step.out;
+  }
+
+  void find_streams() {
+    std::set<int> buffers;
+    for (const VectorStep& step : program_.steps) {
+      for (const Location& at : {step.args[0], step.args[1], step.args[2], step.out}) {
+        if (at.narrow || (at.space != Space::input && at.space != Space::output)) continue;
+        const auto& operands =
+            at.space == Space::input ? instruction_.inputs : instruction_.outputs;
+        if (buffers.insert(operands[at.index].buffer).second) program_.streams.push_back(at);
+      }
+    }
   }
 
   static bool in_scratch(const Location& at) {

@@ -65,6 +65,7 @@ struct VectorProgram {
   std::vector<VectorStep> prologue;  // once for each thread
   std::vector<VectorStep> steps;
   std::vector<PartialSum> sums;
+  std::vector<Location> streams;  // the large tensors that it reads or writes in place
   int64_t scratch_floats = 0;
 
   [[nodiscard]] int64_t tiles_per_row() const { return ceil_div(domain.width(), tile_columns); }

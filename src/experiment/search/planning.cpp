@@ -165,8 +165,8 @@ SearchConfig settings_for(const SearchOptions& options, const Workers& workers) 
   return settings;
 }
 
-PlannedSeed plan_seed(const SearchOptions& options, const SearchConfig& settings,
-                      const Backend& backend, Logger& logger) {
+PlannedSeed plan_seed(const SearchOptions& options, const SearchConfig& settings, Backend& backend,
+                      Logger& logger) {
   TrainRequest request = options.train;
   request.settings.time = settings.race_seconds();
   if (options.method == "par") request.settings.epochs = 0;

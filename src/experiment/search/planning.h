@@ -15,8 +15,8 @@ struct PlannedSeed {
   SeedText text;
 };
 
-PlannedSeed plan_seed(const SearchOptions& options, const SearchConfig& settings,
-                      const Backend& backend, Logger& logger);
+PlannedSeed plan_seed(const SearchOptions& options, const SearchConfig& settings, Backend& backend,
+                      Logger& logger);
 
 // Times the seed on every worker, and fills in the rest. Throws if the time is too short for it.
 void calibrate(Runner& runner, const SearchOptions& options);

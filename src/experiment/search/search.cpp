@@ -67,7 +67,7 @@ int64_t tokens_to_score(const SearchConfig& settings) {
 }
 
 // Nothing in the folder is touched until the options, the text and the seed have been accepted.
-Search begin(const SearchOptions& options, const Backend& backend, const Workers& workers,
+Search begin(const SearchOptions& options, Backend& backend, const Workers& workers,
              TrainObserver& observer) {
   Search search;
   SearchConfig& settings = search.settings = settings_for(options, workers);
@@ -192,7 +192,7 @@ Findings explore_and_confirm(Runner& runner, Designs designs) {
 
 }  // namespace
 
-Search run_search(const SearchOptions& options, const Backend& backend, Workers& workers,
+Search run_search(const SearchOptions& options, Backend& backend, Workers& workers,
                   SearchObserver& observer) {
   const Stopwatch clock;
   const fs::path& out = options.train.out;

@@ -25,7 +25,7 @@ int threads_of_budget(const SearchOptions& options, const Workers& workers);
 
 // Starts, resumes or extends the search in the options' folder, which the workers must serve.
 // `backend` has those threads. The search is not `finished` after an interrupt.
-Search run_search(const SearchOptions& options, const Backend& backend, Workers& workers,
+Search run_search(const SearchOptions& options, Backend& backend, Workers& workers,
                   SearchObserver& observer);
 
 // Takes no lock, so the search may be running.

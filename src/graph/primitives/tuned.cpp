@@ -7,16 +7,19 @@
 namespace headway {
 namespace {
 
-// The gradient kernel of `b`, which takes the same operands and then the incoming gradient.
-Tensor gradient_kernel(Op op, const Backward& b) {
+// The gradient kernel of `b`, which takes the same operands, what the forward pass has `kept` if
+// anything, and the incoming gradient.
+Tensor gradient_kernel(Op op, const Backward& b, Tensor kept = {}) {
   Tensors operands;
   for (size_t i = 0; i < b.y.node().operands.size(); ++i) operands.push_back(b.x(i));
+  if (kept) operands.push_back(kept);
   operands.push_back(b.g);
   return b.y.graph->add(op, operands, b.attributes());
 }
 
 Tensors attention_gradient(const Backward& b) {
-  const Tensor kernel = gradient_kernel(Op::attention_gradient, b);
+  const Tensor kernel =
+      gradient_kernel(Op::attention_gradient, b, result(b.y, 1, b.y.shape().with(kChannel, 2)));
   Tensors gradients;
   for (int i = 0; i < 3; ++i) gradients.push_back(result(kernel, i, b.x(i).shape()));
   gradients.resize(b.y.node().operands.size());
@@ -56,7 +59,8 @@ double head_flops(const Graph& graph, const Node& node) {
 std::vector<Primitive> tuned_primitives() {
   return {
       // (q, k, v, first, last, bias if `biased`, noise key if `rate` > 0, the distance queries and
-      // keys if `relative`), with scale `number`, dropout `rate` and noise stream `index`.
+      // keys if `relative`), with scale `number`, dropout `rate` and noise stream `index`. Its
+      // result 1 is two numbers for each query, which a back end may keep for the gradient.
       {.op = Op::attention,
        .name = "attention",
        .shape = [](Shapes s, const Attributes&) { return s[0].with(kChannel, s[2]); },

@@ -1,5 +1,5 @@
 // Attention for one head, a tile of queries at a time. Only the keys that a strip of queries can
-// see are multiplied. The backward pass computes the weights again, so nothing is saved for it.
+// see are multiplied. The backward pass finds the weights again from each query's log-sum-exp.
 #include <hwy/cache_control.h>
 
 #include <optional>
@@ -54,54 +54,84 @@ struct QueryTile {
   Range keys;
 };
 
+// The right operand of a product, packed.
 struct Panels {
+  const StripKernels& products;
   const float* data;
   int64_t depth;
+
+  [[nodiscard]] int64_t stride() const {
+    return (depth + products.terms - 1) / products.terms * kTileColumns;
+  }
+  // Where a sum may start that takes in `term`.
+  [[nodiscard]] int64_t start_for(int64_t term) const { return term & -products.terms; }
+  [[nodiscard]] const float* from_term(int64_t start) const {
+    return data + start * (products.terms == 1 ? kTileColumns : kTileColumns / 2);
+  }
 };
 
-// Packs the first `rows` rows of x [rows, width], for products on its right: as it is or
-// transposed.
-Panels pack_rows(const Matrix& x, int64_t rows, int64_t width, float* memory) {
-  pack_panels(x, rows, width, memory);
-  return {memory, rows};
+// Packs the first `rows` rows of x [rows, width]: as it is or transposed.
+Panels pack_rows(const AttentionHead& head, const Matrix& x, int64_t rows, int64_t width,
+                 float* memory) {
+  head.products.pack_panels(x, rows, width, memory);
+  return {head.products, memory, rows};
 }
 
-Panels pack_transposed(const Matrix& x, int64_t rows, int64_t width, float* memory) {
-  pack_panels(x.transposed(), width, rows, memory);
-  return {memory, width};
+Panels pack_transposed(const AttentionHead& head, const Matrix& x, int64_t rows, int64_t width,
+                       float* memory) {
+  return pack_rows(head, x.transposed(), width, rows, memory);
 }
 
 // scores [query, key] = x [query, :] . y [key, :], for whole panels of visible keys.
 void find_scores(const QueryTile& tile, const Matrix& x, const Panels& y, float* scores,
                  int64_t stride) {
+  const int64_t apart = y.stride();
   for (int64_t r = 0; r < tile.count; r += kTileRows) {
     const Range keys = widen(tile.strips[r / kTileRows], kTileColumns);
-    multiply_strip({x.from(tile.first + r, 0), y.data + keys.begin * y.depth,
-                    y.depth * kTileColumns, scores + r * stride + keys.begin, stride,
-                    std::min(kTileRows, tile.count - r), keys.size(), y.depth});
+    y.products.multiply({x.from(tile.first + r, 0),
+                         y.data + keys.begin / kTileColumns * apart,
+                         apart,
+                         scores + r * stride + keys.begin,
+                         stride,
+                         std::min(kTileRows, tile.count - r),
+                         keys.size(),
+                         y.depth,
+                         false,
+                         {x.from(tile.first + r + kQueryTile, 0).data, x.row_stride, y.depth}});
   }
 }
 
 // out [query, :] = the sum over keys of weights [query, key] * y [key, :].
 void mix_keys(const QueryTile& tile, const Matrix& weights, const Panels& y, int64_t width,
               float* out, int64_t out_stride) {
+  const int64_t apart = y.stride();
   for (int64_t r = 0; r < tile.count; r += kTileRows) {
     const Range keys = tile.strips[r / kTileRows];
-    multiply_strip({weights.from(r, keys.begin), y.data + keys.begin * kTileColumns,
-                    y.depth * kTileColumns, out + (tile.first + r) * out_stride, out_stride,
-                    std::min(kTileRows, tile.count - r), width, keys.size()});
+    const int64_t start = y.start_for(keys.begin);
+    y.products.multiply({weights.from(r, start),
+                         y.from_term(start),
+                         apart,
+                         out + (tile.first + r) * out_stride,
+                         out_stride,
+                         std::min(kTileRows, tile.count - r),
+                         width,
+                         keys.end - start,
+                         false,
+                         {out + (tile.first + r + kTileRows) * out_stride, out_stride, width}});
   }
 }
 
 // out [key, :] += the sum over queries of weights [query, key] * x [query, :].
 void spread_queries(const QueryTile& tile, const Matrix& weights, const Panels& x, int64_t width,
                     float* out, int64_t out_stride) {
+  const int64_t apart = x.stride();
   int64_t query = 0;  // those before it see none of the keys from here on
   for (int64_t key = tile.keys.begin; key < tile.keys.end; key += kTileRows) {
     while (tile.rows[query].end <= key) ++query;
-    multiply_strip({weights.from(query, key).transposed(), x.data + query * kTileColumns,
-                    x.depth * kTileColumns, out + key * out_stride, out_stride,
-                    std::min(kTileRows, tile.keys.end - key), width, tile.count - query, true});
+    const int64_t start = x.start_for(query);
+    x.products.multiply(
+        {weights.from(start, key).transposed(), x.from_term(start), apart, out + key * out_stride,
+         out_stride, std::min(kTileRows, tile.keys.end - key), width, tile.count - start, true});
   }
 }
 
@@ -111,48 +141,87 @@ void clear_outside(float* row, Range kept, Range all) {
     store(splat(0), row + j);
 }
 
-// Scales the scores of one query, adds its bias and masks it. Returns the largest.
-HWY_INLINE float finish_scores(const AttentionHead& head, int64_t query, Range keys, float* row) {
-  const Range vectors = widen(keys, kLanes);
-  const float* const bias = head.bias.data == nullptr ? nullptr : head.bias.from(query, 0).data;
-  const Floats scale = splat(head.scale);
-  Floats top = splat(-1e30F);
-  for (int64_t j = vectors.begin; j < vectors.end; j += kLanes) {
-    Floats score = hn::MulAdd(load(row + j), scale, bias == nullptr ? splat(0) : load(bias + j));
-    if (j < keys.begin)
-      score = hn::IfThenElse(hn::FirstN(kFloats, keys.begin - j), splat(-kInfinity), score);
-    if (j + kLanes > keys.end) score = first_lanes(score, keys.end - j, -kInfinity);
-    store(score, row + j);
-    top = hn::Max(top, score);
-  }
-  return max_of_lanes(top);
+// Whether the scores are scaled before the softmax, and not within it.
+bool scales_first(const AttentionHead& head) {
+  return head.bias.data != nullptr || !(head.scale > 0);
 }
 
-// Turns a tile of scores into weights, which are zero for every key of the tile that is masked.
-// Each pass covers all rows, so that one row's reduction overlaps with the next row's work.
-void softmax(const AttentionHead& head, const QueryTile& tile, float* scores, int64_t stride) {
-  std::array<float, kQueryTile> row_values{};
+// Adds the bias to a tile of scores, and masks the keys that share a vector with visible ones.
+// Here and below each pass covers all rows, so that one row's end overlaps with the next row's
+// work.
+void finish_scores(const AttentionHead& head, const QueryTile& tile, float* scores,
+                   int64_t stride) {
   for (int64_t r = 0; r < tile.count; ++r) {
-    row_values[r] = finish_scores(head, tile.first + r, tile.rows[r], scores + r * stride);
+    float* const row = scores + r * stride;
+    const Range keys = tile.rows[r];
+    const Range vectors = widen(keys, kLanes);
+    if (keys.size() == 0) continue;
+    if (scales_first(head)) {
+      const float* const bias =
+          head.bias.data == nullptr ? nullptr : head.bias.from(tile.first + r, 0).data;
+      const Floats scale = splat(head.scale);
+      for (int64_t j = vectors.begin; j < vectors.end; j += kLanes)
+        store(hn::MulAdd(load(row + j), scale, bias == nullptr ? splat(0) : load(bias + j)),
+              row + j);
+    }
+    float* const first = row + vectors.begin;
+    store(hn::IfThenElse(hn::FirstN(kFloats, keys.begin - vectors.begin), splat(-kInfinity),
+                         load(first)),
+          first);
+    const int64_t last = vectors.end - kLanes;
+    store(first_lanes(load(row + last), keys.end - last, -kInfinity), row + last);
   }
+}
+
+// A query's weights are exp(score - top) * share.
+struct Total {
+  float top = 0;
+  float share = 0;
+};
+using Totals = std::array<Total, kQueryTile>;
+
+float* total_of(const AttentionHead& head, int64_t query) {
+  return head.totals + query * head.heads * 2;
+}
+
+// Turns finished scores into weights that still lack their `share`. They are zero for every masked
+// key of the strip.
+Totals exponentiate(const AttentionHead& head, const QueryTile& tile, float* scores,
+                    int64_t stride) {
+  Totals totals;
+  for (int64_t r = 0; r < tile.count; ++r) {
+    const float* const row = scores + r * stride;
+    const Range vectors = widen(tile.rows[r], kLanes);
+    Floats top = splat(-1e30F);
+    for (int64_t j = vectors.begin; j < vectors.end; j += kLanes) top = hn::Max(top, load(row + j));
+    totals[r].top = max_of_lanes(top);
+  }
+  const Floats scale = splat(scales_first(head) ? 1 : head.scale);
   for (int64_t r = 0; r < tile.count; ++r) {
     float* const row = scores + r * stride;
     const Range vectors = widen(tile.rows[r], kLanes);
-    const Floats top = splat(row_values[r]);
+    const Floats top = splat(totals[r].top);
     Floats total = splat(0);
     for (int64_t j = vectors.begin; j < vectors.end; j += kLanes) {
-      const Floats weight = exp_bounded(load(row + j) - top);
+      const Floats weight = exp_bounded((load(row + j) - top) * scale);
       store(weight, row + j);
       total = total + weight;
     }
-    row_values[r] = 1 / std::max(sum_of_lanes(total), 1e-10F);
+    totals[r].share = 1 / std::max(sum_of_lanes(total), 1e-10F);
+    clear_outside(row, vectors, widen(tile.strips[r / kTileRows], kLanes));
   }
+  return totals;
+}
+
+// Gives the mixed values their shares, which is less work than giving them to the weights.
+void finish_outputs(const AttentionHead& head, const QueryTile& tile, const Totals& totals) {
   for (int64_t r = 0; r < tile.count; ++r) {
-    float* const row = scores + r * stride;
-    const Range vectors = widen(tile.rows[r], kLanes);
-    for (int64_t j = vectors.begin; j < vectors.end; j += kLanes)
-      store(load(row + j) * splat(row_values[r]), row + j);
-    clear_outside(row, vectors, widen(tile.keys, kLanes));
+    float* const row = head.output + (tile.first + r) * head.heads * head.value_width;
+    for (int64_t j = 0; j < head.value_width; j += kLanes)
+      store_first(load(row + j) * splat(totals[r].share), row + j, head.value_width - j);
+    if (head.totals == nullptr) continue;
+    total_of(head, tile.first + r)[0] = totals[r].top;
+    total_of(head, tile.first + r)[1] = totals[r].share;
   }
 }
 
@@ -173,17 +242,25 @@ void drop_weights(const AttentionHead& head, const QueryTile& tile, float* weigh
   }
 }
 
-// On entry `gradients` is with respect to the weights after dropout; on exit, to q . k.
-void softmax_backward(const AttentionHead& head, const QueryTile& tile, const float* weights,
+// On entry `weights` are finished scores, and `gradients` are with respect to the weights before
+// dropout. On exit they are those weights, and with respect to q . k; both are zero where masked.
+void softmax_backward(const AttentionHead& head, const QueryTile& tile, float* weights,
                       float* gradients, int64_t stride) {
   std::array<float, kQueryTile> means{};
+  const Floats late_scale = splat(scales_first(head) ? 1 : head.scale);
   for (int64_t r = 0; r < tile.count; ++r) {
+    float* const row = weights + r * stride;
     const Range vectors = widen(tile.rows[r], kLanes);
+    const Floats top = splat(total_of(head, tile.first + r)[0]);
+    const Floats share = splat(total_of(head, tile.first + r)[1]);
     Floats mean = splat(0);
     for (int64_t j = vectors.begin; j < vectors.end; j += kLanes) {
-      mean = hn::MulAdd(load(weights + r * stride + j), load(gradients + r * stride + j), mean);
+      const Floats weight = exp_bounded((load(row + j) - top) * late_scale) * share;
+      store(weight, row + j);
+      mean = hn::MulAdd(weight, load(gradients + r * stride + j), mean);
     }
     means[r] = sum_of_lanes(mean);
+    clear_outside(row, vectors, widen(tile.keys, kLanes));
   }
   const Floats scale = splat(head.scale);
   for (int64_t r = 0; r < tile.count; ++r) {
@@ -203,6 +280,7 @@ void softmax_backward(const AttentionHead& head, const QueryTile& tile, const fl
 void copy_rows(const float* from, int64_t from_stride, int64_t rows, int64_t width, float* to,
                int64_t to_stride) {
   for (int64_t r = 0; to != nullptr && r < rows; ++r) {
+    for (int64_t j = 0; j < width; j += 16) hwy::Prefetch(to + (r + 8) * to_stride + j);
     for (int64_t j = 0; j < width; j += kLanes) {
       store_first(load(from + r * from_stride + j), to + r * to_stride + j, width - j);
     }
@@ -232,12 +310,12 @@ class DistanceTerm {
         sizes_(head),
         q_{head.distance_q, head.heads * head.key_width},
         scores_(scratch + sizes_.content()),
-        across_(pack_transposed({head.distance_k, q_.row_stride}, head.keys, head.key_width,
+        across_(pack_transposed(head, {head.distance_k, q_.row_stride}, head.keys, head.key_width,
                                 scores_ + sizes_.tile())),
         rows_(scores_ + sizes_.tile() + sizes_.panel()),
         d_k_(rows_ + sizes_.panel()) {
     if (head.d_output == nullptr) return;
-    pack_rows({head.distance_k, q_.row_stride}, head.keys, head.key_width, rows_);
+    pack_rows(head, {head.distance_k, q_.row_stride}, head.keys, head.key_width, rows_);
     std::fill_n(d_k_, sizes_.panel(), 0.0F);
   }
 
@@ -259,17 +337,17 @@ class DistanceTerm {
     for (int64_t r = 0; r < tile.count; ++r) {
       float* const to = scores_ + r * sizes_.tile_stride;
       const Range own = tile.rows[r];
-      std::fill(to + tile.keys.begin, to + tile.keys.end, 0.0F);
+      std::fill(to + across_.start_for(tile.keys.begin), to + tile.keys.end, 0.0F);
       if (own.size() == 0) continue;
       const int64_t first_key = own.begin - distance_shift(head_, tile.first + r);
       std::copy_n(gradients + r * sizes_.tile_stride + first_key, own.size(), to + own.begin);
     }
     const Matrix moved{scores_, sizes_.tile_stride};
     if (head_.d_distance_q != nullptr)
-      mix_keys(tile, moved, {rows_, head_.keys}, head_.key_width, head_.d_distance_q,
-               q_.row_stride);
-    const Panels queries =
-        pack_rows(q_.from(tile.first, 0), tile.count, head_.key_width, d_k_ + sizes_.panel());
+      mix_keys(tile, moved, {head_.products, rows_, head_.keys}, head_.key_width,
+               head_.d_distance_q, q_.row_stride);
+    const Panels queries = pack_rows(head_, q_.from(tile.first, 0), tile.count, head_.key_width,
+                                     d_k_ + sizes_.panel());
     spread_queries(tile, moved, queries, head_.key_width, d_k_, sizes_.width);
   }
 
@@ -352,21 +430,25 @@ void attend_once(const AttentionHead& head, float* weights) {
     score_keys<4>(head, k.from(key, 0), v.from(key, 0), weights + key);
   for (; key < tile.keys.end; ++key)
     score_keys<1>(head, k.from(key, 0), v.from(key, 0), weights + key);
-  softmax(head, tile, weights, 0);
+  finish_scores(head, tile, weights, 0);
+  const Totals totals = exponentiate(head, tile, weights, 0);
   mix_once<8>(weights, tile.keys, v, head.value_width, head.output);
+  finish_outputs(head, tile, totals);
 }
 
 }  // namespace
 
 void attend(const AttentionHead& head, float* scratch) {
-  if (head.queries == 1 && !head.relative && head.dropout == 0) return attend_once(head, scratch);
+  // The backward pass has to find the very scores that the totals are of.
+  if (head.queries == 1 && !head.relative && head.dropout == 0 && head.totals == nullptr)
+    return attend_once(head, scratch);
   const AttentionScratch sizes(head);
   const int64_t key_stride = head.heads * head.key_width;
   const int64_t value_stride = head.heads * head.value_width;
   const int64_t used = keys_in_use(head);
-  const Panels keys = pack_transposed({head.k, key_stride}, used, head.key_width, scratch);
+  const Panels keys = pack_transposed(head, {head.k, key_stride}, used, head.key_width, scratch);
   const Panels values =
-      pack_rows({head.v, value_stride}, used, head.value_width, scratch + sizes.panel());
+      pack_rows(head, {head.v, value_stride}, used, head.value_width, scratch + sizes.panel());
   float* const weights = scratch + 2 * sizes.panel();
   std::optional<DistanceTerm> distances;
   if (head.relative) distances.emplace(head, scratch);
@@ -375,10 +457,12 @@ void attend(const AttentionHead& head, float* scratch) {
     const QueryTile tile(head, first);
     find_scores(tile, {head.q, key_stride}, keys, weights, sizes.tile_stride);
     if (distances) distances->add_to(first, weights);
-    softmax(head, tile, weights, sizes.tile_stride);
+    finish_scores(head, tile, weights, sizes.tile_stride);
+    const Totals totals = exponentiate(head, tile, weights, sizes.tile_stride);
     if (head.dropout > 0) drop_weights(head, tile, weights, sizes.tile_stride);
     mix_keys(tile, {weights, sizes.tile_stride}, values, head.value_width, head.output,
              value_stride);
+    finish_outputs(head, tile, totals);
   }
 }
 
@@ -390,9 +474,10 @@ void attend_backward(const AttentionHead& head, float* scratch) {
   const Matrix v{head.v, head.heads * head.value_width};
   const Matrix d_output{head.d_output, v.row_stride};
   const int64_t used = keys_in_use(head);
-  const Panels keys_across = pack_transposed(k, used, head.key_width, scratch);
-  const Panels values_across = pack_transposed(v, used, head.value_width, scratch + sizes.panel());
-  const Panels keys = pack_rows(k, used, head.key_width, scratch + 2 * sizes.panel());
+  const Panels keys_across = pack_transposed(head, k, used, head.key_width, scratch);
+  const Panels values_across =
+      pack_transposed(head, v, used, head.value_width, scratch + sizes.panel());
+  const Panels keys = pack_rows(head, k, used, head.key_width, scratch + 2 * sizes.panel());
   float* const d_k = scratch + 3 * sizes.panel();
   float* const d_v = d_k + sizes.panel();
   float* const weights = d_v + sizes.panel();
@@ -404,12 +489,13 @@ void attend_backward(const AttentionHead& head, float* scratch) {
 
   for (int64_t first = 0; first < head.queries; first += kQueryTile) {
     const QueryTile tile(head, first);
-    const Panels queries = pack_rows(q.from(first, 0), tile.count, head.key_width, query_rows);
-    const Panels d_outputs = pack_rows(d_output.from(first, 0), tile.count, head.value_width,
+    const Panels queries =
+        pack_rows(head, q.from(first, 0), tile.count, head.key_width, query_rows);
+    const Panels d_outputs = pack_rows(head, d_output.from(first, 0), tile.count, head.value_width,
                                        query_rows + sizes.query_panel());
     find_scores(tile, q, keys_across, weights, stride);
     if (distances) distances->add_to(first, weights);
-    softmax(head, tile, weights, stride);
+    finish_scores(head, tile, weights, stride);
     find_scores(tile, d_output, values_across, gradients, stride);
     if (head.dropout > 0) drop_weights(head, tile, gradients, stride);
     softmax_backward(head, tile, weights, gradients, stride);

@@ -212,11 +212,24 @@ class Interpreter {
   Interpreter(const VectorProgram& program, const TileRun& run)
       : domain_(program.domain), run_(run) {}
 
-  void run(const std::vector<VectorStep>& steps, const Tile& tile) {
+  // Only a few steps touch memory, so each asks for a share of the next tile of the `streams`.
+  void run(const std::vector<VectorStep>& steps, const Tile& tile,
+           std::span<const Location> streams) {
     wide_ = tile;
     narrow_ = {tile.first_row, tile.rows, 0, 1};
     wide_offset_ = tile.first_row * domain_.width() + tile.first_column;
-    for (const VectorStep& step : steps) execute(step);
+    const int64_t floats = tile.rows * tile.columns;
+    const int64_t share = streams.empty() ? 0 : round_up(ceil_div(floats, std::ssize(steps)), 16);
+    int64_t fetched = 0;
+    for (const VectorStep& step : steps) {
+      const int64_t end = std::min(fetched + share, floats);
+      for (const Location& stream : streams) {
+        const float* const next = address(stream) + floats;
+        for (int64_t i = fetched; i < end; i += 16) __builtin_prefetch(next + i, 0, 2);
+      }
+      fetched = end;
+      execute(step);
+    }
   }
 
  private:
@@ -273,14 +286,16 @@ class Interpreter {
 
 void run_tiles(const VectorProgram& program, const TileRun& run) {
   Interpreter interpreter(program, run);
-  interpreter.run(program.prologue, {0, program.tile_rows, 0, program.tile_columns});
+  interpreter.run(program.prologue, {0, program.tile_rows, 0, program.tile_columns}, {});
+
   const int64_t per_row = program.tiles_per_row();
   for (int64_t i = run.tiles.begin; i < run.tiles.end; ++i) {
     const int64_t row = i / per_row * program.tile_rows;
     const int64_t column = i % per_row * program.tile_columns;
     interpreter.run(program.steps,
                     {row, std::min(program.tile_rows, program.domain.rows() - row), column,
-                     std::min(program.tile_columns, program.domain.width() - column)});
+                     std::min(program.tile_columns, program.domain.width() - column)},
+                    program.streams);
   }
 }
 

@@ -108,34 +108,56 @@ void multiply_by_panels(const Product& p) {
   }
 }
 
+// Copies rows to a stride that spreads them over the cache's sets.
+Matrix spread_rows(const Matrix& a, int64_t rows, int64_t depth, float* to) {
+  const int64_t stride = round_up(depth, 32) + 16;
+  for (int64_t r = 0; r < rows; ++r) {
+    for (int64_t k = 0; k < depth; k += kLanes) store(load(a.from(r, k).data), to + r * stride + k);
+  }
+  return {to, stride};
+}
+
 // All rows of `p`, whose right operand is the packed block.
-void multiply_block(const Product& p, const float* panels, float* strips) {
+void multiply_block(const Product& p, const Blocking& blocking, const float* panels,
+                    float* strips) {
   const bool pack_left = p.a.column_stride != 1;
+  const bool spreads =
+      !pack_left && p.n > kTileColumns && blocking.crowds(kTileRows, p.a.row_stride);
+  // A small left operand is still in the cache.
+  const bool fetches = !pack_left && p.m * p.a.row_stride > blocking.right_floats;
   const int64_t strip_stride = p.k * kTileRows + 16;
   for (int64_t first = 0; first < p.m; first += kPackedLeftRows) {
     const int64_t rows = std::min(kPackedLeftRows, p.m - first);
     if (pack_left) pack_strips(p.a.from(first, 0), rows, p.k, strip_stride, strips);
     for (int64_t i = 0; i < rows; i += kTileRows) {
-      const Matrix a = pack_left ? Matrix{strips + i / kTileRows * strip_stride, 1, kTileRows}
-                                 : p.a.from(first + i, 0);
-      multiply_strip({a, panels, p.k * kTileColumns, p.c + (first + i) * p.c_stride, p.c_stride,
-                      std::min(kTileRows, rows - i), p.n, p.k, p.accumulate});
+      Strip strip{p.a.from(first + i, 0),
+                  panels,
+                  p.k * kTileColumns,
+                  p.c + (first + i) * p.c_stride,
+                  p.c_stride,
+                  std::min(kTileRows, rows - i),
+                  p.n,
+                  p.k,
+                  p.accumulate};
+      if (fetches) strip.upcoming = {strip.a.from(kTileRows, 0).data, p.a.row_stride, p.k};
+      if (spreads) strip.a = spread_rows(strip.a, strip.rows, p.k, strips);
+      if (pack_left) strip.a = {strips + i / kTileRows * strip_stride, 1, kTileRows};
+      multiply_strip(strip);
     }
   }
 }
 
 }  // namespace
 
-void multiply(const Product& product, float* scratch) {
+void multiply(const Product& product, const Blocking& blocking, float* scratch) {
   if (product.m <= 2 && product.b.column_stride == 1) return multiply_few_rows(product);
-  const int64_t columns = block_size(product.n, product.k <= 128 ? 512 : 256, kTileColumns);
-  const int64_t depth =
-      block_size(product.k, std::min(kMostDepth, kPackedRightFloats / columns), 1);
+  const int64_t depth = blocking.depth(product.k);
+  const int64_t columns = block_size(product.n, blocking.most_columns(product.k), kTileColumns);
   for (int64_t j = 0; j < product.n; j += columns) {
     for (int64_t k = 0; k < product.k; k += depth) {
       const Product block = product.block(k, depth, j, columns);
       pack_panels(block.b, block.k, block.n, scratch);
-      multiply_block(block, scratch, scratch + kPackedRightFloats);
+      multiply_block(block, blocking, scratch, scratch + kMostRightFloats);
     }
   }
 }
@@ -143,7 +165,8 @@ void multiply(const Product& product, float* scratch) {
 void multiply_packed(const Product& p) {
   if (p.m == 1) return multiply_row(p);
   // So many rows that they stay in the second-level cache, and that the panels arrive in time.
-  const int64_t most_rows = std::max(2 * kPackedRightFloats / p.k, kPackedLeftRows);
+  constexpr int64_t kLeftFloats = int64_t{128} * 1024;
+  const int64_t most_rows = std::max(kLeftFloats / p.k, kPackedLeftRows);
   const int64_t rows = block_size(p.m, most_rows, kTileRows);
   for (int64_t i = 0; i < p.m; i += rows) {
     multiply_by_panels(

@@ -6,15 +6,24 @@ HWY_BEFORE_NAMESPACE();
 namespace headway::cpu::HEADWAY_ISA {
 namespace {
 
+// Keeps the compiler from working out every row's address in advance, for which it lacks registers.
+HWY_INLINE float* opaque(float* pointer) {
+  asm volatile("" : "+r"(pointer));
+  return pointer;
+}
+
 template <int kRows, bool kFetches>
 HWY_INLINE void multiply_tile(const Matrix& a, const float* b, int64_t depth, float* c,
                               int64_t c_stride, bool accumulate, Fetch fetch) {
   Floats left[kRows];  // NOLINT(modernize-avoid-c-arrays): std::array drops the vectors' attributes
   Floats right[kRows];  // NOLINT(modernize-avoid-c-arrays)
+  float* row = opaque(c);
 #pragma GCC unroll 12
-  for (int r = 0; r < kRows; ++r) {
-    left[r] = accumulate ? load(c + r * c_stride) : splat(0);
-    right[r] = accumulate ? load(c + r * c_stride + kLanes) : splat(0);
+  for (int r = 0; r < kRows; ++r, row = opaque(row + c_stride)) {
+    hwy::Prefetch(row + kTileColumns);
+    if constexpr (kLanes == 16) hwy::Prefetch(row + kTileColumns + kLanes);
+    left[r] = accumulate ? load(row) : splat(0);
+    right[r] = accumulate ? load(row + kLanes) : splat(0);
   }
   const float* column = a.data;
   const int64_t row_stride = a.row_stride;
@@ -33,10 +42,11 @@ HWY_INLINE void multiply_tile(const Matrix& a, const float* b, int64_t depth, fl
     column += column_stride;
     b += kTileColumns;
   }
+  row = opaque(c);
 #pragma GCC unroll 12
-  for (int r = 0; r < kRows; ++r) {
-    store(left[r], c + r * c_stride);
-    store(right[r], c + r * c_stride + kLanes);
+  for (int r = 0; r < kRows; ++r, row = opaque(row + c_stride)) {
+    store(left[r], row);
+    store(right[r], row + kLanes);
   }
 }
 
@@ -45,24 +55,42 @@ HWY_NOINLINE void multiply_rows(const Strip& strip, Fetch fetch) {
   if constexpr (kRows > 1) {
     if (strip.rows < kRows) return multiply_rows<kRows - 1, kFetches>(strip, fetch);
   }
-  std::array<float, kRows * kTileColumns> edge;
+  Upcoming upcoming = strip.upcoming;
+  const Matrix a = strip.a;
   const float* panel = strip.panels;
   for (int64_t j = 0; j < strip.columns; j += kTileColumns, panel += strip.panel_stride) {
-    float* const c = strip.c + j;
-    const int64_t columns = strip.columns - j;
-    const bool ragged = columns < kTileColumns;
-    if (ragged) edge.fill(0);
-    for (int r = 0; r < kRows; ++r) {
-      hwy::Prefetch(c + r * strip.c_stride + kTileColumns);
-      if (ragged && strip.accumulate)
-        std::copy_n(c + r * strip.c_stride, columns, &edge[r * kTileColumns]);
+    if (upcoming.width > 0) {
+      const float* line = upcoming.data;
+#pragma GCC unroll 12
+      for (int r = 0; r < kTileRows; ++r, line += upcoming.stride) {
+        for (int64_t i = 0; i < kTileColumns; i += 16) __builtin_prefetch(line + i, 0, 2);
+      }
+      upcoming.data += kTileColumns;
+      upcoming.width -= kTileColumns;
     }
-    multiply_tile<kRows, kFetches>(strip.a, panel, strip.depth, ragged ? edge.data() : c,
-                                   ragged ? kTileColumns : strip.c_stride, strip.accumulate, fetch);
-    for (int r = 0; ragged && r < kRows; ++r) {
-      std::copy_n(&edge[r * kTileColumns], columns, c + r * strip.c_stride);
-    }
+    multiply_tile<kRows, kFetches>(a, panel, strip.depth, strip.c + j, strip.c_stride,
+                                   strip.accumulate, fetch);
   }
+}
+
+// A last panel that is not whole goes through a tile of its own.
+template <bool kFetches>
+HWY_INLINE void multiply_any(const Strip& strip, Fetch fetch) {
+  const int64_t rest = strip.columns % kTileColumns;
+  if (rest == 0) return multiply_rows<kTileRows, kFetches>(strip, fetch);
+  Strip part = strip;
+  part.columns -= rest;
+  if (part.columns > 0) multiply_rows<kTileRows, kFetches>(part, fetch);
+  std::array<float, kTileRows * kTileColumns> edge{};
+  float* const c = strip.c + part.columns;
+  for (int64_t r = 0; strip.accumulate && r < strip.rows; ++r)
+    std::copy_n(c + r * strip.c_stride, rest, &edge[r * kTileColumns]);
+  multiply_rows<kTileRows, kFetches>(
+      {strip.a, strip.panels + part.columns / kTileColumns * strip.panel_stride, 0, edge.data(),
+       kTileColumns, strip.rows, kTileColumns, strip.depth, strip.accumulate},
+      fetch);
+  for (int64_t r = 0; r < strip.rows; ++r)
+    std::copy_n(&edge[r * kTileColumns], rest, c + r * strip.c_stride);
 }
 
 // Moves a 4 by 4 block, transposed.
@@ -133,11 +161,9 @@ void pack_panels(const Matrix& b, int64_t depth, int64_t columns, float* panels)
     pack_edge(b.from(0, whole), 0, depth, columns - whole, panels + whole * depth);
 }
 
-void multiply_strip(const Strip& strip) { multiply_rows<kTileRows, false>(strip, {}); }
+void multiply_strip(const Strip& strip) { multiply_any<false>(strip, {}); }
 
-void multiply_strip_and_fetch(const Strip& strip, Fetch fetch) {
-  multiply_rows<kTileRows, true>(strip, fetch);
-}
+void multiply_strip_and_fetch(const Strip& strip, Fetch fetch) { multiply_any<true>(strip, fetch); }
 
 }  // namespace headway::cpu::HEADWAY_ISA
 HWY_AFTER_NAMESPACE();

@@ -15,20 +15,6 @@ static_assert(kRowUnit % kTileRows == 0 && kColumnUnit % kTileColumns == 0);
 // padded with zeros. Panel p starts at p * depth * kTileColumns.
 void pack_panels(const Matrix& b, int64_t depth, int64_t columns, float* panels);
 
-// c [rows, columns] = a [rows, depth] times packed panels, added to c if `accumulate`. `panels`
-// may point at a later row of the first panel; `panel_stride` is the distance between panels.
-struct Strip {
-  Matrix a;
-  const float* panels = nullptr;
-  int64_t panel_stride = 0;
-  float* c = nullptr;
-  int64_t c_stride = 0;
-  int64_t rows = 0;  // at most kTileRows
-  int64_t columns = 0;
-  int64_t depth = 0;
-  bool accumulate = false;
-};
-
 void multiply_strip(const Strip& strip);
 
 // Memory to bring into the second-level cache meanwhile: `step` floats for each row of a panel.

@@ -30,7 +30,7 @@ using Words = hn::Vec<decltype(kWords)>;
 constexpr int64_t kLanes = hn::MaxLanes(kFloats);
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
-void multiply(const Product& product, float* scratch);
+void multiply(const Product& product, const Blocking& blocking, float* scratch);
 // With the result of pack_panels for its `b`.
 void multiply_packed(const Product& p);
 void store_block(const float* values, const StoredPanels& panels, int64_t row, int64_t column);

@@ -58,7 +58,7 @@ const FusedAttention* library_attention(Scheduler& s, const Instruction& attenti
 
 // Where a forward pass leaves what the backward pass needs. Empty if there has been none.
 std::vector<View>& left_by_forward_pass(Scheduler& s, const Instruction& attention) {
-  std::vector<int> operands(attention.inputs.size() - (attention.op == Op::attention ? 0 : 1));
+  std::vector<int> operands(attention.inputs.size() - (attention.op == Op::attention ? 0 : 2));
   for (size_t i = 0; i < operands.size(); ++i) operands[i] = s.input_identity(i);
   const Attributes& a = attention.attributes;
   return s.notes(kQ, fmt::format("attention {} {} {} {} {}", operands,
