@@ -36,5 +36,12 @@ target_link_libraries(parity_dump PRIVATE headway_train ${json})
 
 add_executable(product_benchmark EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/product_benchmark.cpp)
 target_link_libraries(product_benchmark PRIVATE headway_backend benchmark::benchmark_main)
+find_library(ONEDNN_LIBRARY dnnl)
+find_path(ONEDNN_INCLUDE_DIR dnnl.h)
+if(ONEDNN_LIBRARY AND ONEDNN_INCLUDE_DIR)
+  target_compile_definitions(product_benchmark PRIVATE HEADWAY_ONEDNN)
+  target_include_directories(product_benchmark SYSTEM PRIVATE ${ONEDNN_INCLUDE_DIR})
+  target_link_libraries(product_benchmark PRIVATE ${ONEDNN_LIBRARY} OpenMP::OpenMP_CXX)
+endif()
 
 add_subdirectory(fuzz)

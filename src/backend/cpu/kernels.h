@@ -69,7 +69,7 @@ constexpr int64_t kProductScratch = kMostRightFloats + (kPackedLeftRows + kRowUn
 // How a product is cut up for one core's caches. No result depends on it.
 struct Blocking {
   explicit Blocking(const Caches& caches = {})
-      : right_floats(std::clamp<int64_t>(caches.second_bytes / 8, 32 * 1024, kMostRightFloats)),
+      : right_floats(std::clamp<int64_t>(caches.second_bytes / 8, 1 << 15, kMostRightFloats)),
         most_depth(std::clamp<int64_t>(caches.first_bytes / 128, 128, kMostDepth)),
         ways(caches.first_ways),
         way_floats(caches.first_bytes / caches.first_ways / 4) {}
