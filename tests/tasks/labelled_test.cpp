@@ -187,6 +187,13 @@ TEST_F(Labelled, ARegressionsMetricsAreTheUsualOnes) {
   EXPECT_NEAR(score_of(data, given, "mae"), 1, 1e-6);
 }
 
+TEST_F(Labelled, ARowOfTotalsIsNoScore) {
+  const std::string rows = "text,score\na b,1.5\nc d,2\ne f,2.5\n";
+  EXPECT_THAT(refusal_of([&] { read("a.csv", rows + "Total,6\n", {.learn = "score"}); }),
+              AllOf(HasSubstr("line 5"), HasSubstr("total")));
+  EXPECT_EQ(read("b.csv", rows + "g h,9\n", {.learn = "score"}).items.size(), 4);
+}
+
 TEST_F(Labelled, ABreakdownHasEachLabelTheConfusionsAndTheSurestMistakesFirst) {
   const LabelledData data = read("a.csv", "text,label\ns t,a\nu v,a\nw x,a\ny z,b\n");
   const Breakdown found = parse_breakdown(

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 #include <map>
 #include <set>
 
@@ -120,6 +121,20 @@ void leave_out_unlabelled(LabelledData& data) {
   if (data.sheet.rows.empty())
     refuse("{}, {}: '{}' is empty, as it is in every row", data.sheet.file, data.unlabelled[0],
            data.sheet.columns[places[0]]);
+}
+
+// A spreadsheet's row of totals would outweigh all the others.
+void refuse_total(const LabelledData& data) {
+  if (data.items.empty()) return;
+  double sum = 0;
+  double largest = 0;
+  for (const Item& item : std::span(data.items).first(data.items.size() - 1)) {
+    sum += item.score;
+    largest = std::max(largest, std::abs(item.score));
+  }
+  if (std::abs(sum) > 2 * largest && std::abs(data.items.back().score / sum - 1) < 0.01)
+    data.sheet.refuse_row(data.sheet.rows.back(),
+                          "its score is the total of the rows above; remove that row");
 }
 
 // The right choice may be given as its text, as a letter, or as a number from 0 or from 1.
@@ -244,6 +259,7 @@ LabelledData labelled_data_of(Sheet sheet, const ColumnOptions& options, const M
       refuse("{}: the column '{}' is empty in every row", data.sheet.file,
              data.sheet.columns[column]);
   }
+  if (needs_truth && data.columns.output == Output::score) refuse_total(data);
   if (needs_truth && data.columns.output == Output::choice) settle_choices(data);
   if (needs_truth &&
       (data.columns.output == Output::label || data.columns.output == Output::labels))
