@@ -2,6 +2,7 @@
 
 #include "app/checks.h"
 #include "base/json.h"
+#include "base/words.h"
 #include "tasks/labelled/breakdown.h"
 #include "tasks/labelled/prediction_json.h"
 #include "tasks/labelled/predictor.h"
@@ -116,8 +117,8 @@ LabelledScore summary_of(const LabelledData& data, const Answers& answers,
     // An error is in the scores' own unit, whatever its size.
     const auto figure = [is_error = name == "rmse" || name == "mae"](double number,
                                                                      const char* sign = "") {
-      return (number < 0 ? "" : sign) +
-             (is_error ? fmt::format("{:.4g}", number) : fmt::format("{:.2f}", number));
+      return (number < 0 ? "" : sign) + (is_error ? fmt::to_string(round_to_digits(number, 4))
+                                                  : fmt::format("{:.2f}", number));
     };
     summary.text += fmt::format(
         "{} {}, standard error {}; the {} scores {}\n", replace_all(name, "_", " "), figure(value),

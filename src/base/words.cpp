@@ -4,6 +4,7 @@
 #include <cctype>
 #include <charconv>
 #include <cmath>
+#include <cstdlib>
 #include <map>
 #include <numeric>
 #include <sstream>
@@ -39,6 +40,10 @@ size_t edit_distance(std::string_view a, std::string_view b) {
 
 std::string format_bytes(double bytes) { return with_prefix(bytes, " ") + "B"; }
 std::string format_count(double count) { return with_prefix(count, ""); }
+
+double round_to_digits(double value, int digits) {
+  return std::strtod(fmt::format("{:.{}g}", value, digits).c_str(), nullptr);
+}
 
 std::string plural(int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");

@@ -11,6 +11,8 @@ namespace headway {
 std::string format_bytes(double bytes);       // 1.5 MB
 std::string format_count(double count);       // 804k
 std::string format_duration(double seconds);  // 1m05s
+// To so many significant digits. It prints as 25300 or 100, where %g gives 2.53e+04 or 1e+02.
+double round_to_digits(double value, int digits);
 
 // "1 step", "2 steps".
 std::string plural(int64_t count, std::string_view noun);

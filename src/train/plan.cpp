@@ -69,8 +69,8 @@ void describe_sizing(const Sizing& sizing, const RunFacts& facts, bool is_timed,
   if (sizing.tokens <= 0) return;
   logger.note(
       "sizing",
-      fmt::format("for about {} tokens, or {:.2g} times the text{}", format_count(sizing.tokens),
-                  sizing.tokens / static_cast<double>(facts.text_tokens),
+      fmt::format("for about {} tokens, or {} times the text{}", format_count(sizing.tokens),
+                  round_to_digits(sizing.tokens / static_cast<double>(facts.text_tokens), 2),
                   is_timed ? fmt::format(", at {:.0f} GFLOP/s", facts.flops / 1e9) : ""));
 }
 

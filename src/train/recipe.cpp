@@ -140,8 +140,9 @@ std::string describe_batch(const Recipe& recipe) {
 }
 
 void describe_recipe(const Recipe& recipe, int64_t context, Logger& logger) {
-  const std::string epochs = fmt::format(", or {:.3g} epoch{} if that is less", recipe.epochs,
-                                         recipe.epochs == 1 ? "" : "s");
+  const std::string epochs =
+      fmt::format(", or {} epoch{} if that is less", round_to_digits(recipe.epochs, 3),
+                  recipe.epochs == 1 ? "" : "s");
   logger.note("budget", fmt::format("{}{}; batch {}, context {}, seed {}", describe_budget(recipe),
                                     recipe.epochs > 0 ? epochs : "", describe_batch(recipe),
                                     context, recipe.seed));

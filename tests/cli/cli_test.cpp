@@ -248,6 +248,12 @@ TEST(Durations, AreReadAsPeopleTypeThem) {
   }
 }
 
+TEST(Figures, AreRoundedWithoutAnExponent) {
+  EXPECT_EQ(fmt::to_string(round_to_digits(99.97, 2)), "100");
+  EXPECT_EQ(fmt::to_string(round_to_digits(253'449, 4)), "253400");
+  EXPECT_EQ(fmt::to_string(round_to_digits(0.01234, 2)), "0.012");
+}
+
 TEST_F(Cli, BashCompletesCommandsAndFlags) {
   write("complete.sh", R"script(source <(headway completion bash)
 COMP_WORDS=(headway "$@") COMP_CWORD=$#

@@ -27,7 +27,7 @@ constexpr double kFewestUsefulSteps = 30;
 double usual_budget(double seconds, int workers, int threads) {
   const double all = seconds * workers;
   const double budget = std::min({0.25 * std::sqrt(all), all / 360, seconds / 90}) / threads;
-  return std::stod(fmt::format("{:.2g}", budget));
+  return round_to_digits(budget, 2);
 }
 
 std::vector<std::string> spaces_for(const SearchOptions& options) {

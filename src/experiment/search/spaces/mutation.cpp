@@ -166,7 +166,7 @@ std::string mutate_bank(const Space& space, Genome& genome, RandomGenerator& ran
   double& constant = genome.constants[slot];
   const double old = constant;
   const double scaled = old * std::pow(10, random.normal());
-  constant = std::stod(fmt::format("{:.3g}", scaled + random.normal()));
+  constant = round_to_digits(scaled + random.normal(), 3);
   return fmt::format("constant {} becomes {}", old, constant);
 }
 

@@ -17,7 +17,7 @@ bool is_relative(const std::string& name, const std::string& value) {
 }
 
 double to_round_number(double value) {
-  return value == std::floor(value) ? value : std::stod(fmt::format("{:.2g}", value));
+  return value == std::floor(value) ? value : round_to_digits(value, 2);
 }
 
 double number_with(const Architecture& architecture, const std::string& name,
