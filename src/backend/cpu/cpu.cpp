@@ -139,8 +139,11 @@ class CpuBackend final : public Backend {
     WeightMatrix held = matrix;
     held.storage = weights_.value_or(matrix.storage);
     if (held.storage == Storage::q4 && held.by_token) held.storage = Storage::q8;
-    // Panels would only slow a lookup, and save nothing.
-    if (held.storage == Storage::f32 && !held.multiplied)
+    // Panels slow a lookup, so a table is held plain unless they save much memory or round it.
+    constexpr int64_t kSmallTable = int64_t{1} << 22;
+    const bool saves_little = !is_quantised(held.storage) && maps(matrix) && mapped == nullptr &&
+                              held.depth * held.columns <= kSmallTable;
+    if (!held.multiplied && (held.storage == Storage::f32 || saves_little))
       return Backend::allocate_matrix(matrix, {});
     return std::make_shared<PanelBuffer>(held, team_, mapped);
   }
