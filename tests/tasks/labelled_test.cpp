@@ -187,6 +187,15 @@ TEST_F(Labelled, ARegressionsMetricsAreTheUsualOnes) {
   EXPECT_NEAR(score_of(data, given, "mae"), 1, 1e-6);
 }
 
+TEST_F(Labelled, ScoresThatAreAskedForAreFoundByNameHoweverFewTheirValues) {
+  const std::string rows = table_of("text,shop,rating", 40, [](int i) {
+    return fmt::format("{},{}", i % 2 == 0 ? "north" : "south", 1 + i % 5);
+  });
+  const LabelledData data = read("a.csv", rows, {.learn = "score"});
+  EXPECT_EQ(data.columns.output, Output::score);
+  EXPECT_EQ(data.items[3].score, 4);
+}
+
 TEST_F(Labelled, ARowOfTotalsIsNoScore) {
   const std::string rows = "text,score\na b,1.5\nc d,2\ne f,2.5\n";
   EXPECT_THAT(refusal_of([&] { read("a.csv", rows + "Total,6\n", {.learn = "score"}); }),

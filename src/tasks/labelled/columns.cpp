@@ -215,7 +215,8 @@ void detect_truth(const Sheet& sheet, const std::string& learn, Columns& columns
     columns.truth = repeating[0];
   } else if (!learn.empty()) {
     columns.truth = first_named(sheet, kListNames);
-    if (!columns.truth && (any || learn == "score")) columns.truth = detect_score_column(sheet);
+    if (!columns.truth && (any || learn == "score"))
+      columns.truth = detect_score_column(sheet, !any);
     if (!columns.truth && repeating.size() == 1) columns.truth = repeating[0];
   }
 }

@@ -191,19 +191,26 @@ void settle_label_form(const Sheet& sheet, const std::string& learn, Columns& co
   if (!columns.separator.empty()) columns.output = Output::labels;
 }
 
-std::optional<size_t> detect_score_column(const Sheet& sheet) {
+std::optional<size_t> detect_score_column(const Sheet& sheet, bool is_asked_for) {
   std::vector<size_t> named;
+  std::vector<size_t> graded;  // named so, though they may have only a few values
   std::vector<size_t> fractional;
   for (size_t i = 0; i < sheet.columns.size(); ++i) {
     const ValueCounts values = values_of(sheet, i);
-    if (values.empty() || !holds_scores(sheet, i, values)) continue;
-    if (is_named_as_score(sheet.columns[i])) named.push_back(i);
+    if (values.empty()) continue;
+    const bool holds = holds_scores(sheet, i, values);
+    if (is_named_as_score(sheet.columns[i])) {
+      if (holds) named.push_back(i);
+      if (is_asked_for) graded.push_back(i);
+    }
+    if (!holds) continue;
     // Whole numbers under any other name are more likely to number the rows.
     if (std::ranges::any_of(values, [](const auto& value) {
           return value.first.find_first_of(".,") != std::string::npos;
         }))
       fractional.push_back(i);
   }
+  if (named.empty()) named = graded;
   const std::vector<size_t>& found = named.empty() ? fractional : named;
   return found.size() == 1 ? std::optional(found[0]) : std::nullopt;
 }
