@@ -113,10 +113,13 @@ TEST_F(SettingRows, FineTuningObeysSetButNotThePreTrainingRecipe) {
   EXPECT_EQ(usual.weight_decay, 0.01);
   EXPECT_EQ(tuned("set", "--set train.lr=0.125 --set train.optimizer=muon"),
             tuned("flags", "--lr 0.125 --optimizer muon"));
-  EXPECT_TRUE(read_file(path("set/model.safetensors")) ==
-              read_file(path("flags/model.safetensors")));
-  EXPECT_FALSE(read_file(path("set/model.safetensors")) ==
-               read_file(path("usual/model.safetensors")));
+  // The kept weights would not tell: they may be those from before the first step.
+  const auto last_loss = [&](const std::string& out) {
+    const std::string metrics = read_file(path(out + "/metrics.jsonl"));
+    return nlohmann::json::parse(metrics.substr(metrics.rfind("{\"step\""))).at("valid_loss");
+  };
+  EXPECT_EQ(last_loss("set"), last_loss("flags"));
+  EXPECT_NE(last_loss("set"), last_loss("usual"));
 }
 
 TEST_F(SettingRows, ARaceSharesEachAndReportsThoseThatDiffer) {
