@@ -83,7 +83,7 @@ void add_export_flags(CLI::App& app, ExportSettings& settings) {
 }
 
 void add_report_flags(CLI::App& app, ReportFlags& flags) {
-  add_text(app, "DIR", flags.folder, "", "The --out folder of compare, search or train")
+  add_text(app, "DIR", flags.folder, "", "The --out folder of compare, search, train or finetune")
       ->required();
   add_text(app, "--out", flags.out, "FILE", "The page to write [DIR/report.html]");
 }
