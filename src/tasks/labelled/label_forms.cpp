@@ -192,27 +192,28 @@ void settle_label_form(const Sheet& sheet, const std::string& learn, Columns& co
 }
 
 std::optional<size_t> detect_score_column(const Sheet& sheet, bool is_asked_for) {
+  // In order of preference.
   std::vector<size_t> named;
-  std::vector<size_t> graded;  // named so, though they may have only a few values
+  std::vector<size_t> graded;  // named as scores, whatever their values
   std::vector<size_t> fractional;
+  const auto has_point = [](const auto& value) {
+    return value.first.find_first_of(".,") != std::string::npos;
+  };
   for (size_t i = 0; i < sheet.columns.size(); ++i) {
     const ValueCounts values = values_of(sheet, i);
     if (values.empty()) continue;
     const bool holds = holds_scores(sheet, i, values);
-    if (is_named_as_score(sheet.columns[i])) {
-      if (holds) named.push_back(i);
-      if (is_asked_for) graded.push_back(i);
-    }
-    if (!holds) continue;
+    const bool is_named = is_named_as_score(sheet.columns[i]);
+    if (is_named && holds) named.push_back(i);
+    if (is_named && is_asked_for) graded.push_back(i);
     // Whole numbers under any other name are more likely to number the rows.
-    if (std::ranges::any_of(values, [](const auto& value) {
-          return value.first.find_first_of(".,") != std::string::npos;
-        }))
-      fractional.push_back(i);
+    if (holds && std::ranges::any_of(values, has_point)) fractional.push_back(i);
   }
-  if (named.empty()) named = graded;
-  const std::vector<size_t>& found = named.empty() ? fractional : named;
-  return found.size() == 1 ? std::optional(found[0]) : std::nullopt;
+  for (const std::vector<size_t>& found : {named, graded, fractional}) {
+    if (found.size() > 1) return std::nullopt;
+    if (found.size() == 1) return found[0];
+  }
+  return std::nullopt;
 }
 
 }  // namespace headway::labelled

@@ -27,7 +27,7 @@ std::string separator_for(const Sheet& sheet, size_t column, const std::vector<s
 
 // Sets `output` and `separator` by the values of the column `truth`, or as `learn` says.
 void settle_label_form(const Sheet& sheet, const std::string& learn, Columns& columns);
-// The only column that is named or filled as scores are.
+// The only column that is named or filled as scores are. If scores are asked for, a name is enough.
 std::optional<size_t> detect_score_column(const Sheet& sheet, bool is_asked_for);
 
 }  // namespace headway::labelled
