@@ -9,6 +9,7 @@
 #include "experiment/compare/race.h"
 #include "helpers/process.h"
 #include "helpers/training.h"
+#include "train/metrics.h"
 
 namespace headway::testing {
 namespace {
@@ -113,10 +114,11 @@ TEST_F(SettingRows, FineTuningObeysSetButNotThePreTrainingRecipe) {
   EXPECT_EQ(usual.weight_decay, 0.01);
   EXPECT_EQ(tuned("set", "--set train.lr=0.125 --set train.optimizer=muon"),
             tuned("flags", "--lr 0.125 --optimizer muon"));
-  // The kept weights would not tell: they may be those from before the first step.
+  EXPECT_TRUE(read_file(path("set/model.safetensors")) ==
+              read_file(path("flags/model.safetensors")));
+  // The kept weights may be those from before the first step, so the steps show in the last loss.
   const auto last_loss = [&](const std::string& out) {
-    const std::string metrics = read_file(path(out + "/metrics.jsonl"));
-    return nlohmann::json::parse(metrics.substr(metrics.rfind("{\"step\""))).at("valid_loss");
+    return read_metrics(path(out)).validation.back().loss;
   };
   EXPECT_EQ(last_loss("set"), last_loss("flags"));
   EXPECT_NE(last_loss("set"), last_loss("usual"));
