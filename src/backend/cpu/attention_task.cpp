@@ -33,12 +33,12 @@ class AttentionTask {
     groups_ = shared_bias ? std::min(batches_, ceil_div(team.threads, sizes_.heads)) : batches_;
     // A few heads would leave threads idle. A query's result does not depend on the others'.
     cuts_queries_ =
-        !backward_ && !sizes_.relative && sizes_.dropout == 0 && sizes_.queries % kRowUnit == 0;
+        !backward_ && !sizes_.relative && sizes_.dropout == 0 && sizes_.queries % kColumnUnit == 0;
     cycles_ = static_cast<double>(q.size()) * static_cast<double>(sizes_.keys) / 4;
     const int64_t items = groups_ * sizes_.heads;
     cuts_queries_ = cuts_queries_ && items < 4 * int64_t{team.threads};
     parts_ = cuts_queries_
-                 ? useful_threads(team.threads, items * sizes_.queries / kRowUnit, cycles_)
+                 ? useful_threads(team.threads, items * sizes_.queries / kColumnUnit, cycles_)
                  : useful_parts(team.threads, items, cycles_);
   }
 
@@ -75,7 +75,7 @@ class AttentionTask {
 
   void attend_by_queries(const Frame& frame, int part) const {
     const int64_t queries = sizes_.queries;
-    const Range own = share_of(batches_ * sizes_.heads * queries, part, parts_, kRowUnit);
+    const Range own = share_of(batches_ * sizes_.heads * queries, part, parts_, kColumnUnit);
     for (int64_t item = own.begin / queries; item * queries < own.end; ++item) {
       AttentionHead head = head_at(frame, item / sizes_.heads, item % sizes_.heads);
       const int64_t first = std::max<int64_t>(own.begin - item * queries, 0);

@@ -197,26 +197,38 @@ void multiply_strip(const Strip& whole) {
   constexpr int64_t kDepth = 256;
   alignas(64) std::array<float, kDepth / 2 * kPackedLeftRows> packed;
   static_assert(packed.size() >= kTileRows * kStripStride);
-  Strip strip = whole;
-  strip.a = {packed.data()};
+  const bool by_rows = whole.a.column_stride == 1;
+  const int64_t at_once = by_rows ? kTileRows : kPackedLeftRows;
   for (int64_t k = 0; k == 0 || k < whole.depth; k += kDepth) {
     const int64_t depth = std::min(kDepth, whole.depth - k);
-    pack_left(whole.a.from(0, k), whole.rows, depth, packed.data());
-    strip.panels = whole.panels + k / 2 * kTileColumns;
-    strip.depth = ceil_div(depth, 2);
-    if (whole.a.column_stride == 1) {
-      multiply_rows<kTileRows, kStripStride, 1>(strip, {strip.panels, 0, 0});
-    } else {
-      multiply_rows<kTileRows, 1, kPackedLeftRows>(strip, {strip.panels, 0, 0});
+    for (int64_t first = 0; first < whole.rows; first += at_once) {
+      const int64_t rows = std::min(at_once, whole.rows - first);
+      pack_left(whole.a.from(first, k), rows, depth, packed.data());
+      for (int64_t i = 0; i < rows; i += kTileRows) {
+        const Strip strip{{packed.data() + i},
+                          whole.panels + k / 2 * kTileColumns,
+                          whole.panel_stride,
+                          whole.c + (first + i) * whole.c_stride,
+                          whole.c_stride,
+                          rows - i,
+                          whole.columns,
+                          ceil_div(depth, 2),
+                          whole.accumulate || k > 0};
+        if (by_rows) {
+          multiply_rows<kTileRows, kStripStride, 1>(strip, {strip.panels, 0, 0});
+        } else {
+          multiply_rows<kTileRows, 1, kPackedLeftRows>(strip, {strip.panels, 0, 0});
+        }
+      }
     }
-    strip.accumulate = true;
   }
 }
 
 }  // namespace
 
 void multiply(const Product& product, const Blocking& blocking, float* scratch) {
-  const int64_t depth = block_size(product.k, product.a.column_stride == 1 ? kMostDepth : 256, 2);
+  const int64_t depth =
+      block_size(product.k, product.a.column_stride == 1 ? kMostDepth : kMostPackedDepth, 2);
   // Pairs take half the room, so a block fills a quarter of the second-level cache.
   const int64_t columns = block_size(
       product.n,

@@ -3,9 +3,11 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <numeric>
 #include <span>
+#include <utility>
 
 #include "backend/cpu/stored_panels.h"
 #include "base/machine.h"
@@ -57,26 +59,32 @@ constexpr int64_t block_size(int64_t count, int64_t most, int64_t unit) {
   return round_up(ceil_div(count, ceil_div(count, most)), unit);
 }
 
-// Multiples of every instruction set's register tile.
+// Multiples of every instruction set's strips and panels.
 constexpr int64_t kRowUnit = 12;
 constexpr int64_t kColumnUnit = kBlockSide;
+constexpr int64_t kWidestTile = 2 * kColumnUnit;
 
 constexpr int64_t kMostRightFloats = int64_t{256} * 1024;
 constexpr int64_t kPackedLeftRows = 48;
 constexpr int64_t kMostDepth = 512;
+constexpr int64_t kMostPackedDepth = 256;  // where the left operand is packed too
 constexpr int64_t kProductScratch = kMostRightFloats + (kPackedLeftRows + kRowUnit) * kMostDepth;
 
 // How a product is cut up for one core's caches. No result depends on it.
 struct Blocking {
   explicit Blocking(const Caches& caches = {})
       : right_floats(std::clamp<int64_t>(caches.second_bytes / 8, 1 << 15, kMostRightFloats)),
-        most_depth(std::clamp<int64_t>(caches.first_bytes / 128, 128, kMostDepth)),
+        most_depth(std::clamp<int64_t>(right_floats / 256, 256, kMostDepth)),
         ways(caches.first_ways),
         way_floats(caches.first_bytes / caches.first_ways / 4) {}
 
-  [[nodiscard]] int64_t depth(int64_t k) const { return block_size(k, most_depth, 1); }
-  [[nodiscard]] int64_t most_columns(int64_t k) const {
-    return std::min<int64_t>(right_floats / depth(k), 1024) / kColumnUnit * kColumnUnit;
+  // A left operand that has to be packed is packed again for each block of columns, so its blocks
+  // are wide. Otherwise they are deep, so that the result is gone over less often.
+  [[nodiscard]] int64_t depth(const Product& p) const {
+    return block_size(p.k, p.a.column_stride == 1 ? most_depth : kMostPackedDepth, 1);
+  }
+  [[nodiscard]] int64_t most_columns(const Product& p) const {
+    return std::min<int64_t>(right_floats / depth(p), 1024) / kWidestTile * kWidestTile;
   }
   // Whether so many rows of that stride crowd into the same sets of the first-level cache.
   [[nodiscard]] bool crowds(int64_t rows, int64_t stride) const {
@@ -84,16 +92,37 @@ struct Blocking {
   }
 
   int64_t right_floats;  // of a packed block of the right operand: half the second-level cache
-  int64_t most_depth;    // at which a strip of the left one stays in the first
+  int64_t most_depth;
   int64_t ways;
   int64_t way_floats;
 };
 
-// A register tile's rows, to bring into the second-level cache: a column for each that is computed.
-struct Upcoming {
-  const float* data = nullptr;
-  int64_t stride = 0;
-  int64_t width = 0;
+// Cache lines that are needed soon. A product asks for them one by one as it multiplies, because
+// many requests at once would stall the core.
+class Upcoming {  // NOLINT(cppcoreguidelines-pro-type-member-init): the lines are set when added
+ public:
+  // The lines of x [rows, columns], or as many as there is room for.
+  void add(const Matrix& x, int64_t rows, int64_t columns) {
+    constexpr int64_t kLineFloats = 16;
+    if (x.column_stride != 1) std::swap(rows, columns);
+    const int64_t stride = x.column_stride != 1 ? x.column_stride : x.row_stride;
+    const int64_t across = ceil_div(columns, kLineFloats);
+    int64_t count = count_;
+    for (int64_t r = 0; r < rows && count + across <= std::ssize(lines_); ++r) {
+      for (int64_t i = 0; i < across; ++i) lines_[count++] = x.data + r * stride + i * kLineFloats;
+    }
+    count_ = count;
+  }
+  std::span<const float* const> take(int64_t most) {
+    const int64_t first = std::exchange(taken_, std::min(taken_ + most, count_));
+    return {lines_.data() + first, lines_.data() + taken_};
+  }
+  void clear() { taken_ = count_ = 0; }
+
+ private:
+  int64_t taken_ = 0;
+  int64_t count_ = 0;
+  std::array<const float*, 2048> lines_;
 };
 
 // c [rows, columns] = a [rows, depth] times packed panels, added to c if `accumulate`. `panels`
@@ -104,11 +133,11 @@ struct Strip {
   int64_t panel_stride = 0;
   float* c = nullptr;
   int64_t c_stride = 0;
-  int64_t rows = 0;  // at most those of a register tile
+  int64_t rows = 0;
   int64_t columns = 0;
   int64_t depth = 0;
   bool accumulate = false;
-  Upcoming upcoming{};  // fetched meanwhile
+  Upcoming* upcoming = nullptr;  // some of it is fetched meanwhile
 };
 
 // The two halves of a product, as in simd/register_tile.h.
@@ -153,29 +182,30 @@ struct AttentionHead {
   float* d_bias = nullptr;  // [queries, keys], dense, added to
 };
 
-constexpr int64_t kQueryTile = 96;
+// Attention takes so many queries at a time, and holds their scores as [keys, kScoreStride]. That
+// is off a power of two, so that the rows do not share cache sets.
+constexpr int64_t kQueryBlock = kWidestTile;
+constexpr int64_t kScoreStride = kQueryBlock + 16;
 
 // The sizes of the parts of an attention kernel's scratch, in floats.
 struct AttentionScratch {
   explicit AttentionScratch(const AttentionHead& head)
-      : keys(round_up(head.keys, kColumnUnit)),
-        width(round_up(head.key_width > head.value_width ? head.key_width : head.value_width,
-                       kColumnUnit)),
-        tile_stride(keys + 2 * kColumnUnit + 16),
+      : keys(round_up(head.keys, kColumnUnit) + 16),
+        width(round_up(std::max(head.key_width, head.value_width), kColumnUnit)),
         relative(head.relative) {}
 
-  [[nodiscard]] int64_t panel() const { return (keys + kRowUnit) * width; }
-  [[nodiscard]] int64_t tile() const { return kQueryTile * tile_stride; }
-  [[nodiscard]] int64_t query_panel() const { return kQueryTile * width; }
-  [[nodiscard]] int64_t content() const { return 5 * panel() + 2 * tile() + 2 * query_panel(); }
+  [[nodiscard]] int64_t of_keys() const { return keys * width; }
+  [[nodiscard]] int64_t of_queries() const { return kQueryBlock * width + 16; }
+  // Also room for them as [kQueryBlock, keys].
+  [[nodiscard]] int64_t scores() const { return keys * kScoreStride; }
+  [[nodiscard]] int64_t content() const { return 5 * of_keys() + 3 * scores() + 5 * of_queries(); }
   // The term for the distance has its own parts, after those.
   [[nodiscard]] int64_t total() const {
-    return content() + (relative ? 3 * panel() + tile() + query_panel() : 0);
+    return content() + (relative ? 3 * of_keys() + 2 * scores() + of_queries() : 0);
   }
 
   int64_t keys;
   int64_t width;
-  int64_t tile_stride;  // off a power of two, so that a tile's rows do not share cache sets
   bool relative;
 };
 

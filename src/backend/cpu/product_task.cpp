@@ -62,7 +62,7 @@ Grid grid_for(const Team& team, const Product& p) {
   const int down = row_parts(p, threads);
   const int across = threads / down;
   const int64_t blocks = threads == team.threads && threads > 1
-                             ? p.n / across / team.kernels.blocking.most_columns(p.k)
+                             ? p.n / across / team.kernels.blocking.most_columns(p)
                              : 1;
   return {down, across * static_cast<int>(std::clamp<int64_t>(blocks, 1, 16))};
 }
@@ -130,7 +130,11 @@ void expand_part(const Kernels& kernels, Product p, const StoredPanels& b, bool 
 }
 
 Product sizes_of(const ProductLayout& layout) {
-  return {.a = {}, .b = {}, .m = layout.m, .n = layout.n, .k = layout.k};
+  return {.a = {nullptr, layout.a.row, layout.a.column},
+          .b = {},
+          .m = layout.m,
+          .n = layout.n,
+          .k = layout.k};
 }
 
 double cycles_of(const ProductLayout& layout) {

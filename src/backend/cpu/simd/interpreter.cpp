@@ -198,7 +198,8 @@ void draw_noise(const VectorStep& step, const Shape& domain, const Tile& tile, c
     const int64_t first =
         (row[kTime] * domain[kHead] + row[kHead]) * step.attributes.shape.width() +
         tile.first_column;
-    write_row(out, tile.columns, [&](int64_t j) HWY_ATTR { return noise(stream, first + j); });
+    write_row(out, tile.columns,
+              [&](int64_t j) HWY_ATTR { return noise(stream, first + j, hn::Iota(kWords, 0)); });
   }
 }
 

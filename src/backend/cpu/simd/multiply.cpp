@@ -1,5 +1,5 @@
 // The matrix product. A block of the right operand is packed to stay in the second-level cache, and
-// strips of the left operand, which stay in the first, pass over it.
+// strips of the left operand pass over it.
 #include <hwy/cache_control.h>
 
 #include "backend/cpu/simd/register_tile.h"
@@ -13,13 +13,21 @@ namespace {
 // are whole vectors; what one spills is overwritten by the next, or lands between two strips.
 void pack_strips(const Matrix& a, int64_t rows, int64_t depth, int64_t strip_stride,
                  float* strips) {
-  for (int64_t k = 0; k < depth; ++k) {
-    const float* const column = a.from(0, k).data;
-    for (int64_t line = 0; line <= kPackedLeftRows; line += 16)
-      hwy::Prefetch(column + 12 * a.column_stride + line);
+  constexpr int64_t kTerms = 8;  // at a time, so that writes fill whole cache lines
+  const int64_t stride = a.column_stride;
+  for (int64_t k = 0; k < depth; k += kTerms) {
+    const int64_t terms = std::min(kTerms, depth - k);
     float* to = strips + k * kTileRows;
     for (int64_t first = 0; first < rows; first += kTileRows, to += strip_stride) {
-      for (int64_t r = 0; r < kTileRows; r += kLanes) store(load(column + first + r), to + r);
+      const float* from = a.from(first, k).data;
+#pragma GCC unroll 8
+      for (int64_t i = 0; i < kTerms * kTileRows; i += 16)
+        hwy::Prefetch(to + kTerms * kTileRows + i);
+#pragma GCC unroll 8
+      for (int64_t term = 0; term < terms; ++term, from += stride) {
+        for (int64_t r = 0; r < kTileRows; r += kLanes)
+          store(load(from + r), to + term * kTileRows + r);
+      }
     }
   }
 }
@@ -117,33 +125,74 @@ Matrix spread_rows(const Matrix& a, int64_t rows, int64_t depth, float* to) {
   return {to, stride};
 }
 
-// All rows of `p`, whose right operand is the packed block.
-void multiply_block(const Product& p, const Blocking& blocking, const float* panels,
-                    float* strips) {
+// Share `part` of `parts` of x [rows, columns], cut along the slower of its axes.
+void ask_for_share(Matrix x, int64_t rows, int64_t columns, int64_t part, int64_t parts,
+                   Upcoming& upcoming) {
+  if (x.column_stride != 1) {
+    x = x.transposed();
+    std::swap(rows, columns);
+  }
+  const Range own = share_of(rows, part, parts);
+  upcoming.add(x.from(own.begin, 0), own.size(), columns);
+}
+
+// Lists what to fetch while the strip of `p` from `row` on is multiplied, most urgent first: the
+// next strip, a share of the next rows that will be packed, and a share of the next block.
+void look_ahead(const Product& p, const Product& next, int64_t row, Upcoming& upcoming) {
+  constexpr int64_t kStripsInGroup = kPackedLeftRows / kTileRows;
+  const auto rows_from = [&](int64_t first, int64_t count) {
+    const Product& of = first < p.m ? p : next;
+    const int64_t i = first < p.m ? first : 0;
+    return Product{of.a.from(i, 0),
+                   {},
+                   of.c + i * of.c_stride,
+                   of.c_stride,
+                   std::min(count, of.m - i),
+                   of.n,
+                   of.k};
+  };
+  const Product strip = rows_from(row + kTileRows, kTileRows);
+  upcoming.clear();
+  if (p.a.column_stride == 1) upcoming.add(strip.a, strip.m, strip.k);
+  upcoming.add({strip.c, strip.c_stride}, strip.m, strip.n);
+  if (p.a.column_stride != 1) {
+    const Product group = rows_from(round_up(row + 1, kPackedLeftRows), kPackedLeftRows);
+    ask_for_share(group.a, group.m, group.k, row / kTileRows % kStripsInGroup, kStripsInGroup,
+                  upcoming);
+  }
+  // Only the last strips ask for the block, or it would be gone from the cache again.
+  const int64_t late = ceil_div(std::min<int64_t>(p.m, 480), kTileRows);
+  const int64_t left = ceil_div(p.m - row, kTileRows);
+  if (left <= late) ask_for_share(next.b, next.k, next.n, late - left, late, upcoming);
+}
+
+// All rows of `p`, whose right operand is the packed block. `next` is the block after it, or empty.
+void multiply_block(const Product& p, const Product& next, const Blocking& blocking,
+                    const float* panels, float* strips) {
   const bool pack_left = p.a.column_stride != 1;
   const bool spreads =
-      !pack_left && p.n > kTileColumns && blocking.crowds(kTileRows, p.a.row_stride);
-  // A small left operand is still in the cache.
-  const bool fetches = !pack_left && p.m * p.a.row_stride > blocking.right_floats;
+      !pack_left && p.n > kTileColumns && blocking.crowds(kRowsAtOnce, p.a.row_stride);
   const int64_t strip_stride = p.k * kTileRows + 16;
-  for (int64_t first = 0; first < p.m; first += kPackedLeftRows) {
-    const int64_t rows = std::min(kPackedLeftRows, p.m - first);
-    if (pack_left) pack_strips(p.a.from(first, 0), rows, p.k, strip_stride, strips);
-    for (int64_t i = 0; i < rows; i += kTileRows) {
-      Strip strip{p.a.from(first + i, 0),
-                  panels,
-                  p.k * kTileColumns,
-                  p.c + (first + i) * p.c_stride,
-                  p.c_stride,
-                  std::min(kTileRows, rows - i),
-                  p.n,
-                  p.k,
-                  p.accumulate};
-      if (fetches) strip.upcoming = {strip.a.from(kTileRows, 0).data, p.a.row_stride, p.k};
-      if (spreads) strip.a = spread_rows(strip.a, strip.rows, p.k, strips);
-      if (pack_left) strip.a = {strips + i / kTileRows * strip_stride, 1, kTileRows};
-      multiply_strip(strip);
-    }
+  Upcoming upcoming;
+  for (int64_t row = 0; row < p.m; row += kTileRows) {
+    const int64_t number = row % kPackedLeftRows / kTileRows;
+    if (pack_left && number == 0)
+      pack_strips(p.a.from(row, 0), std::min(kPackedLeftRows, p.m - row), p.k, strip_stride,
+                  strips);
+    look_ahead(p, next, row, upcoming);
+    Strip strip{p.a.from(row, 0),
+                panels,
+                p.k * kTileColumns,
+                p.c + row * p.c_stride,
+                p.c_stride,
+                std::min(kTileRows, p.m - row),
+                p.n,
+                p.k,
+                p.accumulate,
+                &upcoming};
+    if (spreads) strip.a = spread_rows(strip.a, strip.rows, p.k, strips);
+    if (pack_left) strip.a = {strips + number * strip_stride, 1, kTileRows};
+    multiply_strip(strip);
   }
 }
 
@@ -151,13 +200,18 @@ void multiply_block(const Product& p, const Blocking& blocking, const float* pan
 
 void multiply(const Product& product, const Blocking& blocking, float* scratch) {
   if (product.m <= 2 && product.b.column_stride == 1) return multiply_few_rows(product);
-  const int64_t depth = blocking.depth(product.k);
-  const int64_t columns = block_size(product.n, blocking.most_columns(product.k), kTileColumns);
+  const int64_t depth = blocking.depth(product);
+  const int64_t columns = block_size(product.n, blocking.most_columns(product), kWidestTile);
+  const auto block_at = [&](int64_t k, int64_t j) {
+    return j < product.n ? product.block(k, depth, j, columns) : Product{};
+  };
   for (int64_t j = 0; j < product.n; j += columns) {
     for (int64_t k = 0; k < product.k; k += depth) {
-      const Product block = product.block(k, depth, j, columns);
+      const Product block = block_at(k, j);
       pack_panels(block.b, block.k, block.n, scratch);
-      multiply_block(block, blocking, scratch, scratch + kMostRightFloats);
+      multiply_block(block,
+                     k + depth < product.k ? block_at(k + depth, j) : block_at(0, j + columns),
+                     blocking, scratch, scratch + kMostRightFloats);
     }
   }
 }

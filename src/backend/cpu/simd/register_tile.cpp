@@ -12,158 +12,192 @@ HWY_INLINE float* opaque(float* pointer) {
   return pointer;
 }
 
-template <int kRows, bool kFetches>
-HWY_INLINE void multiply_tile(const Matrix& a, const float* b, int64_t depth, float* c,
-                              int64_t c_stride, bool accumulate, Fetch fetch) {
-  Floats left[kRows];  // NOLINT(modernize-avoid-c-arrays): std::array drops the vectors' attributes
-  Floats right[kRows];  // NOLINT(modernize-avoid-c-arrays)
+// kRows rows by kPanels panels, from row `i` and column `j` on.
+template <int kRows, int kPanels, bool kFetches>
+HWY_INLINE void multiply_tile(const Strip& strip, int64_t i, int64_t j, Fetch fetch) {
+  const int64_t c_stride = strip.c_stride;
+  float* const c = strip.c + i * c_stride + j;
+  constexpr int kVectors = 2 * kPanels;
+  Floats sums[kRows][kVectors];  // NOLINT(modernize-avoid-c-arrays): std::array drops attributes
   float* row = opaque(c);
 #pragma GCC unroll 12
   for (int r = 0; r < kRows; ++r, row = opaque(row + c_stride)) {
-    hwy::Prefetch(row + kTileColumns);
-    if constexpr (kLanes == 16) hwy::Prefetch(row + kTileColumns + kLanes);
-    left[r] = accumulate ? load(row) : splat(0);
-    right[r] = accumulate ? load(row + kLanes) : splat(0);
-  }
-  const float* column = a.data;
-  const int64_t row_stride = a.row_stride;
-  const int64_t column_stride = a.column_stride;
+    for (int64_t x = 0; kFetches && x < kTileColumns; x += 16)
+      hwy::Prefetch(row + kTileColumns + x);
 #pragma GCC unroll 4
-  for (int64_t k = 0; k < depth; ++k) {
-    if constexpr (kFetches) __builtin_prefetch(fetch.from + k * fetch.step, 0, 2);
-    const Floats b0 = load(b);
-    const Floats b1 = load(b + kLanes);
+    for (int v = 0; v < kVectors; ++v) {
+      sums[r][v] = strip.accumulate ? load(row + v * kLanes) : splat(0);
+    }
+  }
+  const float* column = strip.a.from(i, 0).data;
+  const int64_t row_stride = strip.a.row_stride;
+  const int64_t column_stride = strip.a.column_stride;
+  const int64_t panel_stride = strip.panel_stride;
+  const int64_t depth = strip.depth;
+  const float* b = strip.panels + j / kTileColumns * panel_stride;
+  const auto add_term = [&]() HWY_ATTR __attribute__((always_inline)) {
+    if constexpr (kFetches) {
+      __builtin_prefetch(fetch.from, 0, 2);
+      fetch.from += fetch.step;
+    }
+    Floats right[kVectors];  // NOLINT(modernize-avoid-c-arrays)
+#pragma GCC unroll 4
+    for (int v = 0; v < kVectors; ++v) right[v] = load(b + v / 2 * panel_stride + v % 2 * kLanes);
 #pragma GCC unroll 12
     for (int r = 0; r < kRows; ++r) {
       const Floats factor = splat(column[r * row_stride]);
-      left[r] = hn::MulAdd(factor, b0, left[r]);
-      right[r] = hn::MulAdd(factor, b1, right[r]);
+#pragma GCC unroll 4
+      for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(factor, right[v], sums[r][v]);
     }
     column += column_stride;
     b += kTileColumns;
+  };
+  const float* const end = b + depth * kTileColumns;
+  if (strip.upcoming != nullptr) {
+    for (const float* const line : strip.upcoming->take(depth / 4)) {
+      __builtin_prefetch(line, 0, 2);
+#pragma GCC unroll 4
+      for (int term = 0; term < 4; ++term) add_term();
+    }
   }
+#pragma GCC unroll 4
+  while (b < end) add_term();
   row = opaque(c);
 #pragma GCC unroll 12
   for (int r = 0; r < kRows; ++r, row = opaque(row + c_stride)) {
-    store(left[r], row);
-    store(right[r], row + kLanes);
+#pragma GCC unroll 4
+    for (int v = 0; v < kVectors; ++v) store(sums[r][v], row + v * kLanes);
   }
 }
 
-template <int kRows, bool kFetches>
-HWY_NOINLINE void multiply_rows(const Strip& strip, Fetch fetch) {
-  if constexpr (kRows > 1) {
-    if (strip.rows < kRows) return multiply_rows<kRows - 1, kFetches>(strip, fetch);
+// The columns from `first` to `end`, in all rows from `i` on.
+template <int kRows, int kPanels, bool kFetches>
+HWY_NOINLINE void multiply_rows(const Strip& strip, int64_t i, int64_t first, int64_t end,
+                                Fetch fetch) {
+  for (; i + kRows <= strip.rows; i += kRows) {
+    for (int64_t j = first; j < end; j += kPanels * kTileColumns)
+      multiply_tile<kRows, kPanels, kFetches>(strip, i, j, fetch);
   }
-  Upcoming upcoming = strip.upcoming;
-  const Matrix a = strip.a;
-  const float* panel = strip.panels;
-  for (int64_t j = 0; j < strip.columns; j += kTileColumns, panel += strip.panel_stride) {
-    if (upcoming.width > 0) {
-      const float* line = upcoming.data;
-#pragma GCC unroll 12
-      for (int r = 0; r < kTileRows; ++r, line += upcoming.stride) {
-        for (int64_t i = 0; i < kTileColumns; i += 16) __builtin_prefetch(line + i, 0, 2);
-      }
-      upcoming.data += kTileColumns;
-      upcoming.width -= kTileColumns;
-    }
-    multiply_tile<kRows, kFetches>(a, panel, strip.depth, strip.c + j, strip.c_stride,
-                                   strip.accumulate, fetch);
+  if constexpr (kRows > 1) {
+    if (i < strip.rows) multiply_rows<kRows - 1, kPanels, kFetches>(strip, i, first, end, fetch);
   }
 }
 
 // A last panel that is not whole goes through a tile of its own.
 template <bool kFetches>
-HWY_INLINE void multiply_any(const Strip& strip, Fetch fetch) {
-  const int64_t rest = strip.columns % kTileColumns;
-  if (rest == 0) return multiply_rows<kTileRows, kFetches>(strip, fetch);
-  Strip part = strip;
-  part.columns -= rest;
-  if (part.columns > 0) multiply_rows<kTileRows, kFetches>(part, fetch);
+HWY_NOINLINE void multiply_edge(const Strip& strip, int64_t first, Fetch fetch) {
   std::array<float, kTileRows * kTileColumns> edge{};
-  float* const c = strip.c + part.columns;
-  for (int64_t r = 0; strip.accumulate && r < strip.rows; ++r)
-    std::copy_n(c + r * strip.c_stride, rest, &edge[r * kTileColumns]);
-  multiply_rows<kTileRows, kFetches>(
-      {strip.a, strip.panels + part.columns / kTileColumns * strip.panel_stride, 0, edge.data(),
-       kTileColumns, strip.rows, kTileColumns, strip.depth, strip.accumulate},
-      fetch);
-  for (int64_t r = 0; r < strip.rows; ++r)
-    std::copy_n(&edge[r * kTileColumns], rest, c + r * strip.c_stride);
+  const int64_t rest = strip.columns - first;
+  for (int64_t i = 0; i < strip.rows; i += kTileRows) {
+    const int64_t rows = std::min(kTileRows, strip.rows - i);
+    float* const c = strip.c + i * strip.c_stride + first;
+    for (int64_t r = 0; strip.accumulate && r < rows; ++r)
+      std::copy_n(c + r * strip.c_stride, rest, &edge[r * kTileColumns]);
+    multiply_rows<kTileRows, 1, kFetches>(
+        {strip.a.from(i, 0), strip.panels + first / kTileColumns * strip.panel_stride, 0,
+         edge.data(), kTileColumns, rows, kTileColumns, strip.depth, strip.accumulate},
+        0, 0, kTileColumns, fetch);
+    for (int64_t r = 0; r < rows; ++r)
+      std::copy_n(&edge[r * kTileColumns], rest, c + r * strip.c_stride);
+  }
 }
 
-// Moves a 4 by 4 block, transposed.
-HWY_INLINE void transpose_block(const float* from, int64_t from_stride, float* to,
-                                int64_t to_stride) {
-#if HWY_TARGET == HWY_SCALAR
-  for (int i = 0; i < 16; ++i) to[i / 4 * to_stride + i % 4] = from[i % 4 * from_stride + i / 4];
-#else
-  const hn::Full128<float> four;
-  const auto r0 = hn::LoadU(four, from);
-  const auto r1 = hn::LoadU(four, from + from_stride);
-  const auto r2 = hn::LoadU(four, from + 2 * from_stride);
-  const auto r3 = hn::LoadU(four, from + 3 * from_stride);
-  const auto low02 = hn::InterleaveLower(four, r0, r2);
-  const auto low13 = hn::InterleaveLower(four, r1, r3);
-  const auto high02 = hn::InterleaveUpper(four, r0, r2);
-  const auto high13 = hn::InterleaveUpper(four, r1, r3);
-  hn::StoreU(hn::InterleaveLower(four, low02, low13), four, to);
-  hn::StoreU(hn::InterleaveUpper(four, low02, low13), four, to + to_stride);
-  hn::StoreU(hn::InterleaveLower(four, high02, high13), four, to + 2 * to_stride);
-  hn::StoreU(hn::InterleaveUpper(four, high02, high13), four, to + 3 * to_stride);
-#endif
+// The columns from `first` on, a panel at a time.
+template <bool kFetches>
+HWY_INLINE void multiply_narrow(const Strip& strip, int64_t first, Fetch fetch) {
+  const int64_t whole = strip.columns / kTileColumns * kTileColumns;
+  if (first < whole) multiply_rows<kTileRows, 1, kFetches>(strip, 0, first, whole, fetch);
+  if (whole < strip.columns) multiply_edge<kFetches>(strip, whole, fetch);
 }
 
-// Rows from `first` of one panel, an element at a time.
-void pack_edge(const Matrix& b, int64_t first, int64_t depth, int64_t columns, float* panel) {
-  for (int64_t k = first; k < depth; ++k) {
-    for (int64_t j = 0; j < kTileColumns; ++j) {
-      panel[k * kTileColumns + j] = j < columns ? *b.from(k, j).data : 0;
+// Moves the first rows and columns of a square of kLanes, transposed. Zeros stand for other rows.
+// Each round parts the even lanes from the odd ones.
+HWY_INLINE void transpose_square(const float* from, int64_t from_stride, int64_t rows,
+                                 int64_t columns, float* to, int64_t to_stride) {
+  Floats square[kLanes];  // NOLINT(modernize-avoid-c-arrays)
+#pragma GCC unroll 16
+  for (int64_t i = 0; i < kLanes; ++i, from += from_stride)
+    square[i] = i < rows ? load(from) : splat(0);
+#if HWY_TARGET != HWY_SCALAR
+#pragma GCC unroll 4
+  for (int64_t round = 1; round < kLanes; round *= 2) {
+    Floats parted[kLanes];  // NOLINT(modernize-avoid-c-arrays)
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < kLanes / 2; ++i) {
+      parted[i] = hn::ConcatEven(kFloats, square[2 * i + 1], square[2 * i]);
+      parted[kLanes / 2 + i] = hn::ConcatOdd(kFloats, square[2 * i + 1], square[2 * i]);
     }
+#pragma GCC unroll 16
+    for (int64_t i = 0; i < kLanes; ++i) square[i] = parted[i];
+  }
+#endif
+#pragma GCC unroll 16
+  for (int64_t i = 0; i < kLanes; ++i, to += to_stride) {
+    if (i < columns) store(square[i], to);
   }
 }
 
 }  // namespace
 
-void pack_panels(const Matrix& b, int64_t depth, int64_t columns, float* panels) {
-  const int64_t whole = columns / kTileColumns * kTileColumns;
-  if (b.column_stride == 1) {
-    // A few rows at a time: reads then follow memory, and writes fill whole cache lines.
-    constexpr int64_t kRowsAtOnce = 8;
-    for (int64_t first = 0; first < depth; first += kRowsAtOnce) {
-      const int64_t last = std::min(depth, first + kRowsAtOnce);
-      for (int64_t j = 0; j < whole; j += kTileColumns) {
-        for (int64_t k = first; k < last; ++k) {
-          const float* const from = b.data + k * b.row_stride + j;
-          float* const to = panels + j * depth + k * kTileColumns;
-          hwy::Prefetch(from + kRowsAtOnce * b.row_stride);
-          store(load(from), to);
-          store(load(from + kLanes), to + kLanes);
-        }
+void transpose(const float* from, int64_t from_stride, int64_t rows, int64_t columns, float* to,
+               int64_t to_stride) {
+  for (int64_t i = 0; i < rows; i += kLanes) {
+    for (int64_t j = 0; j < columns; j += kLanes) {
+      const float* const square = from + i * from_stride + j;
+      if (i + kLanes <= rows && j + kLanes <= columns) {
+        transpose_square(square, from_stride, kLanes, kLanes, to + j * to_stride + i, to_stride);
+      } else {
+        transpose_square(square, from_stride, rows - i, columns - j, to + j * to_stride + i,
+                         to_stride);
       }
-    }
-  } else {
-    const int64_t blocked = kTileColumns % 4 == 0 ? depth / 4 * 4 : 0;
-    for (int64_t j = 0; j < whole; j += kTileColumns) {
-      float* const panel = panels + j * depth;
-      for (int64_t part = 0; part < kTileColumns; part += 4) {
-        const float* const from = b.from(0, j + part).data;
-        for (int64_t k = 0; k < blocked; k += 4) {
-          hwy::Prefetch(from + (8 + k / 4 % 4) * b.column_stride + k);
-          transpose_block(from + k, b.column_stride, panel + k * kTileColumns + part, kTileColumns);
-        }
-      }
-      pack_edge(b.from(0, j), blocked, depth, kTileColumns, panel);
     }
   }
-  if (whole < columns)
-    pack_edge(b.from(0, whole), 0, depth, columns - whole, panels + whole * depth);
 }
 
-void multiply_strip(const Strip& strip) { multiply_any<false>(strip, {}); }
+void pack_panels(const Matrix& b, int64_t depth, int64_t columns, float* panels) {
+  const int64_t whole = columns / kTileColumns * kTileColumns;
+  if (b.column_stride != 1) {
+    if (whole < columns) std::fill_n(panels + whole * depth, depth * kTileColumns, 0.0F);
+    for (int64_t j = 0; j < columns; j += kTileColumns) {
+      transpose(b.from(0, j).data, b.column_stride, std::min(kTileColumns, columns - j), depth,
+                panels + j * depth, kTileColumns);
+    }
+    return;
+  }
+  // A few rows at a time: reads then follow memory, and writes fill whole cache lines.
+  constexpr int64_t kRowsTogether = 8;
+  const int64_t stride = b.row_stride;
+  for (int64_t first = 0; first < depth; first += kRowsTogether) {
+    const int64_t rows = std::min(depth - first, kRowsTogether);
+    for (int64_t j = 0; j < whole; j += kTileColumns) {
+      const float* from = b.data + first * stride + j;
+      float* to = panels + j * depth + first * kTileColumns;
+      for (int64_t k = 0; k < rows; ++k, from += stride, to += kTileColumns) {
+        for (int64_t x = 0; x < kTileColumns; x += 16)
+          hwy::Prefetch(from + kRowsTogether * stride + x);
+        store(load(from), to);
+        store(load(from + kLanes), to + kLanes);
+      }
+    }
+  }
+  for (int64_t k = 0; whole < columns && k < depth; ++k) {
+    for (int64_t j = whole; j < whole + kTileColumns; j += kLanes) {
+      store(j < columns ? first_lanes(load(b.from(k, j).data), columns - j, 0) : splat(0),
+            panels + whole * depth + k * kTileColumns + (j - whole));
+    }
+  }
+}
 
-void multiply_strip_and_fetch(const Strip& strip, Fetch fetch) { multiply_any<true>(strip, fetch); }
+void multiply_strip(const Strip& strip) {
+  constexpr int kPanels = kTileRows / kRowsAtOnce;
+  const int64_t wide = strip.columns / (kPanels * kTileColumns) * (kPanels * kTileColumns);
+  if (wide > 0) multiply_rows<kRowsAtOnce, kPanels, false>(strip, 0, 0, wide, {});
+  multiply_narrow<false>(strip, wide, {});
+}
+
+void multiply_strip_and_fetch(const Strip& strip, Fetch fetch) {
+  multiply_narrow<true>(strip, 0, fetch);
+}
 
 }  // namespace headway::cpu::HEADWAY_ISA
 HWY_AFTER_NAMESPACE();

@@ -6,10 +6,17 @@
 HWY_BEFORE_NAMESPACE();
 namespace headway::cpu::HEADWAY_ISA {
 
-// The sums of one tile stay in registers: 12 of 16 vectors, or 24 of AVX-512's 32.
+// The sums of one tile stay in registers: 12 of 16 vectors, or 24 of AVX-512's 32. There a strip
+// goes in two halves over two panels at a time, which takes fewer loads and is a seventh faster.
 constexpr int64_t kTileRows = kLanes == 16 ? 12 : 6;
+constexpr int64_t kRowsAtOnce = 6;
 constexpr int64_t kTileColumns = 2 * kLanes;
 static_assert(kRowUnit % kTileRows == 0 && kColumnUnit % kTileColumns == 0);
+
+// to [columns, rows] = from [rows, columns]. Zeros fill up the last vector of each row that is
+// written.
+void transpose(const float* from, int64_t from_stride, int64_t rows, int64_t columns, float* to,
+               int64_t to_stride);
 
 // Packs b [depth, columns] as panels of kTileColumns columns, each [depth, kTileColumns] and
 // padded with zeros. Panel p starts at p * depth * kTileColumns.

@@ -39,6 +39,8 @@ void read_block(const StoredPanels& panels, int64_t row, int64_t column, float* 
 void read_column(const StoredPanels& panels, int64_t column, float* values);
 void multiply_stored(const Product& p, const StoredPanels& b, float* scratch);
 void attend(const AttentionHead& head, float* scratch);
+// For one query, without dropout or totals.
+void attend_once(const AttentionHead& head, float* scratch);
 void attend_backward(const AttentionHead& head, float* scratch);
 void cross_entropy(const LossRows& rows);
 int32_t largest_sum(const float* a, const float* b, int64_t count);
@@ -107,9 +109,9 @@ HWY_INLINE Floats exp_bounded(Floats x) {
 HWY_INLINE Floats exp(Floats x) { return exp_bounded(hn::IfThenElse(x > splat(89), splat(89), x)); }
 HWY_INLINE Floats sigmoid(Floats x) { return splat(1) / (splat(1) + exp(hn::Neg(x))); }
 
-// The vector form of noise_at, for the elements from `first` on.
-HWY_INLINE Floats noise(RowNoise row, int64_t first) {
-  auto x = (hn::Iota(kWords, 0) + hn::Set(kWords, static_cast<uint32_t>(first) + row.first)) *
+// The vector form of noise_at, for the elements that lie `offsets` after `first`.
+HWY_INLINE Floats noise(RowNoise row, int64_t first, Words offsets) {
+  auto x = (offsets + hn::Set(kWords, static_cast<uint32_t>(first) + row.first)) *
            hn::Set(kWords, kNoiseMultipliers[0]);
   x = (x ^ hn::ShiftRight<16>(x) ^ hn::Set(kWords, row.second)) *
       hn::Set(kWords, kNoiseMultipliers[1]);
