@@ -54,7 +54,12 @@ Profile profile_step(const StepPlans& plans, Stepper& stepper, int64_t steps,
   std::vector<double> serial_shares;
   std::vector<double> waiting_shares;
   Teamwork teamwork;
+  // The best of several moments, or a busy one would put kernels above the peak.
+  constexpr size_t kMostMoments = 5;
+  double peak_flops = 0;
   for (auto& run : runs) {
+    if (serial_shares.size() < kMostMoments)
+      peak_flops = std::max(peak_flops, backend.measure_flops(precision_of(plans.settings.recipe)));
     run = stepper.time_instructions();
     const Stopwatch clock;
     teamwork = backend.watch_team(take_step);
@@ -75,7 +80,7 @@ Profile profile_step(const StepPlans& plans, Stepper& stepper, int64_t steps,
   }
 
   const int64_t bytes = std::clamp<int64_t>(all[0]->arena_bytes, 1 << 20, 1 << 28);
-  Profile profile{backend.measure_flops(precision_of(plans.settings.recipe)),
+  Profile profile{peak_flops,
                   static_cast<double>(bytes) / backend.measure_reading(bytes),
                   {},
                   teamwork.meetings,
