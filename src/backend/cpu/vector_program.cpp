@@ -26,7 +26,8 @@ class RegionCompiler {
       : instruction_(instruction),
         ops_(instruction.region.ops),
         values_(ops_.size()),
-        users_(ops_.size()) {
+        users_(ops_.size()),
+        partners_(ops_.size(), -1) {
     const Shape& domain = program_.domain = instruction.region.domain;
     const bool cut_rows = domain.width() > kTileFloats && !needs_whole_rows(instruction.region);
     program_.tile_columns =
@@ -42,8 +43,9 @@ class RegionCompiler {
         if (arg >= 0) users_[arg].push_back(i);
       }
     }
+    find_folds();
     for (int i = 0; i < std::ssize(ops_); ++i) {
-      if (!folds_into_add(i)) compile(i);
+      if (partners_[i] < i) compile(i);
     }
     assign_registers();
     if (program_.domain.size() >= kLeastFetchedFloats) find_streams();
@@ -68,16 +70,23 @@ class RegionCompiler {
     return {Space::scratch, narrow, std::ssize(registers_) - 1};
   }
 
-  // Whether operation i is a product that its only user, an addition, computes along with itself.
-  [[nodiscard]] bool folds_into_add(int i) const {
-    if (ops_[i].op != Op::multiply || ops_[i].output >= 0 || users_[i].size() != 1) return false;
-    const int user = users_[i][0];
-    const RegionOp& add = ops_[user];
-    // A store in between could replace one of the factors.
-    return add.op == Op::add && add.narrow == ops_[i].narrow &&
-           std::none_of(ops_.begin() + i, ops_.begin() + user,
-                        [](const RegionOp& op) { return op.output >= 0; }) &&
-           (add.args[0] == i || !folds_into_add(add.args[0]));
+  // A step costs mostly its store. So an addition also computes a product or a sum that only it
+  // uses, and a multiplication a product. Products that are added come first, as they are free.
+  void find_folds() {
+    for (const auto& [inner, outer] :
+         {std::pair(Op::multiply, Op::add), {Op::multiply, Op::multiply}, {Op::add, Op::add}}) {
+      for (int i = 0; i < std::ssize(ops_); ++i) {
+        if (ops_[i].op != inner || ops_[i].output >= 0 || users_[i].size() != 1) continue;
+        const int user = users_[i][0];
+        const auto stores = [](const RegionOp& op) { return op.output >= 0; };
+        // A store in between could replace one of the operands.
+        if (ops_[user].op != outer || ops_[user].narrow != ops_[i].narrow || partners_[i] >= 0 ||
+            partners_[user] >= 0 || std::any_of(ops_.begin() + i, ops_.begin() + user, stores))
+          continue;
+        partners_[i] = user;
+        partners_[user] = i;
+      }
+    }
   }
 
   VectorStep reading(Step step, const RegionOp& op) const {
@@ -132,7 +141,7 @@ class RegionCompiler {
     return program_.steps.back().out;
   }
 
-  VectorStep computation(const RegionOp& op) {
+  VectorStep computation(const RegionOp& op, int folded) {
     const auto [a, b, c] = op.args;
     VectorStep step = reading(op.op == Op::window ? Step::load : Step::primitive, op);
     const bool one_column = program_.domain.width() == 1;
@@ -142,11 +151,11 @@ class RegionCompiler {
       step.args = {dense(a, op.narrow), dense(b, !one_column), dense(c, !one_column)};
     } else if (op.op == Op::row_sum || op.op == Op::row_max || op.op == Op::sum_rows) {
       step.args = {dense(a, ops_[a].narrow)};
-    } else if (op.op == Op::add && (folds_into_add(a) || folds_into_add(b))) {
-      const RegionOp& product = ops_[folds_into_add(a) ? a : b];
-      step.step = Step::multiply_add;
-      step.args = {flat(product.args[0], op.narrow), flat(product.args[1], op.narrow),
-                   flat(folds_into_add(a) ? b : a, op.narrow)};
+    } else if (folded >= 0) {
+      const RegionOp& inner = ops_[folded];
+      step.step = inner.op == op.op ? Step::twice : Step::multiply_add;
+      step.args = {flat(inner.args[0], op.narrow), flat(inner.args[1], op.narrow),
+                   flat(folded == a ? b : a, op.narrow)};
     } else {
       for (size_t k = 0; k < op.args.size() && op.args[k] >= 0; ++k)
         step.args[k] = flat(op.args[k], op.narrow);
@@ -160,7 +169,11 @@ class RegionCompiler {
       values_[i] = op.op == Op::input ? load(op) : fill(op);
       return;
     }
-    VectorStep step = computation(op);
+    if (op.op == Op::broadcast && op.output < 0 && !op.narrow && values_[op.args[0]].narrow) {
+      values_[i] = flat(op.args[0], false);
+      return;
+    }
+    VectorStep step = computation(op, partners_[i]);
     const Location stored{Space::output, op.narrow, op.output};
     const bool stores_index =
         op.output >= 0 && instruction_.outputs[op.output].type == DType::int32;
@@ -242,6 +255,7 @@ class RegionCompiler {
   VectorProgram program_;
   std::vector<Location> values_;
   std::vector<std::vector<int>> users_;
+  std::vector<int> partners_;  // the other operation in the same step, or -1
   std::map<int, Location> stretched_;
   std::vector<Register> registers_;
 };

@@ -20,6 +20,7 @@ constexpr int64_t kBlockFloats = 64;
 enum class Step : uint8_t {
   primitive,     // `op`, whether element-wise or on rows
   multiply_add,  // a * b + c
+  twice,         // (a op b) op c, for an addition or a multiplication
   load,          // any read that is not a dense run of floats: broadcast, shifted or integer
   fill,          // a uniform value, from `attributes.number` or a scalar tensor
   stretch,       // one number for each row, copied along the row

@@ -106,6 +106,12 @@ HWY_INLINE void multiply_add(const FlatLoop& loop) {
   map(loop, [](Floats a, Floats b, Floats c) HWY_ATTR { return hn::MulAdd(a, b, c); });
 }
 
+HWY_INLINE void apply_twice(Op op, const FlatLoop& loop) {
+  if (op == Op::add)
+    return map(loop, [](Floats a, Floats b, Floats c) HWY_ATTR { return a + b + c; });
+  map(loop, [](Floats a, Floats b, Floats c) HWY_ATTR { return a * b * c; });
+}
+
 // False if `op` is not element-wise.
 HWY_INLINE bool run_elementwise(Op op, const FlatLoop& loop) {
   using V = Floats;

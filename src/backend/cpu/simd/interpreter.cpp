@@ -250,6 +250,7 @@ class Interpreter {
     const FlatLoop loop{address(step.out), tile.rows * tile.columns, stream(step.args[0]),
                         stream(step.args[1]), stream(step.args[2])};
     if (step.step == Step::multiply_add) return multiply_add(loop);
+    if (step.step == Step::twice) return apply_twice(step.op, loop);
     if (step.step != Step::primitive || !run_elementwise(step.op, loop))
       execute_by_rows(step, tile, loop);
   }
