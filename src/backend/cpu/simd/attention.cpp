@@ -37,30 +37,49 @@ struct ScratchParts {
   float* next;
 };
 
-// Rows that many blocks read are brought together. A head's own lie in few of the caches' sets.
-Matrix gathered(const AttentionHead& head, const float* x, int64_t rows, int64_t width,
-                float* memory) {
-  const Matrix apart{x, head.heads * width};
-  if (head.queries <= 4 * kQueryBlock || head.heads == 1) return apart;
-  copy_rows(apart, rows, width, memory, width);
-  return {memory, width};
+// A head's keys or values. If many blocks read them they are brought together, because where they
+// are they lie in few of the caches' sets.
+struct KeyRows {
+  KeyRows(const AttentionHead& head, const float* x, int64_t columns, float* memory)
+      : apart{x, head.heads * columns},
+        width(columns),
+        copy(head.queries > 4 * kQueryBlock && head.heads > 1 ? memory : nullptr),
+        rows(copy == nullptr ? apart : Matrix{copy, width}) {}
+
+  void gather(Range keys) const {
+    if (copy != nullptr)
+      copy_rows(apart.from(keys.begin, 0), keys.size(), width, copy + keys.begin * width, width);
+  }
+
+  Matrix apart;
+  int64_t width;
+  float* copy;
+  Matrix rows;
+};
+
+// The keys of `block` beyond those that were `reached`, which then include them. Keys are read only
+// as they are reached, so that they can be fetched during the block before.
+Range reach(const QueryBlock& block, int64_t& reached) {
+  const int64_t before = std::exchange(reached, std::max(reached, block.keys.end));
+  return {before, reached};
 }
 
 // The scores of one head, which both passes have to find in the same way.
 class Scores {
  public:
-  Scores(const AttentionHead& head, int64_t used, float* scratch, ScratchParts& take)
+  Scores(const AttentionHead& head, float* scratch, ScratchParts& take)
       : head_(head),
         sizes_(head),
         scales_first_(head.bias.data != nullptr || !(head.scale > 0)),
-        k_(gathered(head, head.k, used, head.key_width, take(sizes_.of_keys()))),
+        k_(head, head.k, head.key_width, take(sizes_.of_keys())),
         values_(take(sizes_.scores())),
         spare_(take(sizes_.scores())),
         query_memory_(take(sizes_.of_queries())) {
     if (head.relative) distances_.emplace(head, scratch);
   }
 
-  void start(const QueryBlock& block) {
+  void start(const QueryBlock& block, Range new_keys) {
+    k_.gather(new_keys);
     const Matrix q{head_.q, head_.heads * head_.key_width};
     queries_.emplace(head_, q.from(block.first, 0).transposed(), head_.key_width, block.count,
                      query_memory_);
@@ -69,7 +88,7 @@ class Scores {
 
   // They are minus infinity where a key is masked for only some queries of a vector.
   void find(const QueryBlock& block, Range keys, Upcoming& upcoming) const {
-    find_scores(block, keys, k_, *queries_, values_, upcoming);
+    find_scores(block, keys, k_.rows, *queries_, values_, upcoming);
     if (distances_) scale_and_add(block, keys, 1, distance_terms_);
     if (scales_first_) {
       scale_and_add(block, keys, head_.scale,
@@ -91,7 +110,7 @@ class Scores {
 
   [[nodiscard]] float* values() const { return values_; }
   [[nodiscard]] float* spare() const { return spare_; }
-  [[nodiscard]] const Matrix& k() const { return k_; }
+  [[nodiscard]] const Matrix& k() const { return k_.rows; }
   [[nodiscard]] const std::optional<DistanceTerm>& distances() const { return distances_; }
   // What they still have to be multiplied by. That saves a pass, where it keeps their order.
   [[nodiscard]] float late_scale() const { return scales_first_ ? 1 : head_.scale; }
@@ -116,7 +135,7 @@ class Scores {
   const AttentionHead& head_;
   AttentionScratch sizes_;
   bool scales_first_;
-  Matrix k_;
+  KeyRows k_;
   float* values_;
   float* spare_;
   float* query_memory_;
@@ -151,7 +170,7 @@ void exponentiate(const QueryBlock& block, Range keys, const PerQuery& tops, flo
     const Floats top = load(&tops[r]);
     Floats total = load(&totals[r]);
     for_each_score(r, overlap(keys, block.any[r / kLanes]), [&](int64_t at, int64_t) HWY_ATTR {
-      const Floats weight = exp_bounded((load(scores + at) - top) * splat(scale));
+      const Floats weight = exp2_bounded((load(scores + at) - top) * splat(scale * kLog2E));
       store(weight, scores + at);
       total = total + weight;
     });
@@ -201,7 +220,7 @@ void restore_weights(const QueryBlock& block, Range keys, const PerQuery& tops,
     const Floats share = load(&shares[r]);
     Floats mean = load(&means[r]);
     for_each_score(r, overlap(keys, block.any[r / kLanes]), [&](int64_t at, int64_t) HWY_ATTR {
-      const Floats weight = exp_bounded((load(scores + at) - top) * splat(scale)) * share;
+      const Floats weight = exp2_bounded((load(scores + at) - top) * splat(scale * kLog2E)) * share;
       store(weight, scores + at);
       mean = hn::MulAdd(weight, load(gradients + at), mean);
     });
@@ -236,12 +255,35 @@ void add_to_bias(const AttentionHead& head, const QueryBlock& block, Range keys,
   }
 }
 
-// The rows of a block of queries, if there are any, in a tensor that may be null.
-void ask_for_rows(const AttentionHead& head, const float* x, int64_t first, int64_t width,
+// Copies `from` to some of a head's rows, in a tensor that may be null.
+void write_rows(const AttentionHead& head, const Matrix& from, Range rows, int64_t width,
+                float* x) {
+  const int64_t stride = head.heads * width;
+  if (x != nullptr) copy_rows(from, rows.size(), width, x + rows.begin * stride, stride);
+}
+
+// Some of a head's rows, in a tensor that may be null. Short sequences are mostly in a cache.
+void ask_for_rows(const AttentionHead& head, const float* x, Range rows, int64_t width,
                   Upcoming& upcoming) {
-  if (x == nullptr || first >= head.queries) return;
-  upcoming.add(Matrix{x, head.heads * width}.from(first, 0),
-               std::min(kQueryBlock, head.queries - first), width);
+  if (x != nullptr && head.queries > 2 * kQueryBlock)
+    upcoming.add(Matrix{x, head.heads * width}.from(rows.begin, 0), rows.size(), width);
+}
+
+// What the block after this one starts by reading, if it reaches as many more keys as it has
+// queries. After the last block comes the first of the next head.
+void ask_for_next_block(const AttentionHead& head, const QueryBlock& block, int64_t reached,
+                        Upcoming& upcoming) {
+  const bool next_head = block.first + block.count == head.queries;
+  const auto ask = [&](const float* x, int64_t first, int64_t rows, int64_t width) {
+    if (x == nullptr) return;
+    if (next_head) first = 0;
+    ask_for_rows(head, next_head ? x + width : x, {first, std::min(first + kQueryBlock, rows)},
+                 width, upcoming);
+  };
+  ask(head.q, block.first + block.count, head.queries, head.key_width);
+  ask(head.d_output, block.first + block.count, head.queries, head.value_width);
+  ask(head.k, reached, head.keys, head.key_width);
+  ask(head.v, reached, head.keys, head.value_width);
 }
 
 }  // namespace
@@ -251,21 +293,22 @@ void attend(const AttentionHead& head, float* scratch) {
   if (head.queries == 1 && head.dropout == 0 && head.totals == nullptr)
     return attend_once(head, scratch);
   const AttentionScratch sizes(head);
-  const int64_t used = keys_in_use(head);
   ScratchParts take{scratch};
-  Scores scores(head, used, scratch, take);
-  const Panels values(head, {head.v, head.heads * head.value_width}, used, head.value_width,
-                      take(sizes.of_keys()));
+  Scores scores(head, scratch, take);
+  const Panels values(head, head.keys, head.value_width, take(sizes.of_keys()));
   float* const weights = scores.values();
   float* const mixed = take(sizes.of_queries());
   Upcoming upcoming;
+  int64_t reached = 0;
 
   for (int64_t first = 0; first < head.queries; first += kQueryBlock) {
     const QueryBlock block(head, first);
     upcoming.clear();
-    ask_for_rows(head, head.output, first, head.value_width, upcoming);
-    ask_for_rows(head, head.q, first + kQueryBlock, head.key_width, upcoming);
-    scores.start(block);
+    const Range new_keys = reach(block, reached);
+    ask_for_rows(head, head.output, {first, first + block.count}, head.value_width, upcoming);
+    ask_for_next_block(head, block, reached, upcoming);
+    scores.start(block, new_keys);
+    values.pack({head.v, head.heads * head.value_width}, new_keys);
     PerQuery tops;
     tops.fill(kLowestTop);
     for_each_group(block.keys, [&](Range keys) {
@@ -287,29 +330,43 @@ void attend_backward(const AttentionHead& head, float* scratch) {
   const AttentionScratch sizes(head);
   const Matrix q{head.q, head.heads * head.key_width};
   const Matrix d_output{head.d_output, head.heads * head.value_width};
-  const int64_t used = keys_in_use(head);
   ScratchParts take{scratch};
-  Scores scores(head, used, scratch, take);
-  const Panels k(head, scores.k(), used, head.key_width, take(sizes.of_keys()));
-  const Matrix v = gathered(head, head.v, used, head.value_width, take(sizes.of_keys()));
+  Scores scores(head, scratch, take);
+  const Panels k(head, head.keys, head.key_width, take(sizes.of_keys()));
+  const KeyRows v(head, head.v, head.value_width, take(sizes.of_keys()));
   float* const weights = scores.values();
   float* const gradients = take(sizes.scores());
   float* const d_q = take(sizes.of_queries());
   float* const d_k = take(sizes.of_keys());
   float* const d_v = take(sizes.of_keys());
-  for (float* const sums : {d_k, d_v}) std::fill_n(sums, head.keys * sizes.width, 0.0F);
+  const auto clear_sums = [&](Range keys) {
+    for (float* const sums : {d_k, d_v})
+      std::fill_n(sums + keys.begin * sizes.width, keys.size() * sizes.width, 0.0F);
+  };
+  const auto write_sums = [&](Range keys) {
+    write_rows(head, {d_k + keys.begin * sizes.width, sizes.width}, keys, head.key_width, head.d_k);
+    write_rows(head, {d_v + keys.begin * sizes.width, sizes.width}, keys, head.value_width,
+               head.d_v);
+  };
+  Range written;
   Upcoming upcoming;
+  int64_t reached = 0;
 
   for (int64_t first = 0; first < head.queries; first += kQueryBlock) {
     const QueryBlock block(head, first);
     upcoming.clear();
-    ask_for_rows(head, head.d_q, first, head.key_width, upcoming);
-    ask_for_rows(head, head.q, first + kQueryBlock, head.key_width, upcoming);
-    ask_for_rows(head, head.d_output, first + kQueryBlock, head.value_width, upcoming);
+    const Range rows{first, first + block.count};
+    const Range new_keys = reach(block, reached);
+    if (rows.end == head.queries) written = block.keys;
+    ask_for_rows(head, head.d_q, rows, head.key_width, upcoming);
+    ask_for_next_block(head, block, reached, upcoming);
+    clear_sums(new_keys);
+    v.gather(new_keys);
     ScratchParts own = take;
     const Panels queries(head, q.from(first, 0), block.count, head.key_width,
                          own(sizes.of_queries()));
-    scores.start(block);
+    scores.start(block, new_keys);
+    k.pack(scores.k(), new_keys);
     const Panels d_outputs(head, d_output.from(first, 0), block.count, head.value_width,
                            own(sizes.of_queries()));
     const Panels d_across(head, d_output.from(first, 0).transposed(), head.value_width, block.count,
@@ -322,13 +379,18 @@ void attend_backward(const AttentionHead& head, float* scratch) {
     }
     PerQuery means{};
     for_each_group(block.keys, [&](Range keys) {
-      find_scores(block, keys, v, d_across, gradients, upcoming);
+      find_scores(block, keys, v.rows, d_across, gradients, upcoming);
       if (head.dropout > 0) drop_weights(head, block, keys, gradients);
       scores.find(block, keys, upcoming);
       restore_weights(block, keys, tops, shares, scores.late_scale(), weights, gradients, means);
     });
     std::fill_n(d_q, block.count * sizes.width, 0.0F);
     for_each_group(block.keys, [&](Range keys) {
+      if (rows.end == head.queries) {
+        upcoming.clear();
+        ask_for_rows(head, head.d_k, keys, head.key_width, upcoming);
+        ask_for_rows(head, head.d_v, keys, head.value_width, upcoming);
+      }
       if (head.d_bias != nullptr) {
         softmax_backward(block, keys, means, 1, weights, gradients, scores.spare());
         add_to_bias(head, block, keys, scores.spare());
@@ -340,15 +402,15 @@ void attend_backward(const AttentionHead& head, float* scratch) {
         spread_queries(block, keys, gradients, queries, d_k, sizes.width, upcoming);
       if (head.d_v != nullptr)
         spread_queries(block, keys, weights, d_outputs, d_v, sizes.width, upcoming);
+      if (rows.end == head.queries) write_sums(keys);
     });
-    if (head.d_q != nullptr)
-      copy_rows({d_q, sizes.width}, block.count, head.key_width, head.d_q + first * q.row_stride,
-                q.row_stride);
+    write_rows(head, {d_q, sizes.width}, rows, head.key_width, head.d_q);
     if (scores.distances()) scores.distances()->take_gradients(block, gradients, d_q);
   }
   if (scores.distances()) scores.distances()->finish_gradients();
-  copy_rows({d_k, sizes.width}, head.keys, head.key_width, head.d_k, q.row_stride);
-  copy_rows({d_v, sizes.width}, head.keys, head.value_width, head.d_v, d_output.row_stride);
+  clear_sums({reached, head.keys});
+  write_sums({0, written.begin});
+  write_sums({written.end, head.keys});
 }
 
 }  // namespace headway::cpu::HEADWAY_ISA

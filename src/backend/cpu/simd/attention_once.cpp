@@ -81,7 +81,7 @@ float weigh_row(const AttentionHead& head, Range keys, float* scores) {
   top = hn::MaxOfLanes(kFloats, top);
   Floats total = splat(0);
   for (int64_t j = keys.begin; j < keys.end; j += kLanes) {
-    const Floats weight = exp_bounded(load(scores + j) - top);
+    const Floats weight = exp2_bounded((load(scores + j) - top) * splat(kLog2E));
     store(weight, scores + j);
     total = total + weight;
   }

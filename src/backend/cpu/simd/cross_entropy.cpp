@@ -30,8 +30,8 @@ void cross_entropy(const LossRows& rows) {
 
     even = odd = splat(0);
     for (int64_t j = 0; j < padded; j += kPair) {
-      const Floats first = exp_bounded(load(row + j) - splat(top));
-      const Floats second = exp_bounded(load(row + j + kLanes) - splat(top));
+      const Floats first = exp2_bounded((load(row + j) - splat(top)) * splat(kLog2E));
+      const Floats second = exp2_bounded((load(row + j + kLanes) - splat(top)) * splat(kLog2E));
       store(first, row + j);
       store(second, row + j + kLanes);
       even = even + first;

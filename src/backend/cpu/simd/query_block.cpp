@@ -1,7 +1,5 @@
 #include "backend/cpu/simd/query_block.h"
 
-#include <hwy/cache_control.h>
-
 HWY_BEFORE_NAMESPACE();
 namespace headway::cpu::HEADWAY_ISA {
 namespace {
@@ -29,13 +27,6 @@ Range visible_keys(const AttentionHead& head, int64_t query) {
   return keys_between(
       std::max(std::ceil(*head.first.from(query, 0).data), 0.0F),
       std::min(std::floor(*head.last.from(query, 0).data) + 1, static_cast<float>(head.keys)));
-}
-
-int64_t keys_in_use(const AttentionHead& head) {
-  float last = -1;
-  for (int64_t query = 0; query < head.queries; ++query)
-    last = std::max(last, *head.last.from(query, 0).data);
-  return static_cast<int64_t>(std::min(std::floor(last) + 1, static_cast<float>(head.keys)));
 }
 
 Distances distances_of(const AttentionHead& head, int64_t query) {
@@ -71,14 +62,25 @@ QueryBlock::QueryBlock(const AttentionHead& head, int64_t first_query)
   keys.begin -= keys.begin % 2;
 }
 
-Panels::Panels(const AttentionHead& head, const Matrix& x, int64_t terms, int64_t columns,
-               float* memory)
+Panels::Panels(const AttentionHead& head, int64_t terms, int64_t columns, float* memory)
     : products(head.products),
       data(memory),
       depth(terms),
       width(columns),
-      stride((products.terms == 1 ? terms : ceil_div(terms, 2)) * kTileColumns) {
+      stride((products.terms == 1 ? terms : ceil_div(terms, 2)) * kTileColumns) {}
+
+Panels::Panels(const AttentionHead& head, const Matrix& x, int64_t terms, int64_t columns,
+               float* memory)
+    : Panels(head, terms, columns, memory) {
   products.pack_panels(x, terms, columns, memory);
+}
+
+void Panels::pack(const Matrix& x, Range terms) const {
+  if (terms.size() == 0) return;
+  const int64_t term = terms.begin & -products.terms;
+  float* to = data + (products.terms == 1 ? term : term / 2) * kTileColumns;
+  for (int64_t j = 0; j < width; j += kTileColumns, to += stride)
+    products.pack_panels(x.from(term, j), terms.end - term, std::min(kTileColumns, width - j), to);
 }
 
 void Panels::multiply(const Matrix& a, int64_t rows, Range terms, Range columns, float* c,
@@ -132,17 +134,10 @@ void spread_queries(const QueryBlock& block, Range keys, const float* weights, c
 }
 
 void copy_rows(const Matrix& from, int64_t rows, int64_t width, float* to, int64_t to_stride) {
-  constexpr int64_t kRowsAhead = 8;
   const int64_t stride = from.row_stride;
   const float* row = from.data;
   for (int64_t r = 0; to != nullptr && r < rows; ++r, row += stride, to += to_stride) {
-    for (int64_t j = 0; j < width; j += kLanes) {
-      if (j % 16 == 0) {
-        hwy::Prefetch(row + kRowsAhead * stride + j);
-        hwy::Prefetch(to + kRowsAhead * to_stride + j);
-      }
-      store_first(load(row + j), to + j, width - j);
-    }
+    for (int64_t j = 0; j < width; j += kLanes) store_first(load(row + j), to + j, width - j);
   }
 }
 

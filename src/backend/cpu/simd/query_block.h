@@ -26,8 +26,6 @@ inline Range overlap(Range a, Range b) {
 }
 
 Range visible_keys(const AttentionHead& head, int64_t query);
-// How many keys any query reaches. In decoding, the rest of the cache is never read.
-int64_t keys_in_use(const AttentionHead& head);
 
 // The rows of `distance_k` that a query meets, and the key that goes with the first of them.
 struct Distances {
@@ -55,8 +53,13 @@ struct QueryBlock {
 
 // The right operand of a product, packed.
 struct Panels {
-  // Of x [terms, columns].
+  // Room for [terms, columns].
+  Panels(const AttentionHead& head, int64_t terms, int64_t columns, float* memory);
+  // All of x [terms, columns].
   Panels(const AttentionHead& head, const Matrix& x, int64_t terms, int64_t columns, float* memory);
+
+  // Those rows of x.
+  void pack(const Matrix& x, Range terms) const;
 
   // c [rows, columns] = a [rows, terms] times those terms and columns of x, widened to whole
   // panels. `a` and `c` start at term and column 0, and `a` is zero just before an odd first term.
@@ -64,7 +67,7 @@ struct Panels {
                 int64_t c_stride, bool accumulate, Upcoming* upcoming = nullptr) const;
 
   const StripKernels& products;
-  const float* data;
+  float* data;
   int64_t depth;
   int64_t width;
   int64_t stride;  // from one panel to the next

@@ -13,6 +13,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <numbers>
 
 #include "backend/cpu/kernels.h"
 
@@ -106,8 +107,39 @@ HWY_INLINE Floats exp_bounded(Floats x) {
   return p * hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kWords, rounded)));
 }
 
+constexpr float kLog2E = std::numbers::log2e_v<float>;
+
+// 2^x for x up to 127, as accurately. It is the cheaper one where x has to be scaled anyway.
+HWY_INLINE Floats exp2_bounded(Floats x) {
+  // Each polynomial is fitted to 2^r on the range of its r.
+  const auto polynomial = [](Floats r, const std::array<float, 5>& terms) HWY_ATTR {
+    Floats sum = splat(terms[0]);
+#pragma GCC unroll 5
+    for (size_t i = 1; i <= terms.size(); ++i)
+      sum = hn::MulAdd(sum, r, splat(i < terms.size() ? terms[i] : 1));
+    return sum;
+  };
+#if HWY_TARGET <= HWY_AVX3
+  // Highway lacks these two, which give x - floor(x) and multiply by 2^floor(x).
+  const Floats r{_mm512_reduce_ps(x.raw, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC)};
+  const Floats power =
+      polynomial(r, {0.00186713057F, 0.00901702925F, 0.0557999139F, 0.24016445F, 0.693151312F});
+  return Floats{_mm512_maskz_scalef_ps(0xFFFF, power.raw, x.raw)};
+#else
+  x = hn::IfThenElse(x < splat(-127), splat(-127), x);
+  const Floats rounder = splat(12582912.0F + 127.0F);
+  const Floats rounded = x + rounder;
+  return polynomial(x - (rounded - rounder),
+                    {0.00132647272F, 0.00967151281F, 0.0555073374F, 0.240222421F, 0.693146978F}) *
+         hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kWords, rounded)));
+#endif
+}
+
 HWY_INLINE Floats exp(Floats x) { return exp_bounded(hn::IfThenElse(x > splat(89), splat(89), x)); }
-HWY_INLINE Floats sigmoid(Floats x) { return splat(1) / (splat(1) + exp(hn::Neg(x))); }
+HWY_INLINE Floats sigmoid(Floats x) {
+  x = x * splat(-kLog2E);
+  return splat(1) / (splat(1) + exp2_bounded(hn::IfThenElse(x > splat(127), splat(127), x)));
+}
 
 // The vector form of noise_at, for the elements that lie `offsets` after `first`.
 HWY_INLINE Floats noise(RowNoise row, int64_t first, Words offsets) {
