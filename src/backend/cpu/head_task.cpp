@@ -21,13 +21,7 @@ class HeadTask {
                    ? 1
                    : useful_threads(team.threads, rows_ / kRowUnit,
                                     static_cast<double>(rows_ * classes_))),
-        // Enough rows to pay for packing the weights again, and few enough to stay in a cache: the
-        // thread's own, or else the last.
-        longest_chunk_(
-            std::min(ceil_div(rows_, parts_),
-                     std::clamp<int64_t>(
-                         (classes_ * width_ > kMostPartialSums ? 1 << 22 : 1 << 17) / classes_,
-                         kLeastChunk, 512))) {
+        longest_chunk_(std::min(ceil_div(rows_, parts_), most_rows_in_chunk())) {
     if (parts_ == 1) return;
     team_.threads = 1;
     // Of the gradients of the weights and the bias.
@@ -69,7 +63,14 @@ class HeadTask {
  private:
   using Rows = std::span<const int32_t>;
 
-  static constexpr int64_t kLeastChunk = 96;
+  // Enough to pay for packing the weights again, and few enough to stay in a cache: the thread's
+  // own, or else the last.
+  [[nodiscard]] int64_t most_rows_in_chunk() const {
+    constexpr int64_t kLeast = 96;
+    return classes_ * width_ > kMostPartialSums
+               ? std::clamp<int64_t>((1 << 23) / classes_, kLeast, 1024)
+               : std::clamp<int64_t>((1 << 17) / classes_, kLeast, 512);
+  }
 
   [[nodiscard]] int64_t chunk_floats() const { return longest_chunk_ * (stride_ + 2 * width_); }
 

@@ -107,9 +107,15 @@ class Upcoming {  // NOLINT(cppcoreguidelines-pro-type-member-init): the lines a
     if (x.column_stride != 1) std::swap(rows, columns);
     const int64_t stride = x.column_stride != 1 ? x.column_stride : x.row_stride;
     const int64_t across = ceil_div(columns, kLineFloats);
+    const float* row = x.data;
     int64_t count = count_;
-    for (int64_t r = 0; r < rows && count + across <= std::ssize(lines_); ++r) {
-      for (int64_t i = 0; i < across; ++i) lines_[count++] = x.data + r * stride + i * kLineFloats;
+    for (int64_t r = 0; r < rows && count + across <= kMostLines; ++r, row += stride) {
+      // Whole vectors are written. The next row replaces what is too much.
+      for (int64_t i = 0; i < across; i += kAtOnce) {
+        for (int64_t j = 0; j < kAtOnce; ++j)
+          lines_[count + i + j] = row + i * kLineFloats + j * kLineFloats;
+      }
+      count += across;
     }
     count_ = count;
   }
@@ -120,9 +126,12 @@ class Upcoming {  // NOLINT(cppcoreguidelines-pro-type-member-init): the lines a
   void clear() { taken_ = count_ = 0; }
 
  private:
+  static constexpr int64_t kMostLines = 2048;
+  static constexpr int64_t kAtOnce = 4;
+
   int64_t taken_ = 0;
   int64_t count_ = 0;
-  std::array<const float*, 2048> lines_;
+  std::array<const float*, kMostLines + kAtOnce> lines_;
 };
 
 // c [rows, columns] = a [rows, depth] times packed panels, added to c if `accumulate`. `panels`
