@@ -109,7 +109,8 @@ HWY_INLINE Floats exp_bounded(Floats x) {
 
 constexpr float kLog2E = std::numbers::log2e_v<float>;
 
-// 2^x for x up to 127, as accurately. It is the cheaper one where x has to be scaled anyway.
+// 2^x for x up to 127, which is cheaper. As e^y it is for a softmax only: rounding y log2(e) costs
+// accuracy far from 0, where a weight no longer counts.
 HWY_INLINE Floats exp2_bounded(Floats x) {
   // Each polynomial is fitted to 2^r on the range of its r.
   const auto polynomial = [](Floats r, const std::array<float, 5>& terms) HWY_ATTR {
@@ -136,10 +137,7 @@ HWY_INLINE Floats exp2_bounded(Floats x) {
 }
 
 HWY_INLINE Floats exp(Floats x) { return exp_bounded(hn::IfThenElse(x > splat(89), splat(89), x)); }
-HWY_INLINE Floats sigmoid(Floats x) {
-  x = x * splat(-kLog2E);
-  return splat(1) / (splat(1) + exp2_bounded(hn::IfThenElse(x > splat(127), splat(127), x)));
-}
+HWY_INLINE Floats sigmoid(Floats x) { return splat(1) / (splat(1) + exp(hn::Neg(x))); }
 
 // The vector form of noise_at, for the elements that lie `offsets` after `first`.
 HWY_INLINE Floats noise(RowNoise row, int64_t first, Words offsets) {
