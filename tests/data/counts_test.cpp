@@ -124,6 +124,36 @@ TEST_F(Counting, EveryExpertAddsUpToOneAndScoringIsWhatSamplingSees) {
   }
 }
 
+// Hardly any n-gram then occurs once, so the estimated discount of those that occur twice is 2.
+TEST_F(Counting, ATextThatIsThereTwiceKeepsAShareForEachNgram) {
+  constexpr TokenId kVocab = 500;
+  Ids half(60'000);
+  for (size_t i = 0; i < half.size(); ++i) half[i] = static_cast<TokenId>(fold_in(1, i) % kVocab);
+  std::copy_n(half.begin(), 20, half.begin() + 1000);  // so that some occur four times
+  Ids text = half;
+  text.insert(text.end(), half.begin(), half.end());
+  text.insert(text.end(), half.begin() + 2000, half.begin() + 2006);  // and some three
+  Mixture mixture({{table_of(text, kVocab + 1, {5})}, 0}, kVocab + 1, -1);
+  mixture.add(std::span(half).subspan(5000, 4));
+  constexpr size_t kLongestNgram = 1 + kMostTables;
+  EXPECT_NEAR(mixture.example(half[5004], 0.1F).probabilities[kLongestNgram], 1, 1e-4);
+}
+
+TEST_F(Counting, AStoredContextThatLeavesAllToAShorterOneIsHarmless) {
+  const std::vector<NgramTable::Node> nodes = {{.first_child = 1},
+                                               {.token = 0, .first_child = 3},
+                                               {.token = 1, .first_child = 4},
+                                               {.token = 1, .first_child = 4},
+                                               {.first_child = 4}};
+  Mixture mixture({{std::make_shared<NgramTable>(nodes, 2, 2)}, 0}, 2, -1);
+  mixture.gate = some_gate();
+  mixture.add(0);
+  std::vector<float> logits(2);
+  mixture.mix(logits);
+  EXPECT_NEAR(logits[1], std::log(0.5), 1e-6);
+  EXPECT_NEAR(mixed_loss(mixture.gate, mixture.example(1, 0.5F)), std::log(2), 1e-6);
+}
+
 TEST_F(Counting, NothingOutlastsTheEndOfADocument) {
   const Counts counts{{table_of(ids(3000, 39, 1), 40, {5})}, 100};
   Mixture used(counts, 40, 39);

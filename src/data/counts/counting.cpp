@@ -178,7 +178,8 @@ std::array<float, 4> discounts_for(const std::array<int64_t, 5>& rarity) {
   for (int k = 1; k <= 3; ++k) {
     const double own = k - (k + 1) * with(1) / (with(1) + 2 * with(2)) * with(k + 1) / with(k);
     if (!(own > 0 && own < k)) return {0, 0.5, 1, 1.5};
-    discounts.at(k) = static_cast<float>(own);
+    // In a text that is there twice, the estimates come within a rounding of 0 and of the count.
+    discounts.at(k) = static_cast<float>(std::clamp(own, 0.01 * k, 0.99 * k));
   }
   return discounts;
 }

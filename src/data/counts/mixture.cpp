@@ -30,6 +30,13 @@ float recency(int32_t distance) {
   return 1 / (root * std::sqrt(root));
 }
 
+// Null if it is the empty one, or if what its children keep is too little to divide by.
+const NgramTable::Node* longest_of(const NgramTable::Context& context) {
+  if (context.size <= 1) return nullptr;
+  const NgramTable::Node* const node = context.nodes.at(context.size - 1);
+  return 1 - node->backoff >= 1e-4F ? node : nullptr;
+}
+
 }  // namespace
 
 Mixture::Mixture(Counts counts, int64_t vocab, TokenId end_of_document)
@@ -91,7 +98,7 @@ void Mixture::observe(std::span<const float> state, int64_t behind) {
 // To the first table, in units that suit the gate.
 float Mixture::surprise(TokenId token) const {
   if (counts_.tables.empty()) return 0;
-  return -std::log(counts_.tables[0]->probability(contexts_[0], token)) / 4 - 1;
+  return -std::log(counts_.tables[0]->probability(contexts_[0], token) + kLeastProbability) / 4 - 1;
 }
 
 // The gate's inputs are 1, then 11 from the tables, 36 from the cache and 4 from the states. They
@@ -113,7 +120,7 @@ void Mixture::consult_tables(GateInput& input) {
     features[2 * length] = -std::log(node.backoff) / 2;
     features[2 * length + 1] = log_of(counts_.tables[0]->children(node).size()) / 4;
   }
-  if (own.size > 1) input.prior[kLongestNgram] = -4;
+  if (longest_of(own) != nullptr) input.prior[kLongestNgram] = -4;
   if (!cache_.text().empty())
     features[10] = static_cast<float>(rarity_[cache_.text().back()]) / 500 - 1;
 }
@@ -210,10 +217,9 @@ GateExample Mixture::example(TokenId next, float probability) {
   PerExpert& own = example.probabilities;
   for (size_t i = 0; i < counts_.tables.size(); ++i)
     own.at(kTables + i) = counts_.tables[i]->probability(contexts_.at(i), next);
-  if (contexts_[0].size > 1) {
-    const NgramTable::Node& context = *contexts_[0].nodes.at(contexts_[0].size - 1);
-    if (const NgramTable::Node* const found = counts_.tables[0]->child(context, next))
-      own[kLongestNgram] = found->probability() / (1 - context.backoff);
+  if (const NgramTable::Node* const context = longest_of(contexts_[0])) {
+    if (const NgramTable::Node* const found = counts_.tables[0]->child(*context, next))
+      own[kLongestNgram] = found->probability() / (1 - context->backoff);
   }
   for (size_t i = 0; i < windows_.size(); ++i) {
     const Window& window = windows_.at(i);
@@ -239,10 +245,9 @@ void Mixture::mix(std::span<float> logits, int64_t ignored) {
 
   for (size_t i = 0; i < counts_.tables.size(); ++i)
     counts_.tables[i]->add_probabilities(contexts_.at(i), weights.at(kTables + i), logits);
-  if (contexts_[0].size > 1) {
-    const NgramTable::Node& context = *contexts_[0].nodes.at(contexts_[0].size - 1);
-    for (const NgramTable::Node& next : counts_.tables[0]->children(context))
-      logits[next.token] += weights[kLongestNgram] * next.probability() / (1 - context.backoff);
+  if (const NgramTable::Node* const context = longest_of(contexts_[0])) {
+    for (const NgramTable::Node& next : counts_.tables[0]->children(*context))
+      logits[next.token] += weights[kLongestNgram] * next.probability() / (1 - context->backoff);
   }
   for (size_t i = 0; i < windows_.size(); ++i) {
     const Window& window = windows_.at(i);
