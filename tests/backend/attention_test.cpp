@@ -27,6 +27,14 @@ TEST(Attention, IsRightAcrossItsBlocks) {
   }
 }
 
+TEST(Attention, IsRightWhereSoManyBlocksReadTheKeysThatTheyAreGathered) {
+  Example example;
+  const Shape shape = activations(1, 301, 2, 5);
+  expect_tuned_kernel_is_right(
+      example, {example.weights(shape), example.weights(shape), example.weights(shape),
+                example.graph.constant(0), example.position(301), 0.4});
+}
+
 TEST(Attention, TakesAnyRangeOfKeysForEachQueryOrNone) {
   for (const int64_t steps : {3, 60, 150}) {
     Example example;
