@@ -165,62 +165,40 @@ HWY_NOINLINE void multiply_rows(const Strip& p, Matrix upcoming) {
   }
 }
 
-// All rows of `p`, whose right operand is the packed block.
-void multiply_block(const Product& p, const float* panels, float* packed) {
+// All rows of `p`, of at most kMostDepth terms. If it `fetches`, the next rows of `a` are asked
+// for.
+void multiply_block(const Strip& p, bool fetches, float* packed) {
   const bool by_rows = p.a.column_stride == 1;
   const int64_t at_once = by_rows ? kTileRows : kPackedLeftRows;
-  for (int64_t first = 0; first < p.m; first += at_once) {
-    const int64_t rows = std::min(at_once, p.m - first);
-    pack_left(p.a.from(first, 0), rows, p.k, packed);
+  for (int64_t first = 0; first < p.rows; first += at_once) {
+    const int64_t rows = std::min(at_once, p.rows - first);
+    pack_left(p.a.from(first, 0), rows, p.depth, packed);
     for (int64_t i = 0; i < rows; i += kTileRows) {
-      const int64_t pairs = ceil_div(p.k, 2);
-      const Strip strip{{packed + i},
-                        panels,
-                        pairs * kTileColumns,
-                        p.c + (first + i) * p.c_stride,
-                        p.c_stride,
-                        rows - i,
-                        p.n,
-                        pairs,
+      const Strip strip{{packed + i}, p.panels, p.panel_stride, p.c + (first + i) * p.c_stride,
+                        p.c_stride,   rows - i, p.columns,      ceil_div(p.depth, 2),
                         p.accumulate};
+      const Matrix nothing{p.panels, 0, 0};
       if (by_rows) {
-        multiply_rows<kTileRows, kStripStride, 1>(
-            strip, {p.a.from(first + kTileRows, 0).data, 0, p.a.row_stride == p.k ? 24 : 0});
+        const Matrix next{p.a.from(first + kTileRows, 0).data, 0,
+                          p.a.row_stride == p.depth ? 24 : 0};
+        multiply_rows<kTileRows, kStripStride, 1>(strip, fetches ? next : nothing);
       } else {
-        multiply_rows<kTileRows, 1, kPackedLeftRows>(strip, {panels, 0, 0});
+        multiply_rows<kTileRows, 1, kPackedLeftRows>(strip, nothing);
       }
     }
   }
 }
 
 void multiply_strip(const Strip& whole) {
-  constexpr int64_t kDepth = 256;
-  alignas(64) std::array<float, kDepth / 2 * kPackedLeftRows> packed;
+  alignas(64) std::array<float, kMostPackedDepth / 2 * kPackedLeftRows> packed;
   static_assert(packed.size() >= kTileRows * kStripStride);
-  const bool by_rows = whole.a.column_stride == 1;
-  const int64_t at_once = by_rows ? kTileRows : kPackedLeftRows;
-  for (int64_t k = 0; k == 0 || k < whole.depth; k += kDepth) {
-    const int64_t depth = std::min(kDepth, whole.depth - k);
-    for (int64_t first = 0; first < whole.rows; first += at_once) {
-      const int64_t rows = std::min(at_once, whole.rows - first);
-      pack_left(whole.a.from(first, k), rows, depth, packed.data());
-      for (int64_t i = 0; i < rows; i += kTileRows) {
-        const Strip strip{{packed.data() + i},
-                          whole.panels + k / 2 * kTileColumns,
-                          whole.panel_stride,
-                          whole.c + (first + i) * whole.c_stride,
-                          whole.c_stride,
-                          rows - i,
-                          whole.columns,
-                          ceil_div(depth, 2),
-                          whole.accumulate || k > 0};
-        if (by_rows) {
-          multiply_rows<kTileRows, kStripStride, 1>(strip, {strip.panels, 0, 0});
-        } else {
-          multiply_rows<kTileRows, 1, kPackedLeftRows>(strip, {strip.panels, 0, 0});
-        }
-      }
-    }
+  Strip part = whole;
+  for (int64_t k = 0; k == 0 || k < whole.depth; k += kMostPackedDepth) {
+    part.a = whole.a.from(0, k);
+    part.panels = whole.panels + k / 2 * kTileColumns;
+    part.depth = std::min(kMostPackedDepth, whole.depth - k);
+    multiply_block(part, false, packed.data());
+    part.accumulate = true;
   }
 }
 
@@ -238,7 +216,9 @@ void multiply(const Product& product, const Blocking& blocking, float* scratch) 
     for (int64_t k = 0; k < product.k; k += depth) {
       const Product block = product.block(k, depth, j, columns);
       pack_panels(block.b, block.k, block.n, scratch);
-      multiply_block(block, scratch, scratch + kMostRightFloats);
+      multiply_block({block.a, scratch, ceil_div(block.k, 2) * kTileColumns, block.c,
+                      block.c_stride, block.m, block.n, block.k, block.accumulate},
+                     true, scratch + kMostRightFloats);
     }
   }
 }

@@ -101,15 +101,13 @@ struct Blocking {
 // many requests at once would stall the core.
 class Upcoming {  // NOLINT(cppcoreguidelines-pro-type-member-init): the lines are set when added
  public:
-  // The lines of x [rows, columns], or as many as there is room for.
+  // The lines of x [rows, columns], whose columns are adjacent, or as many as there is room for.
   void add(const Matrix& x, int64_t rows, int64_t columns) {
     constexpr int64_t kLineFloats = 16;
-    if (x.column_stride != 1) std::swap(rows, columns);
-    const int64_t stride = x.column_stride != 1 ? x.column_stride : x.row_stride;
     const int64_t across = ceil_div(columns, kLineFloats);
     const float* row = x.data;
     int64_t count = count_;
-    for (int64_t r = 0; r < rows && count + across <= kMostLines; ++r, row += stride) {
+    for (int64_t r = 0; r < rows && count + across <= kMostLines; ++r, row += x.row_stride) {
       // Whole vectors are written. The next row replaces what is too much.
       for (int64_t i = 0; i < across; i += kAtOnce) {
         for (int64_t j = 0; j < kAtOnce; ++j)
@@ -207,10 +205,9 @@ struct AttentionScratch {
   [[nodiscard]] int64_t of_queries() const { return kQueryBlock * width + 16; }
   // Also room for them as [kQueryBlock, keys].
   [[nodiscard]] int64_t scores() const { return keys * kScoreStride; }
-  [[nodiscard]] int64_t content() const { return 5 * of_keys() + 3 * scores() + 5 * of_queries(); }
-  // The term for the distance has its own parts, after those.
   [[nodiscard]] int64_t total() const {
-    return content() + (relative ? 3 * of_keys() + 2 * scores() + of_queries() : 0);
+    const int64_t for_distances = relative ? 3 * of_keys() + 2 * scores() + of_queries() : 0;
+    return 5 * of_keys() + 3 * scores() + 5 * of_queries() + for_distances;
   }
 
   int64_t keys;

@@ -31,12 +31,6 @@ HWY_INLINE void for_each_outside(int64_t r, Range keys, Range others, const Body
   for_each_score(r, {inside.end, keys.end}, body);
 }
 
-// Each call gives the next part of a kernel's scratch.
-struct ScratchParts {
-  float* operator()(int64_t floats) { return std::exchange(next, next + floats); }
-  float* next;
-};
-
 // A head's keys or values. If many blocks read them they are brought together, because where they
 // are they lie in few of the caches' sets.
 struct KeyRows {
@@ -67,7 +61,7 @@ Range reach(const QueryBlock& block, int64_t& reached) {
 // The scores of one head, which both passes have to find in the same way.
 class Scores {
  public:
-  Scores(const AttentionHead& head, float* scratch, ScratchParts& take)
+  Scores(const AttentionHead& head, ScratchParts& take)
       : head_(head),
         sizes_(head),
         scales_first_(head.bias.data != nullptr || !(head.scale > 0)),
@@ -75,7 +69,7 @@ class Scores {
         values_(take(sizes_.scores())),
         spare_(take(sizes_.scores())),
         query_memory_(take(sizes_.of_queries())) {
-    if (head.relative) distances_.emplace(head, scratch);
+    if (head.relative) distances_.emplace(head, take);
   }
 
   void start(const QueryBlock& block, Range new_keys) {
@@ -255,13 +249,6 @@ void add_to_bias(const AttentionHead& head, const QueryBlock& block, Range keys,
   }
 }
 
-// Copies `from` to some of a head's rows, in a tensor that may be null.
-void write_rows(const AttentionHead& head, const Matrix& from, Range rows, int64_t width,
-                float* x) {
-  const int64_t stride = head.heads * width;
-  if (x != nullptr) copy_rows(from, rows.size(), width, x + rows.begin * stride, stride);
-}
-
 // Some of a head's rows, in a tensor that may be null. Short sequences are mostly in a cache.
 void ask_for_rows(const AttentionHead& head, const float* x, Range rows, int64_t width,
                   Upcoming& upcoming) {
@@ -294,7 +281,7 @@ void attend(const AttentionHead& head, float* scratch) {
     return attend_once(head, scratch);
   const AttentionScratch sizes(head);
   ScratchParts take{scratch};
-  Scores scores(head, scratch, take);
+  Scores scores(head, take);
   const Panels values(head, head.keys, head.value_width, take(sizes.of_keys()));
   float* const weights = scores.values();
   float* const mixed = take(sizes.of_queries());
@@ -331,7 +318,7 @@ void attend_backward(const AttentionHead& head, float* scratch) {
   const Matrix q{head.q, head.heads * head.key_width};
   const Matrix d_output{head.d_output, head.heads * head.value_width};
   ScratchParts take{scratch};
-  Scores scores(head, scratch, take);
+  Scores scores(head, take);
   const Panels k(head, head.keys, head.key_width, take(sizes.of_keys()));
   const KeyRows v(head, head.v, head.value_width, take(sizes.of_keys()));
   float* const weights = scores.values();

@@ -9,18 +9,18 @@ namespace headway::cpu::HEADWAY_ISA {
 
 class DistanceTerm {
  public:
-  DistanceTerm(const AttentionHead& head, float* scratch)
+  DistanceTerm(const AttentionHead& head, ScratchParts& take)
       : head_(head),
         sizes_(head),
         q_{head.distance_q, head.heads * head.key_width},
-        by_distance_(scratch + sizes_.content()),
-        by_key_(by_distance_ + sizes_.scores()),
-        d_k_(by_key_ + sizes_.scores()),
-        queries_(d_k_ + sizes_.of_keys()),
+        by_distance_(take(sizes_.scores())),
+        by_key_(take(sizes_.scores())),
+        d_k_(take(sizes_.of_keys())),
+        queries_(take(sizes_.of_queries())),
         across_(head, {head.distance_k, 1, q_.row_stride}, head.key_width, head.keys,
-                queries_ + sizes_.of_queries()),
+                take(sizes_.of_keys())),
         rows_(head, {head.distance_k, q_.row_stride}, head.d_output == nullptr ? 0 : head.keys,
-              head.key_width, queries_ + sizes_.of_queries() + sizes_.of_keys()) {
+              head.key_width, take(sizes_.of_keys())) {
     if (head.d_output != nullptr) std::fill_n(d_k_, sizes_.of_keys(), 0.0F);
   }
 
@@ -61,8 +61,8 @@ class DistanceTerm {
         rows_.multiply(moved.from(first, 0), strip.size(), met_by(strip), width,
                        sums + first * sizes_.width, sizes_.width, false);
       }
-      copy_rows({sums, sizes_.width}, block.count, width.end,
-                head_.d_distance_q + block.first * q_.row_stride, q_.row_stride);
+      write_rows(head_, {sums, sizes_.width}, {block.first, block.first + block.count}, width.end,
+                 head_.d_distance_q);
     }
     Panels(head_, q_.from(block.first, 0), block.count, width.end, queries_)
         .multiply(moved.from(0, all_.begin).transposed(), all_.size(), {0, block.count}, width,
@@ -70,7 +70,7 @@ class DistanceTerm {
   }
 
   void finish_gradients() const {
-    copy_rows({d_k_, sizes_.width}, head_.keys, head_.key_width, head_.d_distance_k, q_.row_stride);
+    write_rows(head_, {d_k_, sizes_.width}, {0, head_.keys}, head_.key_width, head_.d_distance_k);
   }
 
  private:

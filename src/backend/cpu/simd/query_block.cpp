@@ -136,9 +136,15 @@ void spread_queries(const QueryBlock& block, Range keys, const float* weights, c
 void copy_rows(const Matrix& from, int64_t rows, int64_t width, float* to, int64_t to_stride) {
   const int64_t stride = from.row_stride;
   const float* row = from.data;
-  for (int64_t r = 0; to != nullptr && r < rows; ++r, row += stride, to += to_stride) {
+  for (int64_t r = 0; r < rows; ++r, row += stride, to += to_stride) {
     for (int64_t j = 0; j < width; j += kLanes) store_first(load(row + j), to + j, width - j);
   }
+}
+
+void write_rows(const AttentionHead& head, const Matrix& from, Range rows, int64_t width,
+                float* x) {
+  const int64_t stride = head.heads * width;
+  if (x != nullptr) copy_rows(from, rows.size(), width, x + rows.begin * stride, stride);
 }
 
 }  // namespace headway::cpu::HEADWAY_ISA

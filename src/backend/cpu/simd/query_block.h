@@ -34,6 +34,12 @@ struct Distances {
 };
 Distances distances_of(const AttentionHead& head, int64_t query);
 
+// Each call gives the next part of a kernel's scratch.
+struct ScratchParts {
+  float* operator()(int64_t floats) { return std::exchange(next, next + floats); }
+  float* next;
+};
+
 using PerQuery = std::array<float, kQueryBlock>;
 
 // Up to kQueryBlock queries from `first` on.
@@ -83,8 +89,9 @@ void mix_keys(const QueryBlock& block, Range keys, const float* weights, const P
 void spread_queries(const QueryBlock& block, Range keys, const float* weights, const Panels& y,
                     float* sums, int64_t stride, Upcoming& upcoming);
 
-// It does nothing if `to` is null.
 void copy_rows(const Matrix& from, int64_t rows, int64_t width, float* to, int64_t to_stride);
+// Copies `from` to some of a head's rows, in a tensor that may be null.
+void write_rows(const AttentionHead& head, const Matrix& from, Range rows, int64_t width, float* x);
 
 }  // namespace headway::cpu::HEADWAY_ISA
 HWY_AFTER_NAMESPACE();
